@@ -1,0 +1,1 @@
+profd_stage(api profd_recorder profd_triggers)

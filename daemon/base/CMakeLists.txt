@@ -1,0 +1,2 @@
+profd_stage(base fmt::fmt spdlog::spdlog PkgConfig::zstd OpenSSL::Crypto Boost::headers Threads::Threads)
+set_property(SOURCE version.cc PROPERTY COMPILE_DEFINITIONS PROFD_VERSION="${PROJECT_VERSION}")

@@ -1,0 +1,46 @@
+#include "base/compress.h"
+
+#include <zstd.h>
+
+#include <memory>
+#include <new>
+
+namespace profd {
+
+std::string Compress(std::span<const std::string_view> parts, int level) {
+  constexpr size_t kBlockOverhead = 16;
+  size_t total = 0;
+  for (const std::string_view part : parts) total += part.size();
+
+  const std::unique_ptr<ZSTD_CCtx, size_t (*)(ZSTD_CCtx*)> context(ZSTD_createCCtx(),
+                                                                   ZSTD_freeCCtx);
+  if (!context) throw std::bad_alloc();
+  ZSTD_CCtx_setParameter(context.get(), ZSTD_c_compressionLevel, level);
+  ZSTD_CCtx_setPledgedSrcSize(context.get(), total);
+
+  std::string frame(ZSTD_compressBound(total) + kBlockOverhead * (parts.size() + 1), '\0');
+  ZSTD_outBuffer out{frame.data(), frame.size(), 0};
+  const auto feed = [&](std::string_view part, ZSTD_EndDirective directive) {
+    ZSTD_inBuffer in{part.data(), part.size(), 0};
+    // The output has room for the worst case, so only an allocation can fail.
+    if (ZSTD_compressStream2(context.get(), &out, &in, directive) != 0) throw std::bad_alloc();
+  };
+  for (const std::string_view part : parts) feed(part, ZSTD_e_flush);
+  feed({}, ZSTD_e_end);
+  return frame.substr(0, out.pos);
+}
+
+std::string Compress(std::string_view bytes, int level) { return Compress({&bytes, 1}, level); }
+
+Result<std::string> Decompress(std::string_view frame, size_t limit) {
+  // zstd reports a bad header as a huge size.
+  const uint64_t size = ZSTD_getFrameContentSize(frame.data(), frame.size());
+  if (size > limit) return Error{Code::kDataLoss, "compressed data is damaged or too large"};
+  std::string bytes(size, '\0');
+  if (ZSTD_decompress(bytes.data(), bytes.size(), frame.data(), frame.size()) != size) {
+    return Error{Code::kDataLoss, "compressed data is damaged"};
+  }
+  return bytes;
+}
+
+}  // namespace profd

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "base/result.h"
+
+namespace profd {
+
+// One zstd frame that holds the parts back to back. Each part gets its own entropy tables, so
+// columns of unlike data should be separate parts.
+std::string Compress(std::span<const std::string_view> parts, int level = 1);
+std::string Compress(std::string_view bytes, int level = 1);
+
+// Refuses a frame that would grow past `limit` bytes.
+Result<std::string> Decompress(std::string_view frame, size_t limit);
+
+}  // namespace profd

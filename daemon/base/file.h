@@ -1,0 +1,30 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/result.h"
+#include "base/unique_fd.h"
+
+namespace profd {
+
+inline constexpr size_t kDefaultReadLimit = size_t{64} << 20;
+
+// open(2), always with O_CLOEXEC.
+Result<UniqueFd> OpenFile(const std::string& path, int flags, unsigned mode = 0600);
+
+// Reads to the end, which works for /proc too. More than `limit` bytes is an error.
+Result<std::string> ReadAll(int fd, size_t limit = kDefaultReadLimit);
+Result<std::string> ReadFile(const std::string& path, size_t limit = kDefaultReadLimit);
+
+Status WriteAll(int fd, std::string_view bytes);
+
+// The names in a directory, without "." and "..", in no particular order.
+Result<std::vector<std::string>> ListDirectory(const std::string& path);
+
+// mkdir -p.
+Status MakeDirectories(const std::string& path, unsigned mode = 0700);
+
+}  // namespace profd

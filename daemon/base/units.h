@@ -1,0 +1,26 @@
+// Durations, sizes and times as people type and read them.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "base/clock.h"
+#include "base/result.h"
+
+namespace profd {
+
+inline constexpr uint64_t kKiB = 1024;
+inline constexpr uint64_t kMiB = 1024 * kKiB;
+inline constexpr uint64_t kGiB = 1024 * kMiB;
+
+Result<Nanos> ParseDuration(std::string_view text);
+Result<uint64_t> ParseSize(std::string_view text);
+Result<Nanos> ParseWallTime(std::string_view text, Nanos wall_now);
+
+// Rounded for reading: "1m30s", "1.5 MiB", "2026-03-01 14:32:10.250" in local time.
+std::string FormatDuration(Nanos duration);
+std::string FormatSize(uint64_t bytes);
+std::string FormatWallTime(Nanos wall_time);
+
+}  // namespace profd

@@ -1,0 +1,52 @@
+// Finds the files behind sampled mappings and has the worker read them, off the capture thread.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+
+#include "base/result.h"
+#include "process/binary.h"
+#include "process/process_key.h"
+#include "worker/worker.h"
+
+namespace profd {
+
+// A sampled ELF file (or the vdso), open and identified.
+struct InspectedFile {
+  int fd = -1;  // Valid during the call only; dup it to keep it, and not for long.
+  const FileName& name;
+  const Identity& identity;
+  const ProcessHandle& process;
+};
+
+// Unless noted, methods are for the capture thread, and none blocks.
+class Inspector {
+ public:
+  struct Options {
+    // Called on a background thread for each distinct file, and again at most once a minute
+    // while new processes are sampled in it. Must not block.
+    std::function<void(const InspectedFile&)> on_file;
+  };
+
+  virtual ~Inspector() = default;
+  static Result<std::unique_ptr<Inspector>> Create(Worker& worker, Options options);
+
+  // Moves an unseen binary to requested; a later Collect() settles it, whatever happens to the
+  // file. With `for_unwinding` it also fetches the unwind rules, and may be called again for a
+  // settled binary whose rules are absent.
+  virtual void Request(const Mapping& mapping, const ProcessHandle& process,
+                       bool for_unwinding) = 0;
+
+  // Readable when Collect() has something to do.
+  virtual int ready_fd() const = 0;
+
+  // Applies finished work to its binaries, and returns whether there was any. Call it at least
+  // once a second, since it also enforces deadlines.
+  virtual bool Collect() = 0;
+
+  // Memory held by unwind rules.
+  virtual uint64_t table_bytes() const = 0;
+};
+
+}  // namespace profd

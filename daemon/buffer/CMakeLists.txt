@@ -1,0 +1,1 @@
+profd_stage(buffer profd_config profd_process)

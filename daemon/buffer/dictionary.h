@@ -1,0 +1,106 @@
+// A segment's decoded dictionary, and the samples that refer to it. All indexes are checked when
+// decoded. Names and paths are raw bytes from profiled processes.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "base/clock.h"
+#include "process/binary.h"
+#include "process/process_key.h"
+
+namespace profd {
+
+struct StoredBinary {
+  FileName file;
+  Identity identity;
+  uint64_t start = 0;  // The address range, for the kernel's kinds only.
+  uint64_t end = 0;
+};
+
+// Where a process had a module. Only mappings that a frame lies in are kept.
+struct Placement {
+  uint32_t module = 0;
+  uint64_t start = 0;
+  uint64_t end = 0;
+  uint64_t file_offset = 0;
+};
+
+// The numbers are stored on disk.
+enum class ProcessOrigin : uint8_t { kFound, kFork, kExec };
+
+struct StoredProcess {
+  ProcessKey key;
+  ProcessOrigin origin = ProcessOrigin::kFound;
+  int32_t parent_pid = 0;
+  Nanos born = 0;  // The same across an exec, and different when a pid is reused.
+  Nanos ended = kNever;
+  std::string name;                   // Its main thread's.
+  std::vector<uint64_t> commands;     // The watched commands that it is, or descends from.
+  std::vector<Placement> placements;  // Sorted by module.
+
+  // Null if the process has no frame in the module.
+  const Placement* FindPlacement(uint32_t module) const;
+};
+
+struct StoredCgroup {
+  uint64_t id = 0;
+  std::string path;  // Empty if unknown.
+};
+
+// A thread while it had one name and one cgroup. The idle task is pid 0, "swapper".
+struct StoredThread {
+  uint32_t process = 0;
+  int32_t tid = 0;
+  std::string name;  // Empty if unknown.
+  uint32_t cgroup = 0;
+};
+
+struct Frame {
+  // A module is a binary's first mapping in a process, or its second, and so on. Keying frames
+  // by module and offset lets processes share stacks despite address randomization.
+  uint32_t module = 0;
+  uint32_t binary = 0;
+  // The offset in the file for kFile and kVdso, otherwise the address. The first kernel frame and
+  // the first user frame are exact; the others are return addresses.
+  uint64_t offset = 0;
+};
+
+// Stacks form a tree whose root is node 0, the empty stack. A parent precedes its children.
+struct StackNode {
+  uint32_t parent = 0;
+  uint32_t frame = 0;
+};
+
+struct Dictionary {
+  std::vector<StoredBinary> binaries;
+  std::vector<uint32_t> modules;  // Each module's binary.
+  std::vector<StoredProcess> processes;
+  std::vector<StoredCgroup> cgroups;
+  std::vector<StoredThread> threads;
+  std::vector<Frame> frames;
+  std::vector<StackNode> nodes;
+
+  // Calls visit(frame index), leaf first, so the kernel's frames come before the user's.
+  template <typename Visit>
+  void ForEachFrame(uint32_t node, Visit&& visit) const {
+    for (; node != 0; node = nodes[node].parent) visit(nodes[node].frame);
+  }
+
+  // The frame's virtual address in that process.
+  uint64_t AddressOf(const Frame& frame, const StoredProcess& process) const;
+};
+
+struct Sample {
+  Nanos time = 0;
+  uint64_t period = 0;  // Nanoseconds for the clock events, otherwise occurrences.
+  uint32_t thread = 0;
+  uint32_t stack = 0;  // The leaf's node; never 0.
+  uint16_t cpu = 0;
+  uint16_t event = 0;  // In the segment header's events.
+
+  bool operator==(const Sample&) const = default;
+};
+
+}  // namespace profd

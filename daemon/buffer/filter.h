@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "base/result.h"
+#include "buffer/dictionary.h"
+#include "buffer/segment.h"
+
+namespace profd {
+
+// A sample passes if it matches one value of every list that has any.
+struct Filter {
+  std::vector<int32_t> pids;
+  std::vector<std::string> comms;       // The thread's name or its process's.
+  std::vector<std::string> cgroups;     // With their descendants.
+  std::vector<std::string> units;       // ".service" is implied.
+  std::vector<std::string> containers;  // ID prefixes.
+  std::vector<int> cpus;
+  std::vector<std::string> events;
+  uint64_t command = 0;  // A watched command and its descendants.
+
+  bool Matches(const StoredThread& thread, const Dictionary& dictionary) const;
+  bool Matches(const EventInfo& event) const;
+};
+
+// Refuses a filter that can match nothing on this host: an event or CPU that it does not have.
+Status CheckFilter(const Filter& filter, const HostInfo& host,
+                   const std::vector<EventInfo>& events);
+
+}  // namespace profd

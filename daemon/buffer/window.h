@@ -1,0 +1,72 @@
+// A span of the recording, pinned for reading.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "buffer/dictionary.h"
+#include "buffer/filter.h"
+#include "buffer/segment.h"
+#include "records/hole.h"
+#include "records/vitals.h"
+
+namespace profd {
+
+// A segment in memory or on disk.
+struct SegmentRef {
+  Nanos begin = 0;
+  Nanos end = 0;
+  Nanos wall_offset = 0;
+  Nanos run_started = 0;
+  // Thread-safe, and gives the same blocks each time while the reference lives. Of a damaged
+  // segment it gives the readable prefix, or an error.
+  std::function<Result<Segment>()> load;
+};
+
+// A reference that keeps the segment's blocks alive.
+SegmentRef PinSegment(Segment segment);
+
+// [begin, end) on one boot's monotonic clock, as asked for. Parts may be missing.
+struct Window {
+  std::string boot_id;
+  Nanos begin = 0;
+  Nanos end = 0;
+  Nanos wall_offset = 0;  // As of its end.
+  // When the earliest known run of the daemon began: what is missing after that was evicted.
+  Nanos recorded_since = 0;
+  std::vector<SegmentRef> segments;  // In order, without overlap, and never empty.
+  // Polled between blocks; true ends the read with kCancelled. May be empty.
+  std::function<bool()> cancelled;
+};
+
+// What a window holds besides samples. Reading it decodes no sample.
+struct WindowFacts {
+  HostInfo host;
+  std::vector<EventInfo> events;  // Of all its segments, each once.
+  Nanos held_begin = 0;           // The part of the window between the first and last data.
+  Nanos held_end = 0;
+  std::vector<Hole> holes;     // Clipped to the window, merged and sorted. Empty if complete.
+  std::vector<Vitals> vitals;  // Sorted; averaged into at most 4,096 points.
+};
+
+Result<WindowFacts> ReadFacts(const Window& window);
+
+class SampleVisitor {
+ public:
+  virtual ~SampleVisitor() = default;
+
+  // The arguments live until the next call. Indexes mean nothing across segments.
+  virtual Status OnSegment(const SegmentHeader& header, const Dictionary& dictionary) = 0;
+
+  // Samples of the latest segment. Time never goes back, within a call or between calls.
+  virtual Status OnSamples(std::span<const Sample> samples) = 0;
+};
+
+// Visits the samples that pass the filter, with one segment in memory at a time. Skips what is
+// damaged, which ReadFacts declares.
+Status ReadSamples(const Window& window, const Filter& filter, SampleVisitor& visitor);
+
+}  // namespace profd

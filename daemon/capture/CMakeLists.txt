@@ -1,0 +1,1 @@
+profd_stage(capture profd_config profd_records)

@@ -1,0 +1,1 @@
+profd_stage(config profd_base)

@@ -1,0 +1,1 @@
+profd_stage(export profd_symbols profd_report PkgConfig::archive)

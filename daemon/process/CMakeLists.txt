@@ -1,0 +1,1 @@
+profd_stage(process profd_records)

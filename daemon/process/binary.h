@@ -1,0 +1,81 @@
+// What is mapped at a code address.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+
+#include "base/clock.h"
+
+namespace profd {
+
+// The numbers are stored on disk.
+enum class BinaryKind : uint8_t {
+  kUnknown,       // A user address in no known mapping.
+  kFile,          // Also a memfd, which may hold an ELF file or JIT code.
+  kAnonymous,     // JIT code.
+  kVdso,          // For 64-bit and 32-bit processes alike.
+  kKernel,        // Also any kernel address that nothing below claims.
+  kKernelModule,  // `path` is "[name]".
+  kKernelSymbol,  // A BPF program or a trampoline; `path` is its function's name.
+};
+
+constexpr bool InKernel(BinaryKind kind) { return kind >= BinaryKind::kKernel; }
+
+// A file as the kernel's records and /proc describe it. `path` is relative to the root of the
+// process that mapped it, and has no " (deleted)" suffix.
+struct FileName {
+  BinaryKind kind = BinaryKind::kUnknown;
+  std::string path;
+  uint32_t major = 0;
+  uint32_t minor = 0;
+  uint64_t inode = 0;
+  uint64_t generation = 0;  // 0 where unknown.
+
+  bool operator==(const FileName&) const = default;
+};
+
+// The numbers are stored on disk.
+enum class IdOrigin : uint8_t {
+  kNone,         // Not an ELF file, or not read.
+  kBuildIdNote,  // The file's GNU build ID.
+  kContentHash,  // The file has none, so 20 bytes derived from its content stand in.
+  kFileChanged,  // No ID: the mapped file was gone, and whatever is at its path is another.
+};
+
+struct Identity {
+  IdOrigin origin = IdOrigin::kNone;
+  std::string build_id;  // Raw bytes.
+
+  bool operator==(const Identity&) const = default;
+};
+
+struct Image;  // What unwinding needs of a file's content: see binaries/image.h.
+
+// One use of a file. Path and inode do not prove that two uses have the same content, so each
+// is identified on its own, when a sample first lands in it. Capture thread only.
+struct Binary {
+  enum class State : uint8_t { kUnseen, kRequested, kSettled };
+
+  std::shared_ptr<const FileName> file;
+  Nanos mapped_at = 0;  // A time at which this content was mapped.
+  State state = State::kUnseen;
+  std::shared_ptr<const Identity> identity;  // Final once settled, and may stay null.
+  std::shared_ptr<Image> image;
+};
+
+// An executable range of an address space.
+struct Mapping {
+  uint64_t start = 0;
+  uint64_t end = 0;
+  uint64_t file_offset = 0;
+  std::shared_ptr<Binary> binary;
+};
+
+// One level of a live call chain. Callers' addresses are return addresses, as in perf.
+struct LiveFrame {
+  const Mapping* mapping = nullptr;  // Null only for a sampled address in no known mapping.
+  uint64_t address = 0;
+};
+
+}  // namespace profd

@@ -1,0 +1,1 @@
+profd_stage(recorder profd_capture profd_unwind profd_buffer)

@@ -1,0 +1,1 @@
+profd_stage(records profd_base)

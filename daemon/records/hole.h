@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+#include "base/clock.h"
+
+namespace profd {
+
+// The numbers are stored on disk: add new causes at the end.
+enum class HoleCause : uint8_t {
+  kLostSamples,     // A sample ring overflowed. `count` samples.
+  kLostTracking,    // A tracking ring overflowed; lasts until the repair. `count` records.
+  kThrottled,       // The kernel paused sampling on the CPU.
+  kCpuOffline,      // The CPU was offline, or back and not yet reopened.
+  kLowerFrequency,  // The cost limit or the kernel's maximum rate applied. `count` Hz.
+  kShorterStacks,   // The cost limit applied. `count` bytes of stack examined.
+  kClockStep,       // The wall clock jumped by `count` nanoseconds.
+  kSuspended,       // The host slept for `count` nanoseconds.
+  kNotRecording,    // The daemon was not running.
+  kEvicted,         // Recorded, and since dropped for its age or size.
+  kDamaged,         // Recorded, and unreadable on disk.
+};
+inline constexpr size_t kHoleCauses = 11;
+
+// A span of time in which the recording is missing something.
+struct Hole {
+  HoleCause cause = HoleCause::kLostSamples;
+  Nanos begin = 0;
+  Nanos end = 0;     // Equal to `begin` for what takes no monotonic time.
+  int32_t cpu = -1;  // -1 for all.
+  int64_t count = 0;
+
+  bool operator==(const Hole&) const = default;
+};
+
+// "lost_samples" and so on.
+constexpr std::string_view NameOf(HoleCause cause) {
+  constexpr std::string_view kNames[kHoleCauses] = {
+      "lost_samples",    "lost_tracking",  "throttled",  "cpu_offline",
+      "lower_frequency", "shorter_stacks", "clock_step", "suspended",
+      "not_recording",   "evicted",        "damaged"};
+  return kNames[static_cast<size_t>(cause)];
+}
+
+}  // namespace profd

@@ -1,0 +1,1 @@
+profd_stage(report profd_base ZLIB::ZLIB)

@@ -1,0 +1,1 @@
+profd_stage(store profd_buffer PkgConfig::sqlite)

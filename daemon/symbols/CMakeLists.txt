@@ -1,0 +1,1 @@
+profd_stage(symbols profd_binaries profd_buffer PkgConfig::lzma)

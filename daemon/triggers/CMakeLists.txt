@@ -1,0 +1,1 @@
+profd_stage(triggers profd_store profd_export)

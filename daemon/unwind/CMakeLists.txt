@@ -1,0 +1,1 @@
+profd_stage(unwind profd_binaries)

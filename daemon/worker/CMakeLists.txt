@@ -1,0 +1,1 @@
+profd_stage(worker profd_base PkgConfig::seccomp)

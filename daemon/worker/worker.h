@@ -1,0 +1,46 @@
+// Runs parsers of untrusted files outside the daemon, with no privileges.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "base/clock.h"
+#include "base/result.h"
+#include "base/units.h"
+
+namespace profd {
+
+// A parser. It runs in a sandbox in which it can read its descriptors, and open nothing.
+struct WorkerJob {
+  std::string_view name;
+  Result<std::string> (*run)(std::span<const int> fds, std::string_view argument);
+};
+
+struct WorkerLimits {
+  Nanos time = 30 * kSecond;
+  uint64_t memory = 2 * kGiB;
+  uint64_t output = 128 * kMiB;
+};
+
+// A program that uses a Worker starts its main() with
+//   if (IsWorkerInvocation(argc, argv)) return WorkerMain(jobs);
+bool IsWorkerInvocation(int argc, char** argv);
+int WorkerMain(std::span<const WorkerJob> jobs);
+
+class Worker {
+ public:
+  virtual ~Worker() = default;
+
+  // Starts this program again as the worker, and restarts it whenever it dies.
+  static Result<std::unique_ptr<Worker>> Start();
+
+  // Blocks until the job ends, crashes or passes a limit. Thread-safe; jobs run side by side.
+  // The output comes from a process that read hostile input: check it before use.
+  virtual Result<std::string> Run(std::string_view job, std::span<const int> fds,
+                                  std::string_view argument, const WorkerLimits& limits) = 0;
+};
+
+}  // namespace profd
