@@ -1,0 +1,61 @@
+// Keeps the names of sampled code after its files and processes are gone. See docs/symbols.md.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "binaries/inspector.h"
+#include "buffer/window.h"
+#include "config/config.h"
+#include "symbols/symbolizer.h"
+#include "worker/worker.h"
+
+namespace profd {
+
+struct SymbolUsage {
+  uint64_t tables = 0;
+  uint64_t disk_bytes = 0;
+  uint64_t disk_limit = 0;
+  uint64_t memory_bytes = 0;  // Tables that the disk has not taken.
+  uint64_t pending = 0;       // Files that wait to be read.
+  uint64_t extracted_total = 0;
+  uint64_t failed_total = 0;
+  uint64_t evicted_total = 0;
+  std::vector<std::string> warnings;  // Each with its remedy.
+};
+
+// Thread-safe. Only NewSymbolizer's result and CopyForWindow ever wait.
+class SymbolStore {
+ public:
+  virtual ~SymbolStore() = default;
+
+  // Uses `state_dir`/symbols, or memory if that cannot be written. The worker must know
+  // SymbolJobs() and outlive the store.
+  static Result<std::unique_ptr<SymbolStore>> Open(const std::string& state_dir, Worker& worker,
+                                                   const SymbolsConfig& config);
+
+  // For Inspector::Options and Recorder::Hooks.
+  virtual void OnFile(const InspectedFile& file) = 0;
+  virtual void OnJit(const ProcessHandle& process, bool ended) = 0;
+  virtual void OnKernelSymbols() = 0;
+  // Tells which tables the recording uses. Over budget, the longest unused go first.
+  virtual void OnBlock(const std::shared_ptr<const SegmentHeader>& header,
+                       const std::shared_ptr<const Block>& block, bool last) = 0;
+
+  virtual void Reconfigure(const SymbolsConfig& config) = 0;
+  virtual SymbolUsage usage() const = 0;
+
+  // It waits a few seconds for tables that are being extracted, and rereads the perf maps of live
+  // processes. For a kept capture, pass the `directory` that CopyForWindow filled.
+  virtual std::unique_ptr<Symbolizer> NewSymbolizer(const std::string& boot_id,
+                                                    const std::string& directory = "") = 0;
+
+  // Links or copies every table that the window needs into `directory`, which it creates and
+  // syncs. Returns their size.
+  virtual Result<uint64_t> CopyForWindow(const Window& window, const Filter& filter,
+                                         const std::string& directory) = 0;
+};
+
+}  // namespace profd
