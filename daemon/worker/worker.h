@@ -19,10 +19,14 @@ struct WorkerJob {
   Result<std::string> (*run)(std::span<const int> fds, std::string_view argument);
 };
 
+inline constexpr size_t kMaxJobFds = 16;
+
 struct WorkerLimits {
   Nanos time = 30 * kSecond;
   uint64_t memory = 2 * kGiB;
   uint64_t output = 128 * kMiB;
+  int nice = 10;
+  int cancel_fd = -1;  // The job is killed as soon as this is readable.
 };
 
 // A program that uses a Worker starts its main() with

@@ -1,0 +1,45 @@
+// What the daemon, the worker's fork server and its jobs say to each other.
+//
+// For each job the daemon sends the server two sockets. The server keeps `control`: it writes the
+// job's pid there and later its wait status, and kills the job when the daemon hangs up. The job
+// gets `data`, and with it the files, so the server never holds a file whose close could block.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "base/result.h"
+#include "base/unique_fd.h"
+
+namespace profd::worker {
+
+inline constexpr const char* kProcessName = "profd-worker";
+inline constexpr const char* kInvocationFlag = "--internal-worker";
+inline constexpr int kChannelFd = 3;
+inline constexpr std::string_view kReady = "ready";  // Any other greeting is an error message.
+
+// Carries the files, and is followed by the argument.
+struct JobHeader {
+  char name[64] = {};
+  uint64_t argument_size = 0;
+  uint64_t memory = 0;
+  uint64_t cpu_seconds = 0;
+  int64_t nice = 0;
+};
+
+// Followed by the output, or by the error's message.
+struct ReplyHeader {
+  uint64_t size = 0;
+  uint32_t failed = 0;
+  uint32_t code = 0;
+};
+
+// Never blocks.
+Status SendWithFds(int socket, std::string_view bytes, std::span<const int> fds);
+
+// Fills all of `bytes` from one message.
+Result<std::vector<UniqueFd>> ReceiveWithFds(int socket, std::span<char> bytes);
+
+}  // namespace profd::worker

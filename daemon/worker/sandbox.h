@@ -1,0 +1,33 @@
+// The worker's confinement.
+#pragma once
+
+#include <linux/filter.h>
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "base/result.h"
+#include "worker/protocol.h"
+
+namespace profd::worker {
+
+void CloseDescriptorsFrom(int first);
+
+// Becomes nobody, with no groups and no capabilities, for good.
+Status DropPrivileges();
+
+// Prepared once by the fork server, and entered by each job.
+class Sandbox {
+ public:
+  static Result<Sandbox> Prepare();
+
+  // Afterwards the process can compute, read `files` and write to its socket, and nothing else.
+  Status Enter(const JobHeader& job, std::span<const int> files) const;
+
+ private:
+  std::vector<sock_filter> filter_;
+  uint64_t mapped_bytes_ = 0;  // The program's own address space.
+};
+
+}  // namespace profd::worker

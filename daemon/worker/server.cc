@@ -1,0 +1,157 @@
+// The worker's side: a fork server without privileges, and one sandboxed child for each job.
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#include <algorithm>
+#include <csignal>
+#include <cstring>
+#include <new>
+
+#include "base/bytes.h"
+#include "base/file.h"
+#include "worker/protocol.h"
+#include "worker/sandbox.h"
+#include "worker/worker.h"
+
+namespace profd {
+namespace worker {
+namespace {
+
+Result<std::string> ReceiveAndRun(std::span<const WorkerJob> jobs, const Sandbox& sandbox) {
+  JobHeader header;
+  PROFD_ASSIGN(std::vector<UniqueFd> owned,
+               ReceiveWithFds(kChannelFd, {reinterpret_cast<char*>(&header), sizeof header}));
+  std::vector<int> files;
+  for (UniqueFd& file : owned) files.push_back(file.Release());
+  PROFD_ASSIGN(const std::string argument, ReadAll(kChannelFd, header.argument_size));
+  PROFD_TRY(sandbox.Enter(header, files));
+
+  const std::string_view name = header.name;
+  const auto job = std::ranges::find(jobs, name, &WorkerJob::name);
+  if (job == jobs.end()) return Error{Code::kUnimplemented, "the worker has no such job"};
+  try {
+    return job->run(files, argument);
+  } catch (const std::bad_alloc&) {
+    return Error{Code::kResourceExhausted, "it passed its memory limit"};
+  }
+}
+
+[[noreturn]] void BecomeJob(int data, pid_t server, std::span<const WorkerJob> jobs,
+                            const Sandbox& sandbox) {
+  prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0);
+  if (getppid() != server || dup2(data, kChannelFd) < 0) _exit(1);
+  CloseDescriptorsFrom(kChannelFd + 1);
+
+  const Result<std::string> result = ReceiveAndRun(jobs, sandbox);
+  const std::string& body = result.ok() ? *result : result.error().message;
+  std::string header;
+  PutRaw(header, ReplyHeader{body.size(), !result.ok(),
+                             result.ok() ? 0 : static_cast<uint32_t>(result.error().code)});
+  _exit(WriteAll(kChannelFd, header).ok() && WriteAll(kChannelFd, body).ok() ? 0 : 1);
+}
+
+void Tell(int control, int value) { send(control, &value, sizeof value, MSG_NOSIGNAL); }
+
+class ForkServer {
+ public:
+  ForkServer(std::span<const WorkerJob> jobs, Sandbox sandbox, UniqueFd child_signals)
+      : jobs_(jobs), sandbox_(std::move(sandbox)), child_signals_(std::move(child_signals)) {}
+
+  // Returns when the daemon is gone.
+  void Serve() {
+    while (true) {
+      std::vector<pollfd> polled = {{kChannelFd, POLLIN, 0}, {child_signals_.get(), POLLIN, 0}};
+      for (const Child& child : children_) polled.push_back({child.control.get(), POLLIN, 0});
+      if (poll(polled.data(), polled.size(), -1) < 0) continue;
+      for (size_t i = 0; i < children_.size(); ++i) {
+        if (polled[i + 2].revents == 0) continue;
+        kill(children_[i].pid, SIGKILL);
+        children_[i].control.Reset();
+      }
+      if (polled[1].revents != 0) Reap();
+      if (polled[0].revents != 0 && !Accept()) return;
+    }
+  }
+
+ private:
+  struct Child {
+    pid_t pid;
+    UniqueFd control;
+  };
+
+  bool Accept() {
+    char byte = 0;
+    auto sockets = ReceiveWithFds(kChannelFd, {&byte, 1});
+    if (!sockets.ok()) return false;
+    if (sockets->size() != 2) return true;
+    const pid_t server = getpid();
+    const pid_t pid = fork();
+    if (pid == 0) BecomeJob((*sockets)[1].get(), server, jobs_, sandbox_);
+    if (pid < 0) return true;
+    Tell((*sockets)[0].get(), pid);
+    children_.push_back({pid, std::move((*sockets)[0])});
+    return true;
+  }
+
+  void Reap() {
+    signalfd_siginfo signal{};
+    if (read(child_signals_.get(), &signal, sizeof signal) < 0) return;
+    int status = 0;
+    for (pid_t pid = 0; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
+      const auto child = std::ranges::find(children_, pid, &Child::pid);
+      if (child == children_.end()) continue;
+      if (child->control.valid()) Tell(child->control.get(), status);
+      children_.erase(child);
+    }
+  }
+
+  std::span<const WorkerJob> jobs_;
+  Sandbox sandbox_;
+  UniqueFd child_signals_;
+  std::vector<Child> children_;
+};
+
+Result<ForkServer> SetUp(std::span<const WorkerJob> jobs) {
+  prctl(PR_SET_NAME, kProcessName, 0, 0, 0);
+  CloseDescriptorsFrom(kChannelFd + 1);
+  if (chdir("/") != 0) return SystemError("cannot leave the working directory");
+
+  // Shed whatever the daemon was given to keep recording on a struggling host.
+  setpriority(PRIO_PROCESS, 0, 0);
+  if (const auto score = OpenFile("/proc/self/oom_score_adj", O_WRONLY); score.ok()) {
+    (void)WriteAll(score->get(), "500");
+  }
+  PROFD_TRY(DropPrivileges());
+  PROFD_ASSIGN(Sandbox sandbox, Sandbox::Prepare());
+
+  sigset_t signals;
+  sigemptyset(&signals);
+  sigaddset(&signals, SIGCHLD);
+  sigprocmask(SIG_SETMASK, &signals, nullptr);
+  UniqueFd child_signals(signalfd(-1, &signals, SFD_NONBLOCK));
+  if (!child_signals.valid()) return SystemError("cannot create a signalfd");
+  return ForkServer(jobs, std::move(sandbox), std::move(child_signals));
+}
+
+}  // namespace
+}  // namespace worker
+
+bool IsWorkerInvocation(int argc, char** argv) {
+  return argc == 2 && std::strcmp(argv[1], worker::kInvocationFlag) == 0;
+}
+
+int WorkerMain(std::span<const WorkerJob> jobs) {
+  Result<worker::ForkServer> server = worker::SetUp(jobs);
+  const std::string_view greeting = server.ok() ? worker::kReady : server.error().message;
+  const bool serving = worker::SendWithFds(worker::kChannelFd, greeting, {}).ok() && server.ok();
+  if (serving) server->Serve();
+  // Exit handlers are skipped: LeakSanitizer's cannot run in a process that is not dumpable.
+  _exit(serving ? 0 : 1);
+}
+
+}  // namespace profd
