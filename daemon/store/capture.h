@@ -1,0 +1,80 @@
+// A window that is kept apart from the history, and what is known about it.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "buffer/filter.h"
+#include "buffer/timeline.h"
+#include "config/config.h"
+#include "records/hole.h"
+
+namespace profd {
+
+// The numbers of these three are stored on disk.
+enum class CaptureCause : uint8_t { kManual, kTrigger, kAlert };
+enum class CaptureState : uint8_t { kPending, kComplete, kFailed };
+enum class CommandState : uint8_t { kNone, kPending, kSucceeded, kFailed };
+
+std::string_view NameOf(CaptureCause cause);  // "manual", "trigger", "alert"
+std::string_view NameOf(CaptureState state);  // "pending", "complete", "failed"
+std::string_view NameOf(CommandState state);  // "none", "pending", "succeeded", "failed"
+
+inline constexpr size_t kMaxCaptureLabels = 64;
+inline constexpr size_t kMaxLabelNameBytes = 128;
+inline constexpr size_t kMaxLabelValueBytes = 1024;
+inline constexpr size_t kMaxNoteBytes = 4096;  // Also for the reason.
+inline constexpr size_t kMaxKeyBytes = 256;    // Also for the trigger's name.
+
+// What whoever asks for a capture says about it.
+struct CaptureDetails {
+  Filter filter;  // Applied whenever it is exported.
+  Labels labels;  // The host's labels are added, where these have none of that name.
+  std::string note;
+  CaptureCause cause = CaptureCause::kManual;
+  std::string trigger;          // The trigger's or the alert's name.
+  std::string reason;           // "CPU use was 97% for 5s", or who asked.
+  std::string idempotency_key;  // Optional.
+};
+
+// Refuses what passes the limits above.
+Status CheckDetails(const CaptureDetails& details);
+
+// What came of captures.command.
+struct CommandOutcome {
+  CommandState state = CommandState::kNone;
+  uint32_t attempts = 0;
+  std::string message;  // Why the last attempt failed, with the end of its output.
+};
+
+struct Capture {
+  std::string id;  // "20260301-143210-9f3a1c": when it was asked for, in UTC, and a random part.
+  CaptureDetails details;
+  CaptureState state = CaptureState::kPending;
+  std::string error;  // Why it failed, or why it is overdue.
+  std::string created_boot_id;
+  Now created;
+
+  // The window, as in Window.
+  std::string boot_id;
+  Nanos begin = 0;
+  Nanos end = 0;
+  Nanos wall_offset = 0;
+
+  // These are known once it is complete.
+  std::string hostname;
+  Nanos held_begin = 0;
+  Nanos held_end = 0;
+  std::vector<Hole> holes;  // At most the 256 longest; an export declares all.
+  uint64_t samples = 0;     // That pass the filter.
+
+  uint64_t bytes = 0;
+  CommandOutcome command;
+
+  Nanos wall_begin() const { return begin + wall_offset; }
+  Nanos wall_end() const { return end + wall_offset; }
+};
+
+}  // namespace profd

@@ -1,0 +1,57 @@
+// Every change that the history and the captures make to files. Tests override it to inject faults.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "base/result.h"
+#include "base/unique_fd.h"
+
+namespace profd {
+
+struct DiskSpace {
+  uint64_t total = 0;
+  uint64_t available = 0;
+
+  // What is left to the host: a twentieth of the filesystem, and at most 1 GiB.
+  uint64_t reserve() const;
+  // How much would have to be freed for `bytes` to fit beside the reserve.
+  uint64_t Shortfall(uint64_t bytes) const;
+};
+
+struct WritableFile {
+  UniqueFd fd;
+  std::string path;
+};
+
+// Thread-safe. What it creates is private to the daemon's user.
+class Disk {
+ public:
+  virtual ~Disk() = default;
+
+  // Creates it, with its parents, unless it exists.
+  virtual Status MakeDirectory(const std::string& path);
+  // Creates it unless it exists, and keeps its content.
+  virtual Result<WritableFile> Open(const std::string& path);
+  virtual Status Write(const WritableFile& file, uint64_t offset, std::string_view bytes);
+  virtual Status Sync(const WritableFile& file);
+  virtual Status SyncDirectory(const std::string& path);
+  virtual Status Rename(const std::string& from, const std::string& to);
+  // A file or an empty directory. One that does not exist is no error.
+  virtual Status Remove(const std::string& path);
+  virtual Result<DiskSpace> Space(const std::string& path);
+
+  // Atomically and durably. After an error the file has either its old or its new content.
+  Status Replace(const std::string& path, std::string_view bytes);
+  // Follows no symbolic link.
+  Status RemoveTree(const std::string& path);
+};
+
+// What a file of that size takes on a usual filesystem.
+constexpr uint64_t DiskFootprint(uint64_t bytes) { return (bytes + 4095) / 4096 * 4096; }
+
+// The footprints of the files below `path`.
+uint64_t TreeFootprint(const std::string& path);
+
+}  // namespace profd

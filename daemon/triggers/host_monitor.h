@@ -1,0 +1,32 @@
+// Once a second, on one thread: samples the host's vital signs and evaluates the triggers.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include "config/config.h"
+#include "records/vitals.h"
+#include "triggers/capture_service.h"
+#include "triggers/trigger_status.h"
+
+namespace profd {
+
+// Thread-safe. Destroy it before the capture service and the recorder.
+class HostMonitor {
+ public:
+  virtual ~HostMonitor() = default;
+
+  // `on_vitals` is for Recorder::AddVitals.
+  static std::unique_ptr<HostMonitor> Start(const std::vector<TriggerConfig>& triggers,
+                                            CaptureService& captures,
+                                            std::function<void(const Vitals&)> on_vitals);
+
+  // A trigger that keeps its name keeps its cooldown and its counts.
+  virtual void Reconfigure(const std::vector<TriggerConfig>& triggers) = 0;
+
+  // In the order of the configuration.
+  virtual std::vector<TriggerStatus> GetStatus() const = 0;
+};
+
+}  // namespace profd
