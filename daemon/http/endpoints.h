@@ -1,0 +1,28 @@
+// What the daemon serves on http.listen: /metrics, /healthz and POST /alertmanager.
+#pragma once
+
+#include <memory>
+
+#include "base/result.h"
+#include "config/config.h"
+#include "http/backend.h"
+
+namespace boost::asio {
+class io_context;
+}
+
+namespace profd {
+
+class HttpEndpoints {
+ public:
+  // Listens before it returns; with no http.listen it does nothing. `loop` runs on one thread.
+  // Destroy the result on that thread or once the loop has stopped, and before the backend.
+  static Result<std::unique_ptr<HttpEndpoints>> Start(boost::asio::io_context& loop,
+                                                      const Config& config, HttpBackend backend);
+  virtual ~HttpEndpoints() = default;
+
+  // Applies http.token_file and alerts.*. The address and the TLS paths need a restart.
+  virtual void Reconfigure(const Config& config) = 0;
+};
+
+}  // namespace profd
