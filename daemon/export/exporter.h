@@ -11,7 +11,7 @@
 
 namespace profd {
 
-class SymbolSource;
+class Symbolizer;
 
 enum class ExportFormat : uint8_t { kPerf, kPerfPipe, kPprof, kFolded, kHtml, kBundle };
 
@@ -24,13 +24,12 @@ struct ExportRequest {
 
 struct ExportResult {
   uint64_t samples = 0;
-  std::vector<StoredBinary> binaries;  // Each that a frame lies in, once.
+  std::vector<StoredBinary> binaries;  // Of a perf.data: each that a frame lies in, once.
   std::vector<std::string> warnings;   // Printable. Holes are not repeated here.
 };
 
-// Checks the filter, then writes the window to the sink. Thread-safe; blocks as the sink does.
-// With null `symbols`, frames have no function names.
+// Checks the filter, then writes the window to the sink. Blocks as the sink does.
 Result<ExportResult> Export(const Window& window, const WindowFacts& facts,
-                            const ExportRequest& request, SymbolSource* symbols, Sink& sink);
+                            const ExportRequest& request, Symbolizer& symbolizer, Sink& sink);
 
 }  // namespace profd
