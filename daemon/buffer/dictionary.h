@@ -8,7 +8,7 @@
 
 #include "base/clock.h"
 #include "process/binary.h"
-#include "process/process_key.h"
+#include "process/process.h"
 
 namespace profd {
 
@@ -19,7 +19,7 @@ struct StoredBinary {
   uint64_t end = 0;
 };
 
-// Where a process had a module. Only mappings that a frame lies in are kept.
+// Where a process had a module. Only mappings that a frame lies in are kept, and a jitdump's.
 struct Placement {
   uint32_t module = 0;
   uint64_t start = 0;
@@ -27,9 +27,7 @@ struct Placement {
   uint64_t file_offset = 0;
 };
 
-// The numbers are stored on disk.
-enum class ProcessOrigin : uint8_t { kFound, kFork, kExec };
-
+// A process that renames itself has an entry for each name, all with one key.
 struct StoredProcess {
   ProcessKey key;
   ProcessOrigin origin = ProcessOrigin::kFound;
@@ -44,10 +42,7 @@ struct StoredProcess {
   const Placement* FindPlacement(uint32_t module) const;
 };
 
-struct StoredCgroup {
-  uint64_t id = 0;
-  std::string path;  // Empty if unknown.
-};
+using StoredCgroup = Cgroup;
 
 // A thread while it had one name and one cgroup. The idle task is pid 0, "swapper".
 struct StoredThread {
@@ -56,6 +51,10 @@ struct StoredThread {
   std::string name;  // Empty if unknown.
   uint32_t cgroup = 0;
 };
+
+constexpr bool HasFileOffsets(BinaryKind kind) {
+  return kind == BinaryKind::kFile || kind == BinaryKind::kVdso;
+}
 
 struct Frame {
   // A module is a binary's first mapping in a process, or its second, and so on. Keying frames

@@ -16,7 +16,6 @@ struct BootSpan {
   Nanos end = 0;
   Nanos wall_begin = 0;
   Nanos wall_end = 0;
-  Nanos recorded_since = 0;  // The earliest `run_started`.
 };
 
 // A place that holds segments. Thread-safe.

@@ -34,9 +34,7 @@ struct Window {
   std::string boot_id;
   Nanos begin = 0;
   Nanos end = 0;
-  Nanos wall_offset = 0;  // As of its end.
-  // When the earliest known run of the daemon began: what is missing after that was evicted.
-  Nanos recorded_since = 0;
+  Nanos wall_offset = 0;             // As of its end.
   std::vector<SegmentRef> segments;  // In order, without overlap, and never empty.
   // Polled between blocks; true ends the read with kCancelled. May be empty.
   std::function<bool()> cancelled;

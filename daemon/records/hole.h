@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <string_view>
+#include <vector>
 
 #include "base/clock.h"
 
@@ -33,6 +34,17 @@ struct Hole {
 
   bool operator==(const Hole&) const = default;
 };
+
+// Whether `count` is a setting in force, rather than an amount that adds up.
+constexpr bool CountIsLevel(HoleCause cause) {
+  return cause == HoleCause::kLowerFrequency || cause == HoleCause::kShorterStacks;
+}
+
+// Bursts of loss that are closer than this are recorded as one.
+inline constexpr Nanos kHoleJoinGap = 100 * kMillisecond;
+
+// Appends the hole, or widens an earlier one of its cause and CPU that is at most `gap` away.
+void AppendHole(std::vector<Hole>& holes, const Hole& hole, Nanos gap);
 
 // "lost_samples" and so on.
 constexpr std::string_view NameOf(HoleCause cause) {

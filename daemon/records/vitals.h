@@ -16,4 +16,9 @@ struct Vitals {
   float io_pressure = -1;
 };
 
+// In the order in which they are stored.
+inline constexpr float Vitals::* kVitalSigns[] = {&Vitals::cpu_busy,        &Vitals::cpu_steal,
+                                                  &Vitals::cpu_iowait,      &Vitals::cpu_pressure,
+                                                  &Vitals::memory_pressure, &Vitals::io_pressure};
+
 }  // namespace profd

@@ -1,0 +1,118 @@
+#include "buffer/filter.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "config/event_names.h"
+
+namespace profd {
+namespace {
+
+constexpr size_t kCommLength = 15;
+constexpr size_t kShortestContainerId = 32;
+
+template <typename Values, typename Test>
+bool EmptyOrAny(const Values& values, Test&& test) {
+  return values.empty() || std::ranges::any_of(values, test);
+}
+
+bool InCgroup(std::string_view path, std::string_view wanted) {
+  constexpr std::string_view kMount = "/sys/fs/cgroup";
+  if (wanted.starts_with(kMount)) wanted.remove_prefix(kMount.size());
+  const auto parts = Split(path, '/');
+  const auto wanted_parts = Split(wanted, '/');
+  return !path.empty() && wanted_parts.size() <= parts.size() &&
+         std::equal(wanted_parts.begin(), wanted_parts.end(), parts.begin());
+}
+
+bool InUnit(std::string_view path, const std::string& unit) {
+  return std::ranges::any_of(Split(path, '/'), [&](std::string_view part) {
+    // systemd prefixes a name that could clash with a controller's files.
+    if (part.starts_with('_')) part.remove_prefix(1);
+    return part == unit + ".service" || (part == unit && unit.find('.') != std::string::npos);
+  });
+}
+
+// The ID in "ID", "docker-ID.scope", "cri-containerd-ID.scope", "crio-ID", "libpod-ID.scope" or
+// "kubepods-podUID.slice:cri-containerd:ID". A container's monitor is not the container.
+std::string_view ContainerIdIn(std::string_view part) {
+  if (part.find("-conmon-") != std::string_view::npos) return {};
+  if (part.ends_with(".scope")) part.remove_suffix(std::string_view(".scope").size());
+  part.remove_prefix(part.find_last_of("-:") + 1);
+  const bool hex = part.find_first_not_of("0123456789abcdef") == std::string_view::npos;
+  return hex && part.size() >= kShortestContainerId ? part : std::string_view();
+}
+
+// Kubernetes shows IDs as "containerd://ID".
+std::string_view WithoutScheme(std::string_view id) { return BaseName(id); }
+
+bool InContainer(std::string_view path, std::string_view prefix) {
+  return std::ranges::any_of(Split(path, '/'), [&](std::string_view part) {
+    const std::string_view id = ContainerIdIn(part);
+    return !id.empty() && id.starts_with(WithoutScheme(prefix));
+  });
+}
+
+bool IsEvent(const EventInfo& event, std::string_view wanted) {
+  const EventName* known = FindEvent(wanted);
+  const auto parts = Split(event.name, '/');
+  return event.name == wanted ||
+         (known != nullptr && !parts.empty() && parts.back() == known->name);
+}
+
+}  // namespace
+
+bool Filter::Matches(const StoredThread& thread, const Dictionary& dictionary) const {
+  const StoredProcess& process = dictionary.processes[thread.process];
+  const std::string& path = dictionary.cgroups[thread.cgroup].path;
+  const auto is_comm = [&](std::string_view comm) {
+    // The kernel keeps only the start of a long name.
+    const std::string_view kept = comm.substr(0, kCommLength);
+    return thread.name == kept || process.name == kept || Printable(thread.name) == comm;
+  };
+  return EmptyOrAny(pids, [&](int32_t pid) { return pid == process.key.pid; }) &&
+         EmptyOrAny(comms, is_comm) &&
+         EmptyOrAny(cgroups, [&](const auto& cgroup) { return InCgroup(path, cgroup); }) &&
+         EmptyOrAny(units, [&](const auto& unit) { return InUnit(path, unit); }) &&
+         EmptyOrAny(containers, [&](const auto& id) { return InContainer(path, id); }) &&
+         (command == 0 || std::ranges::count(process.commands, command) > 0);
+}
+
+bool Filter::Matches(const EventInfo& event) const {
+  return EmptyOrAny(events, [&](const std::string& name) { return IsEvent(event, name); });
+}
+
+Status CheckFilter(const Filter& filter, const HostInfo& host,
+                   const std::vector<EventInfo>& events) {
+  for (const std::string& name : filter.events) {
+    if (std::ranges::any_of(events, [&](const auto& event) { return IsEvent(event, name); })) {
+      continue;
+    }
+    std::string recorded;
+    for (const EventInfo& event : events) recorded += (recorded.empty() ? "" : ", ") + event.name;
+    return Error{Code::kInvalidArgument,
+                 fmt::format("event \"{}\" was not recorded; this window has {}. To record it, add "
+                             "it to sampling.events",
+                             Printable(name), recorded)};
+  }
+  for (const int cpu : filter.cpus) {
+    if (cpu < 0 || static_cast<uint32_t>(cpu) >= host.cpus_available) {
+      return Error{Code::kInvalidArgument, fmt::format("there is no CPU {}; this host has 0-{}",
+                                                       cpu, host.cpus_available - 1)};
+    }
+  }
+  for (const std::string& container : filter.containers) {
+    const std::string_view id = WithoutScheme(container);
+    if (id.empty() || id.find_first_not_of("0123456789abcdef") != std::string_view::npos) {
+      return Error{Code::kInvalidArgument,
+                   fmt::format("\"{}\" is not a container ID; give the first hex digits that "
+                               "`docker ps` or `crictl ps` shows, not the name",
+                               Printable(container))};
+    }
+  }
+  return {};
+}
+
+}  // namespace profd

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <memory>
+#include <span>
+
+#include "buffer/segment_writer.h"
+#include "process/process.h"
+
+namespace profd {
+
+// A sample whose thread and frames have been looked up in the process model.
+struct LiveSample {
+  Nanos time = 0;
+  uint64_t period = 0;
+  uint16_t cpu = 0;
+  uint16_t event = 0;
+  const Thread* thread = nullptr;
+  const Cgroup* cgroup = nullptr;
+  std::span<const LiveFrame> frames;  // Leaf first; at least one.
+};
+
+// Adds live samples to a segment, along with whatever part of the model they refer to.
+class LiveEncoder {
+ public:
+  explicit LiveEncoder(SegmentHeader header);
+  ~LiveEncoder();
+
+  void Add(const LiveSample& sample);
+
+  SegmentWriter& writer() { return writer_; }
+  const SegmentWriter& writer() const { return writer_; }
+  size_t index_bytes() const;
+
+ private:
+  struct Indexes;
+  struct ThreadIndex {
+    uint32_t thread = 0;
+    uint32_t process = 0;
+  };
+  ThreadIndex IndexOf(const Thread& thread, const Cgroup& cgroup);
+  uint32_t ModuleOf(uint32_t process, const Mapping& mapping);
+
+  SegmentWriter writer_;
+  std::unique_ptr<Indexes> indexes_;
+  std::vector<FrameKey> keys_;
+};
+
+}  // namespace profd

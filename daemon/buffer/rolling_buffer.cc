@@ -1,0 +1,184 @@
+#include "buffer/rolling_buffer.h"
+
+#include <algorithm>
+
+namespace profd {
+namespace {
+
+// Longer segments share more of a dictionary; shorter ones let eviction track the limits closely.
+constexpr int kSegmentsPerBuffer = 8;
+constexpr Nanos kLongestSegment = 2 * kMinute;
+constexpr uint64_t kLargestSegment = 16 * kMiB;
+// What a killed daemon can lose, and what a snapshot of the present must encode.
+constexpr Nanos kLongestBlock = 4 * kSecond;
+constexpr size_t kMostSamplesPerBlock = 32768;
+
+}  // namespace
+
+RollingBuffer::RollingBuffer(const BufferConfig& config, BlockHook on_block)
+    : config_(config), on_block_(std::move(on_block)) {}
+
+void RollingBuffer::StartSegment(SegmentHeader header) {
+  if (!open_.empty()) header.begin = std::max({header.begin, this->header().begin + 1, published_});
+  open_.push_back(std::make_unique<LiveEncoder>(std::move(header)));
+}
+
+Nanos RollingBuffer::EndOf(size_t open_index) const {
+  return open_index + 1 < open_.size() ? open_[open_index + 1]->writer().sealed().header->begin
+                                       : kNever;
+}
+
+bool RollingBuffer::Add(const LiveSample& sample) {
+  for (auto encoder = open_.rbegin(); encoder != open_.rend(); ++encoder) {
+    if (sample.time < (*encoder)->writer().sealed().end()) continue;
+    (*encoder)->Add(sample);
+    return true;
+  }
+  return false;
+}
+
+void RollingBuffer::Add(const Hole& hole) {
+  // Each open segment gets its part. The count goes with the last part, so that it adds up.
+  for (size_t i = 0; i < open_.size(); ++i) {
+    Hole part = hole;
+    if (i > 0) part.begin = std::max(hole.begin, EndOf(i - 1));
+    const bool instant = hole.begin == hole.end;
+    if (hole.begin >= EndOf(i)) continue;
+    if (instant || hole.end <= EndOf(i)) return open_[i]->writer().Add(part);
+    part.end = EndOf(i);
+    if (!CountIsLevel(hole.cause)) part.count = 0;
+    open_[i]->writer().Add(part);
+  }
+}
+
+void RollingBuffer::Add(const Vitals& vitals) { open_.back()->writer().Add(vitals); }
+
+void RollingBuffer::EndProcess(const Process& process) {
+  for (const auto& encoder : open_) {
+    encoder->writer().dictionary().EndProcess(process.key, process.ended);
+  }
+}
+
+void RollingBuffer::Advance(Nanos settled, Nanos now) {
+  while (EndOf(0) <= settled) SealOldest(EndOf(0), true);
+
+  const Nanos segment_span = std::min(config_.max_age / kSegmentsPerBuffer, kLongestSegment);
+  const SegmentWriter& oldest = open_.front()->writer();
+  const Nanos unsealed = settled - oldest.sealed().end();
+  if (unsealed >= kLongestBlock || (oldest.staged_samples() >= kMostSamplesPerBlock &&
+                                    unsealed >= now - settled && unsealed > 0)) {
+    SealOldest(settled, false);
+  }
+
+  const LiveEncoder& newest = *open_.back();
+  const uint64_t size_limit = std::min(config_.memory / kSegmentsPerBuffer, kLargestSegment);
+  if (now - header().begin >= segment_span ||
+      newest.writer().sealed_bytes() + newest.index_bytes() >= size_limit) {
+    SegmentHeader next = header();
+    next.begin = now;
+    StartSegment(std::move(next));
+  }
+  Evict(now);
+}
+
+void RollingBuffer::SealOldest(Nanos until, bool last) {
+  SegmentWriter& writer = open_.front()->writer();
+  const auto& block = writer.Seal(until);
+  if (on_block_) on_block_(writer.sealed().header, block, last);
+  // What has been published must stay visible, or a reader could miss what it has just flushed.
+  Show(writer, last ? until : std::min(published_, EndOf(0)));
+  if (last) open_.pop_front();
+}
+
+void RollingBuffer::Publish(Nanos until) {
+  published_ = std::max(published_, until);
+  for (size_t i = 0; i < open_.size(); ++i)
+    Show(open_[i]->writer(), std::min(published_, EndOf(i)));
+}
+
+void RollingBuffer::Close(Nanos until) {
+  until = std::max({until, published_, header().begin + 1});
+  while (!open_.empty()) SealOldest(std::min(until, EndOf(0)), true);
+}
+
+void RollingBuffer::Show(SegmentWriter& writer, Nanos until) {
+  Held held{writer.sealed()};
+  if (until > held.segment.end()) held.segment.blocks.push_back(writer.Preview(until));
+  if (held.segment.blocks.empty()) return;
+  for (const auto& block : held.segment.blocks) {
+    held.bytes += block->bytes();
+    held.samples += block->sample_count;
+  }
+  held.bytes += sizeof(SegmentHeader);
+
+  const std::lock_guard lock(mutex_);
+  auto place =
+      std::ranges::lower_bound(held_, held.segment.header->begin, {},
+                               [](const Held& other) { return other.segment.header->begin; });
+  if (place == held_.end() || place->segment.header != held.segment.header) {
+    place = held_.emplace(place);
+  }
+  held_bytes_ += held.bytes - place->bytes;
+  std::swap(*place, held);
+}
+
+void RollingBuffer::Evict(Nanos now) {
+  uint64_t index_bytes = 0;
+  for (const auto& encoder : open_) index_bytes += encoder->index_bytes();
+  const Nanos open_begin = open_.front()->writer().sealed().header->begin;
+  while (!held_.empty() && held_.front().segment.header->begin < open_begin &&
+         (held_.front().segment.end() <= now - config_.max_age ||
+          held_bytes_ + index_bytes > config_.memory)) {
+    const Held evicted = held_.front();  // Frees the blocks outside the lock.
+    const std::lock_guard lock(mutex_);
+    held_bytes_ -= evicted.bytes;
+    held_.pop_front();
+  }
+}
+
+RollingBuffer::Usage RollingBuffer::usage() const {
+  Usage usage{.bytes = held_bytes_, .segments = held_.size()};
+  for (const auto& encoder : open_) usage.index_bytes += encoder->index_bytes();
+  for (const Held& held : held_) usage.samples += held.samples;
+  if (!held_.empty()) {
+    usage.oldest = held_.front().segment.header->begin;
+    usage.newest = held_.back().segment.end();
+  }
+  return usage;
+}
+
+std::vector<BootSpan> RollingBuffer::Boots() const {
+  const std::lock_guard lock(mutex_);
+  if (held_.empty()) return {};
+  const SegmentHeader& first = *held_.front().segment.header;
+  const Segment& last = held_.back().segment;
+  return {{first.host.boot_id, first.begin, last.end(), first.begin + first.wall_offset,
+           last.end() + last.header->wall_offset}};
+}
+
+std::vector<SegmentRef> RollingBuffer::Find(const std::string& boot_id, Nanos begin,
+                                            Nanos end) const {
+  return Overlapping(boot_id, begin, end, false);
+}
+
+std::vector<SegmentRef> RollingBuffer::FindByWallTime(const std::string& boot_id, Nanos wall_begin,
+                                                      Nanos wall_end) const {
+  return Overlapping(boot_id, wall_begin, wall_end, true);
+}
+
+std::vector<SegmentRef> RollingBuffer::Overlapping(const std::string& boot_id, Nanos begin,
+                                                   Nanos end, bool wall) const {
+  std::vector<SegmentRef> refs;
+  const std::lock_guard lock(mutex_);
+  for (const Held& held : held_) {
+    const SegmentHeader& header = *held.segment.header;
+    const Nanos offset = wall ? header.wall_offset : 0;
+    if (header.begin + offset < end && held.segment.end() + offset > begin &&
+        header.host.boot_id == boot_id) {
+      refs.push_back(PinSegment(held.segment));
+    }
+  }
+  return refs;
+}
+
+}  // namespace profd

@@ -1,0 +1,85 @@
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <memory>
+#include <mutex>
+
+#include "buffer/live_encoder.h"
+#include "buffer/timeline.h"
+#include "config/config.h"
+
+namespace profd {
+
+// The recent past, as segments in memory. The SegmentSource methods are for any thread, and the
+// rest for the capture thread.
+class RollingBuffer final : public SegmentSource {
+ public:
+  using BlockHook = std::function<void(const std::shared_ptr<const SegmentHeader>&,
+                                       const std::shared_ptr<const Block>&, bool last)>;
+  struct Usage {
+    uint64_t samples = 0;
+    uint64_t bytes = 0;
+    uint64_t index_bytes = 0;
+    uint64_t segments = 0;
+    Nanos oldest = 0;
+    Nanos newest = 0;
+  };
+
+  RollingBuffer(const BufferConfig& config, BlockHook on_block);
+  void Reconfigure(const BufferConfig& config) { config_ = config; }
+
+  // Samples from `header.begin` on go to a new segment. Call it once before adding anything.
+  void StartSegment(SegmentHeader header);
+  const SegmentHeader& header() const { return *open_.back()->writer().sealed().header; }
+
+  // False if the sample's time has been sealed.
+  bool Add(const LiveSample& sample);
+  void Add(const Hole& hole);
+  void Add(const Vitals& vitals);
+  void EndProcess(const Process& process);
+
+  // Seals, starts and evicts segments as they fall due. No sample before `settled` is still to
+  // come, and none after `now` has been added.
+  void Advance(Nanos settled, Nanos now);
+
+  // Makes everything before `until` visible, sealed or not.
+  void Publish(Nanos until);
+
+  // Seals the rest, up to `until`. Nothing may be added afterwards.
+  void Close(Nanos until);
+
+  Usage usage() const;  // Of what is visible.
+
+  std::vector<BootSpan> Boots() const override;
+  std::vector<SegmentRef> Find(const std::string& boot_id, Nanos begin, Nanos end) const override;
+  std::vector<SegmentRef> FindByWallTime(const std::string& boot_id, Nanos wall_begin,
+                                         Nanos wall_end) const override;
+
+ private:
+  struct Held {
+    Segment segment;
+    uint64_t bytes = 0;
+    uint64_t samples = 0;
+  };
+
+  Nanos EndOf(size_t open_index) const;
+  void SealOldest(Nanos until, bool last);
+  void Show(SegmentWriter& writer, Nanos until);
+  void Evict(Nanos now);
+  std::vector<SegmentRef> Overlapping(const std::string& boot_id, Nanos begin, Nanos end,
+                                      bool wall) const;
+
+  BufferConfig config_;
+  BlockHook on_block_;
+  // More than one only while the older still waits for its last samples.
+  std::deque<std::unique_ptr<LiveEncoder>> open_;
+  Nanos published_ = 0;
+
+  // Guards changes to held_ against other threads' reading; held only to copy references.
+  mutable std::mutex mutex_;
+  std::deque<Held> held_;
+  uint64_t held_bytes_ = 0;
+};
+
+}  // namespace profd

@@ -1,0 +1,199 @@
+#include "buffer/sample_codec.h"
+
+#include <cmath>
+
+#include "base/cpu_list.h"
+#include "buffer/columns.h"
+#include "config/event_names.h"
+
+namespace profd {
+namespace {
+
+enum Column : uint8_t { kPreamble, kSource, kPeriod, kTicks, kJitter, kThread, kStack, kColumns };
+enum ThreadCode : uint8_t { kSameThread, kThreadBefore, kFirstThread };
+
+constexpr size_t kMostEvents = 64;
+constexpr int64_t kFarthestNote = int64_t{1} << 60;
+
+// One event on one CPU. Each column stores how a sample differs from what this predicts.
+// Arithmetic is unsigned so that damaged input wraps.
+struct Source {
+  bool seen = false;
+  uint32_t follower = 0;  // CPUs' timers fire in a fixed order.
+  uint64_t period = 0;
+  uint64_t grid = 0;  // Where its timer last fired, without that sample's interrupt latency.
+  uint32_t thread = 0;
+  uint32_t thread_before = 0;
+
+  void Advance(uint64_t time, int64_t jitter, bool clock) {
+    grid = seen && clock ? time - jitter + jitter / 4 : time;
+    seen = true;
+  }
+  void SwitchTo(uint32_t next) {
+    if (next != thread) thread_before = std::exchange(thread, next);
+  }
+};
+
+class Sources {
+ public:
+  explicit Sources(const std::vector<EventInfo>& events) {
+    for (const EventInfo& event : events) clocks_.push_back(IsClockEvent(event.type, event.config));
+  }
+
+  bool IsClock(size_t event) const { return clocks_[event] != 0; }
+  uint32_t predicted() const { return sources_[current_].follower; }
+
+  Source& Enter(uint32_t index) {
+    if (index >= sources_.size()) sources_.resize(index + 1);
+    const uint64_t period = sources_[current_].period;
+    sources_[current_].follower = index;
+    current_ = index;
+    if (!sources_[index].seen) sources_[index].period = period;
+    return sources_[index];
+  }
+
+ private:
+  std::vector<uint8_t> clocks_;
+  std::vector<Source> sources_{1};
+  uint32_t current_ = 0;
+};
+
+Nanos ReadSpan(ByteReader& in) {
+  const Nanos span = in.Signed();
+  if (span > -kFarthestNote && span < kFarthestNote) return span;
+  in.Fail();
+  return 0;
+}
+
+}  // namespace
+
+std::string EncodeSamples(std::span<const Sample> samples, Nanos block_begin,
+                          const std::vector<EventInfo>& events, uint32_t first_new_stack) {
+  if (samples.empty()) return {};
+  std::array<ColumnWriter, kColumns> columns;
+  columns[kPreamble].Put(first_new_stack);
+  Sources sources(events);
+  uint32_t new_stack = first_new_stack;
+  uint64_t previous_time = block_begin;
+  for (const Sample& sample : samples) {
+    const uint32_t index = sample.cpu * events.size() + sample.event;
+    columns[kSource].Put(index == sources.predicted() ? 0 : index + 1);
+    Source& source = sources.Enter(index);
+
+    columns[kPeriod].PutSigned(static_cast<int64_t>(sample.period - source.period));
+    source.period = sample.period;
+
+    const bool clock = sources.IsClock(sample.event);
+    auto jitter = static_cast<int64_t>(sample.time - (source.seen ? source.grid : previous_time));
+    const uint64_t ticks = clock && source.seen && jitter > 0 && sample.period > 0
+                               ? (jitter + sample.period / 2) / sample.period
+                               : 0;
+    jitter -= static_cast<int64_t>(ticks * sample.period);
+    columns[kTicks].Put(ticks);
+    columns[kJitter].PutSigned(jitter);
+    source.Advance(sample.time, jitter, clock);
+    previous_time = sample.time;
+
+    uint64_t thread = uint64_t{sample.thread} + kFirstThread;
+    if (sample.thread == source.thread_before) thread = kThreadBefore;
+    if (sample.thread == source.thread) thread = kSameThread;
+    columns[kThread].Put(thread);
+    source.SwitchTo(sample.thread);
+
+    columns[kStack].Put(sample.stack == new_stack ? 0 : sample.stack + 1);
+    new_stack = std::max(new_stack, sample.stack + 1);
+  }
+  return PackColumns(columns);
+}
+
+Status DecodeSamples(const Block& block, const std::vector<EventInfo>& events,
+                     std::vector<Sample>& samples) {
+  const Error damaged{Code::kDataLoss, "a block's samples cannot be decoded"};
+  std::string storage;
+  std::array<ColumnReader, kColumns> columns;
+  PROFD_TRY(UnpackColumns(block.samples, storage, columns));
+  if (block.sample_count > storage.size() || events.size() > kMostEvents) return damaged;
+  samples.resize(block.sample_count);
+  if (samples.empty()) return {};
+
+  Sources sources(events);
+  uint32_t new_stack = columns[kPreamble].Get();
+  Nanos previous_time = block.begin;
+  for (Sample& sample : samples) {
+    const uint64_t source_code = columns[kSource].Get();
+    const uint64_t index = source_code == 0 ? sources.predicted() : source_code - 1;
+    if (index >= kMaxCpus * events.size()) return damaged;
+    sample.cpu = static_cast<uint32_t>(index) / static_cast<uint32_t>(events.size());
+    sample.event = index - sample.cpu * events.size();
+    Source& source = sources.Enter(index);
+
+    sample.period = source.period += columns[kPeriod].GetSigned();
+
+    const uint64_t expected =
+        (source.seen ? source.grid : previous_time) + columns[kTicks].Get() * sample.period;
+    const int64_t jitter = columns[kJitter].GetSigned();
+    sample.time = static_cast<Nanos>(expected + jitter);
+    if (sample.time < previous_time || sample.time >= block.end) return damaged;
+    source.Advance(sample.time, jitter, sources.IsClock(sample.event));
+    previous_time = sample.time;
+
+    const uint64_t thread = columns[kThread].Get();
+    if (thread != kSameThread) {
+      source.SwitchTo(thread == kThreadBefore ? source.thread_before : thread - kFirstThread);
+    }
+    sample.thread = source.thread;
+
+    const uint64_t stack = columns[kStack].Get();
+    sample.stack = stack == 0 ? new_stack : stack - 1;
+    new_stack = std::max(new_stack, sample.stack + 1);
+  }
+  if (!FullyRead(columns)) return damaged;
+  return {};
+}
+
+std::string EncodeNotes(const Notes& notes, Nanos block_begin) {
+  std::string out;
+  if (notes.holes.empty() && notes.vitals.empty()) return out;
+  PutVarint(out, notes.holes.size());
+  for (const Hole& hole : notes.holes) {
+    PutVarint(out, static_cast<uint8_t>(hole.cause));
+    PutSigned(out, hole.begin - block_begin);
+    PutSigned(out, hole.end - hole.begin);
+    PutSigned(out, hole.cpu);
+    PutSigned(out, hole.count);
+  }
+  for (const Vitals& vitals : notes.vitals) {
+    PutSigned(out, vitals.time - block_begin);
+    for (const auto sign : kVitalSigns) {
+      PutVarint(out, vitals.*sign >= 0 ? std::lround(vitals.*sign * 100) + 1 : 0);
+    }
+  }
+  return out;
+}
+
+Result<Notes> DecodeNotes(const Block& block) {
+  Notes notes;
+  if (block.notes.empty()) return notes;
+  ByteReader in(block.notes);
+  notes.holes.resize(in.Count());
+  for (Hole& hole : notes.holes) {
+    hole.cause = static_cast<HoleCause>(in.Index(kHoleCauses));
+    hole.begin = block.begin + ReadSpan(in);
+    hole.end = hole.begin + ReadSpan(in);
+    hole.cpu = static_cast<int32_t>(in.Signed());
+    hole.count = in.Signed();
+  }
+  while (!in.empty()) {
+    Vitals& vitals = notes.vitals.emplace_back();
+    vitals.time = block.begin + ReadSpan(in);
+    for (const auto sign : kVitalSigns) {
+      if (const uint64_t code = in.Varint(); code > 0) {
+        vitals.*sign = static_cast<float>(code - 1) / 100;
+      }
+    }
+  }
+  if (!in.ok()) return Error{Code::kDataLoss, "a block's notes cannot be decoded"};
+  return notes;
+}
+
+}  // namespace profd

@@ -1,0 +1,190 @@
+#include "buffer/segment_reader.h"
+
+#include <algorithm>
+
+#include "buffer/columns.h"
+#include "buffer/dictionary_format.h"
+#include "buffer/sample_codec.h"
+
+namespace profd {
+namespace {
+
+using namespace dictionary_format;
+
+Error Damaged(std::string_view part) {
+  return {Code::kDataLoss, "a segment's " + std::string(part) + " cannot be decoded"};
+}
+
+template <typename Enum>
+Enum ReadEnum(ByteReader& in, Enum last) {
+  return static_cast<Enum>(in.Index(static_cast<size_t>(last) + 1));
+}
+
+// Damaged numbers may overflow, which must wrap.
+int64_t Add(int64_t a, int64_t b) { return static_cast<int64_t>(static_cast<uint64_t>(a) + b); }
+int64_t Subtract(int64_t a, int64_t b) {
+  return static_cast<int64_t>(static_cast<uint64_t>(a) - b);
+}
+
+StoredBinary ReadBinary(ByteReader& in) {
+  StoredBinary binary;
+  binary.file.kind = ReadEnum(in, BinaryKind::kKernelSymbol);
+  binary.file.path = in.String();
+  binary.file.major = in.Varint();
+  binary.file.minor = in.Varint();
+  binary.file.inode = in.Varint();
+  binary.file.generation = in.Varint();
+  binary.identity.origin = ReadEnum(in, IdOrigin::kFileChanged);
+  binary.identity.build_id = in.String();
+  binary.start = in.Varint();
+  binary.end = binary.start + in.Varint();
+  return binary;
+}
+
+StoredProcess ReadProcess(ByteReader& in) {
+  StoredProcess process;
+  process.key.pid = static_cast<int32_t>(in.Signed());
+  process.parent_pid = static_cast<int32_t>(Add(process.key.pid, in.Signed()));
+  process.key.started = in.Signed();
+  process.born = Subtract(process.key.started, in.Signed());
+  process.origin = ReadEnum(in, ProcessOrigin::kExec);
+  process.name = in.String();
+  const uint64_t commands = in.Varint();
+  for (uint64_t i = 0; i < commands && in.ok(); ++i) process.commands.push_back(in.Varint());
+  return process;
+}
+
+void ReadEntry(ByteReader& in, Dictionary& d) {
+  switch (ReadEnum(in, kThread)) {
+    case kBinary:
+      d.binaries.push_back(ReadBinary(in));
+      break;
+    case kModule:
+      d.modules.push_back(in.Index(d.binaries.size()));
+      in.Varint();  // Which of the binary's mappings it is matters only to the writer.
+      break;
+    case kProcess:
+      d.processes.push_back(ReadProcess(in));
+      break;
+    case kPlacement: {
+      const uint32_t process = in.Index(d.processes.size());
+      Placement placement{in.Index(d.modules.size()), in.Varint()};
+      placement.end = placement.start + in.Varint();
+      placement.file_offset = in.Varint();
+      if (in.ok()) d.processes[process].placements.push_back(placement);
+      break;
+    }
+    case kProcessEnd: {
+      const uint32_t index = in.Index(d.processes.size());
+      const Nanos lifetime = in.Signed();
+      if (in.ok()) d.processes[index].ended = Add(d.processes[index].key.started, lifetime);
+      break;
+    }
+    case kCgroup:
+      d.cgroups.push_back({in.Varint(), std::string(in.String())});
+      break;
+    case kThread:
+      d.threads.push_back({in.Index(d.processes.size()), static_cast<int32_t>(in.Signed()),
+                           std::string(in.String()), in.Index(d.cgroups.size())});
+      break;
+  }
+}
+
+// The mirror of DictionaryWriter::InternStack.
+class StackDecoder {
+ public:
+  StackDecoder(Dictionary& dictionary, std::vector<uint32_t>& stack_nodes)
+      : d_(dictionary), stack_nodes_(stack_nodes) {
+    d_.nodes.emplace_back();
+  }
+
+  bool Read(std::span<ColumnReader> columns) {
+    while (!columns[kStackParent].streams[0].empty()) {
+      uint64_t node = columns[kStackParent].Get();
+      if (node >= d_.nodes.size()) return false;
+      for (uint64_t length = columns[kStackLength].Get(); length > 0; --length) {
+        if (columns[kCallee].streams[0].empty() || !AddNode(node, columns)) return false;
+        node = d_.nodes.size() - 1;
+      }
+      if (node == 0) return false;
+      stack_nodes_.push_back(node);
+    }
+    return true;
+  }
+
+ private:
+  bool AddNode(uint32_t parent, std::span<ColumnReader> columns) {
+    const uint32_t caller = parent == 0 ? 0 : d_.nodes[parent].frame + 1;
+    const uint64_t code = columns[kCallee].Get();
+    uint64_t frame = d_.frames.size();
+    if (code >= kFirstRank) {
+      if (code - kFirstRank >= callees_[caller].size()) return false;
+      frame = callees_[caller][code - kFirstRank];
+    } else {
+      if (code == kFrameSeenElsewhere) {
+        frame = columns[kKnownFrame].Get();
+      } else if (!AddFrame(caller, columns)) {
+        return false;
+      }
+      if (frame >= d_.frames.size()) return false;
+      callees_[caller].push_back(frame);
+    }
+    d_.nodes.push_back({parent, static_cast<uint32_t>(frame)});
+    return true;
+  }
+
+  bool AddFrame(uint32_t caller, std::span<ColumnReader> columns) {
+    Frame near;
+    if (!callees_[caller].empty()) {
+      near = d_.frames[callees_[caller].back()];
+    } else if (caller > 0) {
+      near = d_.frames[caller - 1];
+    }
+    const uint64_t code = columns[kFrameModule].Get();
+    const uint64_t module = code == 0 ? near.module : code - 1;
+    if (module >= d_.modules.size()) return false;
+    d_.frames.push_back({static_cast<uint32_t>(module), d_.modules[module],
+                         (code == 0 ? near.offset : 0) + columns[kFrameOffset].GetSigned()});
+    callees_.emplace_back();
+    return true;
+  }
+
+  Dictionary& d_;
+  std::vector<uint32_t>& stack_nodes_;
+  std::vector<std::vector<uint32_t>> callees_{1};  // The root's, then each frame's.
+};
+
+}  // namespace
+
+Result<SegmentReader> SegmentReader::Open(Segment segment, Nanos until) {
+  SegmentReader reader;
+  std::erase_if(segment.blocks, [until](const auto& block) { return block->begin >= until; });
+  Dictionary& dictionary = reader.dictionary_;
+  StackDecoder stacks(dictionary, reader.stack_nodes_);
+  for (const auto& block : segment.blocks) {
+    std::string storage;
+    std::array<ColumnReader, kColumns> columns;
+    PROFD_TRY(UnpackColumns(block->dictionary, storage, columns));
+    ByteReader& entries = columns[kEntries].records();
+    while (!entries.empty()) ReadEntry(entries, dictionary);
+    if (!entries.ok() || !stacks.Read(columns) || !FullyRead(columns)) return Damaged("dictionary");
+  }
+  for (StoredProcess& process : dictionary.processes) {
+    std::ranges::sort(process.placements, {}, &Placement::module);
+  }
+  reader.segment_ = std::move(segment);
+  return reader;
+}
+
+Status SegmentReader::ReadSamples(const Block& block, std::vector<Sample>& samples) const {
+  PROFD_TRY(DecodeSamples(block, segment_.header->events, samples));
+  for (Sample& sample : samples) {
+    if (sample.thread >= dictionary_.threads.size() || sample.stack >= stack_nodes_.size()) {
+      return Damaged("samples");
+    }
+    sample.stack = stack_nodes_[sample.stack];
+  }
+  return {};
+}
+
+}  // namespace profd

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <vector>
+
+#include "buffer/dictionary.h"
+#include "buffer/segment.h"
+
+namespace profd {
+
+// Decodes a segment, which may be damaged or hostile.
+class SegmentReader {
+ public:
+  // Reads the dictionary as far as the blocks that begin before `until` need it.
+  static Result<SegmentReader> Open(Segment segment, Nanos until = kNever);
+
+  const Segment& segment() const { return segment_; }  // Without the later blocks.
+  const Dictionary& dictionary() const { return dictionary_; }
+
+  // Replaces `samples` with those of one of the segment's blocks, in time order.
+  Status ReadSamples(const Block& block, std::vector<Sample>& samples) const;
+
+ private:
+  Segment segment_;
+  Dictionary dictionary_;
+  std::vector<uint32_t> stack_nodes_;
+};
+
+}  // namespace profd

@@ -1,0 +1,39 @@
+#include "buffer/segment_writer.h"
+
+#include <algorithm>
+
+namespace profd {
+
+SegmentWriter::SegmentWriter(SegmentHeader header)
+    : sealed_{std::make_shared<const SegmentHeader>(std::move(header)), {}} {}
+
+void SegmentWriter::Add(const Hole& hole) { AppendHole(notes_.holes, hole, kHoleJoinGap); }
+
+std::shared_ptr<const Block> SegmentWriter::Preview(Nanos until) {
+  if (!std::exchange(sorted_, true)) std::ranges::stable_sort(staged_, {}, &Sample::time);
+  const std::span<const Sample> samples(
+      staged_.begin(), std::ranges::lower_bound(staged_, until, {}, &Sample::time));
+  auto block = std::make_shared<Block>();
+  block->begin = sealed_.end();
+  block->end = until;
+  block->sample_count = samples.size();
+  block->dictionary = dictionary_.PackAdditions();
+  block->samples = EncodeSamples(samples, block->begin, sealed_.header->events, first_new_stack_);
+  block->notes = EncodeNotes(notes_, block->begin);
+  return block;
+}
+
+const std::shared_ptr<const Block>& SegmentWriter::Seal(Nanos until) {
+  const auto& block = sealed_.blocks.emplace_back(Preview(until));
+  sealed_bytes_ += block->bytes();
+  const auto rest = staged_.begin() + block->sample_count;
+  for (auto sample = staged_.begin(); sample != rest; ++sample) {
+    first_new_stack_ = std::max(first_new_stack_, sample->stack + 1);
+  }
+  staged_.erase(staged_.begin(), rest);
+  dictionary_.ClearAdditions();
+  notes_ = {};
+  return block;
+}
+
+}  // namespace profd

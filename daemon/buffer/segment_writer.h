@@ -1,0 +1,49 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "buffer/dictionary_writer.h"
+#include "buffer/sample_codec.h"
+#include "buffer/segment.h"
+
+namespace profd {
+
+// Collects samples, in roughly time order, and seals them into a segment's blocks.
+class SegmentWriter {
+ public:
+  explicit SegmentWriter(SegmentHeader header);
+
+  DictionaryWriter& dictionary() { return dictionary_; }
+
+  // `thread` and `stack` come from dictionary(), and `time` is not before sealed().end().
+  void Add(const Sample& sample) {
+    sorted_ = sorted_ && (staged_.empty() || staged_.back().time <= sample.time);
+    staged_.push_back(sample);
+  }
+  void Add(const Hole& hole);
+  void Add(const Vitals& vitals) { notes_.vitals.push_back(vitals); }
+
+  // The block that sealing at `until` would give. Snapshots read the present through this, so
+  // that they do not break the recording into small blocks.
+  std::shared_ptr<const Block> Preview(Nanos until);
+  const std::shared_ptr<const Block>& Seal(Nanos until);
+
+  const Segment& sealed() const { return sealed_; }
+  size_t sealed_bytes() const { return sealed_bytes_; }
+  size_t staged_samples() const { return staged_.size(); }
+  size_t index_bytes() const {
+    return dictionary_.index_bytes() + staged_.capacity() * sizeof(Sample);
+  }
+
+ private:
+  Segment sealed_;
+  size_t sealed_bytes_ = 0;
+  DictionaryWriter dictionary_;
+  std::vector<Sample> staged_;
+  bool sorted_ = true;
+  Notes notes_;
+  uint32_t first_new_stack_ = 0;
+};
+
+}  // namespace profd

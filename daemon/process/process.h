@@ -1,0 +1,53 @@
+// Live processes and threads, as the model holds them and samples refer to them.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "process/address_space.h"
+#include "process/process_key.h"
+
+namespace profd {
+
+// The numbers are stored on disk.
+enum class ProcessOrigin : uint8_t { kFound, kFork, kExec };
+
+struct Cgroup {
+  uint64_t id = 0;
+  std::string path;  // Empty if unknown.
+};
+
+// One program run by one process. An exec makes a new one.
+struct Process {
+  ProcessKey key;
+  ProcessOrigin origin = ProcessOrigin::kFound;
+  int32_t parent_pid = 0;
+  Nanos born = 0;  // The same across an exec, and different when a pid is reused.
+  Nanos ended = kNever;
+  std::string name;                // Its main thread's.
+  std::vector<uint64_t> commands;  // The watched commands that it is, or descends from.
+
+  AddressSpace space;
+  std::optional<Mapping> jit_dump;  // No code runs there, but `perf inject --jit` looks for it.
+  std::vector<int32_t> tids;        // Its entries in the model, ended ones included.
+  uint32_t live_threads = 0;
+  Nanos jit_reported = 0;
+
+  // From /proc, for hosts on which samples do not carry the cgroup.
+  std::shared_ptr<const Cgroup> cgroup;
+  Nanos cgroup_requested = 0;
+  bool cgroup_known = false;
+};
+
+// A thread while it has one name and one program. Immutable, so a waiting sample can hold it.
+struct Thread {
+  uint64_t serial = 0;  // Never reused.
+  int32_t tid = 0;
+  std::string name;
+  std::shared_ptr<Process> process;
+};
+
+}  // namespace profd
