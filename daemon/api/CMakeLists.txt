@@ -1,1 +1,1 @@
-profd_stage(api profd_recorder profd_triggers)
+profd_stage(api profd_recorder profd_triggers profd_config profd_proto OpenSSL::SSL)
