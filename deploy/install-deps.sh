@@ -1,0 +1,114 @@
+#!/bin/bash
+# Usage: deploy/install-deps.sh [build|demo|test|full|lint]...
+#
+# Installs what is missing of these sets on Debian 12, and starts no service.
+#   build  compiles profd (the default)
+#   demo   adds perf, for the quickstart
+#   test   adds what tests/run.sh needs
+#   full   adds what tests/run.sh --full needs
+#   lint   compiles profd and runs .ci/lint
+# Tools that Debian lacks come from conda-forge into $PROFD_TOOLS (/opt/profd-tools), provided
+# that micromamba is on PATH.
+set -euo pipefail
+
+build=(
+  build-essential ccache cmake ninja-build pkg-config protobuf-compiler protobuf-compiler-grpc
+  libarchive-dev libboost1.81-dev libcli11-dev libdw-dev libelf-dev libfmt-dev libgrpc++-dev
+  libiberty-dev liblzma-dev libprotobuf-dev libseccomp-dev libspdlog-dev libsqlite3-dev libssl-dev
+  libsystemd-dev libtomlplusplus-dev libxxhash-dev libzstd-dev nlohmann-json3-dev
+  prometheus-cpp-dev zlib1g-dev
+)
+demo=(linux-perf)
+test_build=(clang-19 gcc-multilib golang-go libbenchmark-dev libgmock-dev libgtest-dev lld)
+test=(
+  # Readers and peers that profd is tested against.
+  chromium curl hotspot jq openssl prometheus prometheus-alertmanager python3 python3-grpcio
+  python3-protobuf sqlite3 xz-utils zstd
+  # Loads, and ways to look at them.
+  bpftool iproute2 procps redis-server redis-tools strace
+  # The package and the guest.
+  ca-certificates e2fsprogs git help2man mmdebstrap qemu-system-x86 systemd
+)
+lint=(clang-format-19 clang-tidy-19 git mypy python3 shellcheck)
+# Debian starts and enables these on installation. Tests run their own copies.
+services=(prometheus prometheus-alertmanager redis-server)
+
+# PROGRAM=PACKAGE
+conda_test=(grpcurl=grpcurl samply=samply)
+conda_full=(etcd=etcd kube-apiserver=kubernetes-server kubectl=kubernetes-client rclone=rclone)
+
+fail() {
+  echo "install-deps: $*" >&2
+  exit 1
+}
+
+# Runs in a subshell, whose end puts the policy and the new services back as they were.
+apt_install() (
+  policy=/usr/sbin/policy-rc.d new_services=()
+  for service in "${services[@]}"; do
+    if [[ " $* " == *" $service "* ]]; then new_services+=("$service"); fi
+  done
+  # shellcheck disable=SC2317 # Called by the trap.
+  restore() {
+    for service in "${new_services[@]}"; do
+      if [[ -e /etc/init.d/$service ]]; then update-rc.d "$service" disable; fi
+    done
+    rm -f "$policy"
+    if [[ -e $policy.profd ]]; then mv "$policy.profd" "$policy"; fi
+  }
+  if ((${#new_services[@]})); then
+    if [[ -e $policy && ! -e $policy.profd ]]; then mv "$policy" "$policy.profd"; fi
+    trap restore EXIT
+    printf '#!/bin/sh\nexit 101\n' >"$policy"
+    chmod +x "$policy"
+  fi
+  apt-get -qq -o DPkg::Lock::Timeout=300 update
+  DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300 -o Dpkg::Use-Pty=0 \
+    install --no-install-recommends "$@" </dev/null
+)
+
+install_debian_packages() {
+  local installed package missing=()
+  command -v dpkg-query >/dev/null || fail "this is not Debian; install the equivalents of: $*"
+  installed=$(dpkg-query -W -f '${db:Status-Status}:${Package} ')
+  for package; do
+    if [[ " $installed" != *" installed:$package "* ]]; then missing+=("$package"); fi
+  done
+  ((${#missing[@]})) || return 0
+  ((EUID == 0)) || fail "run this as root to install: ${missing[*]}"
+  echo "Installing ${missing[*]}"
+  apt_install "${missing[@]}"
+}
+
+install_conda_tools() {
+  local prefix=${PROFD_TOOLS:-/opt/profd-tools} verb=create tool missing=()
+  for tool; do
+    if [[ ! -x $prefix/bin/${tool%=*} ]]; then missing+=("${tool#*=}"); fi
+  done
+  ((${#missing[@]})) || return 0
+  if ! command -v micromamba >/dev/null; then
+    echo "Not installing ${missing[*]}: they come from conda-forge, and micromamba is not on PATH."
+    return 0
+  fi
+  if [[ -d $prefix/conda-meta ]]; then verb=install; fi
+  echo "Installing ${missing[*]} into $prefix"
+  micromamba "$verb" --yes --quiet --prefix "$prefix" --channel conda-forge "${missing[@]}"
+}
+
+packages=("${build[@]}") tools=()
+for set in "${@:-build}"; do
+  case $set in
+    build) ;;
+    demo) packages+=("${demo[@]}") ;;
+    test | full)
+      packages+=("${demo[@]}" "${test_build[@]}" "${test[@]}")
+      tools+=("${conda_test[@]}")
+      if [[ $set == full ]]; then tools+=("${conda_full[@]}"); fi
+      ;;
+    lint) packages+=("${test_build[@]}" "${lint[@]}") ;;
+    -h | --help) sed -n '2,/^set /s/^# \?//p' "$0" && exit ;;
+    *) fail "no such set: $set; see --help" ;;
+  esac
+done
+install_debian_packages "${packages[@]}"
+install_conda_tools "${tools[@]}"

@@ -1,0 +1,102 @@
+#!/bin/bash
+# Usage: sudo deploy/quickstart.sh [--bin DIR] [--keep DIR]
+#
+# Installs the dependencies, builds profd in build/ and starts a private copy. It then runs a small
+# load and, once that has exited, asks what it was doing. Nothing is left running.
+#   --bin DIR   uses the profd and profctl in DIR, and neither installs nor builds
+#   --keep DIR  leaves the snapshot and its HTML report in DIR
+set -euo pipefail
+source_dir=$(realpath "$(dirname "$0")/..")
+bin='' keep='' work='' daemon=''
+
+fail() {
+  echo "quickstart: $*" >&2
+  exit 1
+}
+
+step() { printf '\n== %s\n' "$*"; }
+
+# Shows a command as one would type it, and runs it.
+show() {
+  echo "\$ $*"
+  "$@"
+}
+
+# HOME keeps the build-id cache that these two share out of root's own.
+profctl() { HOME=$work "$bin/profctl" --socket "$work/profd.sock" "$@"; }
+perf() { HOME=$work command perf "$@"; }
+
+clean_up() {
+  local status=$?
+  if [[ $daemon ]]; then
+    kill "$daemon" 2>/dev/null || true
+    wait "$daemon" || true
+    if ((status != 0)); then sed 's/^/profd: /' "$work/profd.log" >&2; fi
+  fi
+  if [[ $work ]]; then rm -rf "$work"; fi
+}
+
+start_daemon() {
+  local deadline=$((SECONDS + 60))
+  touch profd.toml
+  "$bin/profd" --config profd.toml --socket "$work/profd.sock" --state-dir "$work/state" \
+    >profd.log 2>&1 &
+  daemon=$!
+  until profctl status >/dev/null 2>&1; do
+    kill -0 "$daemon" 2>/dev/null || fail "profd did not start; its log follows"
+    ((SECONDS < deadline)) || fail "profd was not ready within a minute; its log follows"
+    sleep 0.2
+  done
+}
+
+while (($#)); do
+  case $1 in
+    --bin) bin=$(realpath "${2:?--bin needs a directory}") && shift ;;
+    --keep) keep=$(realpath -m "${2:?--keep needs a directory}") && shift ;;
+    -h | --help) sed -n '2,/^set /s/^# \?//p' "$0" && exit ;;
+    *) fail "no such option: $1; see --help" ;;
+  esac
+  shift
+done
+((EUID == 0)) || fail "profd samples every CPU, which needs root; use sudo"
+
+if [[ -z $bin ]]; then
+  step "Installing the dependencies"
+  "$source_dir/deploy/install-deps.sh" build demo
+  step "Building"
+  bin=$source_dir/build/bin
+  [[ -f $source_dir/build/CMakeCache.txt ]] || cmake -S "$source_dir" -B "$source_dir/build" -G Ninja
+  cmake --build "$source_dir/build" --parallel "$(nproc)" --target profd profctl
+fi
+[[ -x $bin/profd && -x $bin/profctl ]] || fail "$bin does not hold profd and profctl"
+
+trap clean_up EXIT
+work=$(mktemp -d -t profd-quickstart.XXXXXX)
+cd "$work"
+cc -O2 -o shop "$source_dir/deploy/demo_load.c"
+
+step "Starting a private profd"
+start_daemon
+
+step "Running a small load for 6 seconds, with no profiler attached"
+query=(--since "$(date -u +%FT%T.%3NZ)")
+./shop 6 >pids
+while read -r pid; do query+=(--pid "$pid"); done <pids
+
+step "It has exited. What was it doing?"
+show profctl top "${query[@]}"
+
+step "The same past as a perf.data file, read by perf"
+show profctl snapshot "${query[@]}"
+echo '$ perf report'
+perf report --stdio --quiet --no-children -g none --sort comm,symbol --percent-limit 2 | grep .
+
+if [[ $keep ]]; then
+  step "Keeping perf.data and profile.html in $keep"
+  profctl snapshot "${query[@]}" -o profile.html
+  mkdir -p "$keep"
+  install -m 600 -o "${SUDO_UID:-0}" -g "${SUDO_GID:-0}" --backup=numbered \
+    perf.data profile.html "$keep"
+fi
+
+step "Done. docs/operations.md says how to run profd as a service."
