@@ -1,0 +1,40 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace profd {
+
+struct HttpRequest {
+  std::string method;
+  std::string path;  // Without the query.
+  std::string authorization;
+  std::string peer;  // The client's address.
+  std::string body;
+};
+
+struct HttpResponse {
+  unsigned status = 200;
+  std::string body;
+  std::string content_type = "text/plain; charset=utf-8";
+  std::vector<std::pair<std::string, std::string>> headers;
+};
+
+// Called from several threads. Only OnAnswer is called from the loop.
+class HttpHandler {
+ public:
+  virtual ~HttpHandler() = default;
+
+  // Sees a request before its body is read, and answers those that need none.
+  virtual std::optional<HttpResponse> OnHeader(const HttpRequest& request) = 0;
+
+  // Answers the rest. However long it takes, OnHeader goes on being called for others.
+  virtual HttpResponse OnBody(const HttpRequest& request) = 0;
+
+  // Learns of every answer, also of those that the server gives by itself. Must not block.
+  virtual void OnAnswer(const HttpRequest& request, unsigned status) = 0;
+};
+
+}  // namespace profd

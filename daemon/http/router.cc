@@ -1,0 +1,146 @@
+#include "http/router.h"
+
+#include <openssl/crypto.h>
+#include <strings.h>
+
+#include "base/file.h"
+#include "base/log.h"
+#include "base/sha256.h"
+#include "base/text.h"
+#include "http/alert_delivery.h"
+#include "profd/v1/status.pb.h"
+
+namespace profd {
+namespace {
+
+HttpResponse Text(unsigned status, const std::string& line) { return {status, line + "\n"}; }
+
+HttpResponse TextWithHeader(unsigned status, const std::string& line, const char* name,
+                            const char* value) {
+  HttpResponse response = Text(status, line);
+  response.headers.emplace_back(name, value);
+  return response;
+}
+
+std::string DigestOf(std::string_view text) {
+  Sha256 hash;
+  hash.Add(text);
+  return hash.Finish();
+}
+
+// Compares digests in constant time, so that timing tells neither the token nor its length.
+bool Bears(std::string_view authorization, const std::string& token) {
+  if (strcasecmp(std::string(TakeWord(authorization)).c_str(), "Bearer") != 0) return false;
+  const std::string given = DigestOf(Trim(authorization));
+  return CRYPTO_memcmp(given.data(), DigestOf(token).data(), given.size()) == 0;
+}
+
+}  // namespace
+
+Result<std::string> ReadToken(const std::string& path) {
+  const Result<std::string> content = ReadFile(path, 4 * kKiB);
+  if (!content.ok()) return content.error().Within("http.token_file");
+  if (Trim(*content).empty()) {
+    return Error{
+        Code::kInvalidArgument,
+        fmt::format("http.token_file: {} is empty; fill it with `openssl rand -hex 32`", path)};
+  }
+  return std::string(Trim(*content));
+}
+
+HttpRouter::HttpRouter(Settings settings, HttpBackend backend) : backend_(std::move(backend)) {
+  Reconfigure(std::move(settings));
+  // increase() misses the first event of a series that did not exist before it.
+  for (const std::string_view outcome : kAlertOutcomeNames)
+    counts_.alerts[std::string(outcome)] = 0;
+  for (const unsigned status : {200, 400, 401, 413, 422, 503}) counts_.webhooks[status] = 0;
+}
+
+void HttpRouter::Reconfigure(Settings settings) {
+  const std::lock_guard lock(mutex_);
+  settings_ = std::make_shared<const Settings>(std::move(settings));
+}
+
+std::shared_ptr<const HttpRouter::Settings> HttpRouter::settings() const {
+  const std::lock_guard lock(mutex_);
+  return settings_;
+}
+
+std::optional<HttpResponse> HttpRouter::OnHeader(const HttpRequest& request) {
+  if (request.path == "/alertmanager") return RefuseWebhook(request);
+  if (request.path != "/metrics" && request.path != "/healthz") {
+    return Text(404, "profd serves /metrics, /healthz and POST /alertmanager");
+  }
+  if (request.method != "GET" && request.method != "HEAD") {
+    return TextWithHeader(405, request.path + " takes GET", "Allow", "GET, HEAD");
+  }
+  return request.path == "/metrics" ? Metrics() : Health();
+}
+
+void HttpRouter::OnAnswer(const HttpRequest& request, unsigned status) {
+  if (request.path != "/alertmanager") return;
+  const std::lock_guard lock(mutex_);
+  ++counts_.webhooks[status];
+}
+
+HttpResponse HttpRouter::Metrics() const {
+  const Result<v1::GetStatusResponse> status = backend_.get_status();
+  if (!status.ok()) return Text(503, status.error().message);
+  std::unique_lock lock(mutex_);
+  const HttpCounts counts = counts_;
+  lock.unlock();
+  return {200, RenderMetrics(*status, counts), "text/plain; version=0.0.4; charset=utf-8"};
+}
+
+HttpResponse HttpRouter::Health() const {
+  const Result<v1::GetStatusResponse> status = backend_.get_status();
+  if (!status.ok()) return Text(503, status.error().message);
+  return status->recording() ? Text(200, "ok") : Text(503, "not recording; see profctl status");
+}
+
+std::optional<HttpResponse> HttpRouter::RefuseWebhook(const HttpRequest& request) const {
+  const std::string token_file = settings()->token_file;
+  if (token_file.empty()) return Text(404, "the webhook is off; set http.token_file");
+  if (request.method != "POST") {
+    return TextWithHeader(405, "/alertmanager takes POST", "Allow", "POST");
+  }
+  const Result<std::string> token = ReadToken(token_file);
+  if (!token.ok()) {
+    Log(LogLevel::kError, "{}", token.error().message);
+    return Text(503, "the webhook is off until http.token_file holds a token; see profd's log");
+  }
+  if (Bears(request.authorization, *token)) return std::nullopt;
+  return TextWithHeader(401, "send the token in http.token_file as \"Authorization: Bearer TOKEN\"",
+                        "WWW-Authenticate", "Bearer realm=\"profd\"");
+}
+
+HttpResponse HttpRouter::OnBody(const HttpRequest& request) {
+  const Result<std::vector<Alert>> alerts = ParseWebhook(request.body);
+  if (!alerts.ok()) {
+    return Text(alerts.error().code == Code::kResourceExhausted ? 413 : 400,
+                alerts.error().message);
+  }
+  const std::vector<Delivery> deliveries = DeliverAlerts(
+      *alerts, settings()->alerts, backend_, "webhook from " + request.peer, stop_.get_token());
+
+  // Alertmanager tries again at once after a 5xx, and not after a 4xx.
+  HttpResponse response;
+  for (size_t i = 0; i < deliveries.size(); ++i) {
+    const auto& [outcome, host, detail] = deliveries[i];
+    const std::string line =
+        fmt::format("{}: {}{}{}", (*alerts)[i].name, NameOf(outcome),
+                    host.empty() ? "" : " on " + host, detail.empty() ? "" : ": " + detail);
+    response.body += line + "\n";
+    if (outcome == AlertOutcome::kFailed || outcome == AlertOutcome::kRefused) {
+      response.status = std::max(response.status, outcome == AlertOutcome::kFailed ? 503U : 422U);
+      Log(LogLevel::kWarning, "alert {}", line);
+    } else if (outcome == AlertOutcome::kCaptured) {
+      Log(LogLevel::kInfo, "alert {}", line);
+    }
+    const std::lock_guard lock(mutex_);
+    ++counts_.alerts[std::string(NameOf(outcome))];
+  }
+  return response;
+}
+
+}  // namespace profd

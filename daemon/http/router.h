@@ -1,0 +1,50 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <stop_token>
+#include <string>
+
+#include "config/config.h"
+#include "http/backend.h"
+#include "http/message.h"
+#include "http/metrics.h"
+
+namespace profd {
+
+// Answers /metrics, /healthz and /alertmanager. Thread-safe.
+class HttpRouter : public HttpHandler {
+ public:
+  struct Settings {
+    std::string token_file;  // Read at each request, so that the token can rotate.
+    AlertsConfig alerts;
+  };
+
+  HttpRouter(Settings settings, HttpBackend backend);
+
+  void Reconfigure(Settings settings);
+  std::shared_ptr<const Settings> settings() const;
+
+  // Alerts that are not yet on their way fail from now on, for the sender to try again.
+  void Stop() { stop_.request_stop(); }
+
+  std::optional<HttpResponse> OnHeader(const HttpRequest& request) override;
+  HttpResponse OnBody(const HttpRequest& request) override;
+  void OnAnswer(const HttpRequest& request, unsigned status) override;
+
+ private:
+  HttpResponse Metrics() const;
+  HttpResponse Health() const;
+  std::optional<HttpResponse> RefuseWebhook(const HttpRequest& request) const;
+
+  const HttpBackend backend_;
+  std::stop_source stop_;
+  mutable std::mutex mutex_;
+  std::shared_ptr<const Settings> settings_;
+  HttpCounts counts_;
+};
+
+// The token in the file, without the space around it.
+Result<std::string> ReadToken(const std::string& path);
+
+}  // namespace profd

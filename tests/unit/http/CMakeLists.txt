@@ -1,0 +1,1 @@
+profd_test(http_test profd_http)
