@@ -1,0 +1,254 @@
+// Unwind rules from .eh_frame and .debug_frame. libdw runs the CFI programs; this file lists the
+// functions and reduces each row to an UnwindRule.
+#include <dwarf.h>
+#include <elfutils/libdw.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <optional>
+#include <span>
+
+#include "base/bytes.h"
+#include "binaries/rule_map.h"
+
+namespace profd {
+namespace {
+
+using Kind = UnwindRule::Kind;
+using Ops = std::span<const Dwarf_Op>;
+
+constexpr int kSavedRspInUcontext = 160;
+
+bool Is(Ops ops, std::initializer_list<int> atoms) {
+  // Numbered operations match their family's first member.
+  const auto family = [](const Dwarf_Op& op) -> int {
+    if (op.atom >= DW_OP_breg0 && op.atom < DW_OP_breg0 + kRegisterCount) return DW_OP_breg0;
+    if (op.atom >= DW_OP_lit0 && op.atom <= DW_OP_lit31) return DW_OP_lit0;
+    return op.atom;
+  };
+  return std::ranges::equal(ops, atoms, {}, family);
+}
+
+bool SetBase(uint64_t base, uint64_t offset, UnwindRule& rule) {
+  rule.base = static_cast<uint8_t>(base);
+  rule.offset = static_cast<int32_t>(offset);
+  return base < kRegisterCount && rule.offset == static_cast<int64_t>(offset);
+}
+
+bool ReduceCfa(Ops ops, UnwindRule& rule) {
+  rule.kind = Kind::kOffset;
+  if (Is(ops, {DW_OP_bregx})) return SetBase(ops[0].number, ops[0].number2, rule);
+  if (ops.empty() || !Is(ops.first(1), {DW_OP_breg0})) return false;
+  if (!SetBase(ops[0].atom - DW_OP_breg0, ops[0].number, rule)) return false;
+  ops = ops.subspan(1);
+  if (ops.empty()) return true;
+
+  // What linkers write for a lazy PLT: ((rip & 15) >= n) << 3.
+  if (Is(ops, {DW_OP_breg0, DW_OP_lit0, DW_OP_and, DW_OP_lit0, DW_OP_ge, DW_OP_lit0, DW_OP_shl,
+               DW_OP_plus})) {
+    rule.kind = Kind::kPlt;
+    rule.operand = ops[3].atom - DW_OP_lit0;
+    return ops[0].atom == DW_OP_breg0 + kRip && ops[1].atom == DW_OP_lit15 &&
+           ops[5].atom == DW_OP_lit3;
+  }
+
+  // A realigned frame, or OpenSSL's assembly, keeps the old stack pointer in memory.
+  rule.kind = Kind::kIndirect;
+  if (ops.size() > 4 && Is(ops.first(4), {DW_OP_breg0, DW_OP_lit0, DW_OP_mul, DW_OP_plus})) {
+    if (ops[0].number != 0 || ops[1].atom != DW_OP_lit8) return false;
+    rule.index = ops[0].atom - DW_OP_breg0;
+    ops = ops.subspan(4);
+  }
+  if (Is(ops, {DW_OP_deref})) return true;
+  if (!Is(ops, {DW_OP_deref, DW_OP_plus_uconst}) || ops[1].number > UINT8_MAX) return false;
+  rule.operand = static_cast<uint8_t>(ops[1].number);
+  return true;
+}
+
+// Where a row says that the caller's value of a register is.
+struct Location {
+  enum { kUndefined, kUnchanged, kIsCfa, kAtCfa, kAtRbp, kInRegister, kOther } where = kOther;
+  int64_t number = 0;
+};
+
+Location Locate(Dwarf_Frame* frame, int column) {
+  Dwarf_Op storage[3];
+  Dwarf_Op* op = nullptr;
+  size_t count = 0;
+  if (dwarf_frame_register(frame, column, storage, &op, &count) != 0) return {};
+  if (count == 0) return {op == nullptr ? Location::kUnchanged : Location::kUndefined};
+  const auto number = static_cast<int64_t>(op[count - 1].number);
+  if (count == 1 && op[0].atom == DW_OP_regx) return {Location::kInRegister, number};
+  if (count > 2 || op[0].atom != DW_OP_call_frame_cfa) return {};
+  if (count == 1) return {Location::kAtCfa, 0};
+  if (op[1].atom == DW_OP_plus_uconst) return {Location::kAtCfa, number};
+  if (op[1].atom == DW_OP_breg0 + kRbp) return {Location::kAtRbp, number};
+  if (op[1].atom == DW_OP_stack_value) return {Location::kIsCfa};
+  return {};
+}
+
+void ReduceSavedRegisters(Dwarf_Frame* frame, UnwindRule& rule) {
+  for (size_t i = 0; i < kCalleeSaved.size(); ++i) {
+    const auto [where, offset] = Locate(frame, kCalleeSaved[i]);
+    // libdw reports an unmentioned rbx as undefined.
+    if (where == Location::kUnchanged || where == Location::kUndefined) continue;
+    const bool fits = (where == Location::kAtCfa || where == Location::kAtRbp) && offset % 8 == 0 &&
+                      offset / 8 > UnwindRule::kLost && offset / 8 < UnwindRule::kUnchanged;
+    rule.saved[i] = fits ? static_cast<int8_t>(offset / 8) : UnwindRule::kLost;
+    if (fits && where == Location::kAtRbp) rule.saved_from_rbp |= 1U << i;
+  }
+}
+
+UnwindRule Reduce(Dwarf_Frame* frame, int return_column, bool is_signal) {
+  const Location return_address = Locate(frame, return_column);
+  if (return_address.where == Location::kUndefined) return {.kind = Kind::kEntry};
+
+  constexpr UnwindRule kUnusable{.kind = Kind::kUnusable};
+  UnwindRule rule;
+  Dwarf_Op* ops = nullptr;
+  size_t count = 0;
+  if (dwarf_frame_cfa(frame, &ops, &count) != 0 || !ReduceCfa({ops, count}, rule)) return kUnusable;
+  if (is_signal) {
+    if (rule.kind == Kind::kIndirect && rule.base == kRsp && rule.offset == kSavedRspInUcontext) {
+      return {.kind = Kind::kSignal};
+    }
+    rule.flags |= UnwindRule::kCallerInterrupted;
+  }
+  // longjmp and setcontext take the stack pointer from elsewhere.
+  if (Locate(frame, kRsp).where > Location::kIsCfa) return kUnusable;
+
+  if (return_address.where == Location::kInRegister && rule.kind == Kind::kOffset &&
+      static_cast<uint64_t>(return_address.number) < kRip) {
+    rule.kind = Kind::kReturnInRegister;
+    rule.operand = static_cast<uint8_t>(return_address.number);
+  } else if (return_address.where != Location::kAtCfa || return_address.number != -8) {
+    return kUnusable;
+  }
+  ReduceSavedRegisters(frame, rule);
+  if (rule.kind == Kind::kOffset && rule.base == kRbp && rule.offset == 16 &&
+      rule.saved[0] == UnwindRule::kFrameRecordSlot) {
+    rule.flags |= UnwindRule::kFrameRecord;
+  }
+  return rule;
+}
+
+void AddRows(Dwarf_CFI* cfi, std::vector<uint64_t> function_starts, RuleMap& map) {
+  std::ranges::sort(function_starts);
+  uint64_t address = 0;
+  for (const uint64_t start : function_starts) {
+    if (start < address) continue;
+    // This runs on into the next function wherever no padding precedes it.
+    Dwarf_Frame* frame = nullptr;
+    for (address = start; dwarf_cfi_addrframe(cfi, address, &frame) == 0;) {
+      const std::unique_ptr<Dwarf_Frame, void (*)(void*)> owner(frame, std::free);
+      Dwarf_Addr end = 0;
+      bool is_signal = false;
+      const int return_column = dwarf_frame_info(frame, nullptr, &end, &is_signal);
+      if (return_column < 0 || end <= address) break;
+      map.Add(address, end, Reduce(frame, return_column, is_signal));
+      address = end;
+    }
+  }
+  map.EndLayer();
+}
+
+std::optional<uint64_t> ReadPointer(ByteReader& reader, uint8_t encoding) {
+  switch (encoding & 0x0f) {
+    case DW_EH_PE_absptr:
+    case DW_EH_PE_udata8:
+    case DW_EH_PE_sdata8:
+      return reader.Raw<uint64_t>();
+    case DW_EH_PE_udata4:
+      return reader.Raw<uint32_t>();
+    case DW_EH_PE_sdata4:
+      return reader.Raw<int32_t>();
+    default:
+      return std::nullopt;
+  }
+}
+
+uint8_t AddressEncoding(const Dwarf_CIE& cie) {
+  ByteReader data(
+      {reinterpret_cast<const char*>(cie.augmentation_data), cie.augmentation_data_size});
+  for (const char letter : std::string_view(cie.augmentation)) {
+    if (letter == 'R') return data.Raw<uint8_t>();
+    if (letter == 'L') data.Raw<uint8_t>();
+    if (letter == 'P') ReadPointer(data, data.Raw<uint8_t>());
+  }
+  return DW_EH_PE_absptr;
+}
+
+// libdw splits a section into entries, but leaves their addresses encoded.
+std::vector<uint64_t> StartsInSection(const ElfFile& file, const ElfFile::Section& section) {
+  std::vector<uint64_t> starts;
+  Elf_Data* data = elf_getdata(section.handle, nullptr);
+  if (data == nullptr || data->d_buf == nullptr) return starts;
+  boost::unordered_flat_map<Dwarf_Off, uint8_t> encodings;
+  const bool is_eh_frame = section.name == ".eh_frame";
+  Dwarf_CFI_Entry entry;
+  for (Dwarf_Off at = 0, next = 0;
+       dwarf_next_cfi(file.header().e_ident, data, is_eh_frame, at, &next, &entry) == 0;
+       at = next) {
+    if (dwarf_cfi_cie_p(&entry)) {
+      encodings[at] = AddressEncoding(entry.cie);
+      continue;
+    }
+    const auto* field = reinterpret_cast<const char*>(entry.fde.start);
+    ByteReader reader({field, reinterpret_cast<const char*>(entry.fde.end)});
+    const uint8_t encoding = encodings[entry.fde.CIE_pointer];
+    uint64_t start = ReadPointer(reader, encoding).value_or(0);
+    if (start == 0) continue;  // A function that the linker dropped.
+    if ((encoding & 0x70) == DW_EH_PE_pcrel) {
+      start += section.header.sh_addr + (field - static_cast<const char*>(data->d_buf));
+    }
+    starts.push_back(start);
+  }
+  return starts;
+}
+
+// For a file that has lost its section headers.
+std::vector<uint64_t> StartsInSearchTable(const ElfFile& file) {
+  std::vector<uint64_t> starts;
+  for (const GElf_Phdr& segment : file.segments()) {
+    if (segment.p_type != PT_GNU_EH_FRAME) continue;
+    ByteReader table(file.BytesAtOffset(segment.p_offset, segment.p_filesz));
+    const auto [version, frame_encoding, count_encoding, entry_encoding] =
+        table.Raw<std::array<uint8_t, 4>>();
+    if (version != 1 || entry_encoding != (DW_EH_PE_datarel | DW_EH_PE_sdata4)) continue;
+    ReadPointer(table, frame_encoding);
+    for (uint64_t left = ReadPointer(table, count_encoding).value_or(0); left > 0 && !table.empty();
+         --left) {
+      starts.push_back(segment.p_vaddr + table.Raw<std::array<int32_t, 2>>()[0]);
+    }
+  }
+  return starts;
+}
+
+}  // namespace
+
+void AddEhFrameRules(const ElfFile& file, RuleMap& map) {
+  const std::unique_ptr<Dwarf_CFI, int (*)(Dwarf_CFI*)> cfi(dwarf_getcfi_elf(file.handle()),
+                                                            dwarf_cfi_end);
+  if (!cfi) return;
+  const ElfFile::Section* section = file.FindSection(".eh_frame");
+  AddRows(cfi.get(), section ? StartsInSection(file, *section) : StartsInSearchTable(file), map);
+}
+
+void AddDebugFrameRules(const ElfFile& file, RuleMap& map) {
+  const ElfFile::Section* frames = file.FindSection(".debug_frame");
+  if (frames == nullptr) frames = file.FindSection(".zdebug_frame");
+  if (frames == nullptr) return;
+
+  // libdw would decompress every debug section, so hide the others in our copy of the headers.
+  for (ElfFile::Section section : file.sections()) {
+    if (section.handle == frames->handle) continue;
+    if (!section.name.starts_with(".debug_") && !section.name.starts_with(".zdebug_")) continue;
+    section.header.sh_type = SHT_NOBITS;
+    gelf_update_shdr(section.handle, &section.header);
+  }
+  const std::unique_ptr<Dwarf, int (*)(Dwarf*)> dwarf(
+      dwarf_begin_elf(file.handle(), DWARF_C_READ, nullptr), dwarf_end);
+  if (Dwarf_CFI* cfi = dwarf_getcfi(dwarf.get())) AddRows(cfi, StartsInSection(file, *frames), map);
+}
+
+}  // namespace profd

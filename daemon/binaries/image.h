@@ -1,0 +1,24 @@
+#pragma once
+
+#include <cstdint>
+
+#include "binaries/rule_table.h"
+
+namespace profd {
+
+// What unwinding needs of a file's content, shared by every binary that has this content.
+// Capture thread only.
+struct Image {
+  enum class State : uint8_t {
+    kAbsent,       // Never fetched, or evicted.
+    kRequested,    // On its way.
+    kReady,        // The table is empty for JIT code.
+    kUnavailable,  // Fetching failed, and is not yet due again.
+  };
+
+  State state = State::kAbsent;
+  bool used = false;  // Set by the unwinder, and cleared by the cache as it looks for idle tables.
+  RuleTable table;
+};
+
+}  // namespace profd

@@ -1,0 +1,145 @@
+#include "binaries/lane_pool.h"
+
+#include <pthread.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <condition_variable>
+#include <deque>
+#include <list>
+#include <map>
+#include <mutex>
+#include <system_error>
+#include <thread>
+#include <utility>
+
+namespace profd {
+namespace {
+
+constexpr auto kIdleLife = std::chrono::seconds(60);
+constexpr auto kStopPatience = std::chrono::seconds(1);
+
+}  // namespace
+
+struct LanePool::Shared : std::enable_shared_from_this<Shared> {
+  struct Task {
+    Nanos expires;
+    std::function<void()> run;
+  };
+  struct Lane {
+    std::deque<Task> waiting;
+    std::list<Nanos> running_since;  // Oldest first.
+  };
+
+  size_t Startable(const Lane& lane, Nanos now) const {
+    const size_t running = lane.running_since.size();
+    const size_t slow = std::ranges::count_if(
+        lane.running_since, [&](Nanos since) { return now - since > limits.slow_after; });
+    const size_t allowed = limits.running_per_lane + std::min(slow, limits.running_per_lane);
+    return std::min(lane.waiting.size(), allowed - std::min(allowed, running));
+  }
+
+  // Sees to it that each task that may start has a thread coming for it.
+  void Staff() {
+    const Nanos now = MonotonicNow();
+    size_t startable = 0;
+    for (const auto& [key, lane] : lanes) startable += Startable(lane, now);
+    for (size_t i = 0; i < startable; ++i) work.notify_one();
+    try {
+      for (; threads - busy < startable && threads < limits.threads; ++threads) {
+        std::thread([self = shared_from_this()] { self->Work(); }).detach();
+      }
+    } catch (const std::system_error&) {
+      // Out of threads for now; the next Tick tries again.
+    }
+  }
+
+  void Work() {
+    pthread_setname_np(pthread_self(), thread_name.c_str());
+    setpriority(PRIO_PROCESS, gettid(), 0);  // Not the capture thread's.
+    std::unique_lock lock(mutex);
+    while (true) {
+      auto next = lanes.end();
+      work.wait_for(lock, kIdleLife, [&] { return stopped || (next = NextLane()) != lanes.end(); });
+      if (next == lanes.end()) break;
+      Lane& lane = next->second;
+      std::function<void()> run = std::move(lane.waiting.front().run);
+      lane.waiting.pop_front();
+      const auto since = lane.running_since.insert(lane.running_since.end(), MonotonicNow());
+      --queued;
+      ++busy;
+      lock.unlock();
+      run();
+      run = nullptr;  // Closing a file can block too.
+      lock.lock();
+      --busy;
+      lane.running_since.erase(since);
+      if (lane.waiting.empty() && lane.running_since.empty()) lanes.erase(next);
+    }
+    --threads;
+    ended.notify_all();
+  }
+
+  // The lane whose next task is the most urgent.
+  std::map<uint64_t, Lane>::iterator NextLane() {
+    const Nanos now = MonotonicNow();
+    auto best = lanes.end();
+    for (auto lane = lanes.begin(); lane != lanes.end(); ++lane) {
+      if (Startable(lane->second, now) == 0) continue;
+      if (best == lanes.end() || lane->second.waiting[0].expires < best->second.waiting[0].expires) {
+        best = lane;
+      }
+    }
+    return best;
+  }
+
+  std::string thread_name;
+  Limits limits;
+  std::mutex mutex;
+  std::condition_variable work;
+  std::condition_variable ended;
+  std::map<uint64_t, Lane> lanes;
+  size_t queued = 0;
+  size_t threads = 0;
+  size_t busy = 0;
+  bool stopped = false;
+};
+
+LanePool::LanePool(std::string thread_name, Limits limits) : shared_(std::make_shared<Shared>()) {
+  shared_->thread_name = std::move(thread_name);
+  shared_->limits = limits;
+}
+
+bool LanePool::Submit(uint64_t lane, Nanos expires, std::function<void()> task) {
+  const std::lock_guard lock(shared_->mutex);
+  if (shared_->stopped || shared_->queued >= shared_->limits.queued) return false;
+  auto& waiting = shared_->lanes[lane].waiting;
+  if (waiting.size() >= shared_->limits.queued_per_lane) return false;
+  waiting.push_back({expires, std::move(task)});
+  ++shared_->queued;
+  shared_->Staff();
+  return true;
+}
+
+void LanePool::Tick() {
+  const std::lock_guard lock(shared_->mutex);
+  const Nanos now = MonotonicNow();
+  for (auto entry = shared_->lanes.begin(); entry != shared_->lanes.end();) {
+    Shared::Lane& lane = entry->second;
+    shared_->queued -=
+        std::erase_if(lane.waiting, [now](const Shared::Task& task) { return task.expires < now; });
+    const bool unused = lane.waiting.empty() && lane.running_since.empty();
+    entry = unused ? shared_->lanes.erase(entry) : std::next(entry);
+  }
+  if (!shared_->stopped) shared_->Staff();
+}
+
+void LanePool::Stop() {
+  std::unique_lock lock(shared_->mutex);
+  if (std::exchange(shared_->stopped, true)) return;
+  shared_->work.notify_all();
+  shared_->ended.wait_for(lock, kStopPatience, [this] { return shared_->threads == 0; });
+}
+
+}  // namespace profd

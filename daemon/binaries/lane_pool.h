@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "base/clock.h"
+
+namespace profd {
+
+// Threads for work that may block for ever, such as opening a file on a dead NFS server. Each task
+// belongs to a lane (a device), and a lane gets only a few threads, so one that stalls holds up no
+// other. Threads start on demand and end when idle.
+class LanePool {
+ public:
+  struct Limits {
+    size_t threads = 24;
+    size_t queued_per_lane = 1024;
+    size_t queued = 4096;
+    size_t running_per_lane = 2;  // Up to twice as many once these are slow.
+    Nanos slow_after = 500 * kMillisecond;
+  };
+
+  LanePool(std::string thread_name, Limits limits);
+  LanePool(const LanePool&) = delete;
+  ~LanePool() { Stop(); }
+
+  // False if the queue is full. A task that has not started by `expires` is dropped.
+  bool Submit(uint64_t lane, Nanos expires, std::function<void()> task);
+
+  // Notices slow tasks and expired ones. Call it about once a second.
+  void Tick();
+
+  // Waits briefly for running tasks, then abandons them: they must own what they use.
+  void Stop();
+
+ private:
+  struct Shared;
+  std::shared_ptr<Shared> shared_;
+};
+
+}  // namespace profd

@@ -1,0 +1,56 @@
+// One file's unwind rules by file offset, at about 3 bytes a row.
+//
+//   Header
+//   UnwindRule[rule_count]   distinct rules, the most used first
+//   u32[bucket_count + 1]    where the rows of each 512 bytes of code begin
+//   rows                     varint length, varint rule; a bucket's rows cover it from its start
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/result.h"
+#include "base/units.h"
+#include "binaries/unwind_rule.h"
+
+namespace profd {
+
+inline constexpr uint64_t kMaxRuleTableBytes = 24 * kMiB;
+
+struct RuleSpan {
+  uint64_t start = 0;
+  uint32_t size = 0;
+  uint32_t rule = 0;
+
+  uint64_t end() const { return start + size; }
+};
+
+// `spans` are file offsets, sorted and disjoint, and refer to `rules`.
+Result<std::string> EncodeRuleTable(std::span<const RuleSpan> spans,
+                                    std::span<const UnwindRule> rules);
+
+class RuleTable {
+ public:
+  RuleTable() = default;  // Knows nothing about any offset.
+
+  // Whatever bytes this accepts, Find stays within them and takes bounded time.
+  static Result<RuleTable> Parse(std::string bytes);
+
+  UnwindRule Find(uint64_t file_offset) const;
+
+  uint64_t id() const { return id_; }  // Derived from the content.
+  size_t bytes() const { return bytes_.size(); }
+
+ private:
+  std::string bytes_;
+  uint64_t id_ = 0;
+  uint64_t first_bucket_ = 0;
+  uint32_t bucket_count_ = 0;
+  uint32_t rule_count_ = 0;
+  size_t index_at_ = 0;
+  size_t rows_at_ = 0;
+};
+
+}  // namespace profd
