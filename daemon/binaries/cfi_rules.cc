@@ -22,7 +22,7 @@ constexpr int kSavedRspInUcontext = 160;
 bool Is(Ops ops, std::initializer_list<int> atoms) {
   // Numbered operations match their family's first member.
   const auto family = [](const Dwarf_Op& op) -> int {
-    if (op.atom >= DW_OP_breg0 && op.atom < DW_OP_breg0 + kRegisterCount) return DW_OP_breg0;
+    if (op.atom >= DW_OP_breg0 && op.atom < DW_OP_breg0 + int{kRegisterCount}) return DW_OP_breg0;
     if (op.atom >= DW_OP_lit0 && op.atom <= DW_OP_lit31) return DW_OP_lit0;
     return op.atom;
   };
@@ -48,7 +48,7 @@ bool ReduceCfa(Ops ops, UnwindRule& rule) {
                DW_OP_plus})) {
     rule.kind = Kind::kPlt;
     rule.operand = ops[3].atom - DW_OP_lit0;
-    return ops[0].atom == DW_OP_breg0 + kRip && ops[1].atom == DW_OP_lit15 &&
+    return ops[0].atom == DW_OP_breg0 + int{kRip} && ops[1].atom == DW_OP_lit15 &&
            ops[5].atom == DW_OP_lit3;
   }
 
@@ -82,7 +82,7 @@ Location Locate(Dwarf_Frame* frame, int column) {
   if (count > 2 || op[0].atom != DW_OP_call_frame_cfa) return {};
   if (count == 1) return {Location::kAtCfa, 0};
   if (op[1].atom == DW_OP_plus_uconst) return {Location::kAtCfa, number};
-  if (op[1].atom == DW_OP_breg0 + kRbp) return {Location::kAtRbp, number};
+  if (op[1].atom == DW_OP_breg0 + int{kRbp}) return {Location::kAtRbp, number};
   if (op[1].atom == DW_OP_stack_value) return {Location::kIsCfa};
   return {};
 }

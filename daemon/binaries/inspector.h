@@ -27,14 +27,18 @@ class Inspector {
     // Called on a background thread for each distinct file, and again at most once a minute
     // while new processes are sampled in it. Must not block.
     std::function<void(const InspectedFile&)> on_file;
+    uint64_t table_budget = 16 * kMiB;  // For the unwind rules of all files.
+    // A binary whose file has not answered by then is settled without an identity. Should the
+    // answer still come, it gets one.
+    Nanos patience = 5 * kSecond;
   };
 
   virtual ~Inspector() = default;
   static Result<std::unique_ptr<Inspector>> Create(Worker& worker, Options options);
 
   // Moves an unseen binary to requested; a later Collect() settles it, whatever happens to the
-  // file. With `for_unwinding` it also fetches the unwind rules, and may be called again for a
-  // settled binary whose rules are absent.
+  // file, unless the answer is known and it is settled at once. With `for_unwinding` it also
+  // fetches the unwind rules, and may be called again for a settled binary whose rules are absent.
   virtual void Request(const Mapping& mapping, const ProcessHandle& process,
                        bool for_unwinding) = 0;
 

@@ -13,6 +13,7 @@
 #include <system_error>
 #include <thread>
 #include <utility>
+#include <vector>
 
 namespace profd {
 namespace {
@@ -87,7 +88,8 @@ struct LanePool::Shared : std::enable_shared_from_this<Shared> {
     auto best = lanes.end();
     for (auto lane = lanes.begin(); lane != lanes.end(); ++lane) {
       if (Startable(lane->second, now) == 0) continue;
-      if (best == lanes.end() || lane->second.waiting[0].expires < best->second.waiting[0].expires) {
+      if (best == lanes.end() ||
+          lane->second.waiting[0].expires < best->second.waiting[0].expires) {
         best = lane;
       }
     }
@@ -114,7 +116,11 @@ LanePool::LanePool(std::string thread_name, Limits limits) : shared_(std::make_s
 bool LanePool::Submit(uint64_t lane, Nanos expires, std::function<void()> task) {
   const std::lock_guard lock(shared_->mutex);
   if (shared_->stopped || shared_->queued >= shared_->limits.queued) return false;
-  auto& waiting = shared_->lanes[lane].waiting;
+  auto& [waiting, running_since] = shared_->lanes[lane];
+  if (running_since.size() >= 2 * shared_->limits.running_per_lane &&
+      MonotonicNow() - running_since.back() > shared_->limits.stalled_after) {
+    return false;
+  }
   if (waiting.size() >= shared_->limits.queued_per_lane) return false;
   waiting.push_back({expires, std::move(task)});
   ++shared_->queued;
@@ -138,6 +144,8 @@ void LanePool::Tick() {
 void LanePool::Stop() {
   std::unique_lock lock(shared_->mutex);
   if (std::exchange(shared_->stopped, true)) return;
+  std::vector<std::deque<Shared::Task>> dropped;  // They may own this pool's owner.
+  for (auto& [key, lane] : shared_->lanes) dropped.push_back(std::exchange(lane.waiting, {}));
   shared_->work.notify_all();
   shared_->ended.wait_for(lock, kStopPatience, [this] { return shared_->threads == 0; });
 }

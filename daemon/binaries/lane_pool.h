@@ -20,13 +20,15 @@ class LanePool {
     size_t queued = 4096;
     size_t running_per_lane = 2;  // Up to twice as many once these are slow.
     Nanos slow_after = 500 * kMillisecond;
+    Nanos stalled_after = 5 * kSecond;  // A lane whose every thread is this late takes no tasks.
   };
 
   LanePool(std::string thread_name, Limits limits);
   LanePool(const LanePool&) = delete;
   ~LanePool() { Stop(); }
 
-  // False if the queue is full. A task that has not started by `expires` is dropped.
+  // False if the queue is full or the lane has stalled. A task that has not started by `expires` is
+  // dropped.
   bool Submit(uint64_t lane, Nanos expires, std::function<void()> task);
 
   // Notices slow tasks and expired ones. Call it about once a second.

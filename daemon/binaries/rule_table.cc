@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "base/bytes.h"
+#include "base/sha256.h"
 
 namespace profd {
 namespace {
@@ -33,7 +34,7 @@ bool IsValid(const UnwindRule& rule) {
          (rule.kind != Kind::kReturnInRegister || rule.operand < kRegisterCount);
 }
 
-Error TooLarge() { return {Code::kResourceExhausted, "its unwind rules take over 24 MiB"}; }
+Error TooLarge() { return {Code::kResourceExhausted, "its unwind rules take over 16 MiB"}; }
 
 }  // namespace
 
@@ -103,7 +104,9 @@ Result<RuleTable> RuleTable::Parse(std::string bytes) {
   table.first_bucket_ = header.first_bucket;
   table.bucket_count_ = static_cast<uint32_t>(header.bucket_count);
   table.rule_count_ = header.rule_count;
-  table.id_ = std::hash<std::string>()(bytes);
+  Sha256 hash;  // No file can be made to collide with another's.
+  hash.Add(bytes);
+  table.id_ = Load<uint64_t>(hash.Finish(), 0);
   table.bytes_ = std::move(bytes);
   return table;
 }

@@ -17,7 +17,7 @@
 
 namespace profd {
 
-inline constexpr uint64_t kMaxRuleTableBytes = 24 * kMiB;
+inline constexpr uint64_t kMaxRuleTableBytes = 16 * kMiB;
 
 struct RuleSpan {
   uint64_t start = 0;

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+
+#include "base/clock.h"
+#include "binaries/image.h"
+#include "process/binary.h"
+
+namespace profd {
+
+// What the Inspector knows of one file's content. Every Binary::image is one of these.
+struct Content : Image {
+  // Set before it is shared. Null stands in for a file that could not be read yet.
+  std::shared_ptr<const Identity> identity;
+
+  // Whether the rules are here, on their way, or not yet due again. Whoever sets it fetches them.
+  std::atomic<bool> rules_claimed = false;
+  std::atomic<Nanos> next_report = 0;  // To Options::on_file.
+
+  // For the TableCache.
+  Nanos last_used = 0;
+  int setbacks = 0;
+};
+
+}  // namespace profd

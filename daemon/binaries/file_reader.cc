@@ -1,0 +1,253 @@
+#include "binaries/file_reader.h"
+
+#include <elf.h>
+#include <fcntl.h>
+#include <sys/sysmacros.h>
+
+#include <algorithm>
+#include <optional>
+
+#include "base/log.h"
+#include "binaries/jobs.h"
+#include "binaries/safe_open.h"
+
+namespace profd {
+namespace {
+
+constexpr size_t kMaxKnownFiles = 4096;
+constexpr uint64_t kLargeFile = 4 * kMiB;
+
+// Samples wait for these jobs, so they are not niced.
+constexpr WorkerLimits kIdentifyLimits{
+    .time = 20 * kSecond, .memory = 256 * kMiB, .output = 1 + kMaxBuildIdBytes, .nice = 0};
+constexpr WorkerLimits kRulesLimits{
+    .time = 60 * kSecond, .memory = kGiB, .output = kMaxRuleTableBytes, .nice = 0};
+
+std::shared_ptr<Content> ContentWithoutRules() {
+  auto content = std::make_shared<Content>();
+  content->state = Image::State::kReady;
+  content->rules_claimed = true;
+  return content;
+}
+
+// Spares the worker the files in which JIT compilers keep code, which change all the time.
+Result<bool> StartsLikeElf(int fd) {
+  char magic[SELFMAG] = {};
+  if (pread(fd, magic, sizeof magic, 0) < 0) return SystemError("cannot read the file");
+  return std::string_view(magic, sizeof magic) == ELFMAG;
+}
+
+Status CheckUnchanged(int fd, const FileStamp& stamp) {
+  PROFD_ASSIGN(const FileStamp now, FileStamp::Of(fd));
+  if (now.size == stamp.size && now.modified_wall == stamp.modified_wall) return {};
+  return Error{Code::kNotFound, "it was rewritten while it was read"};
+}
+
+}  // namespace
+
+// A file that is known already need not be opened at all.
+class FileReader::OpenOnDemand {
+ public:
+  explicit OpenOnDemand(int path_fd) : path_fd_(path_fd) {}
+
+  Result<int> Get() {
+    if (!opened_) {
+      PROFD_ASSIGN(UniqueFd fd, ReopenRegularFile(path_fd_));
+      opened_ = std::make_shared<UniqueFd>(std::move(fd));
+    }
+    return opened_->get();
+  }
+
+  const std::shared_ptr<UniqueFd>& opened() const { return opened_; }
+
+ private:
+  int path_fd_;
+  std::shared_ptr<UniqueFd> opened_;
+};
+
+FileReader::FileReader(Worker& worker, Inspector::Options options, Wakeup ready, Wakeup stop)
+    : worker_(worker),
+      options_(std::move(options)),
+      ready_(std::move(ready)),
+      stop_(std::move(stop)),
+      not_elf_(ContentWithoutRules()),
+      finders_("profd-find", {.slow_after = 100 * kMillisecond}),
+      parsers_("profd-parse", {.threads = 8,
+                               .queued_per_lane = 128,
+                               .queued = 256,
+                               .running_per_lane = 1,
+                               .stalled_after = kNever}) {}
+
+bool FileReader::Find(uint64_t ticket, FileUse use, bool with_rules, Nanos expires) {
+  const uint64_t device = makedev(use.name->major, use.name->minor);
+  return finders_.Submit(
+      device, expires, [self = shared_from_this(), ticket, use = std::move(use), with_rules] {
+        Found found{ticket};
+        if (const Status status = self->Examine(use, with_rules, found); !status.ok()) {
+          Log(LogLevel::kDebug, "cannot read {}: {}", use.name->path, status.error().message);
+          const Code code = status.error().code;
+          found.gone = code == Code::kNotFound || code == Code::kFailedPrecondition;
+        }
+        self->Post(self->results_.found, std::move(found));
+      });
+}
+
+FileReader::Results FileReader::TakeResults() {
+  ready_.Clear();
+  const std::lock_guard lock(mutex_);
+  return std::exchange(results_, {});
+}
+
+void FileReader::Tick() {
+  finders_.Tick();
+  parsers_.Tick();
+}
+
+void FileReader::Stop() {
+  stopped_ = true;
+  stop_.Signal();
+  finders_.Stop();
+  parsers_.Stop();
+  const std::unique_lock wait_for_users(outside_);
+}
+
+Status FileReader::Examine(const FileUse& use, bool with_rules, Found& found) {
+  PROFD_ASSIGN(const MappedFile mapped, Locate(use));
+  OpenOnDemand file(mapped.path_fd.get());
+  PROFD_ASSIGN(found.content, ContentOf(use, mapped, file));
+  found.same_from = mapped.same_from;
+  found.same_until = mapped.same_until;
+  if (found.content == not_elf_) return {};
+  if (with_rules && !found.content->rules_claimed.exchange(true)) {
+    FetchRules(use, mapped.stamp, found.content, file);
+  }
+  Report(use, *found.content, file);
+  return {};
+}
+
+Result<MappedFile> FileReader::Locate(const FileUse& use) const {
+  if (use.name->kind != BinaryKind::kVdso) return FindMappedFile(use);
+  PROFD_TRY(vdso_);
+  UniqueFd fd(fcntl(vdso_->get(), F_DUPFD_CLOEXEC, 0));
+  PROFD_ASSIGN(const FileStamp stamp, FileStamp::Of(fd.get()));
+  return MappedFile{std::move(fd), stamp, false, 0, MonotonicNow() + kMinute};
+}
+
+Result<std::shared_ptr<Content>> FileReader::ContentOf(const FileUse& use, const MappedFile& mapped,
+                                                       OpenOnDemand& file) {
+  if (!mapped.rewritten) {
+    if (std::shared_ptr<Content> known = Recall(mapped.stamp)) return known;
+  }
+  const bool settled = mapped.stamp.IsSettled() || use.name->kind == BinaryKind::kVdso;
+  PROFD_ASSIGN(const int fd, file.Get());
+  PROFD_ASSIGN(const bool is_elf, StartsLikeElf(fd));
+  if (!is_elf && (!mapped.rewritten || use.name->path.starts_with("/memfd:"))) return not_elf_;
+  if (mapped.rewritten) return Error{Code::kNotFound, "it was rewritten after it was mapped"};
+
+  PROFD_ASSIGN(std::shared_ptr<const Identity> identity, Identify(*use.name, fd));
+  PROFD_TRY(CheckUnchanged(fd, mapped.stamp));
+  std::shared_ptr<Content> content = not_elf_;
+  if (identity) {
+    content = std::make_shared<Content>();
+    content->identity = std::move(identity);
+  }
+  return settled ? Remember(mapped.stamp, std::move(content)) : content;
+}
+
+// Null for a file that the parser rejects or dies of.
+Result<std::shared_ptr<const Identity>> FileReader::Identify(const FileName& name, int fd) {
+  const Result<std::string> reply = RunJob(kIdentifyJob, fd, kIdentifyLimits);
+  if (!reply.ok()) {
+    const Code code = reply.error().code;
+    if (code != Code::kInvalidArgument && code != Code::kInternal) return reply.error();
+    Log(LogLevel::kInfo, "{} will have no names: {}", name.path, reply.error().message);
+    return nullptr;
+  }
+  const auto origin = static_cast<IdOrigin>(reply->size() < 2 ? 0 : reply->front());
+  if (origin != IdOrigin::kBuildIdNote && origin != IdOrigin::kContentHash) return nullptr;
+  return std::make_shared<const Identity>(Identity{origin, reply->substr(1)});
+}
+
+std::shared_ptr<Content> FileReader::Recall(const FileStamp& stamp) {
+  const std::lock_guard lock(mutex_);
+  const auto entry = known_.find(stamp);
+  if (entry == known_.end()) return nullptr;
+  entry->second.last_use = ++uses_;
+  return entry->second.content;
+}
+
+std::shared_ptr<Content> FileReader::Remember(const FileStamp& stamp,
+                                              std::shared_ptr<Content> content) {
+  const std::lock_guard lock(mutex_);
+  // Containers see one image's file on devices of their own. A build ID alone is not enough to
+  // share rules, since anyone can write a file that claims the C library's.
+  for (const auto& [other, known] : known_) {
+    if (other.inode == stamp.inode && other.size == stamp.size &&
+        other.changed_wall == stamp.changed_wall && content->identity && known.content->identity &&
+        *content->identity == *known.content->identity) {
+      content = known.content;
+      break;
+    }
+  }
+  if (known_.size() >= kMaxKnownFiles) {
+    known_.erase(std::ranges::min_element(known_, {},
+                                          [](const auto& entry) { return entry.second.last_use; }));
+  }
+  known_[stamp] = {content, ++uses_};
+  return content;
+}
+
+void FileReader::Report(const FileUse& use, Content& content, OpenOnDemand& file) {
+  const Nanos now = MonotonicNow();
+  Nanos due = content.next_report;
+  if (!options_.on_file || now < due) return;
+  const Result<int> fd = file.Get();
+  if (!fd.ok() || !content.next_report.compare_exchange_strong(due, now + kMinute)) return;
+  const std::shared_lock lock(outside_);
+  if (!stopped_) options_.on_file({*fd, *use.name, *content.identity, use.process});
+}
+
+void FileReader::FetchRules(const FileUse& use, const FileStamp& stamp,
+                            const std::shared_ptr<Content>& content, OpenOnDemand& file) {
+  const Result<int> fd = file.Get();
+  if (!fd.ok()) return Post(results_.rules, {content, fd.error()});
+  const auto task = [self = shared_from_this(), opened = file.opened(), name = use.name, stamp,
+                     content] {
+    Result<RuleTable> table = self->ReadRules(opened->get(), stamp);
+    if (!table.ok() && table.error().code != Code::kCancelled) {
+      Log(LogLevel::kInfo, "{} has no unwind rules for now: {}", name->path, table.error().message);
+    }
+    self->Post(self->results_.rules, {content, std::move(table)});
+  };
+  // Small files do not queue behind large ones. The task must not expire, since dropping it would
+  // close the file on the capture thread.
+  const uint64_t lane = stamp.device * 2 + (stamp.size > kLargeFile ? 1 : 0);
+  if (!parsers_.Submit(lane, MonotonicNow() + 365 * kDay, task)) {
+    Post(results_.rules, {content, Error{Code::kUnavailable, "too many files wait"}});
+  }
+}
+
+Result<RuleTable> FileReader::ReadRules(int fd, const FileStamp& stamp) {
+  PROFD_ASSIGN(std::string bytes, RunJob(kUnwindRulesJob, fd, kRulesLimits));
+  PROFD_TRY(CheckUnchanged(fd, stamp));
+  return RuleTable::Parse(std::move(bytes));
+}
+
+Result<std::string> FileReader::RunJob(std::string_view job, int fd, WorkerLimits limits) {
+  const std::shared_lock lock(outside_);
+  if (stopped_) return Error{Code::kCancelled, "profd is stopping"};
+  limits.cancel_fd = stop_.fd();
+  return worker_.Run(job, {&fd, 1}, "", limits);
+}
+
+template <typename T>
+void FileReader::Post(std::vector<T>& queue, T result) {
+  {
+    const std::lock_guard lock(mutex_);
+    queue.push_back(std::move(result));
+    if (queue.size() > 1) return;
+  }
+  ready_.Signal();
+}
+
+}  // namespace profd

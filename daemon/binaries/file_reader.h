@@ -1,0 +1,93 @@
+// The Inspector's background half: it opens files and has the worker read them.
+#pragma once
+
+#include <boost/unordered/unordered_flat_map.hpp>
+#include <memory>
+#include <mutex>
+#include <shared_mutex>
+#include <vector>
+
+#include "base/hash.h"
+#include "base/wakeup.h"
+#include "binaries/content.h"
+#include "binaries/inspector.h"
+#include "binaries/lane_pool.h"
+#include "binaries/mapped_file.h"
+
+namespace profd {
+
+// Thread-safe. A thread that hangs on a file keeps this alive, but after Stop uses nothing else.
+class FileReader : public std::enable_shared_from_this<FileReader> {
+ public:
+  struct Found {
+    uint64_t ticket = 0;
+    // Null if the file could not be read: with `gone` for good, and otherwise perhaps only now.
+    std::shared_ptr<Content> content;
+    bool gone = false;
+    Nanos same_from = kNever;  // As in MappedFile.
+    Nanos same_until = 0;
+  };
+  struct Rules {
+    std::shared_ptr<Content> content;
+    Result<RuleTable> table;
+  };
+  struct Results {
+    std::vector<Found> found;
+    std::vector<Rules> rules;
+  };
+
+  FileReader(Worker& worker, Inspector::Options options, Wakeup ready, Wakeup stop);
+
+  // Leads to a Found, unless it returns false or the file's device stalls. With `with_rules`, Rules
+  // follow if nobody has claimed them.
+  bool Find(uint64_t ticket, FileUse use, bool with_rules, Nanos expires);
+
+  int ready_fd() const { return ready_.fd(); }
+  void SignalReady() const { ready_.Signal(); }
+  Results TakeResults();
+
+  void Tick();
+  void Stop();
+
+ private:
+  class OpenOnDemand;
+  struct Known {
+    std::shared_ptr<Content> content;
+    uint64_t last_use = 0;
+  };
+
+  Status Examine(const FileUse& use, bool with_rules, Found& found);
+  Result<MappedFile> Locate(const FileUse& use) const;
+  Result<std::shared_ptr<Content>> ContentOf(const FileUse& use, const MappedFile& mapped,
+                                             OpenOnDemand& file);
+  Result<std::shared_ptr<const Identity>> Identify(const FileName& name, int fd);
+  std::shared_ptr<Content> Recall(const FileStamp& stamp);
+  std::shared_ptr<Content> Remember(const FileStamp& stamp, std::shared_ptr<Content> content);
+  void Report(const FileUse& use, Content& content, OpenOnDemand& file);
+  void FetchRules(const FileUse& use, const FileStamp& stamp,
+                  const std::shared_ptr<Content>& content, OpenOnDemand& file);
+  Result<RuleTable> ReadRules(int fd, const FileStamp& stamp);
+  Result<std::string> RunJob(std::string_view job, int fd, WorkerLimits limits);
+  template <typename T>
+  void Post(std::vector<T>& queue, T result);
+
+  Worker& worker_;
+  const Inspector::Options options_;
+  const Wakeup ready_;
+  const Wakeup stop_;
+  const Result<UniqueFd> vdso_ = CopyVdso();
+  const std::shared_ptr<Content> not_elf_;
+
+  std::atomic<bool> stopped_ = false;
+  std::shared_mutex outside_;  // Shared while the worker or on_file is in use.
+
+  std::mutex mutex_;
+  Results results_;
+  boost::unordered_flat_map<FileStamp, Known, WordsHash> known_;
+  uint64_t uses_ = 0;
+
+  LanePool finders_;
+  LanePool parsers_;  // Apart, so that a long parse does not let short-lived files get away.
+};
+
+}  // namespace profd

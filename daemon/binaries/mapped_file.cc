@@ -1,0 +1,195 @@
+#include "binaries/mapped_file.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <linux/magic.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/statfs.h>
+#include <sys/sysmacros.h>
+
+#include <algorithm>
+#include <optional>
+
+#include "base/file.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "binaries/safe_open.h"
+
+namespace profd {
+namespace {
+
+constexpr size_t kLongestMaps = 16 * kMiB;
+constexpr uint32_t kBcachefsMagic = 0xca451a4e;
+
+Nanos ToNanos(const timespec& time) {
+  constexpr int64_t kLatest = kNever / kSecond / 2;  // Anyone may set a file's times.
+  return std::clamp<int64_t>(time.tv_sec, -kLatest, kLatest) * kSecond + time.tv_nsec;
+}
+
+struct MapsLine {
+  uint64_t start = 0;
+  uint64_t end = 0;
+  uint64_t major = 0;
+  uint64_t minor = 0;
+  uint64_t inode = 0;
+  std::string_view path;
+};
+
+MapsLine ParseMapsLine(std::string_view text) {
+  const auto pair = [](std::string_view word, char separator) {
+    const size_t at = word.find(separator);
+    return std::pair(ParseInteger<uint64_t>(word.substr(0, at), 16).value_or(0),
+                     ParseInteger<uint64_t>(word.substr(at + 1), 16).value_or(0));
+  };
+  MapsLine line;
+  std::tie(line.start, line.end) = pair(TakeWord(text), '-');
+  TakeWord(text);
+  TakeWord(text);
+  std::tie(line.major, line.minor) = pair(TakeWord(text), ':');
+  line.inode = ParseInteger<uint64_t>(TakeWord(text)).value_or(0);
+  line.path = Trim(text);
+  return line;
+}
+
+uint32_t FilesystemType(int fd) {
+  struct statfs filesystem{};
+  return fstatfs(fd, &filesystem) == 0 ? static_cast<uint32_t>(filesystem.f_type) : 0;
+}
+
+// How a candidate was reached, which decides what else must agree.
+enum class Route {
+  kPath,
+  kSameRange,    // The process has it at the same addresses.
+  kSameNumbers,  // The process's maps give it the same device and inode.
+};
+
+class Search {
+ public:
+  explicit Search(const FileUse& use)
+      : use_(use),
+        name_(*use.name),
+        tid_(use.process.tid != 0 ? use.process.tid : use.process.key.pid) {}
+
+  Result<MappedFile> Run() {
+    if (TryRange(tid_, use_.start, use_.end, Route::kSameRange)) return *std::move(found_);
+    const int32_t pid = use_.process.key.pid;
+    // A deleted file, in a mapping that has been split since or whose sampled thread has ended.
+    if (TryRoot(tid_) || (root_opened_ && TryMaps(tid_))) return *std::move(found_);
+    if (!root_opened_ && pid != tid_ && (TryRoot(pid) || TryMaps(pid))) return *std::move(found_);
+    for (const int32_t ancestor : use_.process.ancestors) {
+      if (TryRoot(ancestor)) return *std::move(found_);
+    }
+    if (TryRoot(1) || TryRoot(getpid())) return *std::move(found_);
+    if (found_) return *std::move(found_);
+    return obstacle_.value_or(Error{Code::kNotFound, "it was deleted or replaced"});
+  }
+
+ private:
+  bool TryRange(int32_t pid, uint64_t start, uint64_t end, Route route) {
+    return Consider(OpenFile(fmt::format("/proc/{}/map_files/{:x}-{:x}", pid, start, end), O_PATH),
+                    route);
+  }
+
+  bool TryRoot(int32_t pid) {
+    Result<UniqueFd> root = OpenProcessRoot(pid);
+    root_opened_ = root.ok();
+    return Consider(root.ok() ? ResolveInRoot(root->get(), name_.path) : std::move(root),
+                    Route::kPath);
+  }
+
+  bool TryMaps(int32_t pid) {
+    const Result<std::string> maps = ReadFile(fmt::format("/proc/{}/maps", pid), kLongestMaps);
+    if (!maps.ok()) return false;
+    for (const std::string_view text : Split(*maps, '\n')) {
+      const MapsLine line = ParseMapsLine(text);
+      if (line.start < use_.end && line.end > use_.start && line.inode == name_.inode &&
+          line.major == name_.major && line.minor == name_.minor) {
+        return TryRange(pid, line.start, line.end, Route::kSameNumbers);
+      }
+    }
+    return false;
+  }
+
+  // True if the search is over.
+  bool Consider(Result<UniqueFd> candidate, Route route) {
+    const Nanos now = MonotonicNow();
+    const Result<FileStamp> stamp =
+        candidate.ok() ? FileStamp::Of(candidate->get()) : candidate.error();
+    if (!stamp.ok()) {
+      const int number = stamp.error().system_errno;
+      if (number == EMFILE || number == ENFILE || number == ENOMEM || number == EIO) {
+        obstacle_ = Error{Code::kUnavailable, stamp.error().message};
+      }
+      return false;
+    }
+    if (stamp->inode != name_.inode && route != Route::kSameNumbers) return false;
+
+    bool numbers_are_unique = stamp->device == makedev(name_.major, name_.minor);
+    if (!numbers_are_unique) {
+      // On these, stat and the kernel's records give different devices for one file.
+      const uint32_t type = FilesystemType(candidate->get());
+      const bool overlay = type == OVERLAYFS_SUPER_MAGIC;
+      if (route == Route::kPath && !overlay && type != BTRFS_SUPER_MAGIC &&
+          type != kBcachefsMagic) {
+        return false;
+      }
+      numbers_are_unique = overlay && name_.major != 0 && route != Route::kPath;
+    }
+
+    const Nanos wall_offset = WallNow() - MonotonicNow();
+    const auto since_mapping = [&](Nanos wall) {
+      // A time in the future comes from another clock, and tells nothing.
+      return wall - wall_offset > use_.mapped_at && wall < WallNow() + kSecond;
+    };
+    found_ = MappedFile{*std::move(candidate), *stamp};
+    // Deleting or renaming a file changes it too. At a path, though, the inode may be a reused one.
+    found_->rewritten = since_mapping(stamp->changed_wall) &&
+                        (route == Route::kPath || since_mapping(stamp->modified_wall));
+    if (found_->rewritten) return route != Route::kPath;
+    if (numbers_are_unique) {
+      found_->same_from = std::min(stamp->changed_wall - wall_offset + kSecond, use_.mapped_at);
+      found_->same_until = now;
+    }
+    return true;
+  }
+
+  const FileUse& use_;
+  const FileName& name_;
+  int32_t tid_;
+  bool root_opened_ = false;
+  std::optional<MappedFile> found_;
+  std::optional<Error> obstacle_;  // A failure that may pass.
+};
+
+}  // namespace
+
+Result<FileStamp> FileStamp::Of(int fd) {
+  struct stat status{};
+  if (fstat(fd, &status) != 0) return SystemError("cannot examine the file");
+  return FileStamp{status.st_dev, status.st_ino, static_cast<uint64_t>(status.st_size),
+                   ToNanos(status.st_mtim), ToNanos(status.st_ctim)};
+}
+
+bool FileStamp::IsSettled() const {
+  const Nanos resolution = changed_wall % kSecond == 0 ? 2 * kSecond : 20 * kMillisecond;
+  return std::abs(WallNow() - changed_wall) > resolution;
+}
+
+Result<MappedFile> FindMappedFile(const FileUse& use) { return Search(use).Run(); }
+
+Result<UniqueFd> CopyVdso() {
+  PROFD_ASSIGN(const std::string maps, ReadFile("/proc/self/maps"));
+  for (const std::string_view text : Split(maps, '\n')) {
+    const MapsLine line = ParseMapsLine(text);
+    if (line.path != "[vdso]") continue;
+    UniqueFd copy(memfd_create("vdso", MFD_CLOEXEC));
+    if (!copy.valid()) return SystemError("cannot create a memfd");
+    PROFD_TRY(
+        WriteAll(copy.get(), {reinterpret_cast<const char*>(line.start), line.end - line.start}));
+    return copy;
+  }
+  return Error{Code::kNotFound, "this kernel has no vdso"};
+}
+
+}  // namespace profd

@@ -1,0 +1,72 @@
+#include "binaries/table_cache.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace profd {
+namespace {
+
+constexpr size_t kMaxTables = 4096;
+constexpr Nanos kLongestPause = 10 * kMinute;
+
+// When the tables in use exceed the budget, fetching them in turn would keep the worker busy.
+constexpr Nanos kInUseFor = 10 * kSecond;
+constexpr Nanos kPauseWhenCrowded = 15 * kSecond;
+
+void MakeAbsent(Content& content) {
+  content.state = Image::State::kAbsent;
+  content.rules_claimed = false;
+}
+
+}  // namespace
+
+void TableCache::Install(const std::shared_ptr<Content>& content, RuleTable table, Nanos now) {
+  if (content->state == Image::State::kReady) return;
+  bytes_ += table.bytes();
+  if (bytes_ > budget_ || resident_.size() >= kMaxTables) {
+    NoteUse(now);
+    std::ranges::sort(resident_, std::greater(), &Content::last_used);
+    while (!resident_.empty() && (bytes_ > budget_ || resident_.size() >= kMaxTables)) {
+      Evict(resident_.back(), now);
+      resident_.pop_back();
+    }
+  }
+  content->table = std::move(table);
+  content->state = Image::State::kReady;
+  content->last_used = now;
+  resident_.push_back(content);
+}
+
+void TableCache::Postpone(const std::shared_ptr<Content>& content, Nanos pause, Nanos now) {
+  content->state = Image::State::kUnavailable;
+  postponed_.emplace(now + std::min(pause << content->setbacks, kLongestPause), content);
+  content->setbacks = std::min(content->setbacks + 1, 10);
+}
+
+void TableCache::Tick(Nanos now) {
+  NoteUse(now);
+  while (!postponed_.empty() && postponed_.begin()->first <= now) {
+    const std::shared_ptr<Content> content = postponed_.begin()->second.lock();
+    if (content && content->state == Image::State::kUnavailable) MakeAbsent(*content);
+    postponed_.erase(postponed_.begin());
+  }
+}
+
+void TableCache::NoteUse(Nanos now) {
+  for (const std::shared_ptr<Content>& content : resident_) {
+    if (std::exchange(content->used, false)) content->last_used = now;
+  }
+}
+
+void TableCache::Evict(const std::shared_ptr<Content>& content, Nanos now) {
+  // Assigning an empty string would keep the memory.
+  bytes_ -= std::exchange(content->table, {}).bytes();
+  if (now - content->last_used < kInUseFor) {
+    Postpone(content, kPauseWhenCrowded, now);
+  } else {
+    content->setbacks = 0;
+    MakeAbsent(*content);
+  }
+}
+
+}  // namespace profd

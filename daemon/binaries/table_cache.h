@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <vector>
+
+#include "base/clock.h"
+#include "binaries/content.h"
+
+namespace profd {
+
+// Holds rule tables within a budget, dropping the least recently used, and decides when a missing
+// one may be fetched again. Capture thread only.
+class TableCache {
+ public:
+  explicit TableCache(uint64_t budget) : budget_(budget) {}
+
+  void Install(const std::shared_ptr<Content>& content, RuleTable table, Nanos now);
+
+  // Makes the rules unavailable for `pause`, and for longer each time that this happens.
+  void Postpone(const std::shared_ptr<Content>& content, Nanos pause, Nanos now);
+
+  // Call it about once a second.
+  void Tick(Nanos now);
+
+  uint64_t bytes() const { return bytes_; }
+
+ private:
+  void NoteUse(Nanos now);
+  void Evict(const std::shared_ptr<Content>& content, Nanos now);
+
+  uint64_t budget_;
+  uint64_t bytes_ = 0;
+  std::vector<std::shared_ptr<Content>> resident_;
+  std::multimap<Nanos, std::weak_ptr<Content>> postponed_;  // By when they are due.
+};
+
+}  // namespace profd

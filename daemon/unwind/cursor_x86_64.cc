@@ -1,0 +1,117 @@
+#include "unwind/cursor_x86_64.h"
+
+#include "base/units.h"
+
+namespace profd::x86_64 {
+
+std::optional<uint64_t> Cursor::Get(uint8_t number) const {
+  for (size_t i = 0; i < slots_.size(); ++i) {
+    if (kCalleeSaved[i] != number) continue;
+    return slots_[i] == kInRegister ? values_[number] : stack_.Word(slots_[i]);
+  }
+  if (has_scratch_ || number == kRsp || number == kRip) return values_[number];
+  return std::nullopt;
+}
+
+std::optional<uint64_t> Cursor::ChainAt(size_t position) const {
+  return StackCopy(0, chain_, {}).Word(position * sizeof(uint64_t));
+}
+
+void Cursor::LocateCarefully(uint64_t cfa, const UnwindRule& rule) {
+  const std::optional<uint64_t> rbp = rule.saved_from_rbp != 0 ? Get(kRbp) : std::nullopt;
+  for (size_t i = 0; i < slots_.size(); ++i) {
+    if (rule.saved[i] == UnwindRule::kUnchanged) continue;
+    const std::optional<uint64_t> origin = (rule.saved_from_rbp >> i & 1) != 0 ? rbp : cfa;
+    if (rule.saved[i] == UnwindRule::kLost || !origin) {
+      slots_[i] = kNowhere;
+      continue;
+    }
+    // In an epilogue, CFI goes on naming the slots of registers that have been popped.
+    const uint64_t slot = *origin + 8 * int64_t{rule.saved[i]};
+    if (!has_scratch_ || slot >= values_[kRsp]) slots_[i] = slot;
+  }
+}
+
+Step Cursor::AdvanceByRareRule(const UnwindRule& rule) {
+  if (rule.kind == Kind::kNone) return AdvanceByFramePointer();
+  if (rule.kind == Kind::kSignal) return LeaveSignalFrame();
+  const std::optional<uint64_t> base = Get(rule.base);
+  if (!base) return Step::kStuck;
+  const uint64_t sum = *base + rule.offset;
+  switch (rule.kind) {
+    case Kind::kOffset:
+      return Leave(sum, rule);
+    case Kind::kPlt:
+      return Leave(sum + (ip() % 16 >= rule.operand ? 8 : 0), rule);
+    case Kind::kClone:
+      return Get(kRax) == 0 ? Step::kAtEntry : Leave(sum, rule);
+    case Kind::kIndirect: {
+      const std::optional<uint64_t> index = rule.index == kRegisterCount ? 0 : Get(rule.index);
+      if (!index) return Step::kStuck;
+      const std::optional<uint64_t> stored = stack_.Word(sum + 8 * *index);
+      return stored ? Leave(*stored + rule.operand, rule) : Step::kBeyondCopy;
+    }
+    case Kind::kReturnInRegister: {
+      const std::optional<uint64_t> caller = Get(rule.operand);
+      if (!caller || !has_scratch_) return Step::kStuck;
+      Enter(sum, *caller, rule);
+      return Step::kDone;
+    }
+    default:
+      return Step::kStuck;
+  }
+}
+
+Step Cursor::AdvanceByFramePointer() {
+  constexpr int8_t kLost = UnwindRule::kLost;
+  constexpr UnwindRule kRecord{
+      .flags = UnwindRule::kFrameRecord,
+      .saved = {UnwindRule::kFrameRecordSlot, kLost, kLost, kLost, kLost, kLost}};
+  const std::optional<uint64_t> record = Get(kRbp);
+  if (!record || *record % 8 != 0) return Step::kStuck;
+  if (*record < values_[kRsp] && stack_.Word(*record + 8)) return Step::kStuck;
+  const Step step = Leave(*record + 16, kRecord);
+  // More of the stack would have helped only if rbp points into it.
+  return step == Step::kBeyondCopy && *record - stack_.base() > kMiB ? Step::kStuck : step;
+}
+
+Step Cursor::LeaveSignalFrame() {
+  constexpr uint64_t kRegistersInUcontext = 40;
+  constexpr Register kOrder[] = {kR8,  kR9,  kR10, kR11, kR12, kR13, kR14, kR15, kRdi,
+                                 kRsi, kRbp, kRbx, kRdx, kRax, kRcx, kRsp, kRip};
+  uint64_t address = values_[kRsp] + kRegistersInUcontext;
+  for (const Register number : kOrder) {
+    const std::optional<uint64_t> value = stack_.Word(address);
+    if (!value) return Step::kBeyondCopy;
+    values_[number] = *value;
+    address += 8;
+  }
+  slots_.fill(kInRegister);
+  has_scratch_ = interrupted_ = true;
+  return Step::kDone;
+}
+
+// The kernel's chain is worth something only from a record that its walk provably passed, so this
+// repeats that walk within the copy.
+Step Cursor::JoinChain(uint64_t record, const UnwindRule& rule) {
+  size_t position = 1;
+  for (uint64_t walked = first_record_; walked != record; ++position) {
+    const std::optional<uint64_t> next = stack_.Word(walked);
+    const std::optional<uint64_t> caller = ChainAt(position);
+    if (!next || !caller || caller != stack_.Word(walked + 8)) return Step::kBeyondCopy;
+    walked = *next;
+  }
+  return TakeFromChain(position, rule);
+}
+
+Step Cursor::TakeFromChain(size_t position, const UnwindRule& rule) {
+  const std::optional<uint64_t> caller = ChainAt(position);
+  if (!caller) return Step::kBeyondCopy;
+  chain_position_ = position;
+  values_[kRip] = *caller;
+  has_scratch_ = false;
+  interrupted_ = (rule.flags & UnwindRule::kCallerInterrupted) != 0;
+  return Step::kDone;
+}
+
+}  // namespace profd::x86_64

@@ -1,0 +1,132 @@
+#include "unwind/unwinder.h"
+
+#include <array>
+
+#include "binaries/image.h"
+#include "unwind/cursor_x86_64.h"
+
+namespace profd {
+namespace {
+
+using x86_64::Cursor;
+using x86_64::Step;
+
+// A frame pointer in code without rules may be any value, and what it leads to may only look like
+// a return address. Such a frame stands once the walk has gone on from it: by this many rules, by
+// another frame pointer, or to the thread's entry.
+constexpr size_t kStepsToConfirm = 3;
+
+// The mapping that the walk is in.
+struct Place {
+  const Mapping* mapping = nullptr;
+  uint64_t start = 0;
+  uint64_t size = 0;
+  uint64_t bias = 0;
+  const RuleTable* table = nullptr;  // Null where no rules are to be had.
+  bool waiting = false;
+
+  bool MoveTo(uint64_t address, const AddressSpace& space) {
+    if (address - start < size) return true;
+    mapping = space.Find(address);
+    if (mapping == nullptr) return false;
+    start = mapping->start;
+    size = mapping->end - start;
+    bias = start - mapping->file_offset;
+    table = nullptr;
+
+    const Binary& binary = *mapping->binary;
+    if (Image* image = binary.image.get()) {
+      image->used = true;
+      if (image->state == Image::State::kReady) table = &image->table;
+      waiting = table == nullptr && image->state != Image::State::kUnavailable;
+    } else {
+      const BinaryKind kind = binary.file->kind;
+      waiting = binary.state != Binary::State::kSettled &&
+                (kind == BinaryKind::kFile || kind == BinaryKind::kVdso);
+    }
+    return true;
+  }
+};
+
+}  // namespace
+
+// The rules at recent call sites. Sampled addresses are too many to be worth keeping.
+struct Unwinder::Cache {
+  static constexpr int kBits = 12;
+  struct alignas(32) Entry {
+    uint64_t table = 0;
+    uint64_t offset = 0;
+    UnwindRule rule;
+  };
+
+  UnwindRule RuleFor(const Cursor& cursor, const Place& place) {
+    if (place.table == nullptr) return {};
+    const RuleTable& table = *place.table;
+    const uint64_t offset = cursor.ip() - place.bias;
+    if (cursor.interrupted()) {
+      const UnwindRule rule = table.Find(offset);
+      // A system call may be its function's last instruction.
+      const bool past_end = rule.kind == UnwindRule::Kind::kNone && cursor.InSystemCall();
+      return past_end ? table.Find(offset - 1) : rule;
+    }
+    Entry& entry = entries[(offset ^ table.id()) * 0x9e3779b97f4a7c15 >> (64 - kBits)];
+    if (entry.offset != offset || entry.table != table.id()) {
+      entry = {table.id(), offset, table.Find(offset - 1)};  // So may a call.
+    }
+    return entry.rule;
+  }
+
+  std::array<Entry, size_t{1} << kBits> entries;
+};
+
+uint64_t UnwindRegisterMask() {
+#ifdef __x86_64__
+  return x86_64::kRegisterMask;
+#else
+  return 0;
+#endif
+}
+
+Unwinder::Unwinder() : cache_(std::make_unique<Cache>()) {}
+Unwinder::~Unwinder() = default;
+
+UnwindResult Unwinder::Unwind(const UserState& state, const AddressSpace& space,
+                              std::vector<LiveFrame>& frames) {
+  if (!Cursor::Accepts(state)) return {StackEnd::kNoRules};
+  Cursor cursor(state);
+  Place place;
+  const bool mapped = place.MoveTo(cursor.ip(), space);
+  frames.push_back({place.mapping, cursor.ip()});
+  if (!mapped) return {StackEnd::kUnmapped};
+
+  size_t depth = 1;
+  size_t guessed_at = 0;  // The depth at which the latest frame pointer was followed.
+  const auto cut_short = [&](StackEnd end, const Mapping* waits_for = nullptr) -> UnwindResult {
+    if (guessed_at == 0 || depth - guessed_at > kStepsToConfirm) return {end, waits_for};
+    frames.resize(frames.size() - (depth - guessed_at));
+    return {end == StackEnd::kUnmapped ? StackEnd::kNoRules : end, waits_for};
+  };
+  for (;; ++depth) {
+    if (place.waiting) return cut_short(StackEnd::kRulesNotReady, place.mapping);
+    const UnwindRule rule = cache_->RuleFor(cursor, place);
+    const bool is_guess = rule.kind == UnwindRule::Kind::kNone;
+    switch (cursor.Advance(rule)) {
+      case Step::kDone:
+        break;
+      case Step::kAtEntry:
+        return {StackEnd::kWhole};
+      case Step::kBeyondCopy:
+        return cut_short(StackEnd::kStackTooShort);
+      case Step::kStuck:
+        return cut_short(StackEnd::kNoRules);
+    }
+    if (!place.MoveTo(cursor.ip(), space)) {
+      return cut_short(is_guess ? StackEnd::kNoRules : StackEnd::kUnmapped);
+    }
+    if (depth == kMaxUserFrames) return {StackEnd::kTooDeep};
+    if (is_guess) guessed_at = depth;
+    frames.push_back({place.mapping, cursor.ip()});
+  }
+}
+
+}  // namespace profd
