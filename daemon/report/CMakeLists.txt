@@ -1,1 +1,1 @@
-profd_stage(report profd_base ZLIB::ZLIB)
+profd_stage(report profd_records profd_proto ZLIB::ZLIB)

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "base/sink.h"
+#include "report/profile.h"
+
+namespace profd {
+
+// A gzipped profile.proto. Its sample types are `samples`, which counts the first event, and one
+// for each event, of which the first clock is named `cpu`.
+Status WritePprof(const Profile& profile, Sink& sink);
+
+}  // namespace profd

@@ -1,0 +1,118 @@
+// Samples added up by task and stack: what every output but perf.data is made from.
+#pragma once
+
+#include <cmath>
+#include <cstdint>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "report/slices.h"
+
+namespace profd {
+
+// All strings are Printable, and numbers that name a part are positions in that part's list.
+struct Profile {
+  struct Event {
+    std::string name;
+    bool clock = false;        // Whether its weights are nanoseconds.
+    double sample_weight = 1;  // Of one sample at the configured frequency.
+  };
+
+  struct Host {
+    std::string name;
+    std::map<std::string, std::string> labels;
+  };
+
+  struct Binary {
+    std::string name;
+    std::string path;
+    std::string build_id;  // In hex.
+    bool kernel = false;
+
+    bool operator==(const Binary&) const = default;
+  };
+
+  struct Function {
+    std::string name;
+    uint32_t binary = 0;
+    uint64_t address = 0;  // If addresses are kept: as in Frame::offset, but inside the call.
+
+    bool operator==(const Function&) const = default;
+  };
+
+  // An output leaves unset what it does not tell apart.
+  struct Task {
+    uint32_t host = 0;
+    int32_t pid = 0;
+    int32_t tid = 0;
+    std::string process;
+    std::string thread;
+    std::string cgroup;
+
+    bool operator==(const Task&) const = default;
+  };
+
+  // Stacks form a tree. Node 0 is the empty stack, and a caller precedes its callees.
+  struct Node {
+    uint32_t parent = 0;
+    uint32_t function = 0;
+  };
+
+  struct Row {
+    uint32_t task = 0;
+    uint32_t node = 0;  // Never 0.
+    uint16_t event = 0;
+    uint16_t slice = 0;  // 0 if rows do not tell time.
+    uint64_t samples = 0;
+    uint64_t weight = 0;  // The sum of their periods.
+  };
+
+  std::vector<Event> events;
+  std::vector<Host> hosts;
+  std::vector<Binary> binaries;
+  std::vector<Function> functions;
+  std::vector<Task> tasks;
+  std::vector<Node> nodes{1};
+  std::vector<Row> rows;
+
+  bool merged = false;  // Whether it is a merge of hosts, even of one.
+  Nanos wall_begin = 0;
+  Nanos wall_end = 0;
+  std::vector<Slice> slices;
+  std::vector<Hole> wall_holes;
+  uint64_t samples = 0;
+  // Above 1, rows of fewer samples than this were resampled to bound memory. See resampling.h.
+  uint64_t resolution = 1;
+
+  // Calls visit(function index), leaf first.
+  template <typename Visit>
+  void ForEachFunction(uint32_t node, Visit&& visit) const {
+    for (; node != 0; node = nodes[node].parent) visit(nodes[node].function);
+  }
+};
+
+inline uint64_t ToSamples(uint64_t weight, const Profile::Event& event) {
+  return static_cast<uint64_t>(std::llround(static_cast<double>(weight) / event.sample_weight));
+}
+
+// Turns weights into whole samples. It carries each rounding error over to the next, so that
+// outputs which group the rows differently still agree on the total.
+class SampleCounter {
+ public:
+  explicit SampleCounter(const Profile::Event& event) : event_(event) {}
+
+  uint64_t Count(uint64_t weight) {
+    weight_ += weight;
+    const uint64_t count = ToSamples(weight_, event_) - counted_;
+    counted_ += count;
+    return count;
+  }
+
+ private:
+  const Profile::Event& event_;
+  uint64_t weight_ = 0;
+  uint64_t counted_ = 0;
+};
+
+}  // namespace profd
