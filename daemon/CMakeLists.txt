@@ -1,5 +1,8 @@
 # One folder a stage. Each depends only on those before it.
 foreach(stage base config records capture process worker binaries unwind buffer recorder
-        store symbols report export triggers http api)
+        store symbols report export triggers http api lifecycle)
   add_subdirectory(${stage})
 endforeach()
+
+add_executable(profd EXCLUDE_FROM_ALL main.cc)
+target_link_libraries(profd PRIVATE profd_lifecycle)

@@ -5,6 +5,7 @@
 #include "api/export_pool.h"
 #include "api/live_config.h"
 #include "api/quota.h"
+#include "api/service_state.h"
 
 namespace profd {
 
@@ -28,6 +29,7 @@ struct Backend {
   ExportPool exports{config};
   CommandWatches commands{recorder};
   Quota waiters;  // See AdmitWaiter.
+  ServiceState service;
 };
 
 }  // namespace profd

@@ -38,8 +38,25 @@ class Call {
 
   // From another thread, these make a blocked Send return. Disconnect ends the client's other
   // calls too, and is for when it does not even read its socket.
-  virtual void Cancel() = 0;
+  virtual void Cancel(const Error& reason) = 0;
   virtual void Disconnect() = 0;
+};
+
+// A call that the daemon makes on someone's behalf, of a method with one answer.
+class InternalCall final : public Call {
+ public:
+  explicit InternalCall(std::string caller_name) : caller_{std::move(caller_name)} {}
+
+  const Caller& caller() const override { return caller_; }
+  bool cancelled() const override { return false; }
+  Status Send(const google::protobuf::Message& /*message*/) override {
+    return Error{Code::kInternal, "this call has no stream"};
+  }
+  void Cancel(const Error& /*reason*/) override {}
+  void Disconnect() override {}
+
+ private:
+  Caller caller_;
 };
 
 // What a handler returns when it finds the call cancelled.

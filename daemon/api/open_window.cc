@@ -1,0 +1,93 @@
+#include "api/open_window.h"
+
+#include <algorithm>
+
+#include "api/convert.h"
+#include "base/log.h"
+#include "recorder/recorder.h"
+
+namespace profd {
+namespace {
+
+// Returns once all that happened before `end` can be found.
+Status AwaitRecording(Backend& backend, const Call& call, Nanos end) {
+  const Nanos wait = end - MonotonicNow();
+  if (wait > kLongestWait) {
+    return Error{Code::kInvalidArgument,
+                 fmt::format("the window ends in {}, and a call waits for at most {}. Ask once it "
+                             "is over, or have the daemon keep it, with --keep",
+                             FormatDuration(wait), FormatDuration(kLongestWait))};
+  }
+  if (wait > 0) {
+    PROFD_ASSIGN(const Quota::Ticket ticket, AdmitWaiter(backend));
+    PROFD_TRY(WaitUntil(call, end));
+  }
+  // What is sealed is worth having even so, and the coverage declares the rest.
+  if (const Status flushed = backend.recorder.Flush(std::max<Nanos>(end, 0)); !flushed.ok()) {
+    Log(LogLevel::kWarning, "a window may lack its last seconds: {}", flushed.error().message);
+  }
+  return {};
+}
+
+Result<Window> OpenTimes(Backend& backend, const Call& call, const v1::Window& request) {
+  const Now now{MonotonicNow(), WallNow()};
+  PROFD_ASSIGN(const WindowSpec spec, FromProto(request));
+  PROFD_ASSIGN(const Nanos end, Timeline::EndOf(spec, now));
+  PROFD_TRY(AwaitRecording(backend, call, end));
+  return backend.timeline.Open(spec, now);
+}
+
+Result<Window> OpenCommand(Backend& backend, const Call& call, const v1::Window& request,
+                           Filter& filter) {
+  if (request.has_last() || request.has_since() || request.has_until() || request.boot() != 0) {
+    return Error{Code::kInvalidArgument,
+                 "a command's window takes none of \"last\", \"since\", \"until\" and \"boot\""};
+  }
+  const v1::CommandWindow& command = request.command();
+  PROFD_ASSIGN(const Nanos delay, FromProto(command.delay(), "window.command.delay"));
+  PROFD_ASSIGN(const Nanos after, FromProto(request.after(), "window.after"));
+  PROFD_ASSIGN(const auto watch, backend.commands.Find(call.caller(), command.id()));
+
+  const Nanos now = MonotonicNow();
+  PROFD_TRY(backend.recorder.Flush(now));
+  const CommandWatch::Times times = watch->times();
+  if (!times.exec) {
+    return Error{Code::kFailedPrecondition,
+                 "the command's exec was not recorded: it has not started, or tracking records "
+                 "were lost (see `profctl status`)"};
+  }
+  const Nanos end = std::max(times.exit.value_or(now), *times.exec + 1) + after;
+  if (delay >= end - *times.exec) {
+    return Error{Code::kOutOfRange,
+                 fmt::format("the command ran for {}, so a delay of {} leaves nothing",
+                             FormatDuration(end - *times.exec), FormatDuration(delay))};
+  }
+  if (end > now) PROFD_TRY(AwaitRecording(backend, call, end));
+  if (command.only_command()) filter.command = watch->id();
+  return backend.timeline.Open(backend.timeline.boot_id(), *times.exec + delay, end);
+}
+
+}  // namespace
+
+Result<Quota::Ticket> AdmitWaiter(Backend& backend) {
+  if (Quota::Ticket ticket = backend.waiters.Take(kMaxWaiters)) return ticket;
+  return Error{Code::kResourceExhausted,
+               fmt::format("{} calls are waiting for their windows to end already; ask once "
+                           "yours is over",
+                           kMaxWaiters)};
+}
+
+Result<Window> OpenWindow(Backend& backend, const Call& call, const v1::Window& request,
+                          Filter& filter) {
+  PROFD_ASSIGN(Window window, request.has_command() ? OpenCommand(backend, call, request, filter)
+                                                    : OpenTimes(backend, call, request));
+  window.cancelled = [&call] { return call.cancelled(); };
+  return window;
+}
+
+std::string Describe(const Window& window) {
+  return fmt::format("{} +{}", FormatWallTime(window.begin + window.wall_offset),
+                     FormatDuration(window.end - window.begin));
+}
+
+}  // namespace profd

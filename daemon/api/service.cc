@@ -1,0 +1,153 @@
+#include "api/service.h"
+
+#include <google/protobuf/stubs/logging.h>
+#include <grpc/support/log.h>
+#include <grpcpp/ext/proto_server_reflection_plugin.h>
+#include <grpcpp/health_check_service_interface.h>
+#include <grpcpp/resource_quota.h>
+#include <grpcpp/server_builder.h>
+#include <grpcpp/server_posix.h>
+
+#include "api/dispatcher.h"
+#include "api/snapshot.h"
+#include "api/status.h"
+#include "base/log.h"
+#include "profd/v1/profiler.grpc.pb.h"
+
+namespace profd {
+namespace {
+
+using Context = grpc::ServerContext;
+
+constexpr int kMaxRequestBytes = 1 * kMiB;
+constexpr int kMaxCallsPerConnection = 256;
+// Each call has a thread. This is above the sum of what exports, waiters and watches may hold.
+constexpr int kMaxThreads = 1280;
+constexpr int kIdleConnectionMs = 10 * 60 * 1000;
+constexpr std::chrono::milliseconds kShutdownGrace{300};
+
+class Profiler final : public v1::Profiler::Service {
+ public:
+  Profiler(Backend& backend, Dispatcher& dispatcher) : backend_(backend), dispatcher_(dispatcher) {}
+
+  grpc::Status GetStatus(Context* context, const v1::GetStatusRequest* request,
+                         v1::GetStatusResponse* response) override {
+    return Unary("GetStatus", context, request, response, profd::GetStatus);
+  }
+
+  grpc::Status Snapshot(Context* context, const v1::SnapshotRequest* request,
+                        grpc::ServerWriter<v1::SnapshotResponse>* writer) override {
+    return Stream("Snapshot", context, request, writer, profd::Snapshot);
+  }
+
+  grpc::Status WatchCommand(Context* context, const v1::WatchCommandRequest* request,
+                            grpc::ServerWriter<v1::WatchCommandResponse>* writer) override {
+    return Stream("WatchCommand", context, request, writer,
+                  [](Backend& backend, Call& call, const v1::WatchCommandRequest& watch) {
+                    return backend.commands.Watch(call, watch.pid());
+                  });
+  }
+
+ private:
+  template <typename Request, typename Response, typename Handler>
+  grpc::Status Unary(std::string_view method, Context* context, const Request* request,
+                     Response* response, Handler handler, Role role = Role::kReader) {
+    return dispatcher_.Dispatch(method, role, *context, {}, [&](Call& call) -> Status {
+      PROFD_ASSIGN(*response, handler(backend_, call, *request));
+      return {};
+    });
+  }
+
+  template <typename Request, typename Response, typename Handler>
+  grpc::Status Stream(std::string_view method, Context* context, const Request* request,
+                      grpc::ServerWriter<Response>* writer, Handler handler) {
+    const auto write = [writer](const google::protobuf::Message& message) {
+      return writer->Write(dynamic_cast<const Response&>(message));
+    };
+    return dispatcher_.Dispatch(method, Role::kReader, *context, write,
+                                [&](Call& call) { return handler(backend_, call, *request); });
+  }
+
+  Backend& backend_;
+  Dispatcher& dispatcher_;
+};
+
+// Left alone, both libraries write to stderr, which may block, about what clients get wrong.
+void RedirectLibraryLogs() {
+  gpr_set_log_function(
+      [](gpr_log_func_args* line) { Log(LogLevel::kDebug, "gRPC: {}", line->message); });
+  google::protobuf::SetLogHandler(
+      [](google::protobuf::LogLevel level, const char*, int, const std::string& message) {
+        Log(level == google::protobuf::LOGLEVEL_FATAL ? LogLevel::kError : LogLevel::kDebug,
+            "protobuf: {}", message);
+      });
+}
+
+class Service final : public GrpcService {
+ public:
+  explicit Service(Backend& backend)
+      : dispatcher_(backend, connections_), profiler_(backend, dispatcher_) {}
+
+  Status Build() {
+    RedirectLibraryLogs();
+    grpc::EnableDefaultHealthCheckService(true);
+    grpc::reflection::InitProtoReflectionServerBuilderPlugin();
+    grpc::ResourceQuota quota;
+    quota.SetMaxThreads(kMaxThreads);
+    grpc::ServerBuilder builder;
+    builder.RegisterService(&profiler_)
+        .SetResourceQuota(quota)
+        .SetMaxReceiveMessageSize(kMaxRequestBytes)
+        // gRPC would inflate a compressed request in full before it looked at the size.
+        .SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_DEFLATE, false)
+        .SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_GZIP, false)
+        .AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS, kMaxCallsPerConnection)
+        .AddChannelArgument(GRPC_ARG_MAX_CONNECTION_IDLE_MS, kIdleConnectionMs)
+        // A client may ping as often as it likes while it waits for a window.
+        .AddChannelArgument(GRPC_ARG_HTTP2_MAX_PING_STRIKES, 0)
+        .AddChannelArgument(GRPC_ARG_ENABLE_CHANNELZ, 0);
+    server_ = builder.BuildAndStart();
+    if (!server_) return Error{Code::kInternal, "cannot start the gRPC server"};
+    SetHealthy(true);
+    return {};
+  }
+
+  Status Serve(UniqueFd socket, Peer peer) override {
+    if (!connections_.Add(socket.get(), std::move(peer))) {
+      return Error{Code::kResourceExhausted,
+                   fmt::format("{} connections like it are open", kMaxConnections)};
+    }
+    grpc::AddInsecureChannelFromFd(server_.get(), socket.Release());
+    return {};
+  }
+
+  void SetHealthy(bool healthy) override {
+    for (const char* name : {"", v1::Profiler::service_full_name()}) {
+      server_->GetHealthCheckService()->SetServingStatus(name, healthy);
+    }
+  }
+
+  void Shutdown() override {
+    dispatcher_.Stop();
+    server_->GetHealthCheckService()->Shutdown();
+    server_->Shutdown(std::chrono::system_clock::now() + kShutdownGrace);
+  }
+
+  void DisconnectAll() override { connections_.DisconnectAll(); }
+
+ private:
+  Connections connections_;
+  Dispatcher dispatcher_;
+  Profiler profiler_;
+  std::unique_ptr<grpc::Server> server_;
+};
+
+}  // namespace
+
+Result<std::unique_ptr<GrpcService>> GrpcService::Start(Backend& backend) {
+  auto service = std::make_unique<Service>(backend);
+  PROFD_TRY(service->Build());
+  return service;
+}
+
+}  // namespace profd

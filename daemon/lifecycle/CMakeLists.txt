@@ -1,0 +1,1 @@
+profd_stage(lifecycle profd_api profd_http PkgConfig::systemd)

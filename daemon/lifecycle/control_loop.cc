@@ -1,0 +1,157 @@
+#include "lifecycle/control_loop.h"
+
+#include <fmt/format.h>
+#include <malloc.h>
+
+#include <boost/asio/io_context.hpp>
+#include <boost/asio/signal_set.hpp>
+#include <boost/asio/steady_timer.hpp>
+
+#include "api/server.h"
+#include "api/status.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "base/version.h"
+#include "http/endpoints.h"
+#include "lifecycle/instance_lock.h"
+#include "lifecycle/reload.h"
+#include "lifecycle/service_manager.h"
+#include "lifecycle/stages.h"
+
+namespace profd {
+namespace {
+
+namespace asio = boost::asio;
+using boost::system::error_code;
+
+constexpr Nanos kLongestTick = 5 * kSecond;
+constexpr Nanos kTrimInterval = kMinute;
+
+HttpBackend HttpCallsOn(Backend& backend) {
+  HttpBackend calls;
+  calls.get_status = [&backend] {
+    InternalCall call("HTTP");
+    return GetStatus(backend, call, {});
+  };
+  return calls;
+}
+
+class ControlLoop {
+ public:
+  explicit ControlLoop(const ConfigSource& source) : source_(source) {}
+
+  Status Start(const Config& config) {
+    PROFD_ASSIGN(lock_, InstanceLock::Take(config.server.socket, config.state_dir));
+    PROFD_ASSIGN(stages_, Stages::Start(config));
+    PROFD_ASSIGN(server_, ApiServer::Start(loop_, backend()));
+    PROFD_ASSIGN(http_, HttpEndpoints::Start(loop_, config, HttpCallsOn(backend())));
+    Log(LogLevel::kInfo, "profd {} is {}; listening on {}", Version(), Activity(),
+        config.server.socket);
+    NotifyReady(Activity());
+    return {};
+  }
+
+  void Run() {
+    AwaitSignal();
+    Tick();
+    loop_.run();
+    // The server's destructor runs the loop once more, when there is nothing left to tend.
+    stopping_ = true;
+    NotifyStopping();
+  }
+
+ private:
+  Backend& backend() { return stages_->backend(); }
+
+  std::string Activity() {
+    const auto config = backend().config.Get();
+    return fmt::format("recording {} at {} Hz", fmt::join(config->sampling.events, ", "),
+                       config->sampling.frequency);
+  }
+
+  void AwaitSignal() {
+    signals_.async_wait([this](const error_code& error, int signal) {
+      if (error || stopping_) return;
+      if (signal == SIGHUP) {
+        Reload();
+        return AwaitSignal();
+      }
+      Log(LogLevel::kInfo, "stopping on {}", signal == SIGINT ? "SIGINT" : "SIGTERM");
+      loop_.stop();
+    });
+  }
+
+  void Tick() {
+    watchdog_.Check(backend().recorder.last_progress());
+    server_->Refresh();
+    // Returns what start-up and symbol tables have freed, and glibc would keep.
+    if (const Nanos now = MonotonicNow(); now >= next_trim_) {
+      malloc_trim(0);
+      next_trim_ = now + kTrimInterval;
+    }
+    timer_.expires_after(std::chrono::nanoseconds(std::min(kLongestTick, watchdog_.interval())));
+    timer_.async_wait([this](const error_code& error) {
+      if (!error && !stopping_) Tick();
+    });
+  }
+
+  void Reload() {
+    NotifyReloading();
+    const Result<ReloadPlan> plan = ApplyNewSettings();
+    std::string problem;
+    if (!plan.ok()) {
+      const auto lines = Split(plan.error().message, '\n');
+      for (const std::string_view line : lines) LogLine(LogLevel::kError, line);
+      LogLine(LogLevel::kError, "the reload was refused; the old settings stay in effect");
+      problem = fmt::format("the last reload was refused, and the old settings stay in effect: {}",
+                            fmt::join(lines, "; "));
+    } else {
+      Log(LogLevel::kInfo, "reloaded the settings; changed: {}",
+          plan->applied.empty() ? "none" : fmt::to_string(fmt::join(plan->applied, ", ")));
+      if (!plan->deferred.empty()) {
+        problem = fmt::format("restart profd to apply {}", fmt::join(plan->deferred, ", "));
+        LogLine(LogLevel::kWarning, problem);
+      }
+    }
+    backend().service.Update([&](ServiceFacts& facts) {
+      ++(plan.ok() ? facts.reloads_total : facts.reload_failures_total);
+      facts.reload_problem = problem;
+    });
+    NotifyReady(problem.empty() ? Activity() : Activity() + "; " + problem);
+  }
+
+  // All of them or none.
+  Result<ReloadPlan> ApplyNewSettings() {
+    PROFD_ASSIGN(const Config loaded, LoadConfig(source_));
+    ReloadPlan plan = PlanReload(*backend().config.Get(), loaded);
+    PROFD_ASSIGN(const auto apply_to_server, server_->Prepare(plan.config.server));
+    PROFD_TRY(stages_->Reconfigure(plan.config));
+    apply_to_server();
+    http_->Reconfigure(plan.config);
+    return plan;
+  }
+
+  const ConfigSource& source_;
+  asio::io_context loop_;
+  // First in and last out, so that a signal during start-up or shutdown does no harm.
+  asio::signal_set signals_{loop_, SIGTERM, SIGINT, SIGHUP};
+  asio::steady_timer timer_{loop_};
+  Watchdog watchdog_;
+  Nanos next_trim_ = 0;
+  bool stopping_ = false;
+  std::unique_ptr<InstanceLock> lock_;
+  std::unique_ptr<Stages> stages_;
+  std::unique_ptr<ApiServer> server_;
+  std::unique_ptr<HttpEndpoints> http_;
+};
+
+}  // namespace
+
+Status RunDaemon(const ConfigSource& source, const Config& config) {
+  ControlLoop loop(source);
+  PROFD_TRY(loop.Start(config));
+  loop.Run();
+  return {};
+}
+
+}  // namespace profd

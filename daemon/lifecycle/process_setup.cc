@@ -1,0 +1,66 @@
+#include "lifecycle/process_setup.h"
+
+#include <fcntl.h>
+#include <malloc.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+
+#include "base/units.h"
+
+namespace profd {
+namespace {
+
+// The daemon's memory holds other processes' stacks.
+void ForbidCoreDumps() {
+  const rlimit none{0, 0};
+  setrlimit(RLIMIT_CORE, &none);
+  prctl(PR_SET_DUMPABLE, 0, 0, 0, 0);
+}
+
+// Each CPU takes a descriptor for each event, and the usual soft limit is 1,024.
+void RaiseDescriptorLimit() {
+  constexpr rlim_t kWanted = 65536;
+  rlimit limit{};
+  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
+  limit.rlim_cur = std::max(limit.rlim_cur, std::min(limit.rlim_max, kWanted));
+  setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+// Otherwise the first file opened would become stderr, and receive the log.
+void FillStandardDescriptors() {
+  int fd = -1;
+  do fd = open("/dev/null", O_RDWR);
+  while (fd >= 0 && fd <= STDERR_FILENO);
+  if (fd >= 0) close(fd);
+}
+
+void ResetSignals() {
+  sigset_t none;
+  sigemptyset(&none);
+  sigprocmask(SIG_SETMASK, &none, nullptr);
+  signal(SIGCHLD, SIG_DFL);
+  // The write fails instead. Unlike SIG_IGN, a handler does not pass to the programs we start.
+  for (const int number : {SIGPIPE, SIGXFSZ}) signal(number, [](int) {});
+}
+
+}  // namespace
+
+void SetUpProcess() {
+  ForbidCoreDumps();
+  RaiseDescriptorLimit();
+  FillStandardDescriptors();
+  ResetSignals();
+  umask(0077);
+  // Setting these stops glibc from raising them, after which it would keep megabytes a thread.
+  mallopt(M_MMAP_THRESHOLD, 512 * kKiB);
+  mallopt(M_TRIM_THRESHOLD, 1 * kMiB);
+  // Where huge pages are always on, each thread's stack and arena would take 2 MiB.
+  prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
+}
+
+}  // namespace profd

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "api/backend.h"
+#include "recorder/recorder.h"
+#include "store/history.h"
+#include "symbols/symbol_store.h"
+#include "triggers/host_monitor.h"
+
+namespace profd {
+
+// All that records and keeps, connected and running.
+class Stages {
+ public:
+  // Returns once samples are being kept.
+  static Result<std::unique_ptr<Stages>> Start(const Config& config);
+  ~Stages();
+
+  // On error nothing has changed.
+  Status Reconfigure(const Config& config);
+
+  Backend& backend() { return *backend_; }
+
+ private:
+  explicit Stages(const Config& config) : config_(config) {}
+  Status StartRecording(const Config& config);
+  void StartKeeping(const Config& config);
+
+  // Each uses those before it.
+  LiveConfig config_;
+  std::unique_ptr<Worker> worker_;
+  std::unique_ptr<SymbolStore> symbols_;
+  std::unique_ptr<Inspector> inspector_;
+  std::unique_ptr<History> history_;
+  std::unique_ptr<Recorder> recorder_;
+  std::optional<Timeline> timeline_;
+  std::unique_ptr<CaptureService> captures_;
+  std::unique_ptr<HostMonitor> monitor_;
+  std::unique_ptr<Backend> backend_;
+};
+
+}  // namespace profd
