@@ -1,1 +1,1 @@
-profd_stage(store profd_buffer PkgConfig::sqlite)
+profd_stage(store profd_buffer PkgConfig::sqlite ZLIB::ZLIB)

@@ -48,6 +48,8 @@ class Disk {
   Status RemoveTree(const std::string& path);
 };
 
+std::string JoinPath(std::string_view directory, std::string_view name);
+
 // What a file of that size takes on a usual filesystem.
 constexpr uint64_t DiskFootprint(uint64_t bytes) { return (bytes + 4095) / 4096 * 4096; }
 

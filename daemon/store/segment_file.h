@@ -1,0 +1,29 @@
+// A segment as a file: the header's frame, then one frame a block. Any prefix is valid.
+#pragma once
+
+#include <cstdint>
+#include <limits>
+#include <string>
+
+#include "buffer/segment.h"
+#include "store/framing.h"
+
+namespace profd {
+
+inline constexpr FileFormat kSegmentFormat = {"PROFDSEG", 1};
+
+// The bytes that add the blocks from `first_block` on; for 0, the whole file.
+std::string EncodeSegment(const Segment& segment, size_t first_block = 0);
+
+struct SegmentFile {
+  Segment segment;  // The readable prefix, of at least one block.
+  uint64_t bytes = 0;
+  bool whole = true;  // Whether that prefix is all that the file has.
+};
+
+// Reads at most `limit` bytes, which hides what was appended later. Fails with kDataLoss if no
+// block is readable.
+Result<SegmentFile> ReadSegmentFile(const std::string& path,
+                                    uint64_t limit = std::numeric_limits<uint64_t>::max());
+
+}  // namespace profd
