@@ -35,7 +35,8 @@ struct CaptureDetails {
   std::string note;
   CaptureCause cause = CaptureCause::kManual;
   std::string trigger;          // The trigger's or the alert's name.
-  std::string reason;           // "CPU use was 97% for 5s", or who asked.
+  std::string reason;           // "CPU use was 97% for 5s".
+  std::string creator;          // Who asked, as in the audit log.
   std::string idempotency_key;  // Optional.
 };
 
@@ -53,7 +54,7 @@ struct Capture {
   std::string id;  // "20260301-143210-9f3a1c": when it was asked for, in UTC, and a random part.
   CaptureDetails details;
   CaptureState state = CaptureState::kPending;
-  std::string error;  // Why it failed, or why it is overdue.
+  std::string error;  // Why it failed, is overdue or was cut short.
   std::string created_boot_id;
   Now created;
 
@@ -75,6 +76,12 @@ struct Capture {
 
   Nanos wall_begin() const { return begin + wall_offset; }
   Nanos wall_end() const { return end + wall_offset; }
+  bool manual() const { return details.cause == CaptureCause::kManual; }
+  // The trigger's or the alert's name, or "manual".
+  std::string trigger_name() const { return manual() ? "manual" : details.trigger; }
 };
+
+std::string NewCaptureId(Nanos wall_time);
+bool IsCaptureId(std::string_view text);
 
 }  // namespace profd

@@ -5,16 +5,11 @@
 #include <algorithm>
 
 #include "base/log.h"
+#include "store/age.h"
 #include "store/history_scan.h"
 #include "store/segment_file.h"
 
 namespace profd {
-namespace {
-
-// A clock that shows an earlier time was never set.
-constexpr Nanos kYear2020 = 1'577'836'800 * kSecond;
-
-}  // namespace
 
 Status HistoryWriter::Load() {
   PROFD_ASSIGN(HistoryScan scan, ScanHistory(directory_));
@@ -39,7 +34,7 @@ Status HistoryWriter::Load() {
 }
 
 Status HistoryWriter::OpenFileIfNeeded() {
-  struct stat status {};
+  struct stat status{};
   const auto intact = [&] {
     return fstat(open_->file.fd.get(), &status) == 0 && status.st_nlink > 0 &&
            static_cast<uint64_t>(status.st_size) >= open_->written.bytes;
@@ -157,8 +152,7 @@ Nanos HistoryWriter::AgeOf(const SegmentInfo& info) const {
   const Now now = options_.now();
   if (info.boot_id == options_.boot_id) return now.monotonic - info.end;
   const BootSpan boot = index_.Boots().front();
-  const Nanos since_boot = boot.wall_end < kYear2020 ? 0 : now.wall - boot.wall_end;
-  return boot.end - info.end + std::max(since_boot, now.monotonic);
+  return boot.end - info.end + AgeFromEarlierBoot(boot.wall_end, now);
 }
 
 void HistoryWriter::Evict(const SegmentInfo& info) {

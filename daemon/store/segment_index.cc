@@ -41,7 +41,7 @@ std::vector<BootSpan> SegmentIndex::Boots() const {
     const SegmentInfo& first = boot.entries.begin()->second.info;
     const SegmentInfo& last = boot.entries.rbegin()->second.info;
     spans.push_back({boot.id, first.begin, last.end, first.begin + first.wall_offset,
-                     last.end + last.wall_offset, first.run_started});
+                     last.end + last.wall_offset});
   }
   return spans;
 }

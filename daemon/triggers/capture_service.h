@@ -21,12 +21,12 @@ struct CaptureRequest {
   WindowSpec window;  // It may end up to a day in the future.
   Now now;            // When it was asked for.
   CaptureDetails details;
+  std::function<bool()> cancelled;  // Polled while Create copies; may be empty.
 };
 
 struct CreatedCapture {
   Capture capture;
   bool existed = false;  // Its idempotency key was known, so nothing was made.
-  bool removed = false;  // That earlier capture has since been deleted or evicted.
 };
 
 // A complete capture. Its files stay readable while this lives, even if it is removed meanwhile.
@@ -57,6 +57,7 @@ struct CaptureOptions {
 
   // The defaults of the rest suit the daemon.
   std::shared_ptr<Disk> disk = std::make_shared<Disk>();
+  std::string spool_directory;         // For the command's files. Empty for $TMPDIR or /tmp.
   Nanos retry_interval = 5 * kSecond;  // After a disk error; doubled after each failed command.
 };
 
@@ -86,7 +87,7 @@ class CaptureService {
   virtual Result<OpenCapture> Open(const std::string& id) = 0;
   virtual Result<Capture> Remove(const std::string& id) = 0;
 
-  // When that trigger last made a capture, on this boot's clocks, even if the capture is gone.
+  // When that trigger made the latest of its captures from this boot.
   virtual std::optional<Now> LastFired(const std::string& trigger) const = 0;
 
   // Applies captures.* and labels.*.

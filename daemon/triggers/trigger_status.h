@@ -12,12 +12,11 @@ namespace profd {
 enum class TriggerState : uint8_t {
   kArmed,
   kCoolingDown,
-  kFired,        // The cooldown is over, but the incident that it captured is not.
-  kWaiting,      // Its cgroup does not exist now.
+  kWaiting,      // Its cgroup does not exist now, or has no limit to be throttled by.
   kUnsupported,  // The host cannot measure it.
 };
 
-// "armed", "cooling_down", "fired", "waiting" or "unsupported".
+// "armed", "cooling_down", "waiting" or "unsupported".
 std::string_view NameOf(TriggerState state);
 
 struct TriggerStatus {

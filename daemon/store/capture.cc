@@ -1,0 +1,67 @@
+#include "store/capture.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <ctime>
+#include <random>
+
+namespace profd {
+namespace {
+
+Status CheckLength(std::string_view what, std::string_view text, size_t limit) {
+  if (text.size() <= limit) return {};
+  return Error{Code::kInvalidArgument,
+               fmt::format("{} has {} bytes; shorten it to {}", what, text.size(), limit)};
+}
+
+}  // namespace
+
+std::string_view NameOf(CaptureCause cause) {
+  constexpr std::string_view kNames[] = {"manual", "trigger", "alert"};
+  return kNames[static_cast<size_t>(cause)];
+}
+
+std::string_view NameOf(CaptureState state) {
+  constexpr std::string_view kNames[] = {"pending", "complete", "failed"};
+  return kNames[static_cast<size_t>(state)];
+}
+
+std::string_view NameOf(CommandState state) {
+  constexpr std::string_view kNames[] = {"none", "pending", "succeeded", "failed"};
+  return kNames[static_cast<size_t>(state)];
+}
+
+Status CheckDetails(const CaptureDetails& details) {
+  if (details.labels.size() > kMaxCaptureLabels) {
+    return Error{Code::kInvalidArgument, fmt::format("a capture takes at most {} labels, not {}",
+                                                     kMaxCaptureLabels, details.labels.size())};
+  }
+  for (const auto& [name, value] : details.labels) {
+    if (name.empty()) return Error{Code::kInvalidArgument, "a label needs a name: NAME=VALUE"};
+    PROFD_TRY(CheckLength("a label's name", name, kMaxLabelNameBytes));
+    PROFD_TRY(CheckLength("a label's value", value, kMaxLabelValueBytes));
+  }
+  PROFD_TRY(CheckLength("the note", details.note, kMaxNoteBytes));
+  PROFD_TRY(CheckLength("the reason", details.reason, kMaxNoteBytes));
+  PROFD_TRY(CheckLength("the trigger's or alert's name", details.trigger, kMaxKeyBytes));
+  return CheckLength("the idempotency key", details.idempotency_key, kMaxKeyBytes);
+}
+
+std::string NewCaptureId(Nanos wall_time) {
+  const time_t seconds = wall_time / kSecond;
+  tm utc{};
+  gmtime_r(&seconds, &utc);
+  return fmt::format("{:04}{:02}{:02}-{:02}{:02}{:02}-{:06x}", utc.tm_year + 1900, utc.tm_mon + 1,
+                     utc.tm_mday, utc.tm_hour, utc.tm_min, utc.tm_sec,
+                     std::random_device()() & 0xffffff);
+}
+
+bool IsCaptureId(std::string_view text) {
+  return std::ranges::equal(
+      text, std::string_view("xxxxxxxx-xxxxxx-xxxxxx"), [](char c, char shape) {
+        return shape == '-' ? c == '-' : (c >= '0' && c <= '9') || (c >= 'a' && c <= 'f');
+      });
+}
+
+}  // namespace profd

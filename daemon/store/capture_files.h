@@ -1,0 +1,47 @@
+// One capture's directory. It is a capture from the moment that it has a record.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "buffer/window.h"
+#include "store/capture_record.h"
+#include "store/disk.h"
+
+namespace profd {
+
+class CaptureFiles {
+ public:
+  CaptureFiles(Disk& disk, const std::string& captures_directory, const std::string& id)
+      : disk_(disk), id_(id), directory_(JoinPath(captures_directory, id)) {}
+
+  const std::string& directory() const { return directory_; }
+  std::string symbols_directory() const { return JoinPath(directory_, "symbols"); }
+
+  // kNotFound without a record, or NewerFormat. A damaged record is made up from the segments.
+  Result<CaptureRecord> ReadRecord() const;
+  Status WriteRecord(const CaptureRecord& record);
+  Status RemoveRecord();
+
+  // Durably copies what `live` has beyond the record's segments, and adds it to them, also up to a
+  // failure. `admit` is asked first, with the size that all segments would then have. Returns the
+  // part of `live` that was copied, which may be none.
+  Result<std::vector<SegmentRef>> CopySegments(const Window& live, CaptureRecord& record,
+                                               const std::function<Status(uint64_t bytes)>& admit);
+
+  // Reads from the files. The record must have a segment.
+  Window WindowOf(const CaptureRecord& record) const;
+
+ private:
+  std::string SegmentPath(Nanos begin) const;
+  CaptureRecord Salvage() const;
+  Status CheckFreeSpace(uint64_t bytes);
+
+  Disk& disk_;
+  const std::string id_;
+  const std::string directory_;
+};
+
+}  // namespace profd

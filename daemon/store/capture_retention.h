@@ -1,0 +1,28 @@
+// Which captures go. What triggers and alerts make has no bearing on those that people asked for.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "store/capture.h"
+
+namespace profd {
+
+// Of those that people asked for, and again of the others.
+inline constexpr size_t kMaxCaptures = 4096;
+
+struct RetentionInput {
+  std::vector<const Capture*> captures;  // Oldest first.
+  CapturesConfig config;
+  std::string boot_id;
+  Now now;
+};
+
+// The most that `capture` may take, by evicting all that it is allowed to.
+uint64_t RoomFor(const Capture& capture, const RetentionInput& input);
+
+// What has to go for the limits to hold. Not `newcomer`, and never a pending one.
+std::vector<const Capture*> ChooseEvictions(const RetentionInput& input, const Capture* newcomer);
+
+}  // namespace profd

@@ -1,0 +1,115 @@
+#include "triggers/capture_filler.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "symbols/symbol_store.h"
+
+namespace profd {
+namespace {
+
+constexpr size_t kMostHoles = 256;
+
+struct SampleCounter final : SampleVisitor {
+  Status OnSegment(const SegmentHeader&, const Dictionary&) override { return {}; }
+  Status OnSamples(std::span<const Sample> samples) override {
+    count += samples.size();
+    return {};
+  }
+
+  uint64_t count = 0;
+};
+
+Error NoRoom(const Capture& capture, uint64_t room) {
+  return {
+      Code::kResourceExhausted,
+      fmt::format("the capture needs more than the {} of captures.disk that it can have; {}",
+                  FormatSize(room),
+                  capture.manual() ? "keep a shorter window, or raise captures.disk"
+                                   : "remove some that people asked for, or raise captures.disk")};
+}
+
+// An empty segment at the window's end makes readers declare what precedes it as dropped.
+void CutShort(CaptureRecord& record, const Error& error) {
+  const KeptSegment last = record.segments.back();
+  const Nanos end = record.capture.end;
+  if (last.end < end)
+    record.segments.push_back({end, end, end, last.wall_offset, last.run_started});
+  record.capture.error = "cut short: " + error.message;
+}
+
+// Reads the copy rather than the original, which also proves that it can be read.
+Status Complete(const Window& kept, Capture& capture) {
+  PROFD_ASSIGN(WindowFacts facts, ReadFacts(kept));
+  SampleCounter counter;
+  PROFD_TRY(ReadSamples(kept, capture.details.filter, counter));
+  if (facts.holes.size() > kMostHoles) {
+    std::ranges::stable_sort(facts.holes, {}, [](const Hole& h) { return h.begin - h.end; });
+    facts.holes.resize(kMostHoles);
+    std::ranges::stable_sort(facts.holes, {}, &Hole::begin);
+  }
+  capture.state = CaptureState::kComplete;
+  capture.hostname = facts.host.hostname;
+  capture.held_begin = facts.held_begin;
+  capture.held_end = facts.held_end;
+  capture.holes = std::move(facts.holes);
+  capture.samples = counter.count;
+  return {};
+}
+
+}  // namespace
+
+bool IsTransient(const Error& error) {
+  return error.system_errno != 0 || error.code == Code::kUnavailable ||
+         error.code == Code::kDeadlineExceeded || error.code == Code::kCancelled;
+}
+
+Status FillCapture(const CaptureOptions& options, CaptureStore& store, CaptureRecord& draft,
+                   bool promised, const std::function<bool()>& cancelled) {
+  Capture& capture = draft.capture;
+  capture.error.clear();
+  const Nanos now = MonotonicNow();
+  const bool this_boot = capture.boot_id == options.timeline->boot_id();
+  bool over = !this_boot || now >= capture.end;
+  if (this_boot) PROFD_TRY(options.flush(std::min(now, capture.end)));
+
+  CaptureFiles files = store.FilesOf(capture.id);
+  PROFD_TRY(options.disk->MakeDirectory(files.directory()));
+  const uint64_t room = store.RoomFor(capture);
+  std::vector<SegmentRef> fresh;
+  auto live = options.timeline->Open(capture.boot_id, capture.begin, capture.end);
+  if (live.ok()) {
+    auto copied = files.CopySegments(*live, draft, [&](uint64_t bytes) -> Status {
+      if (cancelled && cancelled()) return Error{Code::kCancelled, "cancelled"};
+      return bytes > room ? NoRoom(capture, room) : Status();
+    });
+    if (copied.ok()) {
+      fresh = *std::move(copied);
+    } else if (promised && !IsTransient(copied.error()) && !draft.segments.empty()) {
+      CutShort(draft, copied.error());
+      over = true;
+    } else {
+      return copied.error();
+    }
+  }
+  if (draft.segments.empty()) return over ? live.error() : Status();
+
+  capture.wall_offset = draft.segments.back().wall_offset;
+  Window kept = files.WindowOf(draft);
+  kept.cancelled = cancelled;
+  if (over) {
+    PROFD_TRY(Complete(kept, capture));
+  } else {
+    // The last pass goes over all of it, for tables that were not ready at first.
+    kept.segments = std::move(fresh);
+  }
+  if (options.symbols != nullptr && !kept.segments.empty()) {
+    PROFD_TRY(
+        options.symbols->CopyForWindow(kept, capture.details.filter, files.symbols_directory()));
+  }
+  capture.bytes = TreeFootprint(files.directory()) + (promised ? 0 : DiskFootprint(1));
+  return capture.bytes > room && !promised ? NoRoom(capture, room) : Status();
+}
+
+}  // namespace profd

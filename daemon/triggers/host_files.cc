@@ -1,0 +1,121 @@
+#include "triggers/host_files.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <array>
+#include <memory>
+
+#include "base/cpu_list.h"
+#include "base/file.h"
+#include "base/host_path.h"
+#include "base/text.h"
+
+namespace profd {
+namespace {
+
+constexpr size_t kMostCgroups = 8192;
+
+// /proc/stat is long on a large host, and only its first line matters.
+Result<std::string> ReadFirstLine(const std::string& path) {
+  PROFD_ASSIGN(const UniqueFd fd, OpenFile(path, O_RDONLY));
+  std::array<char, 512> bytes;
+  const ssize_t count = read(fd.get(), bytes.data(), bytes.size());
+  if (count < 0) return SystemError("cannot read " + path);
+  const std::string_view text(bytes.data(), count);
+  return std::string(text.substr(0, text.find('\n')));
+}
+
+Error Unexpected(const std::string& path, std::string_view missing) {
+  return {Code::kUnimplemented, path + " has no " + std::string(missing)};
+}
+
+}  // namespace
+
+std::optional<uint64_t> FindKeyed(std::string_view text, std::string_view key) {
+  for (std::string_view line : Split(text, '\n')) {
+    if (TakeWord(line) == key) return ParseInteger<uint64_t>(TakeWord(line));
+  }
+  return std::nullopt;
+}
+
+Result<uint64_t> ReadKeyed(const std::string& path, std::string_view key) {
+  PROFD_ASSIGN(const std::string text, ReadFile(path));
+  if (const auto number = FindKeyed(text, key)) return *number;
+  return Unexpected(path, key);
+}
+
+Result<uint64_t> ReadStallTime(const std::string& path) {
+  PROFD_ASSIGN(const std::string line, ReadFirstLine(path));
+  const auto total = ParseInteger<uint64_t>(std::string_view(line).substr(line.rfind('=') + 1));
+  if (!line.starts_with("some ") || !total) return Unexpected(path, "total");
+  return *total;
+}
+
+Result<CpuTimes> ReadCpuTimes(const std::string& proc) {
+  PROFD_ASSIGN(const std::string line, ReadFirstLine(proc + "/stat"));
+  std::string_view rest = line;
+  if (TakeWord(rest) != "cpu") return Unexpected(proc + "/stat", "CPU times");
+  std::array<uint64_t, 8> ticks{};
+  for (uint64_t& field : ticks) field = ParseInteger<uint64_t>(TakeWord(rest)).value_or(0);
+  const auto [user, nice, system, idle, iowait, irq, softirq, steal] = ticks;
+  return CpuTimes{user + nice + system + irq + softirq, idle, iowait, steal};
+}
+
+uint64_t DirectoryIdentity(const std::string& path) {
+  struct stat info{};
+  return stat(path.c_str(), &info) == 0 && S_ISDIR(info.st_mode) ? info.st_ino : 0;
+}
+
+CgroupTree::CgroupTree(const HostRoots& roots)
+    : root_(roots.cgroups.empty() ? HostPath("/sys/fs/cgroup") : roots.cgroups),
+      unified_(access((root_ + "/cgroup.controllers").c_str(), F_OK) == 0) {}
+
+std::string CgroupTree::Directory(std::string_view hierarchy, const std::string& cgroup) const {
+  return unified_ ? root_ + cgroup : root_ + "/" + std::string(hierarchy) + cgroup;
+}
+
+std::vector<std::string> CgroupTree::Subtree(std::string_view hierarchy,
+                                             const std::string& cgroup) const {
+  if (DirectoryIdentity(Directory(hierarchy, cgroup)) == 0) return {};
+  std::vector<std::string> found = {cgroup};
+  for (size_t i = 0; i < found.size() && found.size() < kMostCgroups; ++i) {
+    const std::unique_ptr<DIR, int (*)(DIR*)> directory(
+        opendir(Directory(hierarchy, found[i]).c_str()), closedir);
+    while (const dirent* entry = directory ? readdir(directory.get()) : nullptr) {
+      const std::string_view name = entry->d_name;
+      if (entry->d_type == DT_DIR && name != "." && name != "..") {
+        found.push_back(found[i] + "/" + entry->d_name);
+      }
+    }
+  }
+  return found;
+}
+
+std::optional<double> CgroupTree::Quota(const std::string& cgroup) const {
+  const std::string directory = Directory("cpu", cgroup);
+  const auto line = [&](const char* name) { return ReadFirstLine(directory + name).value_or(""); };
+  const std::string text =
+      unified_ ? line("/cpu.max") : line("/cpu.cfs_quota_us") + " " + line("/cpu.cfs_period_us");
+  std::string_view rest = text;
+  const uint64_t quota = ParseInteger<uint64_t>(TakeWord(rest)).value_or(0);  // Or "max", or -1.
+  const uint64_t period = ParseInteger<uint64_t>(TakeWord(rest)).value_or(0);
+  if (quota == 0 || period == 0) return std::nullopt;
+  return static_cast<double>(quota) / static_cast<double>(period);
+}
+
+double CgroupTree::Allowance(const std::string& cgroup) const {
+  auto cpus = static_cast<double>(sysconf(_SC_NPROCESSORS_ONLN));
+  const char* cpuset = unified_ ? "/cpuset.cpus.effective" : "/cpuset.effective_cpus";
+  for (std::string level = cgroup; !level.empty(); level.resize(level.rfind('/'))) {
+    cpus = std::min(cpus, Quota(level).value_or(cpus));
+    const std::string text = ReadFile(Directory("cpuset", level) + cpuset).value_or("");
+    const size_t count = ParseCpuList(Trim(text)).value_or({}).size();
+    if (count > 0) cpus = std::min(cpus, static_cast<double>(count));
+  }
+  return cpus;
+}
+
+}  // namespace profd

@@ -1,0 +1,32 @@
+// Measures what one trigger watches.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "config/config.h"
+#include "records/vitals.h"
+#include "triggers/host_files.h"
+#include "triggers/trigger_status.h"
+
+namespace profd {
+
+struct Reading {
+  std::optional<double> value;  // Since the last reading: a percentage, or a number of kills.
+  std::string cgroup;           // Where it was measured; empty for the host.
+  TriggerState state = TriggerState::kArmed;  // Or kWaiting or kUnsupported...
+  std::string problem;                        // ...for this reason.
+};
+
+class Probe {
+ public:
+  virtual ~Probe() = default;
+
+  static std::unique_ptr<Probe> For(const TriggerConfig& config, const HostRoots& roots);
+
+  // `vitals` has the time. The first reading only sets the baseline.
+  virtual Reading Read(const Vitals& vitals) = 0;
+};
+
+}  // namespace profd

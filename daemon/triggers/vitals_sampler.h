@@ -1,0 +1,26 @@
+#pragma once
+
+#include <array>
+#include <optional>
+#include <string>
+
+#include "records/vitals.h"
+#include "triggers/host_files.h"
+
+namespace profd {
+
+// Turns the host's counters into percentages of the time since the last sample.
+class VitalsSampler {
+ public:
+  VitalsSampler(std::string proc, Nanos now) : proc_(std::move(proc)) { Sample(now); }
+
+  Vitals Sample(Nanos now);
+
+ private:
+  std::string proc_;
+  Nanos last_ = 0;
+  std::optional<CpuTimes> times_;
+  std::array<std::optional<uint64_t>, 3> stalls_;
+};
+
+}  // namespace profd
