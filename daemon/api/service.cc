@@ -8,6 +8,7 @@
 #include <grpcpp/server_builder.h>
 #include <grpcpp/server_posix.h>
 
+#include "api/captures.h"
 #include "api/dispatcher.h"
 #include "api/snapshot.h"
 #include "api/status.h"
@@ -46,6 +47,26 @@ class Profiler final : public v1::Profiler::Service {
                   [](Backend& backend, Call& call, const v1::WatchCommandRequest& watch) {
                     return backend.commands.Watch(call, watch.pid());
                   });
+  }
+
+  grpc::Status CreateCapture(Context* context, const v1::CreateCaptureRequest* request,
+                             v1::CreateCaptureResponse* response) override {
+    return Unary("CreateCapture", context, request, response, profd::CreateCapture);
+  }
+
+  grpc::Status ListCaptures(Context* context, const v1::ListCapturesRequest* request,
+                            v1::ListCapturesResponse* response) override {
+    return Unary("ListCaptures", context, request, response, profd::ListCaptures);
+  }
+
+  grpc::Status DownloadCapture(Context* context, const v1::DownloadCaptureRequest* request,
+                               grpc::ServerWriter<v1::SnapshotResponse>* writer) override {
+    return Stream("DownloadCapture", context, request, writer, profd::DownloadCapture);
+  }
+
+  grpc::Status DeleteCapture(Context* context, const v1::DeleteCaptureRequest* request,
+                             v1::DeleteCaptureResponse* response) override {
+    return Unary("DeleteCapture", context, request, response, profd::DeleteCapture, Role::kAdmin);
   }
 
  private:

@@ -7,6 +7,7 @@
 #include <boost/asio/signal_set.hpp>
 #include <boost/asio/steady_timer.hpp>
 
+#include "api/captures.h"
 #include "api/server.h"
 #include "api/status.h"
 #include "base/log.h"
@@ -32,6 +33,11 @@ HttpBackend HttpCallsOn(Backend& backend) {
   calls.get_status = [&backend] {
     InternalCall call("HTTP");
     return GetStatus(backend, call, {});
+  };
+  calls.create_capture = [&backend](const v1::CreateCaptureRequest& request,
+                                    const std::string& creator) {
+    InternalCall call(creator);
+    return CreateCapture(backend, call, request);
   };
   return calls;
 }
