@@ -27,7 +27,7 @@ test=(
   # Loads, and ways to look at them.
   bpftool iproute2 procps redis-server redis-tools strace
   # The package and the guest.
-  ca-certificates e2fsprogs git help2man mmdebstrap qemu-system-x86 systemd
+  ca-certificates e2fsprogs git mmdebstrap qemu-system-x86 qemu-utils systemd
 )
 lint=(clang-format-19 clang-tidy-19 git mypy python3 shellcheck)
 # Debian starts and enables these on installation. Tests run their own copies.
