@@ -1,1 +1,2 @@
-profd_stage(symbols profd_binaries profd_buffer PkgConfig::lzma)
+find_library(IBERTY_LIBRARY iberty REQUIRED)
+profd_stage(symbols profd_binaries profd_store PkgConfig::lzma ZLIB::ZLIB ${IBERTY_LIBRARY})

@@ -1,0 +1,49 @@
+// Takes the symbols of sampled programs and libraries while their files can still be reached.
+#pragma once
+
+#include <compare>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "binaries/inspector.h"
+#include "symbols/symbol_tasks.h"
+#include "symbols/table_shelf.h"
+
+namespace profd {
+
+// Thread-safe.
+class BinaryCollector {
+ public:
+  BinaryCollector(TableShelf& shelf, SymbolTasks& tasks) : shelf_(shelf), tasks_(tasks) {}
+
+  void OnFile(const InspectedFile& inspected);
+
+ private:
+  struct Stamp {
+    uint64_t device = 0;
+    uint64_t inode = 0;
+    uint64_t size = 0;
+    uint64_t modified = 0;
+
+    auto operator<=>(const Stamp&) const = default;
+  };
+  struct File;
+
+  static Stamp StampOf(int fd);
+  bool Claim(const File& file);
+  void Postpone(const File& file, Nanos delay);
+  void ReadOwnSymbols(const std::shared_ptr<File>& file);
+  void ReadDebugFile(const File& file, const std::string& debug_link);
+  Result<Extracted> Extract(const File& file, const std::vector<UniqueFd>& debug_files);
+
+  TableShelf& shelf_;
+  SymbolTasks& tasks_;
+  std::mutex mutex_;
+  std::map<Stamp, Nanos> next_reading_;  // Several files may have one build ID.
+};
+
+}  // namespace profd

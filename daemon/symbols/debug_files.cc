@@ -1,0 +1,58 @@
+#include "symbols/debug_files.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+
+#include "base/file.h"
+#include "base/host_path.h"
+#include "base/text.h"
+#include "binaries/safe_open.h"
+
+namespace profd {
+namespace {
+
+// The process's root, or once it is gone the nearest ancestor's.
+Result<UniqueFd> OpenLikelyRoot(const ProcessHandle& process) {
+  Result<UniqueFd> root = OpenProcessRoot(process.tid);
+  if (!root.ok()) root = OpenProcessRoot(process.key.pid);
+  for (const int32_t ancestor : process.ancestors) {
+    if (!root.ok()) root = OpenProcessRoot(ancestor);
+  }
+  return root;
+}
+
+}  // namespace
+
+std::vector<std::string> DebugFilePaths(std::string_view binary_path, const Identity& identity,
+                                        std::string_view debug_link) {
+  std::vector<std::string> paths;
+  if (identity.origin == IdOrigin::kBuildIdNote && identity.build_id.size() > 1) {
+    const std::string hex = ToHex(identity.build_id);
+    paths.push_back(
+        fmt::format("/usr/lib/debug/.build-id/{}/{}.debug", hex.substr(0, 2), hex.substr(2)));
+  }
+  if (!debug_link.empty() && debug_link.find('/') == std::string_view::npos) {
+    const std::string_view folder = binary_path.substr(0, binary_path.rfind('/'));
+    paths.push_back(fmt::format("{}/{}", folder, debug_link));
+    paths.push_back(fmt::format("{}/.debug/{}", folder, debug_link));
+    paths.push_back(fmt::format("/usr/lib/debug{}/{}", folder, debug_link));
+  }
+  return paths;
+}
+
+std::vector<UniqueFd> OpenDebugFiles(const std::vector<std::string>& paths,
+                                     const ProcessHandle& process) {
+  std::vector<UniqueFd> files;
+  const auto search = [&](const Result<UniqueFd>& root) {
+    if (!root.ok()) return;
+    for (const std::string& path : paths) {
+      Result<UniqueFd> file = OpenRegularFileInRoot(root->get(), path);
+      if (file.ok()) files.push_back(*std::move(file));
+    }
+  };
+  search(OpenLikelyRoot(process));
+  search(OpenFile(HostPath("/"), O_PATH | O_DIRECTORY));
+  return files;
+}
+
+}  // namespace profd

@@ -1,0 +1,23 @@
+// Where distributions and toolchains put separate debug files.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/unique_fd.h"
+#include "process/binary.h"
+#include "process/process_key.h"
+
+namespace profd {
+
+// As gdb searches: by build ID, then by the name in .gnu_debuglink.
+std::vector<std::string> DebugFilePaths(std::string_view binary_path, const Identity& identity,
+                                        std::string_view debug_link);
+
+// Those that exist in the process's root, then in the host's. Nothing says yet that they belong to
+// the binary. It may block on a stalled mount.
+std::vector<UniqueFd> OpenDebugFiles(const std::vector<std::string>& paths,
+                                     const ProcessHandle& process);
+
+}  // namespace profd

@@ -1,0 +1,153 @@
+#include "symbols/elf_symbols.h"
+
+#include <lzma.h>
+#include <zlib.h>
+
+#include <algorithm>
+#include <optional>
+
+#include "base/bytes.h"
+#include "symbols/go_symbols.h"
+#include "symbols/stub_symbols.h"
+
+namespace profd {
+namespace {
+
+constexpr size_t kMaxMiniDebugInfo = 256 * kMiB;
+
+struct DebugLink {
+  std::string_view name;
+  uint32_t checksum = 0;
+};
+
+DebugLink ReadDebugLink(const ElfView& file) {
+  const std::string_view content = ElfView::Content(file.FindSection(".gnu_debuglink"));
+  if (content.size() <= sizeof(uint32_t)) return {};
+  return {content.substr(0, content.find('\0')),
+          ByteReader(content.substr(content.size() - sizeof(uint32_t))).Raw<uint32_t>()};
+}
+
+bool IsDebugFileOf(const ElfView& candidate, const ElfView& file) {
+  if (!file.BuildId().empty()) return candidate.BuildId() == file.BuildId();
+  const DebugLink link = ReadDebugLink(file);
+  const std::string_view bytes = candidate.bytes();
+  return !link.name.empty() &&
+         crc32_z(0, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size()) == link.checksum;
+}
+
+Result<ElfView> OpenMiniDebugInfo(const ElfView& file) {
+  const std::string_view packed = ElfView::Content(file.FindSection(".gnu_debugdata"));
+  for (size_t size = packed.size() * 16; size > 0 && size <= kMaxMiniDebugInfo; size *= 2) {
+    std::vector<char> bytes(size);
+    uint64_t memory = kMaxMiniDebugInfo;
+    size_t read = 0;
+    size_t written = 0;
+    const lzma_ret result = lzma_stream_buffer_decode(
+        &memory, 0, nullptr, reinterpret_cast<const uint8_t*>(packed.data()), &read, packed.size(),
+        reinterpret_cast<uint8_t*>(bytes.data()), &written, bytes.size());
+    if (result == LZMA_BUF_ERROR) continue;
+    if (result != LZMA_OK) break;
+    bytes.resize(written);
+    return ElfView::FromBytes(std::move(bytes));
+  }
+  return Error{Code::kNotFound, "it has no usable MiniDebugInfo"};
+}
+
+// "memcpy@@GLIBC_2.14" in .symtab is "memcpy" in .dynsym.
+std::string_view WithoutVersion(std::string_view name) {
+  const size_t at = name.find('@');
+  if (at == std::string_view::npos || at == 0 || at + 1 == name.size()) return name;
+  const char next = name[at + 1];
+  return next == '@' || (next >= 'A' && next <= 'Z') ? name.substr(0, at) : name;
+}
+
+Binding BindingOf(const GElf_Sym& entry) {
+  switch (GELF_ST_BIND(entry.st_info)) {
+    case STB_WEAK:
+      return Binding::kWeak;
+    case STB_LOCAL:
+      return Binding::kLocal;
+    default:
+      return Binding::kGlobal;
+  }
+}
+
+std::optional<RawSymbol> AsCode(const ElfView& file, const ElfView::Symbol& symbol, bool complete) {
+  const GElf_Sym& entry = symbol.entry;
+  const int type = GELF_ST_TYPE(entry.st_info);
+  if (symbol.name.empty() || entry.st_shndx == SHN_UNDEF) return std::nullopt;
+  const ElfView::Section* section =
+      entry.st_shndx < file.sections().size() ? &file.sections()[entry.st_shndx] : nullptr;
+  const bool in_code = section != nullptr && section->executable();
+  // "$x" and ".L12" are an assembler's notes to itself.
+  const bool label =
+      type == STT_NOTYPE && in_code && symbol.name[0] != '$' && !symbol.name.starts_with(".L");
+  if (type != STT_FUNC && type != STT_GNU_IFUNC && !label) return std::nullopt;
+
+  const uint64_t thumb_bit = file.machine() == EM_ARM ? 1 : 0;
+  RawSymbol code{entry.st_value & ~thumb_bit, 0, WithoutVersion(symbol.name), BindingOf(entry)};
+  code.end = code.start + entry.st_size;
+  if (entry.st_size == 0) {
+    // Where symbols are missing, it would lend its name to the nameless functions after it.
+    if (!complete || !in_code) return std::nullopt;
+    code.sized = false;
+    code.end = section->header.sh_addr + section->header.sh_size;
+  }
+  return code.end > code.start ? std::optional(code) : std::nullopt;
+}
+
+// Returns whether there were any.
+bool AddFunctions(const ElfView& file, uint32_t section_type, SymbolList& list) {
+  const size_t before = list.symbols.size();
+  const std::vector<ElfView::Symbol> symbols = file.Symbols(section_type);
+  // `strip --discard-all` leaves a .symtab without the static functions.
+  const bool complete =
+      section_type == SHT_SYMTAB && std::ranges::any_of(symbols, [](const ElfView::Symbol& symbol) {
+        return symbol.entry.st_info == GELF_ST_INFO(STB_LOCAL, STT_FUNC);
+      });
+  for (const ElfView::Symbol& symbol : symbols) {
+    if (const auto code = AsCode(file, symbol, complete)) list.symbols.push_back(*code);
+  }
+  return list.symbols.size() > before;
+}
+
+}  // namespace
+
+Result<ElfSymbols> ReadElfSymbols(int fd, std::span<const int> debug_candidates) {
+  ElfSymbols result;
+  SymbolList& list = result.list;
+  PROFD_ASSIGN(ElfView opened, ElfView::Open(fd));
+  const ElfView& file = result.files.emplace_back(std::move(opened));
+  result.debug_link = ReadDebugLink(file).name;
+  list.machine = file.machine();
+  list.segments = file.CodeSegments();
+
+  const auto add = [&](ElfView other) {
+    return AddFunctions(result.files.emplace_back(std::move(other)), SHT_SYMTAB, list);
+  };
+  AddFunctions(file, SHT_DYNSYM, list);
+  if (AddFunctions(file, SHT_SYMTAB, list)) list.source = SymbolSource::kSymtab;
+  for (const int candidate : debug_candidates) {
+    Result<ElfView> debug = ElfView::Open(candidate);
+    if (debug.ok() && IsDebugFileOf(*debug, file) && add(*std::move(debug))) {
+      list.source = SymbolSource::kDebugFile;
+      break;
+    }
+  }
+  if (list.source < SymbolSource::kSymtab) {
+    if (Result<ElfView> mini = OpenMiniDebugInfo(file); mini.ok() && add(*std::move(mini))) {
+      list.source = SymbolSource::kMiniDebugInfo;
+    }
+    if (AddGoFunctions(file, list)) list.source = SymbolSource::kGo;
+  }
+  AddPltStubs(file, list);
+
+  std::erase_if(list.symbols, [&](const RawSymbol& symbol) {
+    return std::ranges::none_of(
+        list.segments, [&](const CodeSegment& segment) { return segment.Contains(symbol.start); });
+  });
+  FlattenByNesting(list.symbols);
+  return result;
+}
+
+}  // namespace profd

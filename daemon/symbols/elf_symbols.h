@@ -1,0 +1,22 @@
+// The functions of a program or library, from every source that it has. For the worker only.
+#pragma once
+
+#include <deque>
+#include <span>
+#include <string>
+
+#include "symbols/elf_view.h"
+#include "symbols/table_builder.h"
+
+namespace profd {
+
+struct ElfSymbols {
+  SymbolList list;            // Flat, and still mangled.
+  std::string debug_link;     // The name that the file gives its debug file, if any.
+  std::deque<ElfView> files;  // What the names point into.
+};
+
+// Of `debug_candidates`, the first that belongs to the file is used.
+Result<ElfSymbols> ReadElfSymbols(int fd, std::span<const int> debug_candidates = {});
+
+}  // namespace profd

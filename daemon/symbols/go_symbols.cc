@@ -1,0 +1,155 @@
+#include "symbols/go_symbols.h"
+
+#include <algorithm>
+#include <cstring>
+#include <map>
+#include <optional>
+
+namespace profd {
+namespace {
+
+// The table's first word, by the release that introduced its layout.
+constexpr uint32_t kGo12 = 0xfffffffb;
+constexpr uint32_t kGo116 = 0xfffffffa;
+constexpr uint32_t kGo118 = 0xfffffff0;
+constexpr uint32_t kGo120 = 0xfffffff1;
+constexpr uint64_t kPreamble = 8;         // The magic, padding, and two sizes; then come words.
+constexpr uint64_t kModuleTextWord = 22;  // Where runtime.moduledata keeps the start of the code.
+
+// Zero outside the bytes.
+uint64_t NumberAt(std::string_view bytes, uint64_t offset, size_t size) {
+  uint64_t value = 0;
+  if (offset <= bytes.size() && size <= bytes.size() - offset) {
+    std::memcpy(&value, bytes.data() + offset, size);
+  }
+  return value;
+}
+
+struct FunctionTable {
+  std::string_view bytes;
+  uint64_t address = 0;
+  uint32_t magic = 0;
+  size_t word_size = 0;
+
+  uint64_t HeaderWord(uint64_t index) const {
+    return NumberAt(bytes, kPreamble + index * word_size, word_size);
+  }
+  bool relative() const { return magic == kGo118 || magic == kGo120; }
+};
+
+std::optional<FunctionTable> RecognizeTable(std::string_view bytes, uint64_t address) {
+  const auto magic = static_cast<uint32_t>(NumberAt(bytes, 0, 4));
+  if (magic != kGo12 && magic != kGo116 && magic != kGo118 && magic != kGo120) return std::nullopt;
+  const uint64_t alignment = NumberAt(bytes, 6, 1);
+  const size_t word_size = NumberAt(bytes, 7, 1);
+  if (NumberAt(bytes, 4, 2) != 0 || (alignment != 1 && alignment != 2 && alignment != 4) ||
+      (word_size != 4 && word_size != 8)) {
+    return std::nullopt;
+  }
+  return FunctionTable{bytes, address, magic, word_size};
+}
+
+// Pointers in the file's data. A position-independent file may hold them only as relocations.
+class Pointers {
+ public:
+  Pointers(const ElfView& file, size_t word_size) : file_(file), word_size_(word_size) {
+    for (const ElfView::Relocation& relocation : file.Relocations()) {
+      if (relocation.symbol.empty()) relocated_[relocation.address] = relocation.addend;
+    }
+  }
+
+  uint64_t At(uint64_t address) const {
+    if (const auto found = relocated_.find(address); found != relocated_.end())
+      return found->second;
+    for (const ElfView::Section& section : file_.sections()) {
+      const uint64_t offset = address - section.header.sh_addr;
+      if (section.header.sh_addr != 0 && offset < section.header.sh_size) {
+        return NumberAt(ElfView::Content(&section), offset, word_size_);
+      }
+    }
+    return 0;
+  }
+
+ private:
+  const ElfView& file_;
+  size_t word_size_;
+  std::map<uint64_t, uint64_t> relocated_;
+};
+
+// With C code linked in, Go's code does not begin where .text does.
+uint64_t FindTextStart(const ElfView& file, const FunctionTable& table) {
+  if (const uint64_t start = table.HeaderWord(2); start != 0) return start;
+  const Pointers pointers(file, table.word_size);
+  if (const uint64_t start = pointers.At(table.address + kPreamble + 2 * table.word_size)) {
+    return start;
+  }
+  // Go 1.26 leaves the header's word empty, and gives the module's data a section.
+  const ElfView::Section* module = file.FindSection(".go.module");
+  if (module == nullptr || pointers.At(module->header.sh_addr) != table.address) return 0;
+  return pointers.At(module->header.sh_addr + kModuleTextWord * table.word_size);
+}
+
+// Nothing unless the whole table makes sense, since a search may have found it by chance.
+std::vector<RawSymbol> ReadFunctions(const ElfView& file, const FunctionTable& table) {
+  uint64_t text = 0;
+  uint64_t names = 0;
+  uint64_t records = 0;
+  uint64_t pairs = kPreamble + table.word_size;
+  if (table.magic != kGo12) {
+    names = table.HeaderWord(table.relative() ? 3 : 2);
+    pairs = records = table.HeaderWord(table.relative() ? 7 : 6);
+  }
+  if (table.relative()) {
+    text = FindTextStart(file, table);
+    if (text == 0) return {};
+  }
+
+  // Pairs of an entry point and a record's offset, then the last function's end.
+  const size_t field = table.relative() ? sizeof(uint32_t) : table.word_size;
+  const auto pair_field = [&](uint64_t i) {
+    return NumberAt(table.bytes, pairs + i * field, field);
+  };
+  const uint64_t count = table.HeaderWord(0);
+  if (count > table.bytes.size() / (2 * field)) return {};
+  std::vector<RawSymbol> functions;
+  for (uint64_t i = 0; i < count; ++i) {
+    const uint64_t start = pair_field(2 * i);
+    const uint64_t end = pair_field(2 * i + 2);
+    const uint64_t record = records + pair_field(2 * i + 1);
+    const uint64_t name = names + NumberAt(table.bytes, record + field, sizeof(uint32_t));
+    if (end < start || name >= table.bytes.size() ||
+        NumberAt(table.bytes, record, field) != start) {
+      return {};
+    }
+    std::string_view text_of_name = table.bytes.substr(name, kMaxSymbolName + 1);
+    text_of_name = text_of_name.substr(0, text_of_name.find('\0'));
+    if (!text_of_name.empty()) functions.push_back({text + start, text + end, text_of_name});
+  }
+  return functions;
+}
+
+bool AddTableIn(const ElfView& file, const ElfView::Section& section, SymbolList& list) {
+  const std::string_view content = ElfView::Content(&section);
+  for (size_t at = 0; at < content.size(); at += sizeof(uint32_t)) {
+    const auto table = RecognizeTable(content.substr(at), section.header.sh_addr + at);
+    if (!table) continue;
+    const std::vector<RawSymbol> functions = ReadFunctions(file, *table);
+    list.symbols.insert(list.symbols.end(), functions.begin(), functions.end());
+    if (!functions.empty()) return true;
+  }
+  return false;
+}
+
+}  // namespace
+
+bool AddGoFunctions(const ElfView& file, SymbolList& list) {
+  for (const ElfView::Section& section : file.sections()) {
+    if (section.name.ends_with(".gopclntab")) return AddTableIn(file, section, list);
+  }
+  // An external linker merges the table of a position-independent program into this section.
+  const ElfView::Section* merged = file.FindSection(".data.rel.ro");
+  return merged != nullptr && file.FindSection(".go.buildinfo") != nullptr &&
+         AddTableIn(file, *merged, list);
+}
+
+}  // namespace profd

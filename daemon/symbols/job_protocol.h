@@ -1,0 +1,22 @@
+// How the store and the symbol jobs talk.
+//
+// A job's first descriptor is a sparse memfd of kMaxTableBytes, in which it leaves the table. So a
+// large table never passes through the daemon's heap. The reply is the table's size as a varint,
+// 0 for no table, and then a note.
+#pragma once
+
+#include <string_view>
+
+namespace profd {
+
+// Files: the binary, then candidates for its debug file. Argument: as a varint, the fewest symbols
+// that are worth a table. Note: the name in its .gnu_debuglink.
+inline constexpr std::string_view kElfSymbolsJob = "elf-symbols";
+
+// Files: the perf map, then the process's earlier table if it has one.
+inline constexpr std::string_view kPerfMapJob = "perf-map";
+
+// Files: kallsyms.
+inline constexpr std::string_view kKallsymsJob = "kallsyms";
+
+}  // namespace profd

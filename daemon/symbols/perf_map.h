@@ -1,0 +1,14 @@
+// The text in which JIT compilers name their code: lines of "START SIZE NAME", numbers in hex.
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+#include "symbols/table_builder.h"
+
+namespace profd {
+
+// Appends the good lines, in order. A last line without its newline is still being written.
+void ParsePerfMap(std::string_view text, std::vector<RawSymbol>& symbols);
+
+}  // namespace profd

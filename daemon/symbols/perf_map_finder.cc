@@ -1,0 +1,132 @@
+#include "symbols/perf_map_finder.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+
+#include "base/file.h"
+#include "base/host_path.h"
+#include "base/text.h"
+#include "binaries/safe_open.h"
+
+namespace profd {
+namespace {
+
+// File times and process start times both come from coarse clocks.
+constexpr Nanos kClockSlack = 50 * kMillisecond;
+constexpr Nanos kWholeSecondsSlack = 2 * kSecond;
+
+Nanos OnBootClock(Nanos monotonic) { return monotonic + BootNow() - MonotonicNow(); }
+
+// The numbers after "\nNAME:" in /proc/PID/status.
+std::vector<uint32_t> StatusNumbers(std::string_view status, std::string_view name) {
+  const size_t at = status.find(fmt::format("\n{}:", name));
+  if (at == std::string_view::npos) return {};
+  std::string_view line = status.substr(at + name.size() + 2);
+  line = line.substr(0, line.find('\n'));
+  std::vector<uint32_t> numbers;
+  while (const auto number = ParseInteger<uint32_t>(TakeWord(line))) numbers.push_back(*number);
+  return numbers;
+}
+
+std::optional<Nanos> StartOnBootClock(uint32_t pid) {
+  constexpr int kFieldsAfterName = 19;
+  const std::string stat = ReadFile(fmt::format("/proc/{}/stat", pid)).value_or("");
+  std::string_view fields = std::string_view(stat).substr(stat.rfind(')') + 1);
+  for (int i = 0; i < kFieldsAfterName; ++i) TakeWord(fields);
+  const auto ticks = ParseInteger<int64_t>(TakeWord(fields));
+  if (!ticks) return std::nullopt;
+  return *ticks * (kSecond / sysconf(_SC_CLK_TCK));
+}
+
+}  // namespace
+
+Result<int> PerfMapFinder::Find(const ProcessHandle& process) {
+  Follow(process);
+  if (!owner_) return Error{Code::kNotFound, "the process ended before its map was found"};
+  Result<UniqueFd> map = OpenMap(owner_->tmp.get(), owner_->inner_pid);
+  if (!map.ok() && map.error().code == Code::kNotFound && !map_.valid()) {
+    // Like perf: an agent outside a container may write the map on its behalf.
+    const Result<UniqueFd> host_tmp = OpenFile(HostPath("/tmp"), O_PATH | O_DIRECTORY);
+    if (host_tmp.ok()) map = OpenMap(host_tmp->get(), process.key.pid);
+  }
+  if (map.ok()) map_ = *std::move(map);
+  // Some programs delete their map as they exit.
+  if (map_.valid()) return map_.get();
+  return map.error();
+}
+
+void PerfMapFinder::Release() {
+  map_.Reset();
+  if (owner_) owner_->tmp.Reset();
+}
+
+// Nothing for a thread that has ended, even if it is not yet reaped.
+std::optional<PerfMapFinder::Owner> PerfMapFinder::Examine(int32_t tid) {
+  const std::string status = ReadFile(fmt::format("/proc/{}/status", tid)).value_or("");
+  std::vector<uint32_t> pids = StatusNumbers(status, "NStgid");
+  if (pids.empty()) pids = StatusNumbers(status, "Tgid");
+  const Result<UniqueFd> root = OpenProcessRoot(tid);
+  if (pids.empty() || !root.ok()) return std::nullopt;
+  // Read last, so that a pid that was reused meanwhile shows as too young.
+  const std::optional<Nanos> born = StartOnBootClock(pids.front());
+  if (!born) return std::nullopt;
+  Owner owner{static_cast<int32_t>(pids.back()), pids.size() == 1, StatusNumbers(status, "Uid"),
+              *born};
+  if (Result<UniqueFd> tmp = ResolveInRoot(root->get(), "/tmp"); tmp.ok()) {
+    owner.tmp = *std::move(tmp);
+  }
+  return owner;
+}
+
+// Looks anew each time, since a process may change its user or its root.
+void PerfMapFinder::Follow(const ProcessHandle& process) {
+  const int32_t pid = process.key.pid;
+  const Nanos started = OnBootClock(process.key.started);
+  std::optional<Owner> found = Examine(pid);
+  if (!found) {
+    // The main thread may have ended before the others.
+    for (const std::string& task : ListDirectory(fmt::format("/proc/{}/task", pid)).value_or({})) {
+      if (!found) found = Examine(ParseInteger<int32_t>(task).value_or(0));
+    }
+  }
+  process_lives_ = found && found->born_boot <= started + kClockSlack;
+  if (process_lives_) owner_ = std::move(found);
+  if (owner_) return;
+
+  // It was gone at first sight. A map under its pid, written since it started, is still its own.
+  for (const int32_t ancestor : process.ancestors) {
+    std::optional<Owner> relative = Examine(ancestor);
+    if (!relative || !relative->in_our_pid_namespace) continue;
+    owner_ = Owner{pid, true, relative->uids, started, std::move(relative->tmp)};
+    return;
+  }
+}
+
+Result<UniqueFd> PerfMapFinder::OpenMap(int directory, int32_t pid) const {
+  if (directory < 0) return Error{Code::kNotFound, "it has no /tmp"};
+  const std::string name = fmt::format("perf-{}.map", pid);
+  // No symlink at all: it could lend this process one of root's files.
+  const UniqueFd path(openat(directory, name.c_str(), O_PATH | O_NOFOLLOW | O_CLOEXEC));
+  struct stat status{};
+  if (!path.valid() || fstat(path.get(), &status) != 0) return SystemError("/tmp/" + name);
+  const auto refuse = [&](std::string_view why) {
+    return Error{Code::kFailedPrecondition, fmt::format("/tmp/{} {}", name, why)};
+  };
+  if (!S_ISREG(status.st_mode)) return refuse("is not an ordinary file");
+  if (status.st_uid != 0 && std::ranges::count(owner_->uids, status.st_uid) == 0) {
+    return refuse("belongs to neither the process's user nor root");
+  }
+  const Nanos born_wall = owner_->born_boot + WallNow() - BootNow();
+  const Nanos earliest =
+      born_wall - (status.st_mtim.tv_nsec == 0 ? kWholeSecondsSlack : kClockSlack);
+  if (std::pair(status.st_mtim.tv_sec, status.st_mtim.tv_nsec) <
+      std::pair(earliest / kSecond, earliest % kSecond)) {
+    return refuse("was left by an earlier process with that pid");
+  }
+  return ReopenRegularFile(path.get());
+}
+
+}  // namespace profd

@@ -1,0 +1,45 @@
+// Finds a process's /tmp/perf-PID.map, as the process itself sees /tmp and PID.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "base/result.h"
+#include "base/unique_fd.h"
+#include "process/process_key.h"
+
+namespace profd {
+
+// Holds the map and its directory open, so both can still be read just after a container has
+// ended. Any method, and the destructor, may block on a stalled mount.
+class PerfMapFinder {
+ public:
+  // The map, valid until the next call. kNotFound if there is none; any other error says why one
+  // was refused.
+  Result<int> Find(const ProcessHandle& process);
+
+  bool process_lives() const { return process_lives_; }  // As of the last Find.
+
+  // Lets go of the process's filesystems.
+  void Release();
+
+ private:
+  struct Owner {
+    int32_t inner_pid = 0;  // In its own pid namespace.
+    bool in_our_pid_namespace = true;
+    std::vector<uint32_t> uids;
+    Nanos born_boot = 0;  // On the boot clock.
+    UniqueFd tmp;
+  };
+
+  static std::optional<Owner> Examine(int32_t tid);
+  void Follow(const ProcessHandle& process);
+  Result<UniqueFd> OpenMap(int directory, int32_t pid) const;
+
+  std::optional<Owner> owner_;
+  UniqueFd map_;
+  bool process_lives_ = false;
+};
+
+}  // namespace profd

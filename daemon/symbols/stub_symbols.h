@@ -1,0 +1,16 @@
+// Names for code that has no symbol, taken from where it jumps. For the worker only.
+#pragma once
+
+#include <string_view>
+
+#include "symbols/elf_view.h"
+#include "symbols/table_builder.h"
+
+namespace profd {
+
+inline constexpr std::string_view kPltSuffix = "@plt";
+
+// Adds "name@plt" for x86-64 and AArch64. Call it after the functions are in the list.
+void AddPltStubs(const ElfView& file, SymbolList& list);
+
+}  // namespace profd

@@ -1,0 +1,173 @@
+#include "symbols/symbol_tasks.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <vector>
+
+#include "base/bytes.h"
+#include "base/file.h"
+#include "base/log.h"
+
+namespace profd {
+namespace {
+
+constexpr Lane kDeviceLanes = Lane{1} << 62;
+constexpr Lane kNamespaceLanes = Lane{1} << 63;
+constexpr Nanos kStalledAfter = 5 * kSecond;
+
+// A waiting task may hold a descriptor, which bounds the queue.
+constexpr LanePool::Limits kPoolLimits{
+    .threads = 24, .queued_per_lane = 256, .queued = 512, .stalled_after = kMinute};
+constexpr WorkerLimits kJobLimits{.time = 2 * kMinute, .output = 4 * kKiB, .nice = 5};
+
+Result<UniqueFd> NewMemfd() {
+  UniqueFd fd(memfd_create("symbols", MFD_CLOEXEC | MFD_ALLOW_SEALING));
+  if (!fd.valid()) return SystemError("cannot create a memfd");
+  return fd;
+}
+
+}  // namespace
+
+Lane DeviceLane(uint32_t major, uint32_t minor) { return kDeviceLanes | Lane{major} << 32 | minor; }
+
+Lane MountNamespaceLane(int32_t pid) {
+  struct stat status{};
+  stat(fmt::format("/proc/{}/ns/mnt", pid).c_str(), &status);
+  return kNamespaceLanes | status.st_ino;
+}
+
+Result<TablePtr> TableFromBytes(std::string_view bytes) {
+  PROFD_ASSIGN(UniqueFd fd, NewMemfd());
+  PROFD_TRY(WriteAll(fd.get(), bytes));
+  return SymbolTable::Open(std::move(fd));
+}
+
+// A task's record, for as long as the pool holds the task.
+class SymbolTasks::Ticket {
+ public:
+  Ticket(SymbolTasks& tasks, Record record) : tasks_(tasks), owner_(tasks.owner_.lock()) {
+    const std::lock_guard lock(tasks_.mutex_);
+    record_ = tasks_.records_.insert(tasks_.records_.end(), std::move(record));
+  }
+  Ticket(const Ticket&) = delete;
+
+  ~Ticket() {
+    std::unique_lock lock(tasks_.mutex_);
+    const bool ran = record_->started != kNever;
+    tasks_.records_.erase(record_);
+    lock.unlock();
+    tasks_.finished_.notify_all();
+    if (ran && tasks_.on_done_) tasks_.on_done_();
+  }
+
+  void Begin() {
+    const std::lock_guard lock(tasks_.mutex_);
+    record_->started = MonotonicNow();
+  }
+
+ private:
+  SymbolTasks& tasks_;
+  std::shared_ptr<void> owner_;
+  std::list<Record>::iterator record_;
+};
+
+SymbolTasks::SymbolTasks(Worker& worker, Wakeup stop)
+    : worker_(worker), stop_(std::move(stop)), pool_("profd-symbols", kPoolLimits) {}
+
+void SymbolTasks::Start(std::weak_ptr<void> owner, std::function<void()> on_done) {
+  owner_ = std::move(owner);
+  on_done_ = std::move(on_done);
+}
+
+bool SymbolTasks::Submit(Lane lane, const std::string& key, std::function<void()> task) {
+  // A task must not expire, since the thread that dropped it could block on closing its file.
+  return pool_.Submit(lane, MonotonicNow() + 365 * kDay,
+                      [ticket = std::make_shared<Ticket>(*this, Record{lane, key}),
+                       task = std::move(task)]() mutable {
+                        ticket->Begin();
+                        std::exchange(task, nullptr)();
+                      });
+}
+
+void SymbolTasks::Await(const std::string& key, Nanos deadline) {
+  std::unique_lock lock(mutex_);
+  for (Nanos now = MonotonicNow(); now < deadline; now = MonotonicNow()) {
+    const auto awaited = [&](const Record& record) {
+      return (key.empty() || record.key == key) && Advancing(record, now);
+    };
+    if (std::ranges::none_of(records_, awaited)) return;
+    finished_.wait_for(lock, std::chrono::milliseconds(100));
+  }
+}
+
+bool SymbolTasks::Pending(const std::string& key) const {
+  const std::lock_guard lock(mutex_);
+  return std::ranges::find(records_, key, &Record::key) != records_.end();
+}
+
+size_t SymbolTasks::pending_files() const {
+  const std::lock_guard lock(mutex_);
+  return std::ranges::count_if(records_, [](const Record& record) {
+    return record.lane != kDiskLane && record.lane != kSegmentLane;
+  });
+}
+
+bool SymbolTasks::Advancing(const Record& record, Nanos now) const {
+  if (record.started != kNever) return now - record.started < kStalledAfter;
+  size_t stalled_in_lane = 0;
+  size_t stalled = 0;
+  for (const Record& other : records_) {
+    if (now - kStalledAfter < other.started) continue;
+    ++stalled;
+    if (other.lane == record.lane) ++stalled_in_lane;
+  }
+  return stalled_in_lane < 2 * kPoolLimits.running_per_lane && stalled < kPoolLimits.threads;
+}
+
+Result<Extracted> SymbolTasks::Extract(std::string_view job, std::span<const int> files,
+                                       std::string_view argument) {
+  PROFD_ASSIGN(UniqueFd output, NewMemfd());
+  if (ftruncate(output.get(), kMaxTableBytes) != 0) return SystemError("cannot size a memfd");
+  std::vector<int> fds = {output.get()};
+  fds.insert(fds.end(), files.begin(), files.end());
+  WorkerLimits limits = kJobLimits;
+  limits.cancel_fd = stop_.fd();
+
+  std::shared_lock lock(using_worker_);
+  if (stopped_) return Error{Code::kCancelled, "profd is stopping"};
+  PROFD_ASSIGN(const std::string reply, worker_.Run(job, fds, argument, limits));
+  lock.unlock();
+
+  ByteReader in(reply);
+  const auto size = static_cast<off_t>(std::min(in.Varint(), kMaxTableBytes));
+  Extracted extracted{nullptr, std::string(in.rest())};
+  if (size == 0) return extracted;
+  // Once sealed, it stays as it is checked, whatever has become of the job.
+  if (ftruncate(output.get(), size) != 0 ||
+      fcntl(output.get(), F_ADD_SEALS, F_SEAL_WRITE | F_SEAL_GROW | F_SEAL_SHRINK) != 0) {
+    return SystemError("cannot seal the table");
+  }
+  PROFD_ASSIGN(extracted.table, SymbolTable::Open(std::move(output)));
+  PROFD_TRY(extracted.table->Verify());
+  ++extracted_total_;
+  return extracted;
+}
+
+void SymbolTasks::NoteFailure(std::string_view subject, const Error& error) {
+  if (stopped_) return;
+  ++failed_total_;
+  Log(LogLevel::kInfo, "cannot read the symbols of {}: {}", subject, error.message);
+}
+
+void SymbolTasks::Stop() {
+  stopped_ = true;
+  stop_.Signal();
+  pool_.Stop();
+  const std::unique_lock wait_for_jobs(using_worker_);
+}
+
+}  // namespace profd

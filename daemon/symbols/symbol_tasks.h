@@ -1,0 +1,93 @@
+// The store's background work: threads that may stall for ever, and jobs in the worker.
+#pragma once
+
+#include <atomic>
+#include <condition_variable>
+#include <cstdint>
+#include <functional>
+#include <list>
+#include <memory>
+#include <mutex>
+#include <shared_mutex>
+#include <span>
+#include <string>
+
+#include "base/wakeup.h"
+#include "binaries/lane_pool.h"
+#include "symbols/symbol_table.h"
+#include "worker/worker.h"
+
+namespace profd {
+
+// Tasks that can stall for one reason share a lane, so that they hold up no others.
+using Lane = uint64_t;
+inline constexpr Lane kDiskLane = 0;
+inline constexpr Lane kKernelLane = 1;
+inline constexpr Lane kSegmentLane = 2;
+Lane DeviceLane(uint32_t major, uint32_t minor);
+Lane MountNamespaceLane(int32_t pid);
+
+struct Extracted {
+  TablePtr table;  // In a sealed memfd. Null if the job found nothing worth a table.
+  std::string note;
+};
+
+// A table in a memfd, from EncodeTable's bytes.
+Result<TablePtr> TableFromBytes(std::string_view bytes);
+
+// Thread-safe.
+class SymbolTasks {
+ public:
+  SymbolTasks(Worker& worker, Wakeup stop);
+
+  // Each task keeps `owner` alive, since one that has stalled outlives the store.
+  // `on_done` is called after each.
+  void Start(std::weak_ptr<void> owner, std::function<void()> on_done);
+
+  // Runs a task that works on the table `key`. False if its lane is full or has stalled.
+  bool Submit(Lane lane, const std::string& key, std::function<void()> task);
+
+  // Waits for the key's tasks, or for all with an empty key, unless they have stalled.
+  void Await(const std::string& key, Nanos deadline);
+  bool Pending(const std::string& key) const;
+  size_t pending_files() const;
+
+  // For tasks. Runs one of the jobs in job_protocol.h.
+  Result<Extracted> Extract(std::string_view job, std::span<const int> files,
+                            std::string_view argument = "");
+  // Logs and counts it.
+  void NoteFailure(std::string_view subject, const Error& error);
+  uint64_t extracted_total() const { return extracted_total_; }
+  uint64_t failed_total() const { return failed_total_; }
+
+  void Tick() { pool_.Tick(); }
+
+  // Afterwards no task uses the worker.
+  void Stop();
+
+ private:
+  struct Record {
+    Lane lane = 0;
+    std::string key;
+    Nanos started = kNever;
+  };
+  class Ticket;
+
+  bool Advancing(const Record& record, Nanos now) const;
+
+  Worker& worker_;
+  Wakeup stop_;
+  std::shared_mutex using_worker_;
+  std::atomic<bool> stopped_ = false;
+  std::weak_ptr<void> owner_;
+  std::function<void()> on_done_;
+  std::atomic<uint64_t> extracted_total_ = 0;
+  std::atomic<uint64_t> failed_total_ = 0;
+
+  mutable std::mutex mutex_;
+  std::condition_variable finished_;
+  std::list<Record> records_;
+  LanePool pool_;
+};
+
+}  // namespace profd

@@ -1,0 +1,116 @@
+#include "symbols/table_builder.h"
+
+#include <zlib.h>
+
+#include <algorithm>
+#include <numeric>
+#include <queue>
+#include <tuple>
+
+#include "base/bytes.h"
+#include "base/text.h"
+
+namespace profd {
+namespace {
+
+// By address, and the preferred of several aliases first.
+bool ComesBefore(const RawSymbol& a, const RawSymbol& b) {
+  if (a.start != b.start) return a.start < b.start;
+  const auto merit = [](const RawSymbol& symbol) {
+    const auto underscores = static_cast<int64_t>(symbol.name.find_first_not_of('_'));
+    return std::tuple(symbol.sized, symbol.binding, -underscores, symbol.name.size(), symbol.name);
+  };
+  return merit(a) > merit(b);
+}
+
+std::string StoredName(std::string_view name) {
+  std::string text = Printable(name.substr(0, kMaxSymbolName + 1));
+  if (text.size() <= kMaxSymbolName) return text;
+  constexpr std::string_view kEllipsis = "...";
+  size_t cut = kMaxSymbolName - kEllipsis.size();
+  while ((text[cut] & 0xc0) == 0x80) --cut;  // Not inside a character.
+  return text.replace(cut, std::string::npos, kEllipsis);
+}
+
+}  // namespace
+
+void FlattenByOrder(std::vector<RawSymbol>& symbols) {
+  std::vector<size_t> by_start(symbols.size());
+  std::iota(by_start.begin(), by_start.end(), 0);
+  std::ranges::sort(by_start, {}, [&](size_t i) { return symbols[i].start; });
+
+  std::vector<RawSymbol> flat;
+  std::priority_queue<size_t> open;
+  size_t previous = SIZE_MAX;
+  uint64_t position = 0;
+  for (auto next = by_start.begin(); next != by_start.end() || !open.empty();) {
+    if (open.empty()) position = symbols[*next].start;
+    while (next != by_start.end() && symbols[*next].start <= position) open.push(*next++);
+    while (!open.empty() && symbols[open.top()].end <= position) open.pop();
+    if (open.empty()) continue;
+
+    RawSymbol piece = symbols[open.top()];
+    piece.start = position;
+    if (next != by_start.end()) piece.end = std::min(piece.end, symbols[*next].start);
+    if (open.top() == previous) {
+      flat.back().end = piece.end;
+    } else {
+      flat.push_back(piece);
+    }
+    previous = open.top();
+    position = piece.end;
+  }
+  symbols = std::move(flat);
+}
+
+void FlattenByNesting(std::vector<RawSymbol>& symbols) {
+  std::ranges::sort(symbols, ComesBefore);
+  size_t kept = 0;
+  uint64_t covered = 0;  // How far the functions so far reach.
+  for (const RawSymbol symbol : symbols) {
+    RawSymbol* last = kept > 0 ? &symbols[kept - 1] : nullptr;
+    if (last != nullptr && last->start == symbol.start) {
+      if (symbol.sized) last->end = std::max(last->end, symbol.end);
+    } else if (symbol.sized || symbol.start >= covered) {
+      if (last != nullptr && !last->sized) last->end = std::min(last->end, symbol.start);
+      symbols[kept++] = symbol;
+    }
+    if (symbol.sized) covered = std::max(covered, symbol.end);
+  }
+  symbols.resize(kept);
+  FlattenByOrder(symbols);
+}
+
+Result<std::string> EncodeTable(const SymbolList& list) {
+  const Error too_large{Code::kResourceExhausted, "its symbols take more than 256 MiB"};
+  std::string index;
+  std::string entries;
+  std::string names;
+  for (size_t i = 0; i < list.symbols.size(); ++i) {
+    const RawSymbol& symbol = list.symbols[i];
+    if (i % kSymbolsPerBlock == 0) PutRaw(index, symbol.start);
+    const auto size = std::min<uint64_t>(symbol.end - symbol.start, UINT32_MAX);
+    PutRaw(entries, SymbolEntry{symbol.start, static_cast<uint32_t>(size),
+                                static_cast<uint32_t>(names.size())});
+    names += StoredName(symbol.name);
+    names += '\0';
+    if (entries.size() + names.size() > kMaxTableBytes) return too_large;
+  }
+  PutRaw(entries, SymbolEntry{.name = static_cast<uint32_t>(names.size())});
+
+  std::string table;
+  PutRaw(table, TableHeader{.source = list.source,
+                            .machine = list.machine,
+                            .segments = static_cast<uint32_t>(list.segments.size()),
+                            .symbols = static_cast<uint32_t>(list.symbols.size()),
+                            .names_bytes = names.size()});
+  for (const CodeSegment& segment : list.segments) PutRaw(table, segment);
+  table.reserve(table.size() + index.size() + entries.size() + names.size() + sizeof(uint32_t));
+  table.append(index).append(entries).append(names);
+  PutRaw(table, static_cast<uint32_t>(
+                    crc32_z(0, reinterpret_cast<const Bytef*>(table.data()), table.size())));
+  if (table.size() > kMaxTableBytes) return too_large;
+  return table;
+}
+
+}  // namespace profd
