@@ -28,13 +28,21 @@ Nanos RollingBuffer::EndOf(size_t open_index) const {
                                        : kNever;
 }
 
-bool RollingBuffer::Add(const LiveSample& sample) {
+LiveEncoder* RollingBuffer::EncoderFor(Nanos time) {
   for (auto encoder = open_.rbegin(); encoder != open_.rend(); ++encoder) {
-    if (sample.time < (*encoder)->writer().sealed().end()) continue;
-    (*encoder)->Add(sample);
-    return true;
+    if (time >= (*encoder)->writer().sealed().end()) return encoder->get();
   }
-  return false;
+  return nullptr;
+}
+
+bool RollingBuffer::Add(const LiveSample& sample) {
+  LiveEncoder* encoder = EncoderFor(sample.time);
+  if (encoder != nullptr) encoder->Add(sample);
+  return encoder != nullptr;
+}
+
+void RollingBuffer::Add(const TextPoke& poke) {
+  if (LiveEncoder* encoder = EncoderFor(poke.time)) encoder->writer().Add(poke);
 }
 
 void RollingBuffer::Add(const Hole& hole) {

@@ -37,6 +37,7 @@ class RollingBuffer final : public SegmentSource {
   bool Add(const LiveSample& sample);
   void Add(const Hole& hole);
   void Add(const Vitals& vitals);
+  void Add(const TextPoke& poke);
   void EndProcess(const Process& process);
 
   // Seals, starts and evicts segments as they fall due. No sample before `settled` is still to
@@ -64,6 +65,7 @@ class RollingBuffer final : public SegmentSource {
   };
 
   Nanos EndOf(size_t open_index) const;
+  LiveEncoder* EncoderFor(Nanos time);
   void SealOldest(Nanos until, bool last);
   void Show(SegmentWriter& writer, Nanos until);
   void Evict(Nanos now);

@@ -153,7 +153,7 @@ Status DecodeSamples(const Block& block, const std::vector<EventInfo>& events,
 
 std::string EncodeNotes(const Notes& notes, Nanos block_begin) {
   std::string out;
-  if (notes.holes.empty() && notes.vitals.empty()) return out;
+  if (notes.holes.empty() && notes.vitals.empty() && notes.text_pokes.empty()) return out;
   PutVarint(out, notes.holes.size());
   for (const Hole& hole : notes.holes) {
     PutVarint(out, static_cast<uint8_t>(hole.cause));
@@ -161,6 +161,14 @@ std::string EncodeNotes(const Notes& notes, Nanos block_begin) {
     PutSigned(out, hole.end - hole.begin);
     PutSigned(out, hole.cpu);
     PutSigned(out, hole.count);
+  }
+  PutVarint(out, notes.text_pokes.size());
+  for (const TextPoke& poke : notes.text_pokes) {
+    PutSigned(out, poke.time - block_begin);
+    PutSigned(out, poke.cpu);
+    PutRaw(out, poke.address);
+    PutString(out, poke.old_bytes);
+    PutString(out, poke.new_bytes);
   }
   for (const Vitals& vitals : notes.vitals) {
     PutSigned(out, vitals.time - block_begin);
@@ -182,6 +190,11 @@ Result<Notes> DecodeNotes(const Block& block) {
     hole.end = hole.begin + ReadSpan(in);
     hole.cpu = static_cast<int32_t>(in.Signed());
     hole.count = in.Signed();
+  }
+  for (uint64_t pokes = in.Varint(); pokes > 0 && in.ok(); --pokes) {
+    notes.text_pokes.push_back({block.begin + ReadSpan(in), static_cast<int32_t>(in.Signed()),
+                                in.Raw<uint64_t>(), std::string(in.String()),
+                                std::string(in.String())});
   }
   while (!in.empty()) {
     Vitals& vitals = notes.vitals.emplace_back();

@@ -8,6 +8,7 @@
 #include "buffer/dictionary.h"
 #include "buffer/segment.h"
 #include "records/hole.h"
+#include "records/text_poke.h"
 #include "records/vitals.h"
 
 namespace profd {
@@ -22,6 +23,7 @@ Status DecodeSamples(const Block& block, const std::vector<EventInfo>& events,
 struct Notes {
   std::vector<Hole> holes;
   std::vector<Vitals> vitals;
+  std::vector<TextPoke> text_pokes;  // Within the block's time, in order.
 };
 
 std::string EncodeNotes(const Notes& notes, Nanos block_begin);

@@ -56,7 +56,7 @@ struct Block {
   uint32_t sample_count = 0;
   std::string dictionary;  // What it adds to the dictionary of the blocks before it.
   std::string samples;
-  std::string notes;  // Holes and vital signs.
+  std::string notes;  // Holes, text pokes and vital signs.
 
   size_t bytes() const { return sizeof(Block) + dictionary.size() + samples.size() + notes.size(); }
 };

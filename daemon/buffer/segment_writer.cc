@@ -19,6 +19,9 @@ std::shared_ptr<const Block> SegmentWriter::Preview(Nanos until) {
   block->sample_count = samples.size();
   block->dictionary = dictionary_.PackAdditions();
   block->samples = EncodeSamples(samples, block->begin, sealed_.header->events, first_new_stack_);
+  notes_.text_pokes.clear();
+  std::ranges::copy_if(staged_pokes_, std::back_inserter(notes_.text_pokes),
+                       [until](const TextPoke& poke) { return poke.time < until; });
   block->notes = EncodeNotes(notes_, block->begin);
   return block;
 }
@@ -31,6 +34,7 @@ const std::shared_ptr<const Block>& SegmentWriter::Seal(Nanos until) {
     first_new_stack_ = std::max(first_new_stack_, sample->stack + 1);
   }
   staged_.erase(staged_.begin(), rest);
+  std::erase_if(staged_pokes_, [until](const TextPoke& poke) { return poke.time < until; });
   dictionary_.ClearAdditions();
   notes_ = {};
   return block;

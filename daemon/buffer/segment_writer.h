@@ -23,6 +23,7 @@ class SegmentWriter {
   }
   void Add(const Hole& hole);
   void Add(const Vitals& vitals) { notes_.vitals.push_back(vitals); }
+  void Add(const TextPoke& poke) { staged_pokes_.push_back(poke); }
 
   // The block that sealing at `until` would give. Snapshots read the present through this, so
   // that they do not break the recording into small blocks.
@@ -41,6 +42,7 @@ class SegmentWriter {
   size_t sealed_bytes_ = 0;
   DictionaryWriter dictionary_;
   std::vector<Sample> staged_;
+  std::vector<TextPoke> staged_pokes_;
   bool sorted_ = true;
   Notes notes_;
   uint32_t first_new_stack_ = 0;

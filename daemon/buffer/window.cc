@@ -172,6 +172,10 @@ Status ReadSamples(const Window& window, const Filter& filter, SampleVisitor& vi
     for (const auto& block : reader.segment().blocks) {
       if (block->end <= window.begin || block->begin >= end) continue;
       PROFD_TRY(CheckCancelled(window));
+      PROFD_ASSIGN(const Notes notes, DecodeNotes(*block));
+      for (const TextPoke& poke : notes.text_pokes) {
+        if (poke.time >= window.begin && poke.time < end) visitor.OnTextPoke(poke);
+      }
       PROFD_TRY(reader.ReadSamples(*block, samples));
       std::erase_if(samples, [&](const Sample& sample) {
         return sample.time < window.begin || sample.time >= end || !selector.Passes(sample);

@@ -11,6 +11,7 @@
 #include "buffer/filter.h"
 #include "buffer/segment.h"
 #include "records/hole.h"
+#include "records/text_poke.h"
 #include "records/vitals.h"
 
 namespace profd {
@@ -61,6 +62,9 @@ class SampleVisitor {
 
   // Samples of the latest segment. Time never goes back, within a call or between calls.
   virtual Status OnSamples(std::span<const Sample> samples) = 0;
+
+  // Comes before the samples that follow it in time, and perhaps before a few seconds of others.
+  virtual void OnTextPoke(const TextPoke& /*poke*/) {}
 };
 
 // Visits the samples that pass the filter, with one segment in memory at a time. Skips what is

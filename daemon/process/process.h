@@ -36,6 +36,13 @@ struct Process {
   uint32_t live_threads = 0;
   Nanos jit_reported = 0;
 
+  // All of the above was known at this time, from a scan or an exec. 0 if it never was.
+  Nanos known_since = 0;
+  Nanos scan_requested = 0;
+  Nanos scanned = 0;            // When the latest scan of it began.
+  size_t scanned_mappings = 0;  // Unmapping leaves no record, so growth past this is suspect.
+  bool remaps = false;          // It has had different files at one address.
+
   // From /proc, for hosts on which samples do not carry the cgroup.
   std::shared_ptr<const Cgroup> cgroup;
   Nanos cgroup_requested = 0;
