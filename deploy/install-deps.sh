@@ -19,7 +19,7 @@ build=(
   prometheus-cpp-dev zlib1g-dev
 )
 demo=(linux-perf)
-test_build=(clang-19 gcc-multilib golang-go libbenchmark-dev libgmock-dev libgtest-dev lld)
+test_build=(clang-19 gcc-multilib golang-go libbenchmark-dev libgmock-dev libgtest-dev lld rustc)
 test=(
   # Readers and peers that profd is tested against.
   chromium curl hotspot jq openssl prometheus prometheus-alertmanager python3 python3-grpcio

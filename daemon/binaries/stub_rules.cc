@@ -65,19 +65,24 @@ void AddEntryPoint(const ElfFile& file, RuleMap& map) {
   uint64_t size = 0;
   if (code.starts_with("\x48\x89\xe7\xe8")) {  // mov %rsp,%rdi; call _dl_start
     size = kLoaderStart;
-  } else if (After("\x48", code).starts_with("\x31\xed")) {  // xor %ebp,%ebp
+  } else if (After("\x48", code).starts_with("\x31\xed")) {     // xor %ebp,%ebp
     size = std::min(code.find('\xf4'), kProgramStart - 1) + 1;  // Up to hlt.
   }
   const std::vector<RuleMap::Range> gaps = map.Gaps({entry, entry + size});
   if (!gaps.empty() && gaps[0].start == entry) map.Add(entry, gaps[0].end, {.kind = Kind::kEntry});
 }
 
-void AddSystemCalls(uint64_t start, std::string_view code, RuleMap& map) {
+void AddCLibraryStubs(uint64_t start, std::string_view code, RuleMap& map) {
   // glibc ends the CFI of clone and clone3 early: syscall; test %rax,%rax; jl; jz; ret.
   if (code.size() >= 10 && code.starts_with("\x0f\x05\x48\x85\xc0\x7c") && code[7] == '\x74' &&
       code[9] == '\xc3') {
     map.Add(start, start + 2, Pushed(0));
     map.Add(start + 2, start + 10, {.offset = 8, .kind = Kind::kClone});
+  }
+  // makecontext has a coroutine return to __start_context, whose CFI ends after 3 bytes. Here
+  // follows: mov (%rsp),%rdi; test %rdi,%rdi; je.
+  if (code.starts_with("\x48\x8b\x3c\x24\x48\x85\xff\x74")) {
+    map.Add(start - 4, start + 24, {.kind = Kind::kEntry});
   }
   // musl's signal trampoline: mov $15,%rax; syscall. Callers are looked up one byte back.
   constexpr auto kSigreturn = "\x48\xc7\xc0\x0f\0\0\0\x0f\x05"sv;
@@ -103,10 +108,11 @@ void AddStubRules(const ElfFile& file, RuleMap& map) {
   AddEntryPoint(file, map);
   for (const GElf_Phdr& segment : file.segments()) {
     if (segment.p_type != PT_LOAD || (segment.p_flags & PF_X) == 0) continue;
-    for (const auto [start, end] : map.Gaps({segment.p_vaddr, segment.p_vaddr + segment.p_filesz})) {
+    for (const auto [start, end] :
+         map.Gaps({segment.p_vaddr, segment.p_vaddr + segment.p_filesz})) {
       // A large gap is not a C library, and reading it would page it all in.
       const uint64_t size = end - start;
-      if (size <= kMiB) AddSystemCalls(start, file.BytesAtAddress(start, size), map);
+      if (size <= kMiB) AddCLibraryStubs(start, file.BytesAtAddress(start, size), map);
     }
   }
   map.EndLayer();

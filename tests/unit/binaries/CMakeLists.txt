@@ -1,0 +1,2 @@
+profd_test(unit_binaries profd_binaries)
+add_dependencies(unit_binaries stack_workloads)

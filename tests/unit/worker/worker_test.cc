@@ -1,0 +1,155 @@
+#include "worker/worker.h"
+
+#include <fcntl.h>
+#include <sys/socket.h>
+
+#include <csignal>
+#include <future>
+
+#include "base/file.h"
+#include "base/text.h"
+#include "base/wakeup.h"
+#include "support/check.h"
+#include "support/paths.h"
+
+namespace profd::test {
+namespace {
+
+using Fds = std::span<const int>;
+using Reply = Result<std::string>;
+
+Reply Echo(Fds fds, std::string_view argument) {
+  std::string out(argument);
+  for (const int fd : fds) out += ReadAll(fd).value_or("unreadable");
+  return out;
+}
+
+Reply Hang(Fds, std::string_view) {
+  while (true) Sleep(kSecond);
+}
+
+// What the sandbox lets through of things that a parser has no need for.
+Reply Stray(Fds, std::string_view own_file) {
+  std::string allowed;
+  if (open(std::string(own_file).c_str(), O_RDONLY) >= 0) allowed += "open ";
+  if (socket(AF_UNIX, SOCK_STREAM, 0) >= 0) allowed += "socket ";
+  if (kill(getpid(), 0) == 0) allowed += "kill ";
+  const pid_t child = fork();
+  if (child == 0) _exit(0);
+  if (child > 0) allowed += "fork ";
+  for (int fd = 4; fd < 64; ++fd) {
+    if (fcntl(fd, F_GETFD) >= 0) allowed += "descriptor ";
+  }
+  return allowed;
+}
+
+constexpr WorkerJob kJobs[] = {
+    {"echo", Echo},
+    {"hang", Hang},
+    {"stray", Stray},
+    {"crash", [](Fds, std::string_view) -> Reply { __builtin_trap(); }},
+    {"hoard", [](Fds, std::string_view) -> Reply { return std::string(kGiB, 'x').substr(0, 1); }},
+    {"refuse", [](Fds, std::string_view) -> Reply { return Error{Code::kNotFound, "no\x1b[2J"}; }},
+};
+
+std::vector<int> ChildrenOf(int pid) {
+  std::vector<int> children;
+  for (const std::string& name : Must(ListDirectory("/proc"))) {
+    const std::string status = ReadFile("/proc/" + name + "/status").value_or("");
+    if (status.find("\nPPid:\t" + std::to_string(pid) + "\n") != std::string::npos) {
+      children.push_back(std::stoi(name));
+    }
+  }
+  return children;
+}
+
+std::string StatusField(int pid, const std::string& field) {
+  const std::string status = Must(ReadFile("/proc/" + std::to_string(pid) + "/status"));
+  const size_t start = status.find("\n" + field + ":") + field.size() + 2;
+  return std::string(Trim(status.substr(start, status.find('\n', start) - start)));
+}
+
+class WorkerTest : public testing::Test {
+ protected:
+  Reply Run(std::string_view job, const WorkerLimits& limits = {}, std::string_view argument = "") {
+    return worker_->Run(job, {}, argument, limits);
+  }
+  void ExpectStillWorks() { EXPECT_EQ(Must(Run("echo", {}, "alive")), "alive"); }
+  static int Server() { return ChildrenOf(getpid()).at(0); }
+
+  std::unique_ptr<Worker> worker_ = Must(Worker::Start());
+};
+
+TEST_F(WorkerTest, ReadsFilesThatOnlyRootCouldOpen) {
+  const TempDir dir;
+  const UniqueFd file = Must(OpenFile(dir / "private", O_RDWR | O_CREAT, 0600));
+  ASSERT_EQ(pwrite(file.get(), "content", 7, 0), 7);
+  const int fd = file.get();
+  const std::string large(3 * kMiB, 'a');
+  EXPECT_TRUE(Must(worker_->Run("echo", {&fd, 1}, large, {})) == large + "content");
+}
+
+TEST_F(WorkerTest, JobsHaveNoPrivilegesAndEndWhenCancelled) {
+  const Wakeup cancel = Must(Wakeup::Create());
+  auto reply = std::async([&] { return Run("hang", {.cancel_fd = cancel.fd()}); });
+  int job = 0;
+  ASSERT_TRUE(Eventually([&] {
+    const std::vector<int> jobs = ChildrenOf(Server());
+    return !jobs.empty() && StatusField(job = jobs[0], "Seccomp") == "2";
+  }));
+  EXPECT_EQ(StatusField(job, "Uid"), "65534\t65534\t65534\t65534");
+  EXPECT_EQ(StatusField(job, "Gid"), "65534\t65534\t65534\t65534");
+  EXPECT_EQ(StatusField(job, "Groups"), "");
+  EXPECT_EQ(StatusField(job, "CapPrm"), "0000000000000000");
+  EXPECT_EQ(StatusField(job, "NoNewPrivs"), "1");
+
+  ExpectStillWorks();  // Beside the one that hangs.
+  cancel.Signal();
+  EXPECT_EQ(reply.get().error().code, Code::kCancelled);
+  EXPECT_TRUE(Eventually([] { return ChildrenOf(Server()).empty(); }));
+}
+
+TEST_F(WorkerTest, JobsCanOpenAndStartNothing) {
+  const TempDir dir;
+  EXPECT_EQ(Must(Run("stray", {}, dir.path())), "");
+}
+
+TEST_F(WorkerTest, ACrashCostsOneJob) {
+  EXPECT_NE(Run("crash").error().message.find("crashed"), std::string::npos);
+  ExpectStillWorks();
+}
+
+TEST_F(WorkerTest, AHangEndsAtTheTimeLimit) {
+  EXPECT_EQ(Run("hang", {.time = 100 * kMillisecond}).error().code, Code::kDeadlineExceeded);
+  EXPECT_TRUE(Eventually([] { return ChildrenOf(Server()).empty(); }));
+  ExpectStillWorks();
+}
+
+TEST_F(WorkerTest, MemoryAndOutputAreLimited) {
+  EXPECT_FALSE(Run("hoard", {.memory = 64 * kMiB}).ok());
+  EXPECT_EQ(Run("echo", {.output = 4}, "12345").error().code, Code::kResourceExhausted);
+  ExpectStillWorks();
+}
+
+TEST_F(WorkerTest, ErrorsKeepTheirCodeAndArePrintable) {
+  const Error error = Run("refuse").error();
+  EXPECT_EQ(error.code, Code::kNotFound);
+  EXPECT_EQ(error.message, "worker job refuse: no\\x1b[2J");
+  EXPECT_EQ(Run("unheard-of").error().code, Code::kUnimplemented);
+}
+
+TEST_F(WorkerTest, AKilledServerIsReplaced) {
+  const int first = Server();
+  kill(first, SIGKILL);
+  ExpectStillWorks();
+  EXPECT_NE(Server(), first);
+}
+
+}  // namespace
+}  // namespace profd::test
+
+int main(int argc, char** argv) {
+  if (profd::IsWorkerInvocation(argc, argv)) return profd::WorkerMain(profd::test::kJobs);
+  testing::InitGoogleTest(&argc, argv);
+  return RUN_ALL_TESTS();
+}
