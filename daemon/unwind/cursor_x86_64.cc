@@ -14,7 +14,7 @@ std::optional<uint64_t> Cursor::Get(uint8_t number) const {
 }
 
 std::optional<uint64_t> Cursor::ChainAt(size_t position) const {
-  return StackCopy(0, chain_, {}).Word(position * sizeof(uint64_t));
+  return StackCopy(0, chain_).Word(position * sizeof(uint64_t));
 }
 
 void Cursor::LocateCarefully(uint64_t cfa, const UnwindRule& rule) {

@@ -33,7 +33,7 @@ class Cursor {
 
   explicit Cursor(const UserState& state)
       : values_(FromSample(state.registers)),
-        stack_(values_[kRsp], state.stack, state.stack_rest),
+        stack_(values_[kRsp], state.stack),
         first_record_(values_[kRbp]),
         chain_(state.frame_pointer_chain) {
     if (ChainAt(0) != values_[kRip]) chain_ = {};

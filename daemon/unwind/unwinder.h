@@ -32,8 +32,6 @@ constexpr std::string_view NameOf(StackEnd end) {
 struct UserState {
   std::string_view registers;  // One u64 for each bit of UnwindRegisterMask(), lowest first.
   std::string_view stack;      // From the stack pointer up.
-  // Where the ring's wrap splits the stack, the remainder. The split is at a multiple of 8.
-  std::string_view stack_rest;
   // The kernel's own frame-pointer walk, as u64s, leaf first. It sees beyond the copied stack.
   std::string_view frame_pointer_chain;
 };

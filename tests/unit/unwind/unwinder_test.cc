@@ -80,15 +80,12 @@ class UnwinderTest : public testing::Test {
     return std::make_shared<Binary>(Binary{std::make_shared<FileName>(FileName{kind})});
   }
 
-  std::pair<Words, StackEnd> Unwind(const Thread& thread, size_t split) {
+  std::pair<Words, StackEnd> Unwind(const Thread& thread) {
     Words registers = {thread.ax, 0, thread.cx, 0, 0, thread.di, thread.bp, kSp, thread.ip};
     registers.resize(17);
-    // Separate allocations, so that a sanitizer sees a read past either piece.
-    const std::string first(BytesOf(thread.stack).substr(0, split));
-    const std::string rest(BytesOf(thread.stack).substr(split));
     std::vector<LiveFrame> frames;
-    result_ =
-        unwinder_.Unwind({BytesOf(registers), first, rest, BytesOf(thread.chain)}, space_, frames);
+    result_ = unwinder_.Unwind({BytesOf(registers), BytesOf(thread.stack), BytesOf(thread.chain)},
+                               space_, frames);
     Words addresses;
     for (const LiveFrame& frame : frames) {
       EXPECT_EQ(frame.mapping, space_.Find(frame.address));
@@ -97,11 +94,8 @@ class UnwinderTest : public testing::Test {
     return {addresses, result_.end};
   }
 
-  // Wherever the ring's wrap splits the stack.
   void Expect(const Thread& thread, const Words& frames, StackEnd end = StackEnd::kWhole) {
-    for (size_t split = 0; split <= thread.stack.size() * 8; split += 4) {
-      ASSERT_EQ(Unwind(thread, split), std::pair(frames, end)) << "split at " << split;
-    }
+    EXPECT_EQ(Unwind(thread), std::pair(frames, end));
   }
 
   std::shared_ptr<Binary> file_ = NewBinary(BinaryKind::kFile);
@@ -174,7 +168,7 @@ TEST_F(UnwinderTest, NamesWhyAStackEndsEarly) {
   Expect({kOneLocal, {}}, {kOneLocal}, StackEnd::kStackTooShort);
   Expect({kOneLocal, {0, 12345}}, {kOneLocal}, StackEnd::kUnmapped);
   Expect({12345, {kStart}}, {12345}, StackEnd::kUnmapped);
-  EXPECT_EQ(Unwind({kOneLocal, Words(4000, kOneLocal)}, 0),
+  EXPECT_EQ(Unwind({kOneLocal, Words(4000, kOneLocal)}),
             std::pair(Words(kMaxUserFrames, kOneLocal), StackEnd::kTooDeep));
 }
 
@@ -217,7 +211,7 @@ TEST_F(UnwinderTest, KeepsNothingButCodeAddressesFromRandomStacks) {
     Thread thread{kCode + random() % 0xc00, Words(64), word(), word()};
     std::ranges::generate(thread.stack, word);
     thread.chain = {thread.ip, word(), word()};
-    const Words frames = Unwind(thread, random() % 512).first;
+    const Words frames = Unwind(thread).first;
     ASSERT_EQ(frames.at(0), thread.ip);
     for (const uint64_t address : frames) ASSERT_NE(space_.Find(address), nullptr);
   }
