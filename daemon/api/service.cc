@@ -10,6 +10,7 @@
 
 #include "api/captures.h"
 #include "api/dispatcher.h"
+#include "api/download_symbols.h"
 #include "api/snapshot.h"
 #include "api/status.h"
 #include "base/log.h"
@@ -47,6 +48,11 @@ class Profiler final : public v1::Profiler::Service {
                   [](Backend& backend, Call& call, const v1::WatchCommandRequest& watch) {
                     return backend.commands.Watch(call, watch.pid());
                   });
+  }
+
+  grpc::Status DownloadSymbols(Context* context, const v1::DownloadSymbolsRequest* request,
+                               grpc::ServerWriter<v1::DownloadSymbolsResponse>* writer) override {
+    return Stream("DownloadSymbols", context, request, writer, profd::DownloadSymbols);
   }
 
   grpc::Status CreateCapture(Context* context, const v1::CreateCaptureRequest* request,

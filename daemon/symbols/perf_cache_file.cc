@@ -50,7 +50,8 @@ uint32_t NameOffset(std::string_view name) {
 std::string ElfPrefix(const SymbolTable& table, std::string_view build_id, uint64_t names_bytes) {
   const std::vector<CodeSegment>& segments = table.segments();
   const auto program_headers = static_cast<uint16_t>(segments.size() + 1);
-  const auto sections = static_cast<uint16_t>(kFirstText + segments.size());
+  const bool partial = table.header().source < SymbolSource::kGo;
+  const auto sections = static_cast<uint16_t>(kFirstText + segments.size() + (partial ? 1 : 0));
   const std::string note = BuildIdNote(build_id);
   const uint64_t sections_at = sizeof(Elf64_Ehdr) + program_headers * sizeof(Elf64_Phdr);
   const uint64_t note_at = sections_at + sections * sizeof(Elf64_Shdr);
@@ -96,6 +97,7 @@ std::string ElfPrefix(const SymbolTable& table, std::string_view build_id, uint6
     PutRaw(out, Elf64_Shdr{NameOffset(".text"), SHT_NOBITS, SHF_ALLOC | SHF_EXECINSTR, code.address,
                            code.file_offset, code.size, 0, 0, 1});
   }
+  if (partial) PutRaw(out, Elf64_Shdr{NameOffset(kPartialSection), SHT_PROGBITS, 0, 0, note_at});
   out += body;
   PutRaw(out, Elf64_Sym{});
   PutRaw(out, Elf64_Sym{});

@@ -10,6 +10,9 @@
 
 namespace profd {
 
+// An empty section that marks the symbols of a stripped file, which richer ones may yet replace.
+inline constexpr std::string_view kPartialSection = ".profd.partial";
+
 // An ELF file with the binary's addresses, this build ID and a .symtab, but no code.
 Status WriteSymbolElf(const SymbolTable& table, std::string_view build_id, Sink& sink);
 

@@ -1,0 +1,70 @@
+#include "api/download_symbols.h"
+
+#include "api/chunk_sink.h"
+#include "base/text.h"
+#include "recorder/recorder.h"
+#include "symbols/perf_cache_file.h"
+#include "symbols/symbol_store.h"
+#include "symbols/table_key.h"
+#include "triggers/capture_service.h"
+
+namespace profd {
+namespace {
+
+constexpr size_t kLongestBuildId = 64;
+
+Result<std::string> CheckedBuildId(const v1::DownloadSymbolsRequest& request) {
+  switch (request.kind()) {
+    case v1::BINARY_KIND_KERNEL:
+      return "";
+    case v1::BINARY_KIND_UNSPECIFIED:
+    case v1::BINARY_KIND_FILE:
+    case v1::BINARY_KIND_VDSO:
+      break;
+    default:
+      return Error{Code::kInvalidArgument,
+                   "kind must be a file, the vdso or the kernel; for the names of JIT code and "
+                   "of kernel modules, ask Snapshot for a bundle"};
+  }
+  const std::optional<std::string> build_id = FromHex(Trim(request.build_id()));
+  if (!build_id || build_id->empty() || build_id->size() > kLongestBuildId) {
+    return Error{Code::kInvalidArgument,
+                 "build_id must be 2 to 128 hex digits, as in a snapshot's summary"};
+  }
+  return *build_id;
+}
+
+}  // namespace
+
+Status DownloadSymbols(Backend& backend, Call& call, const v1::DownloadSymbolsRequest& request) {
+  PROFD_ASSIGN(const std::string build_id, CheckedBuildId(request));
+  const bool kernel = request.kind() == v1::BINARY_KIND_KERNEL;
+  std::string boot_id =
+      request.boot_id().empty() ? backend.recorder.host().boot_id : request.boot_id();
+  OpenCapture capture;
+  if (!request.capture_id().empty()) {
+    PROFD_ASSIGN(capture, backend.captures.Open(request.capture_id()));
+    boot_id = capture.window.boot_id;
+  }
+
+  return backend.exports.Run(call, [&](Call& supervised) -> Status {
+    const TablePtr table = backend.symbols.NewSymbolizer(boot_id, capture.symbols_directory)
+                               ->Table(kernel ? KernelKey(boot_id) : BinaryKey(build_id));
+    if (!table || table->header().symbols == 0) {
+      return Error{Code::kNotFound,
+                   kernel ? "no kernel symbols are held for that boot"
+                          : "no symbols are held for build ID " + ToHex(build_id) +
+                                ": it has none, was never sampled, or passed symbols.disk"};
+    }
+    ChunkSink sink([&](std::string chunk) {
+      v1::DownloadSymbolsResponse response;
+      response.set_chunk(std::move(chunk));
+      return supervised.Send(response);
+    });
+    // Without modules: perf keeps this file for every boot of the kernel, and theirs move.
+    PROFD_TRY(kernel ? WriteKallsyms(*table, {}, sink) : WriteSymbolElf(*table, build_id, sink));
+    return sink.Flush();
+  });
+}
+
+}  // namespace profd

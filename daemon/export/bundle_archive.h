@@ -1,0 +1,44 @@
+// Streams a .tar.zst.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "base/clock.h"
+#include "base/sink.h"
+
+struct archive;
+
+namespace profd {
+
+class BundleArchive {
+ public:
+  // Entries belong to root, are private, and bear `wall_time`.
+  static Result<std::unique_ptr<BundleArchive>> Open(Sink& sink, Nanos wall_time);
+  BundleArchive(const BundleArchive&) = delete;
+  ~BundleArchive();
+
+  // Tar states a size before the content, so the file is held in memory unless `write` calls
+  // ExpectSize first.
+  Status AddFile(const std::string& path, const std::function<Status(Sink&)>& write);
+
+  // Without this, the archive is left visibly cut short.
+  Status Finish();
+
+ private:
+  class FileSink;
+
+  BundleArchive(Sink& sink, Nanos wall_time);
+  Status Check(bool succeeded) const;
+  Status BeginFile(const std::string& path, uint64_t size);
+  Status WriteContent(std::string_view bytes);
+
+  Sink& sink_;
+  Nanos wall_time_;
+  archive* archive_;
+  std::optional<Error> sink_error_;
+};
+
+}  // namespace profd

@@ -1,0 +1,71 @@
+#include "export/bundle_manifest.h"
+
+#include <nlohmann/json.hpp>
+
+#include "base/rfc3339.h"
+#include "base/text.h"
+#include "base/version.h"
+
+namespace profd {
+namespace {
+
+using ManifestJson = nlohmann::ordered_json;
+
+constexpr int kManifestVersion = 1;
+
+ManifestJson DescribeHost(const HostInfo& host) {
+  return {{"hostname", Printable(host.hostname)},
+          {"boot_id", Printable(host.boot_id)},
+          {"kernel_release", Printable(host.kernel_release)},
+          {"kernel_build_id", ToHex(host.kernel_build_id)},
+          {"architecture", Printable(host.architecture)},
+          {"cpu_model", Printable(host.cpu_model)},
+          {"cpus", host.cpus_online}};
+}
+
+ManifestJson DescribeCoverage(const Window& window, const WindowFacts& facts) {
+  ManifestJson holes = ManifestJson::array();
+  for (const Hole& hole : facts.holes) {
+    holes.push_back({{"cause", NameOf(hole.cause)},
+                     {"start", Rfc3339(hole.begin + window.wall_offset)},
+                     {"end", Rfc3339(hole.end + window.wall_offset)},
+                     {"cpu", hole.cpu},
+                     {"count", hole.count}});
+  }
+  return {{"complete", facts.holes.empty()}, {"holes", std::move(holes)}};
+}
+
+ManifestJson DescribeBinary(const BundledBinary& binary) {
+  constexpr const char* kKinds[] = {"unknown", "file",          "jit",          "vdso",
+                                    "kernel",  "kernel_module", "kernel_symbol"};
+  return {{"kind", kKinds[static_cast<size_t>(binary.kind)]},
+          {"path", Printable(binary.path)},
+          {"build_id", ToHex(binary.build_id)},
+          {"derived_build_id", binary.derived_build_id},
+          {"symbols", binary.symbols},
+          {"file", binary.file}};
+}
+
+}  // namespace
+
+std::string BundleManifest(const Window& window, const WindowFacts& facts, const Labels& labels,
+                           uint64_t samples, const std::vector<BundledBinary>& binaries) {
+  ManifestJson manifest = {{"version", kManifestVersion},
+                           {"profd_version", Version()},
+                           {"usage", "perf --buildid-dir .debug report"},
+                           {"start", Rfc3339(window.begin + window.wall_offset)},
+                           {"end", Rfc3339(window.end + window.wall_offset)},
+                           {"samples", samples},
+                           {"events", ManifestJson::array()},
+                           {"labels", ManifestJson::object()},
+                           {"host", DescribeHost(facts.host)},
+                           {"coverage", DescribeCoverage(window, facts)},
+                           {"binaries", ManifestJson::array()}};
+  for (const EventInfo& event : facts.events) manifest["events"].push_back(Printable(event.name));
+  for (const auto& [key, value] : labels) manifest["labels"][Printable(key)] = Printable(value);
+  for (const BundledBinary& binary : binaries)
+    manifest["binaries"].push_back(DescribeBinary(binary));
+  return manifest.dump(2) + "\n";
+}
+
+}  // namespace profd
