@@ -8,10 +8,10 @@
 #include <vector>
 
 #include "base/hash.h"
+#include "base/lane_pool.h"
 #include "base/wakeup.h"
 #include "binaries/content.h"
 #include "binaries/inspector.h"
-#include "binaries/lane_pool.h"
 #include "binaries/mapped_file.h"
 
 namespace profd {

@@ -12,8 +12,8 @@
 #include <span>
 #include <string>
 
+#include "base/lane_pool.h"
 #include "base/wakeup.h"
-#include "binaries/lane_pool.h"
 #include "symbols/symbol_table.h"
 #include "worker/worker.h"
 

@@ -1,4 +1,4 @@
-#include "binaries/lane_pool.h"
+#include "base/lane_pool.h"
 
 #include <pthread.h>
 #include <sys/resource.h>
