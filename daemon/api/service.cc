@@ -13,6 +13,7 @@
 #include "api/download_symbols.h"
 #include "api/snapshot.h"
 #include "api/status.h"
+#include "api/summarize.h"
 #include "base/log.h"
 #include "profd/v1/profiler.grpc.pb.h"
 
@@ -40,6 +41,11 @@ class Profiler final : public v1::Profiler::Service {
   grpc::Status Snapshot(Context* context, const v1::SnapshotRequest* request,
                         grpc::ServerWriter<v1::SnapshotResponse>* writer) override {
     return Stream("Snapshot", context, request, writer, profd::Snapshot);
+  }
+
+  grpc::Status Summarize(Context* context, const v1::SummarizeRequest* request,
+                         v1::SummarizeResponse* response) override {
+    return Unary("Summarize", context, request, response, profd::Summarize);
   }
 
   grpc::Status WatchCommand(Context* context, const v1::WatchCommandRequest* request,

@@ -1,1 +1,17 @@
 profd_stage(report profd_records profd_proto ZLIB::ZLIB)
+
+# The HTML page's parts become string constants. The scripts are joined in this order.
+function(read_page_parts variable)
+  set(text "")
+  foreach(name ${ARGN})
+    file(READ page/${name} part)
+    string(APPEND text "${part}")
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS page/${name})
+  endforeach()
+  set(${variable} "${text}" PARENT_SCOPE)
+endfunction()
+read_page_parts(page_style style.css)
+read_page_parts(page_body body.html)
+read_page_parts(page_script format.js recording.js view.js timeline.js flame.js table.js main.js)
+configure_file(page_parts.cc.in page_parts.cc @ONLY)
+target_sources(profd_report PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/page_parts.cc)

@@ -1,0 +1,62 @@
+// Adds up a window's samples, with their names.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+
+#include "buffer/window.h"
+#include "report/accumulator.h"
+
+namespace profd {
+
+class Symbolizer;
+
+// What tells tasks apart. Less makes a smaller profile.
+enum class TaskDetail : uint8_t {
+  kThread,       // Everything.
+  kThreadName,   // Only the thread's name.
+  kProcess,      // The process's ID and name, and the cgroup.
+  kProcessName,  // Only the process's name.
+  kCgroup,       // Only the cgroup.
+};
+
+struct ProfileSpec {
+  TaskDetail tasks = TaskDetail::kThread;
+  bool addresses = false;
+  bool all_events = false;  // All that pass the filter, and not only the first.
+  size_t most_slices = 1;   // For each window; no more than 30,000.
+  bool round_slices = false;
+  bool rows_by_slice = false;
+  std::map<std::string, std::string> labels;
+  ProfileSize limit = kProfileLimit;
+};
+
+class ProfileBuilder {
+ public:
+  // The host and the events are those of `facts`, with which the filter must have been checked.
+  ProfileBuilder(ProfileSpec spec, const WindowFacts& facts, Filter filter);
+
+  // Appends the slices of what is held of the window, and adds its samples.
+  Status Add(const Window& window, const WindowFacts& facts, Symbolizer& symbolizer);
+
+  size_t slice_count() { return accumulator_.profile().slices.size(); }
+
+  Profile Finish();
+
+ private:
+  ProfileSpec spec_;
+  Filter filter_;
+  Accumulator accumulator_;
+};
+
+// The profile of one window.
+Result<Profile> BuildProfile(const ProfileSpec& spec, const Window& window,
+                             const WindowFacts& facts, const Filter& filter,
+                             Symbolizer& symbolizer);
+
+// What its reader should know: that it was resampled, or that the filter named more events.
+std::vector<std::string> ProfileWarnings(const Profile& profile, const ProfileSpec& spec,
+                                         const Filter& filter);
+
+}  // namespace profd

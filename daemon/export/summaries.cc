@@ -1,0 +1,99 @@
+#include "export/summaries.h"
+
+#include <fmt/core.h>
+
+#include "export/profile_builder.h"
+#include "report/diff.h"
+#include "report/profile_message.h"
+#include "report/top.h"
+
+namespace profd {
+namespace {
+
+Status CheckAtMost(std::string_view field, uint32_t value, uint32_t most) {
+  if (value <= most) return {};
+  return Error{Code::kInvalidArgument, fmt::format("{} is {}; the most is {}", field, value, most)};
+}
+
+Result<Profile> BuildChecked(const ProfileSpec& spec, const NamedWindow& source,
+                             const Filter& filter) {
+  PROFD_TRY(CheckFilter(filter, source.facts.host, source.facts.events));
+  return BuildProfile(spec, source.window, source.facts, filter, source.symbolizer);
+}
+
+v1::SummarizeResponse ResponseWithWarnings(const Profile& profile, const ProfileSpec& spec,
+                                           const Filter& filter) {
+  v1::SummarizeResponse response;
+  for (const std::string& text : ProfileWarnings(profile, spec, filter))
+    response.add_warnings(text);
+  return response;
+}
+
+}  // namespace
+
+Status CheckSummaryOptions(const v1::SummarizeRequest& request) {
+  if (!v1::Grouping_IsValid(request.top().by())) {
+    return Error{Code::kInvalidArgument,
+                 "top.by is unknown to this profd; group by function, process, cgroup or binary"};
+  }
+  const double rate = request.diff().false_alarm_rate();
+  if (!(rate >= 0 && rate < 1)) {
+    return Error{Code::kInvalidArgument,
+                 fmt::format("diff.false_alarm_rate is {}; give a chance between 0 and 1", rate)};
+  }
+  PROFD_TRY(CheckAtMost("top.limit", request.top().limit(), kMostTopRows));
+  PROFD_TRY(CheckAtMost("top.points", request.top().points(), kMostTopPoints));
+  return CheckAtMost("diff.limit", request.diff().limit(), kMostChanges);
+}
+
+Result<v1::SummarizeResponse> SummarizeTop(const NamedWindow& source, const Filter& filter,
+                                           const v1::TopOptions& options) {
+  const ProfileSpec spec{
+      .tasks = options.by() == v1::GROUPING_PROCESS  ? TaskDetail::kProcess
+               : options.by() == v1::GROUPING_CGROUP ? TaskDetail::kCgroup
+                                                     : TaskDetail::kProcessName,
+      .most_slices = options.points() == 0 ? kDefaultTopPoints : options.points()};
+  PROFD_ASSIGN(const Profile profile, BuildChecked(spec, source, filter));
+  v1::SummarizeResponse response = ResponseWithWarnings(profile, spec, filter);
+  *response.mutable_top() = MakeTop(profile, options);
+  return response;
+}
+
+Result<v1::SummarizeResponse> SummarizeDiff(const NamedWindow& baseline, const NamedWindow& source,
+                                            const Filter& filter, const v1::DiffOptions& options) {
+  PROFD_TRY(CheckFilter(filter, source.facts.host, source.facts.events));
+  const ProfileSpec spec{
+      .tasks = TaskDetail::kProcessName, .most_slices = kDiffSlices, .rows_by_slice = true};
+  ProfileBuilder builder(spec, source.facts, filter);
+  if (const Status added = builder.Add(baseline.window, baseline.facts, baseline.symbolizer);
+      !added.ok()) {
+    return added.error().Within("baseline");
+  }
+  const size_t baseline_slices = builder.slice_count();
+  PROFD_TRY(builder.Add(source.window, source.facts, source.symbolizer));
+  const Profile profile = builder.Finish();
+
+  const std::span<const Slice> slices = profile.slices;
+  const bool no_baseline = RecordedTime(slices.first(baseline_slices)) <= 0;
+  if (no_baseline || RecordedTime(slices.subspan(baseline_slices)) <= 0) {
+    return Error{Code::kOutOfRange,
+                 fmt::format("nothing of the {} can be read; choose another time",
+                             no_baseline ? "baseline" : "window")};
+  }
+  v1::SummarizeResponse response = ResponseWithWarnings(profile, spec, filter);
+  *response.mutable_diff() = MakeDiff(profile, baseline_slices, options);
+  return response;
+}
+
+Result<v1::SummarizeResponse> SummarizeProfile(const NamedWindow& source, const Filter& filter,
+                                               const v1::ProfileOptions& options,
+                                               const std::map<std::string, std::string>& labels) {
+  const ProfileSpec spec{
+      .addresses = options.addresses(), .all_events = options.all_events(), .labels = labels};
+  PROFD_ASSIGN(const Profile profile, BuildChecked(spec, source, filter));
+  v1::SummarizeResponse response = ResponseWithWarnings(profile, spec, filter);
+  WriteProfileMessage(profile, *response.mutable_profile());
+  return response;
+}
+
+}  // namespace profd

@@ -1,0 +1,148 @@
+// The heading and the controls, and the start of the page.
+
+const MOST_PROGRAMS_LISTED = 500;
+const MOST_PIDS_LISTED = 20;
+const MOST_HOLES_LISTED = 100;
+
+function drawHeading(data, recording) {
+  const {begin, length, holes} = recording;
+  const when = `${formatDate(begin)} ${formatClock(begin)} ${formatZone(begin)}`;
+  document.title = `${data.host} ${when} · profd`;
+  byId('host').textContent = data.host;
+  byId('when').textContent = `${when}, ${formatDuration(length)}`;
+  byId('facts').textContent =
+    [`${formatCount(recording.samples)} samples`, ...data.facts, ...data.labels].join(' · ');
+  byId('made-by').textContent = `Made by profd ${data.profd}.`;
+  byId('timeline-title').textContent = recording.event.clock ? 'CPU, in cores' : recording.unit;
+
+  const notices = data.warnings.map((text) => element('p', {className: 'notice'}, text));
+  if (holes.length > 0) {
+    const causes = [...new Set(holes.map((hole) => hole.cause.replaceAll('_', ' ')))].join(', ');
+    const lines = holes.slice(0, MOST_HOLES_LISTED).map((hole) => element('div', {},
+      `${formatClock(begin + hole.begin, 3)}, for ${formatDuration(hole.end - hole.begin)}: ` +
+      describeHole(hole)));
+    notices.push(element('details', {className: 'notice'}, element('summary', {},
+      `The window has ${holes.length === 1 ? 'a hole' : holes.length + ' holes'}: ${causes}`), ...lines));
+  }
+  byId('notices').replaceChildren(...notices);
+}
+
+// An option's value is the JSON of [process name, pid].
+function listProcesses(recording) {
+  const option = (text, program, pid) =>
+    element('option', {value: JSON.stringify([program, pid])}, text);
+  const options = [option('All processes', null, null)];
+  for (const {name, samples, pids} of recording.busiest.slice(0, MOST_PROGRAMS_LISTED)) {
+    options.push(option(`${name} (${formatPercent(samples, recording.samples)})`, name, null));
+    if (pids.size === 1) continue;
+    for (const [pid, own] of [...pids].sort((a, b) => b[1] - a[1]).slice(0, MOST_PIDS_LISTED)) {
+      options.push(option(`\u2003pid ${pid} (${formatPercent(own, recording.samples)})`, name, pid));
+    }
+  }
+  byId('process').replaceChildren(...options);
+}
+
+// The range becomes the baseline, and the time beside it the range. Of everything, two halves.
+function startComparing(view) {
+  const [from, to] = view.state.range;
+  const {slices} = view.recording;
+  if (view.isWhole([from, to])) {
+    const middle = Math.ceil(slices / 2);
+    return view.set({baseline: [0, middle], range: [Math.min(middle, slices - 1), slices]});
+  }
+  const length = to - from;
+  view.set({baseline: [from, to], range: slices - to >= Math.min(from, length) ?
+    [to, Math.min(to + length, slices)] : [Math.max(from - length, 0), from]});
+}
+
+function connectControls(view) {
+  const {state} = view;
+  const reset = () => view.set(view.initialState());
+  byId('process').onchange = ({target}) => {
+    const [program, pid] = JSON.parse(target.value);
+    view.set({program, pid, zoom: null});
+  };
+  byId('search').oninput = ({target}) => view.set({search: target.value});
+  byId('compare').onclick = () => state.baseline ? view.set({baseline: null}) : startComparing(view);
+  byId('swap').onclick = () => view.set({baseline: state.range, range: state.baseline});
+  byId('magnify').onclick = () =>
+    view.set({visible: view.isWhole(state.visible) ? state.range : view.initialState().visible});
+  byId('reset').onclick = reset;
+  document.addEventListener('keydown', (event) => {
+    if (event.target === byId('search')) return;
+    if (event.key === 'Escape') reset();
+    if (event.key !== '/') return;
+    event.preventDefault();
+    byId('search').focus();
+  });
+}
+
+function drawControls(view) {
+  const {recording, state, matchSeries} = view;
+  const legend = view.derive('legend', ['program', 'pid'], () =>
+    view.series.map(({name, color, isProgram}) => element('button', {
+      disabled: !isProgram,
+      onclick: () => view.set({program: state.program === name ? null : name, pid: null, zoom: null}),
+    }, swatch(color), name)));
+  if (byId('legend').firstChild !== legend[0]) byId('legend').replaceChildren(...legend);
+  byId('process').value = JSON.stringify([state.program, state.pid]);
+  if (byId('search').value !== state.search) byId('search').value = state.search;
+  byId('compare').setAttribute('aria-pressed', state.baseline !== null);
+  byId('swap').hidden = state.baseline === null;
+  byId('magnify').textContent = view.isWhole(state.visible) ? 'Magnify' : 'Whole window';
+  byId('magnify').disabled = view.isWhole(state.visible) && view.isWhole(state.range);
+
+  const samples = view.sums('range').at(-1);
+  const rate = `${formatNumber(recording.rate(samples, state.range))} ${recording.unit}`;
+  const parts = [recording.describeRange(state.range) + ' · ', element('b', {}, rate), ' · ',
+    element('span', {id: 'selected-samples'}, formatCount(samples)), ' samples'];
+  if (state.baseline) {
+    const {delta} = view.compare(view.sums('baseline').at(-1), samples);
+    parts.push(' · ', element('b', {}, formatSigned(delta)), ' against the baseline: ',
+      element('span', {className: 'grew'}, 'grew'), ', ',
+      element('span', {className: 'shrank'}, 'shrank'));
+  }
+  byId('selection').replaceChildren(...parts);
+  byId('matches').textContent = !matchSeries ? '' :
+    formatPercent(matchSeries[state.range[1]] - matchSeries[state.range[0]], samples) + ' match';
+}
+
+function start() {
+  const data = JSON.parse(byId('data').textContent);
+  const recording = new Recording(data);
+  let frame = 0;
+  let settling = 0;
+  const view = new View(recording, () => {
+    frame ||= requestAnimationFrame(draw);
+    document.body.setAttribute('aria-busy', true);
+    clearTimeout(settling);
+  });
+  const timeline = new Timeline(byId('timeline'), view);
+  const flame = new FlameGraph(byId('flame'), view);
+  const table = new FunctionTable(byId('functions'), view);
+
+  function draw() {
+    frame = 0;
+    drawControls(view);
+    timeline.draw();
+    flame.draw();
+    settling = setTimeout(settle, 100);
+  }
+  // The table walks every node, and browsers limit changes of address, so both wait for a pause.
+  function settle() {
+    table.draw();
+    document.body.setAttribute('aria-busy', false);
+    const fragment = view.toFragment();
+    if (fragment !== location.hash.slice(1)) history.replaceState(null, '', '#' + fragment);
+  }
+
+  drawHeading(data, recording);
+  listProcesses(recording);
+  connectControls(view);
+  window.addEventListener('hashchange', () => view.readFragment(location.hash.slice(1)));
+  window.addEventListener('resize', view.onChange);
+  matchMedia('(prefers-color-scheme: dark)').addEventListener('change', view.onChange);
+  view.readFragment(location.hash.slice(1));
+}
+
+start();

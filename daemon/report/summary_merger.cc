@@ -1,0 +1,208 @@
+#include "report/summary_merger.h"
+
+#include <algorithm>
+#include <map>
+#include <tuple>
+
+#include "report/diff.h"
+#include "report/messages.h"
+#include "report/top.h"
+
+namespace profd {
+namespace {
+
+using HostShares = google::protobuf::RepeatedPtrField<v1::HostShare>;
+
+// `of_part` is how much of the part's time is added, and `of_sum` how much of the sum's that is.
+void AddUsage(v1::Usage& sum, const v1::Usage& part, double of_part = 1, double of_sum = 1) {
+  sum.set_samples(sum.samples() + std::llround(of_part * static_cast<double>(part.samples())));
+  sum.set_cores(sum.cores() + of_sum * part.cores());
+  sum.set_per_second(sum.per_second() + of_sum * part.per_second());
+}
+
+void SetPercent(v1::Usage& usage, const v1::Usage& whole) {
+  usage.set_percent(PercentOf(RateOf(usage), RateOf(whole)));
+}
+
+// Until FinishShares, `percent` holds the host's amount. Hosts come one at a time.
+void AddShare(HostShares& shares, const std::string& host, double amount) {
+  if (shares.empty() || shares.rbegin()->host() != host) shares.Add()->set_host(host);
+  shares.rbegin()->set_percent(shares.rbegin()->percent() + amount);
+}
+
+void FinishShares(HostShares& shares) {
+  double whole = 0;
+  for (const v1::HostShare& share : shares) whole += share.percent();
+  for (v1::HostShare& share : shares) share.set_percent(PercentOf(share.percent(), whole));
+  std::stable_sort(shares.pointer_begin(), shares.pointer_end(),
+                   [](const auto* a, const auto* b) { return a->percent() > b->percent(); });
+}
+
+void KeepHighest(v1::VitalSigns& highest, const v1::VitalSigns& other) {
+  const google::protobuf::Reflection& reflection = *v1::VitalSigns::GetReflection();
+  std::vector<const google::protobuf::FieldDescriptor*> signs;
+  reflection.ListFields(other, &signs);
+  for (const auto* sign : signs) {
+    reflection.SetDouble(
+        &highest, sign,
+        std::max(reflection.GetDouble(highest, sign), reflection.GetDouble(other, sign)));
+  }
+}
+
+// Hosts hold different parts of the window, so their steps are laid over a common row of steps.
+void MergeTimelines(const std::vector<OfHost<v1::Top>>& tops, v1::Top& merged) {
+  Nanos begin = kNever;
+  Nanos end = 0;
+  int points = 0;
+  for (const auto& [host, top] : tops) {
+    if (top.timeline().empty()) continue;
+    begin = std::min(begin, WallTimeOf(top.timeline(0).start()));
+    end = std::max(end, WallTimeOf(top.timeline().rbegin()->start()) + LengthOf(top.step()));
+    points = std::max(points, top.timeline_size());
+  }
+  if (end <= begin) return;
+  const Nanos step = (end - begin + points - 1) / points;
+  SetNanos(merged.mutable_step(), step);
+  for (int i = 0; i < points; ++i)
+    SetNanos(merged.add_timeline()->mutable_start(), begin + i * step);
+
+  for (const auto& [host, top] : tops) {
+    std::vector<double> recorded(points);
+    for (const v1::TimelinePoint& point : top.timeline()) {
+      const Nanos start = WallTimeOf(point.start()) - begin;
+      const Nanos length = LengthOf(top.step());
+      for (Nanos i = std::max<Nanos>(start / step, 0); i < points && i * step < start + length;
+           ++i) {
+        const double overlap =
+            ToSeconds(std::min(start + length, (i + 1) * step) - std::max(start, i * step));
+        v1::TimelinePoint& sum = *merged.mutable_timeline(static_cast<int>(i));
+        AddUsage(*sum.mutable_usage(), point.usage(), overlap / ToSeconds(length),
+                 overlap / ToSeconds(step));
+        recorded[i] += point.recorded() * overlap / ToSeconds(step);
+        sum.set_recorded(std::min(std::max(sum.recorded(), recorded[i]), 1.0));
+        KeepHighest(*sum.mutable_vitals(), point.vitals());
+      }
+    }
+  }
+  for (v1::TimelinePoint& point : *merged.mutable_timeline()) {
+    point.mutable_usage()->set_percent(PercentOf(static_cast<double>(point.usage().samples()),
+                                                 static_cast<double>(merged.total().samples())));
+  }
+}
+
+// The line takes its details from the host on which it is largest.
+template <typename Line>
+struct MergedLine {
+  Line line;
+  double largest = -1;
+
+  bool IsLargest(double amount) {
+    return amount > std::exchange(largest, std::max(largest, amount));
+  }
+};
+
+void AddChange(MergedLine<v1::Change>& merged, const std::string& host, const v1::Change& change) {
+  v1::Change& sum = merged.line;
+  if (sum.hosts().empty()) {
+    sum = change;
+  } else {
+    AddUsage(*sum.mutable_baseline(), change.baseline());
+    AddUsage(*sum.mutable_window(), change.window());
+    sum.set_delta(sum.delta() + change.delta());
+    sum.set_with_callees(sum.with_callees() || change.with_callees());
+    if (!change.has_began()) sum.clear_began();
+    if (sum.has_began() && WallTimeOf(change.began()) < WallTimeOf(sum.began())) {
+      *sum.mutable_began() = change.began();
+    }
+    if (!change.has_ended()) sum.clear_ended();
+    if (sum.has_ended() && WallTimeOf(change.ended()) > WallTimeOf(sum.ended())) {
+      *sum.mutable_ended() = change.ended();
+    }
+  }
+  if (merged.IsLargest(std::abs(change.delta()))) {
+    *sum.mutable_call_path() = change.call_path();
+    sum.set_hottest_callee(change.hottest_callee());
+  }
+  AddShare(*sum.mutable_hosts(), host, std::abs(change.delta()));
+}
+
+}  // namespace
+
+v1::Top MergeTops(const std::vector<OfHost<v1::Top>>& tops, const v1::TopOptions& options) {
+  v1::Top merged;
+  merged.set_event(tops.front().summary.event());
+  merged.set_in_cores(tops.front().summary.in_cores());
+  merged.set_by(tops.front().summary.by());
+  const auto heat = [&](const v1::TopRow& row) {
+    const double self = RateOf(row.self());
+    const double total = RateOf(row.total());
+    return options.sort_by_total() ? std::pair(total, self) : std::pair(self, total);
+  };
+
+  std::map<std::pair<std::string, std::string>, MergedLine<v1::TopRow>> rows;
+  uint32_t most_omitted = 0;
+  for (const auto& [host, top] : tops) {
+    AddUsage(*merged.mutable_total(), top.total());
+    if (LengthOf(top.recorded()) > LengthOf(merged.recorded())) {
+      *merged.mutable_recorded() = top.recorded();
+    }
+    most_omitted = std::max(most_omitted, top.rows_omitted());
+    for (const v1::TopRow& row : top.rows()) {
+      auto& sum = rows[{row.name(), row.binary()}];
+      sum.line.set_name(row.name());
+      sum.line.set_binary(row.binary());
+      sum.line.set_pid(sum.line.hosts().empty() ? row.pid() : 0);
+      sum.line.set_processes(sum.line.processes() + row.processes());
+      if (sum.IsLargest(RateOf(row.total()))) sum.line.set_process(row.process());
+      AddUsage(*sum.line.mutable_self(), row.self());
+      AddUsage(*sum.line.mutable_total(), row.total());
+      AddShare(*sum.line.mutable_hosts(), host, RateOf(row.total()));
+    }
+  }
+  SetPercent(*merged.mutable_total(), merged.total());
+  MergeTimelines(tops, merged);
+
+  std::vector<v1::TopRow*> order;
+  for (auto& [key, row] : rows) order.push_back(&row.line);
+  std::ranges::stable_sort(order, std::greater(),
+                           [&](const v1::TopRow* row) { return heat(*row); });
+  order.resize(
+      std::min<size_t>(order.size(), options.limit() == 0 ? kDefaultTopRows : options.limit()));
+  merged.set_rows_omitted(rows.size() - order.size() + most_omitted);
+  for (v1::TopRow* row : order) {
+    SetPercent(*row->mutable_self(), merged.total());
+    SetPercent(*row->mutable_total(), merged.total());
+    FinishShares(*row->mutable_hosts());
+    *merged.add_rows() = std::move(*row);
+  }
+  return merged;
+}
+
+v1::Diff MergeDiffs(const std::vector<OfHost<v1::Diff>>& diffs, uint32_t limit) {
+  v1::Diff merged;
+  merged.set_event(diffs.front().summary.event());
+  merged.set_in_cores(diffs.front().summary.in_cores());
+  std::map<std::tuple<std::string, std::string, std::string, bool>, MergedLine<v1::Change>> changes;
+  for (const auto& [host, diff] : diffs) {
+    AddUsage(*merged.mutable_baseline(), diff.baseline());
+    AddUsage(*merged.mutable_window(), diff.window());
+    merged.set_changes_omitted(merged.changes_omitted() + diff.changes_omitted());
+    merged.set_detection_limit(std::max(merged.detection_limit(), diff.detection_limit()));
+    for (const v1::Change& change : diff.changes()) {
+      AddChange(changes[{change.process(), change.function(), change.binary(), change.delta() > 0}],
+                host, change);
+    }
+  }
+  SetPercent(*merged.mutable_baseline(), merged.baseline());
+  SetPercent(*merged.mutable_window(), merged.window());
+  for (auto& [key, change] : changes) {
+    SetPercent(*change.line.mutable_baseline(), merged.baseline());
+    SetPercent(*change.line.mutable_window(), merged.window());
+    FinishShares(*change.line.mutable_hosts());
+    *merged.add_changes() = std::move(change.line);
+  }
+  OrderChanges(merged, limit);
+  return merged;
+}
+
+}  // namespace profd
