@@ -1,0 +1,1 @@
+profd_test(api_test profd_api)
