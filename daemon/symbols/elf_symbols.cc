@@ -140,6 +140,7 @@ Result<ElfSymbols> ReadElfSymbols(int fd, std::span<const int> debug_candidates)
     }
     if (AddGoFunctions(file, list)) list.source = SymbolSource::kGo;
   }
+  AddVdsoBodies(file, list);
   AddPltStubs(file, list);
 
   std::erase_if(list.symbols, [&](const RawSymbol& symbol) {

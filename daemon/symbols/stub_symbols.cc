@@ -57,7 +57,49 @@ std::vector<Stub> FindStubs(const ElfView& file) {
   return stubs;
 }
 
+// Where functions begin, by the sorted table in .eh_frame_hdr.
+std::vector<uint64_t> FunctionStarts(const ElfView& file) {
+  const ElfView::Section* section = file.FindSection(".eh_frame_hdr");
+  ByteReader in(ElfView::Content(section));
+  if (in.Bytes(4) != "\x01\x1b\x03\x3b") return {};  // The encodings that linkers use.
+  in.Raw<int32_t>();
+  std::vector<uint64_t> starts;
+  for (auto count = in.Raw<uint32_t>(); count > 0 && in.ok(); --count) {
+    starts.push_back(section->header.sh_addr + in.Raw<int32_t>());
+    in.Raw<int32_t>();
+  }
+  return starts;
+}
+
 }  // namespace
+
+void AddVdsoBodies(const ElfView& file, SymbolList& list) {
+  const ElfView::Section* text = file.FindSection(".text");
+  const std::string_view strings = ElfView::Content(file.FindSection(".dynstr"));
+  if (file.machine() != EM_X86_64 || text == nullptr ||
+      strings.find("linux-vdso.so") == std::string_view::npos) {
+    return;
+  }
+  constexpr std::string_view kLandingPad = "\xf3\x0f\x1e\xfa";  // endbr64
+  const std::string_view code = ElfView::Content(text);
+  const uint64_t base = text->header.sh_addr;
+  const std::vector<uint64_t> starts = FunctionStarts(file);
+  const std::vector<RawSymbol> exported = list.symbols;
+  for (const RawSymbol& symbol : exported) {
+    if (symbol.start - base >= code.size()) continue;
+    std::string_view jump = code.substr(symbol.start - base, symbol.end - symbol.start);
+    if (jump.starts_with(kLandingPad)) jump.remove_prefix(kLandingPad.size());
+    const bool near = jump.size() == 5 && jump[0] == '\xe9';
+    if (!near && (jump.size() != 2 || jump[0] != '\xeb')) continue;
+    ByteReader operand(jump.substr(1));
+    const uint64_t target = symbol.end + (near ? operand.Raw<int32_t>() : operand.Raw<int8_t>());
+    const auto start = std::ranges::find(starts, target);
+    if (start == starts.end() || std::ranges::count(exported, target, &RawSymbol::start) > 0)
+      continue;
+    const uint64_t end = start + 1 != starts.end() ? start[1] : base + code.size();
+    list.symbols.push_back({target, end, symbol.name, symbol.binding});
+  }
+}
 
 void AddPltStubs(const ElfView& file, SymbolList& list) {
   const std::vector<Stub> stubs = FindStubs(file);

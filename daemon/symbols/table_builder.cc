@@ -13,14 +13,33 @@
 namespace profd {
 namespace {
 
-// By address, and the preferred of several aliases first.
-bool ComesBefore(const RawSymbol& a, const RawSymbol& b) {
-  if (a.start != b.start) return a.start < b.start;
+// Which of two aliases to show.
+bool HasMoreMerit(const RawSymbol& a, const RawSymbol& b) {
   const auto merit = [](const RawSymbol& symbol) {
     const auto underscores = static_cast<int64_t>(symbol.name.find_first_not_of('_'));
     return std::tuple(symbol.sized, symbol.binding, -underscores, symbol.name.size(), symbol.name);
   };
   return merit(a) > merit(b);
+}
+
+// kallsyms comes in order of address, and is read at each boot.
+void SortByAddressAndMerit(std::vector<RawSymbol>& symbols) {
+  const auto lower = [](const RawSymbol& a, const RawSymbol& b) { return a.start < b.start; };
+  RawSymbol* const end = symbols.data() + symbols.size();
+  if (!std::is_sorted(symbols.data(), end, lower)) std::sort(symbols.data(), end, lower);
+  for (RawSymbol *first = symbols.data(), *last = first; first != end; first = last) {
+    while (last != end && last->start == first->start) ++last;
+    if (last - first > 1) std::sort(first, last, HasMoreMerit);
+  }
+}
+
+bool IsFlat(const std::vector<RawSymbol>& symbols) {
+  uint64_t position = 0;
+  for (const RawSymbol& symbol : symbols) {
+    if (symbol.start < position || symbol.end <= symbol.start) return false;
+    position = symbol.end;
+  }
+  return true;
 }
 
 std::string StoredName(std::string_view name) {
@@ -35,6 +54,7 @@ std::string StoredName(std::string_view name) {
 }  // namespace
 
 void FlattenByOrder(std::vector<RawSymbol>& symbols) {
+  if (IsFlat(symbols)) return;
   std::vector<size_t> by_start(symbols.size());
   std::iota(by_start.begin(), by_start.end(), 0);
   std::ranges::sort(by_start, {}, [&](size_t i) { return symbols[i].start; });
@@ -64,7 +84,7 @@ void FlattenByOrder(std::vector<RawSymbol>& symbols) {
 }
 
 void FlattenByNesting(std::vector<RawSymbol>& symbols) {
-  std::ranges::sort(symbols, ComesBefore);
+  SortByAddressAndMerit(symbols);
   size_t kept = 0;
   uint64_t covered = 0;  // How far the functions so far reach.
   for (const RawSymbol symbol : symbols) {

@@ -1,0 +1,2 @@
+profd_test(unit_symbols profd_symbols)
+add_dependencies(unit_symbols symbol_workloads)

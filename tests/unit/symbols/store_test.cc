@@ -1,0 +1,506 @@
+// The store, with the real worker, real files and real processes.
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <csignal>
+#include <filesystem>
+#include <fstream>
+#include <map>
+
+#include "base/file.h"
+#include "base/text.h"
+#include "support/child.h"
+#include "support/paths.h"
+#include "support/recording.h"
+#include "symbols/jobs.h"
+#include "symbols/kernel_collector.h"
+#include "symbols/symbol_store.h"
+#include "symbols/table_key.h"
+#include "symbols/table_shelf.h"
+#include "tables.h"
+
+namespace profd::test {
+namespace {
+
+namespace fs = std::filesystem;
+
+SymbolUsage UsageOf(const TableShelf& shelf) {
+  SymbolUsage usage;
+  shelf.Describe(usage);
+  return usage;
+}
+
+bool Warns(const SymbolUsage& usage, std::string_view word) {
+  return std::ranges::any_of(usage.warnings, [&](const std::string& warning) {
+    return warning.find(word) != std::string::npos;
+  });
+}
+
+// Fails one change, counted from the first, and perhaps all after it.
+class FailingDisk final : public Disk {
+ public:
+  Status Write(const WritableFile& file, uint64_t offset, std::string_view bytes) override {
+    PROFD_TRY(Step());
+    return Disk::Write(file, offset, bytes);
+  }
+  Status Sync(const WritableFile& /*file*/) override { return Step(); }
+  Status SyncDirectory(const std::string& /*path*/) override { return Step(); }
+  Status Rename(const std::string& from, const std::string& to) override {
+    PROFD_TRY(Step());
+    return Disk::Rename(from, to);
+  }
+
+  int fail_at = -1;
+  bool broken = false;
+  int steps = 0;
+
+ private:
+  Status Step() {
+    return steps++ == fail_at || broken ? SystemError("cannot write", ENOSPC) : Status();
+  }
+};
+
+class Shelf : public testing::Test {
+ protected:
+  std::unique_ptr<TableShelf> Open(uint64_t budget = kMiB) {
+    auto shelf = std::make_unique<TableShelf>(dir_ / "symbols", budget, disk_);
+    shelf->Tidy();
+    return shelf;
+  }
+
+  TempDir dir_;
+  std::shared_ptr<FailingDisk> disk_ = std::make_shared<FailingDisk>();
+};
+
+TEST_F(Shelf, EvictsTheLongestUnusedAndSaysSo) {
+  const auto shelf = Open(3 * DiskFootprint(1));
+  for (const char* key : {"a", "b", "c"}) shelf->Put(key, NumberedTable(5));
+  shelf->Tidy();
+  EXPECT_TRUE(UsageOf(*shelf).warnings.empty());
+  shelf->Touch("a");
+  shelf->Put("d", NumberedTable(5));
+  shelf->Tidy();
+  EXPECT_TRUE(shelf->Find("a") && !shelf->Find("b") && shelf->Find("c") && shelf->Find("d"));
+  EXPECT_EQ(TreeFootprint(dir_ / "symbols"), 3 * DiskFootprint(1));
+  EXPECT_EQ(UsageOf(*shelf).disk_bytes, 3 * DiskFootprint(1));
+  EXPECT_TRUE(Warns(UsageOf(*shelf), "raise symbols.disk"));
+
+  shelf->SetBudget(0);
+  shelf->Put("e", NumberedTable(5));
+  shelf->Tidy();
+  EXPECT_EQ(TreeFootprint(dir_ / "symbols"), 0);
+  EXPECT_TRUE(shelf->Find("e"));
+}
+
+TEST_F(Shelf, RemembersUseAcrossRestarts) {
+  auto shelf = Open();
+  for (const char* key : {"older", "newer"}) shelf->Put(key, NumberedTable(5));
+  shelf->Tidy();
+  OutputOf({"touch", "-d", "2 hours ago", TablePath(dir_ / "symbols", "older")});
+  OutputOf({"touch", "-d", "1 hour ago", TablePath(dir_ / "symbols", "newer")});
+  shelf = Open();
+  shelf->Touch("older");
+  ASSERT_TRUE(shelf->NeedsTidying());
+  shelf->Tidy();
+  shelf = Open(DiskFootprint(1));
+  EXPECT_TRUE(shelf->Find("older") && !shelf->Find("newer"));
+}
+
+TEST_F(Shelf, LosesNothingWhicheverStepFails) {
+  for (int step = 0;; ++step) {
+    fs::remove_all(dir_ / "symbols");
+    const auto shelf = Open();
+    shelf->Put("a", NumberedTable(5));
+    shelf->Tidy();
+    shelf->Put("a", NumberedTable(6));
+    shelf->Put("b", NumberedTable(4000));
+    disk_->fail_at = disk_->steps + step;
+    shelf->Tidy();
+    if (disk_->steps <= disk_->fail_at) break;
+    EXPECT_TRUE(Warns(UsageOf(*shelf), "in memory only"));
+    EXPECT_EQ(shelf->Find("a")->header().symbols, 6);
+    EXPECT_TRUE(Open()->Find("a"));
+
+    shelf->Tidy();
+    EXPECT_TRUE(UsageOf(*shelf).warnings.empty());
+    EXPECT_EQ(UsageOf(*shelf).memory_bytes, 0);
+    EXPECT_EQ(Open()->Find("a")->header().symbols, 6);
+    EXPECT_EQ(Open()->Find("b")->header().symbols, 4000);
+  }
+}
+
+TEST_F(Shelf, BoundsItsMemoryWhileTheDiskFails) {
+  const auto shelf = Open(kGiB);
+  disk_->broken = true;
+  const TablePtr large = NumberedTable(1000, std::string(2000, 'x'));
+  for (int i = 0; i < 20; ++i) {
+    shelf->Put(std::to_string(i), large);
+    shelf->Tidy();
+    EXPECT_LE(UsageOf(*shelf).memory_bytes, kMaxTablesInMemory);
+  }
+  EXPECT_TRUE(shelf->Find("19") && !shelf->Find("0"));
+}
+
+TEST_F(Shelf, DropsADamagedTableAndLeavesANewerFormatAlone) {
+  auto shelf = Open();
+  shelf->Put("a", NumberedTable(5));
+  shelf->Tidy();
+  const std::string path = TablePath(dir_ / "symbols", "a");
+  std::string bytes = Must(ReadFile(path));
+  bytes[bytes.size() - 6] = 'X';
+  std::ofstream(path) << bytes;
+  const std::string newer = dir_.Write("symbols/a.sym2", "from the future");
+  shelf = Open();
+  EXPECT_FALSE(shelf->Find("a"));
+  EXPECT_FALSE(shelf->Has("a") || fs::exists(path));
+  Open(0);
+  EXPECT_EQ(Must(ReadFile(newer)), "from the future");
+}
+
+TEST(Keys, StayFileNames) {
+  EXPECT_EQ(ModuleKey("../b-1", "[../x y]", 0xf0), "module-b1-f0-xy");
+  EXPECT_LT(BinaryKey(std::string(1000, 'x')).size(), 200);
+}
+
+TEST(Symbolizer, NamesEachKindOfFrameOrShowsWhereItLies) {
+  Dictionary d;
+  const Identity id{IdOrigin::kBuildIdNote, "id"};
+  d.binaries = {{{BinaryKind::kFile, "/bin/app"}, id},
+                {{BinaryKind::kFile, "/bin/app"}, {IdOrigin::kFileChanged}},
+                {{BinaryKind::kAnonymous, "//anon"}},
+                {{BinaryKind::kFile, "/memfd:code"}},
+                {{BinaryKind::kKernelModule, "[ext4]"}, {}, 0x1000, 0x2000},
+                {{BinaryKind::kKernelSymbol, "bpf_prog_1_f"}},
+                {{BinaryKind::kKernel}}};
+  const StoredProcess process{.key = {7, 1}, .placements = {{3, 0x1000, 0x2000, 0x8000}}};
+  std::map<std::string, TablePtr> tables = {
+      {BinaryKey("id"), NumberedTable(2)},
+      {JitKey("boot", process.key), NumberedTable(2, "jit")},
+      {ModuleKey("boot", "[ext4]", 0x1000), NumberedTable(2, "ext")},
+      {KernelKey("another boot"), NumberedTable(2)}};
+  Symbolizer symbolizer("boot", [&](const std::string& key) { return tables[key]; });
+  const auto name = [&](uint32_t binary, uint64_t offset, bool return_address = false) {
+    return symbolizer.Name(d, {binary, binary, offset}, process, return_address).text;
+  };
+  EXPECT_EQ(name(0, 0x220), "f1");
+  EXPECT_EQ(name(0, 0x210), "app+0x210");
+  EXPECT_EQ(name(0, 0x210, true), "f0");
+  EXPECT_EQ(name(1, 0x220), "app+0x220");
+  EXPECT_EQ(name(2, 0x1020), "jit1");
+  EXPECT_EQ(name(3, 0x8020), "jit1");
+  EXPECT_EQ(name(4, 0x1020), "ext1");
+  EXPECT_EQ(name(4, 0x1800), "[ext4]+0x800");
+  EXPECT_EQ(name(5, 0x1), "bpf_prog_1_f");
+  EXPECT_EQ(name(6, 0x1000), "[kernel]+0x1000");
+  EXPECT_EQ(symbolizer.Name(d, {2, 2, 0x1020}, {.key = {7, 2}}, false).text, "[jit]+0x1020");
+}
+
+class Kernel : public testing::Test {
+ protected:
+  Kernel() { tasks_.Start({}, nullptr); }
+  ~Kernel() override { tasks_.Stop(); }
+
+  TablePtr Table(const std::string& key) {
+    collector_.Await(key, kNever);
+    return shelf_.Find(key);
+  }
+
+  static constexpr const char* kCore =
+      "ffffffff81000000 T _text\nffffffff81000100 T schedule\nffffffff81000200 T _etext\n";
+  TempDir dir_;
+  std::unique_ptr<Worker> worker_ = Must(Worker::Start());
+  TableShelf shelf_{dir_ / "symbols", kMiB, std::make_shared<Disk>()};
+  SymbolTasks tasks_{*worker_, Must(Wakeup::Create())};
+  KernelCollector collector_{shelf_, tasks_, "boot", dir_.path()};
+};
+
+TEST_F(Kernel, KeepsEachModuleThatHeldAnAddress) {
+  constexpr uint64_t kStart = 0xffffffffc0000000;
+  for (const std::string name : {"first", "second"}) {
+    dir_.Write("modules", name + " 4096 0 - Live 0xffffffffc0000000 (OE)\n");
+    dir_.Write("kallsyms", kCore + fmt::format("ffffffffc0000040 t {0}_b\t[{0}]\n"
+                                               "ffffffffc0000800 d {0}_data\t[{0}]\n"
+                                               "ffffffffc0000000 t {0}_a\t[{0}]\n"
+                                               "ffffffffc0009000 t bpf_prog_1\t[bpf]\n",
+                                               name));
+    collector_.OnModuleLoaded();
+    ASSERT_TRUE(Table(ModuleKey("boot", name, kStart)));
+  }
+  EXPECT_EQ(Table(ModuleKey("boot", "[first]", kStart))->NameAt(kStart + 0x3f), "first_a");
+  EXPECT_EQ(Table(ModuleKey("boot", "[second]", kStart))->NameAt(kStart + 0x40), "second_b");
+  EXPECT_EQ(Table(ModuleKey("boot", "[second]", kStart))->NameAt(kStart + 0x800), std::nullopt);
+  EXPECT_EQ(Table(KernelKey("boot"))->NameAt(0xffffffff81000100), "schedule");
+}
+
+TEST_F(Kernel, ExplainsHiddenAddressesAndRecovers) {
+  const auto warns = [&] {
+    SymbolUsage usage;
+    collector_.Describe(usage);
+    return Warns(usage, "kptr_restrict");
+  };
+  dir_.Write("kallsyms", "0000000000000000 T _text\n0000000000000000 T schedule\n");
+  EXPECT_FALSE(Table(KernelKey("boot")));
+  EXPECT_TRUE(warns());
+  dir_.Write("kallsyms", kCore);
+  EXPECT_TRUE(Table(KernelKey("boot")));
+  EXPECT_FALSE(warns());
+}
+
+// The jit workload, with a /tmp of its own.
+class Jit {
+ public:
+  explicit Jit(const Argv& options)
+      : child_(Argv{"unshare", "--mount", "sh", "-c",
+                    "exec 3<\"$0\" && mount -t tmpfs none /tmp && "
+                    "exec /proc/self/fd/3 jitted 0 wait \"$@\"",
+                    WorkloadPath("jit")} +
+               options) {
+    if (!child_.AwaitOutput("ran")) throw std::runtime_error(child_.err());
+    code_ = std::stoull(child_.out().substr(std::string_view("code at ").size()), nullptr, 16);
+    handle_ = {{child_.pid(), MonotonicNow()}, child_.pid(), {getpid()}};
+  }
+
+  const ProcessHandle& handle() const { return handle_; }
+  uint64_t code() const { return code_; }
+  std::string map() const { return fmt::format("/proc/{0}/root/tmp/perf-{0}.map", child_.pid()); }
+  std::string Line(const std::string& name, uint64_t offset = 0) const {
+    return fmt::format("{:x} 10 {}\n", code_ + offset, name);
+  }
+  void End() {
+    child_.Signal(SIGUSR1);
+    child_.Wait();
+  }
+
+ private:
+  Child child_;
+  uint64_t code_ = 0;
+  ProcessHandle handle_;
+};
+
+class Store : public testing::Test {
+ protected:
+  void Reopen() {
+    store_.reset();
+    store_ = Must(SymbolStore::Open(dir_ / "state", *worker_, {}));
+  }
+  void SetUp() override { Reopen(); }
+
+  void Settle() {
+    ASSERT_TRUE(Eventually([&] { return store_->usage().pending == 0; }));
+  }
+
+  void Show(const std::string& path, const std::string& id) {
+    const UniqueFd file = Must(OpenFile(path, O_RDONLY));
+    store_->OnFile({file.get(),
+                    {BinaryKind::kFile, path},
+                    {IdOrigin::kBuildIdNote, id},
+                    {{getpid(), 0}, getpid()}});
+    Settle();
+  }
+
+  static bool Lists(const TablePtr& table, std::string_view name) {
+    bool found = false;
+    if (!table) return false;
+    Must(table->ForEach([&](const SymbolTable::Symbol& symbol) {
+      found = found || symbol.name == name;
+      return Status();
+    }));
+    return found;
+  }
+
+  TablePtr Table(const std::string& key, const std::string& directory = "") {
+    return store_->NewSymbolizer(boot_, directory)->Table(key);
+  }
+
+  std::string JitName(const Jit& jit, uint64_t offset = 0) {
+    const TablePtr table = Table(JitKey(boot_, jit.handle().key));
+    return table ? table->NameAt(jit.code() + offset).value_or("") : "";
+  }
+
+  std::string Strip(const Argv& options = {}) {
+    OutputOf(Argv{"objcopy", "--strip-all"} + options + Argv{library_, dir_ / "stripped"});
+    return dir_ / "stripped";
+  }
+
+  const std::string boot_{Trim(Must(ReadFile("/proc/sys/kernel/random/boot_id")))};
+  const std::string library_ = WorkloadPath("libnamed_bfd.so");
+  TempDir dir_;
+  std::unique_ptr<Worker> worker_ = Must(Worker::Start());
+  std::unique_ptr<SymbolStore> store_;
+};
+
+TEST_F(Store, KeepsDemangledNamesPastTheFileAndARestart) {
+  Show(dir_.Copy(library_, "app"), "id");
+  fs::remove(dir_ / "app");
+  Reopen();
+  for (const char* name : {"shop::Basket<int>::total", "shop::basket::total", "shop::till::open"}) {
+    EXPECT_TRUE(Lists(Table(BinaryKey("id")), name)) << name;
+  }
+  EXPECT_TRUE(Lists(Table(KernelKey(boot_)), "schedule"));
+  EXPECT_EQ(fs::status(dir_ / "state/symbols").permissions(), fs::perms::owner_all);
+}
+
+TEST_F(Store, KeepsTheRicherOfTwoFilesInEitherOrder) {
+  Show(Strip(), "stripped first");
+  EXPECT_FALSE(Lists(Table(BinaryKey("stripped first")), "hidden_helper"));
+  Show(library_, "stripped first");
+  EXPECT_TRUE(Lists(Table(BinaryKey("stripped first")), "hidden_helper"));
+  Show(library_, "stripped last");
+  Reopen();
+  Show(Strip(), "stripped last");
+  EXPECT_TRUE(Lists(Table(BinaryKey("stripped last")), "hidden_helper"));
+}
+
+TEST_F(Store, FollowsADebugLinkButNotIntoAFifo) {
+  fs::create_directory(dir_ / ".debug");
+  OutputOf({"objcopy", "--only-keep-debug", library_, dir_ / ".debug/app.debug"});
+  ASSERT_EQ(mkfifo((dir_ / "app.debug").c_str(), 0600), 0);
+  Show(Strip({"--add-gnu-debuglink", dir_ / ".debug/app.debug"}), "id");
+  EXPECT_TRUE(Lists(Table(BinaryKey("id")), "hidden_helper"));
+}
+
+TEST_F(Store, CountsAFileThatIsNoElfFile) {
+  Show(dir_.Write("junk", "\177ELF and then nothing"), "id");
+  EXPECT_FALSE(Table(BinaryKey("id")));
+  EXPECT_EQ(store_->usage().failed_total, 1);
+}
+
+TEST_F(Store, WorksFromMemoryWithoutItsDirectory) {
+  store_.reset();
+  store_ = Must(SymbolStore::Open(dir_.Write("a file", ""), *worker_, {}));
+  Show(library_, "id");
+  EXPECT_TRUE(Lists(Table(BinaryKey("id")), "hidden_helper"));
+  EXPECT_TRUE(Eventually([&] { return Warns(store_->usage(), "in memory only"); }));
+}
+
+TEST_F(Store, GivesACaptureItsOwnCopiesOfWhatItUses) {
+  Show(Strip(), "used");
+  Show(library_, "filtered out");
+  SegmentWriter writer(SyntheticHeader(0, boot_));
+  AddSample(writer, {.time = 1, .pid = 1, .build_id = "used"});
+  AddSample(writer, {.time = 2, .pid = 2, .build_id = "filtered out"});
+  writer.Seal(kSecond);
+  const auto copy = [&] {
+    return Must(store_->CopyForWindow(WindowOver({writer.sealed()}), {.pids = {1}}, dir_ / "own"));
+  };
+  copy();
+  Show(dir_.Copy(library_, "richer"), "used");
+  for (int round = 0; round < 2; ++round) {
+    const uint64_t bytes = copy();
+    EXPECT_EQ(bytes, TreeFootprint(dir_ / "own"));
+    Reopen();
+  }
+  store_.reset();
+  fs::remove_all(dir_ / "state");
+  Reopen();
+  EXPECT_TRUE(Lists(Table(BinaryKey("used"), dir_ / "own"), "hidden_helper"));
+  EXPECT_FALSE(Table(BinaryKey("filtered out"), dir_ / "own"));
+}
+
+TEST_F(Store, CountsRecordedSamplesAsUse) {
+  Show(library_, std::string(20, 'a'));
+  store_.reset();
+  const std::string path = TablePath(dir_ / "state/symbols", BinaryKey(std::string(20, 'a')));
+  OutputOf({"touch", "-d", "2 hours ago", path});
+  const fs::file_time_type before = fs::last_write_time(path);
+  Reopen();
+  ASSERT_TRUE(Eventually([&] { return store_->usage().tables == 2; }));
+  SegmentWriter writer(SyntheticHeader(0, boot_));
+  AddSample(writer, {.time = 1});
+  const auto block = writer.Seal(kSecond);
+  store_->OnBlock(writer.sealed().header, block, true);
+  EXPECT_TRUE(Eventually([&] { return fs::last_write_time(path) > before; }));
+}
+
+TEST_F(Store, RereadsAMapForEachExportAndKeepsWhatARewriteDrops) {
+  const Jit jit({});
+  store_->OnJit(jit.handle(), false);
+  EXPECT_EQ(JitName(jit), "jitted");
+  std::ofstream(jit.map(), std::ios::app) << jit.Line("appended", 0x100);
+  EXPECT_EQ(JitName(jit, 0x100), "appended");
+  std::ofstream(jit.map()) << jit.Line("recompiled");
+  EXPECT_EQ(JitName(jit), "recompiled");
+  EXPECT_EQ(JitName(jit, 0x100), "appended");
+  std::ofstream(jit.map(), std::ios::app) << jit.Line("just before a stop", 0x200);
+  Reopen();
+  EXPECT_EQ(JitName(jit, 0x200), "just before a stop");
+}
+
+TEST_F(Store, ReadsAMapWrittenOnTheWayOutOfAContainer) {
+  Jit jit({"late"});
+  store_->OnJit(jit.handle(), false);
+  EXPECT_EQ(JitName(jit), "");
+  jit.End();
+  store_->OnJit(jit.handle(), true);
+  EXPECT_EQ(JitName(jit), "jitted");
+}
+
+TEST_F(Store, FindsTheMapOfAProcessThatWasGoneAtFirstSight) {
+  const Nanos started = MonotonicNow();
+  Child child({WorkloadPath("jit"), "brief", "0"});
+  ASSERT_EQ(child.Wait().status, 0);
+  const ProcessHandle handle{{child.pid(), started}, child.pid(), {getpid()}};
+  store_->OnJit(handle, true);
+  EXPECT_TRUE(Lists(Table(JitKey(boot_, handle.key)), "brief"));
+  fs::remove(fmt::format("/tmp/perf-{}.map", child.pid()));
+}
+
+TEST_F(Store, TakesAMapOnlyFromItsUserOrRoot) {
+  for (const auto& [owner, expected] : {std::pair(65534, "name"), {0, "name"}, {12345, ""}}) {
+    const Jit jit({"nobody", "no-map"});
+    std::ofstream(jit.map()) << jit.Line("name");
+    ASSERT_EQ(chown(jit.map().c_str(), owner, 0), 0);
+    store_->OnJit(jit.handle(), false);
+    EXPECT_EQ(JitName(jit), expected) << owner;
+  }
+  EXPECT_EQ(store_->usage().failed_total, 1);
+}
+
+TEST_F(Store, RefusesAFifoASymlinkAndALeftOverMap) {
+  const std::function<void(const Jit&)> tricks[] = {
+      [](const Jit& jit) { ASSERT_EQ(mkfifo(jit.map().c_str(), 0600), 0); },
+      [&](const Jit& jit) { fs::create_symlink(dir_.Write("outside", jit.Line("no")), jit.map()); },
+      [](const Jit& jit) {
+        std::ofstream(jit.map()) << jit.Line("an earlier process's");
+        OutputOf({"touch", "-d", "1 hour ago", jit.map()});
+      }};
+  for (const auto& trick : tricks) {
+    const Jit jit({"no-map"});
+    trick(jit);
+    store_->OnJit(jit.handle(), false);
+    EXPECT_EQ(JitName(jit), "");
+  }
+  EXPECT_EQ(store_->usage().failed_total, std::size(tricks));
+}
+
+TEST_F(Store, DoesNotTakeTheMapOfALaterProcessWithThePid) {
+  const Jit jit({});
+  ProcessHandle earlier = jit.handle();
+  earlier.key.started -= kMinute;
+  store_->OnJit(earlier, false);
+  EXPECT_FALSE(Table(JitKey(boot_, earlier.key)));
+}
+
+TEST_F(Store, GoesOnAndStopsBesideAStalledMount) {
+  if (access("/dev/fuse", W_OK) != 0) GTEST_SKIP() << "there is no /dev/fuse";
+  const Jit stalled({"stall"});
+  const Jit healthy({});
+  store_->OnJit(stalled.handle(), false);
+  store_->OnJit(healthy.handle(), false);
+  EXPECT_EQ(JitName(healthy), "jitted");
+  EXPECT_EQ(JitName(stalled), "");
+  EXPECT_GE(store_->usage().pending, 1);
+  Reopen();
+  EXPECT_EQ(JitName(healthy), "jitted");
+}
+
+}  // namespace
+}  // namespace profd::test
+
+int main(int argc, char** argv) {
+  if (profd::IsWorkerInvocation(argc, argv)) return profd::WorkerMain(profd::SymbolJobs());
+  testing::InitGoogleTest(&argc, argv);
+  return RUN_ALL_TESTS();
+}
