@@ -1,0 +1,20 @@
+// profctl's commands, each in the file of its name.
+#pragma once
+
+#include <vector>
+
+#include "client/command.h"
+
+namespace profd::client {
+
+Command StatusCommand();
+Command SnapshotCommand();
+Command ListCommand();
+Command GetCommand();
+Command RmCommand();
+
+inline std::vector<Command> AllCommands() {
+  return {StatusCommand(), SnapshotCommand(), ListCommand(), GetCommand(), RmCommand()};
+}
+
+}  // namespace profd::client

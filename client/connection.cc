@@ -1,0 +1,241 @@
+#include "client/connection.h"
+
+#include <fmt/core.h>
+#include <grpc/grpc.h>
+#include <grpc/support/log.h>
+#include <grpcpp/channel.h>
+#include <grpcpp/create_channel.h>
+#include <grpcpp/security/credentials.h>
+
+#include <cctype>
+#include <chrono>
+#include <mutex>
+
+#include "base/units.h"
+#include "client/receiver.h"
+#include "client/selection.h"
+#include "client/unreachable.h"
+#include "profd/v1/profiler.grpc.pb.h"
+
+namespace profd::client {
+namespace {
+
+constexpr int kConnectMilliseconds = 10'000;
+constexpr int kMaxAnswerBytes = 80 * kMiB;
+constexpr Nanos kQuestionTimeout = 30 * kSecond;
+constexpr Nanos kRemoteExportTimeout = 5 * kMinute;
+
+enum class Work { kQuestion, kExport };
+
+// Never undone, so that the library is not torn down and rebuilt between hosts.
+void StartGrpc() {
+  static std::once_flag once;
+  std::call_once(once, [] {
+    // Its log repeats our errors, less clearly.
+    if (std::getenv("GRPC_VERBOSITY") == nullptr) gpr_set_log_function([](gpr_log_func_args*) {});
+    grpc_init();
+  });
+}
+
+std::string UriOf(const Target& target) {
+  std::string uri = target.remote() ? "dns:///" : "unix:";
+  for (const unsigned char c : target.name) {
+    uri += std::isalnum(c) ? std::string(1, static_cast<char>(c)) : fmt::format("%{:02X}", c);
+  }
+  return uri;
+}
+
+std::shared_ptr<grpc::Channel> OpenChannel(const Target& target) {
+  StartGrpc();
+  grpc::ChannelArguments arguments;
+  arguments.SetMaxReceiveMessageSize(kMaxAnswerBytes);
+  arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
+  arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
+  // Despite its name, this is the time allowed for connecting.
+  arguments.SetInt(GRPC_ARG_MIN_RECONNECT_BACKOFF_MS, kConnectMilliseconds);
+  arguments.SetString(GRPC_ARG_DEFAULT_AUTHORITY, target.remote() ? target.name : "localhost");
+  const auto credentials =
+      target.remote() ? grpc::SslCredentials({target.tls->ca, target.tls->key, target.tls->cert})
+                      : grpc::InsecureChannelCredentials();
+  return grpc::CreateCustomChannel(UriOf(target), credentials, arguments);
+}
+
+Code CodeOf(grpc::StatusCode code) {
+  constexpr std::pair<grpc::StatusCode, Code> kCodes[] = {
+      {grpc::INVALID_ARGUMENT, Code::kInvalidArgument},
+      {grpc::NOT_FOUND, Code::kNotFound},
+      {grpc::ALREADY_EXISTS, Code::kAlreadyExists},
+      {grpc::OUT_OF_RANGE, Code::kOutOfRange},
+      {grpc::PERMISSION_DENIED, Code::kPermissionDenied},
+      {grpc::UNAUTHENTICATED, Code::kPermissionDenied},
+      {grpc::RESOURCE_EXHAUSTED, Code::kResourceExhausted},
+      {grpc::FAILED_PRECONDITION, Code::kFailedPrecondition},
+      {grpc::UNAVAILABLE, Code::kUnavailable},
+      {grpc::UNIMPLEMENTED, Code::kUnimplemented},
+      {grpc::DATA_LOSS, Code::kDataLoss},
+      {grpc::DEADLINE_EXCEEDED, Code::kDeadlineExceeded},
+      {grpc::CANCELLED, Code::kCancelled}};
+  for (const auto& [theirs, ours] : kCodes) {
+    if (theirs == code) return ours;
+  }
+  return Code::kInternal;
+}
+
+}  // namespace
+
+struct Connection::Channel {
+  explicit Channel(const Target& target) : channel(OpenChannel(target)), stub(channel) {}
+
+  std::shared_ptr<grpc::Channel> channel;
+  v1::Profiler::Stub stub;
+  bool reached = false;
+};
+
+class Connection::Call {
+ public:
+  Call(Connection& connection, Work work, const v1::Window& window = {})
+      : connection_(connection), limit_(connection.timeout_) {
+    if (!limit_ && work == Work::kQuestion) limit_ = kQuestionTimeout;
+    if (!limit_ && connection.target_.remote()) limit_ = kRemoteExportTimeout;
+    if (!limit_) return;
+    const Nanos allowed = *limit_ + TimeUntilEnd(window, WallNow());
+    deadline_ = MonotonicNow() + allowed;
+    context_.set_deadline(std::chrono::system_clock::now() + std::chrono::nanoseconds(allowed));
+  }
+
+  template <typename Request, typename Response>
+  Result<Response> Ask(grpc::Status (v1::Profiler::Stub::*method)(grpc::ClientContext*,
+                                                                  const Request&, Response*),
+                       const Request& request) {
+    Response response;
+    PROFD_TRY(Explain((connection_.channel_->stub.*method)(&context_, request, &response)));
+    return response;
+  }
+
+  template <typename Response, typename Consumer>
+  Status Drain(grpc::ClientReader<Response>& reader, Consumer consume) {
+    Status consumed;
+    for (Response response; consumed.ok() && reader.Read(&response);) {
+      connection_.channel_->reached = true;
+      consumed = consume(response);
+    }
+    if (!consumed.ok()) context_.TryCancel();
+    const grpc::Status ended = reader.Finish();
+    return consumed.ok() ? Explain(ended) : consumed;
+  }
+
+  Result<v1::SnapshotSummary> Receive(grpc::ClientReader<v1::SnapshotResponse>& reader,
+                                      Sink& sink) {
+    Receiver receiver(sink);
+    PROFD_TRY(Drain(reader, [&](const auto& response) { return receiver.Accept(response); }));
+    return receiver.Finish();
+  }
+
+  Status Explain(const grpc::Status& status) const {
+    Channel& channel = *connection_.channel_;
+    const Target& target = connection_.target_;
+    const bool connected = channel.channel->GetState(false) == GRPC_CHANNEL_READY;
+    channel.reached |= connected || status.ok();
+    if (status.ok()) return {};
+    const Code code = CodeOf(status.error_code());
+    // The daemon has deadlines of its own, which it explains itself.
+    if (code == Code::kDeadlineExceeded && MonotonicNow() > deadline_ - 100 * kMillisecond) {
+      return Error{channel.reached ? code : Code::kUnavailable,
+                   fmt::format("profd at {} did not {} within {}; raise --timeout", target.name,
+                               channel.reached ? "finish" : "answer", FormatDuration(*limit_))};
+    }
+    if (code == Code::kUnavailable && !channel.reached) {
+      return ExplainUnreachable(target, status.error_message());
+    }
+    if (code == Code::kUnavailable && !connected) {
+      return Error{code, fmt::format("lost the connection to profd at {} ({}); see its log",
+                                     target.name, status.error_message())};
+    }
+    if (status.error_message().empty()) {
+      return Error{code, code == Code::kUnimplemented
+                             ? "this profd does not know the request; upgrade it"
+                             : fmt::format("the request failed with gRPC status {}",
+                                           static_cast<int>(status.error_code()))};
+    }
+    return Error{code, status.error_message()};
+  }
+
+  grpc::ClientContext* context() { return &context_; }
+
+ private:
+  Connection& connection_;
+  std::optional<Nanos> limit_;
+  Nanos deadline_ = kNever;
+  grpc::ClientContext context_;
+};
+
+Connection::Connection(Target target, std::optional<Nanos> timeout)
+    : target_(std::move(target)), timeout_(timeout), channel_(std::make_unique<Channel>(target_)) {}
+
+Connection::~Connection() = default;
+
+Result<v1::GetStatusResponse> Connection::GetStatus() {
+  return Call(*this, Work::kQuestion).Ask(&v1::Profiler::Stub::GetStatus, v1::GetStatusRequest());
+}
+
+Result<v1::SummarizeResponse> Connection::Summarize(const v1::SummarizeRequest& request) {
+  return Call(*this, Work::kExport, request.window()).Ask(&v1::Profiler::Stub::Summarize, request);
+}
+
+Result<v1::CreateCaptureResponse> Connection::CreateCapture(
+    const v1::CreateCaptureRequest& request) {
+  return Call(*this, Work::kExport, request.window())
+      .Ask(&v1::Profiler::Stub::CreateCapture, request);
+}
+
+Result<v1::ListCapturesResponse> Connection::ListCaptures(const v1::ListCapturesRequest& request) {
+  return Call(*this, Work::kQuestion).Ask(&v1::Profiler::Stub::ListCaptures, request);
+}
+
+Status Connection::DeleteCapture(const std::string& id) {
+  v1::DeleteCaptureRequest request;
+  request.set_id(id);
+  PROFD_TRY(Call(*this, Work::kQuestion).Ask(&v1::Profiler::Stub::DeleteCapture, request));
+  return {};
+}
+
+Result<CommandWatch> Connection::WatchCommand(int pid) {
+  struct OpenCall {
+    ~OpenCall() {
+      context.TryCancel();
+      if (reader) reader->Finish();
+    }
+    grpc::ClientContext context;
+    std::unique_ptr<grpc::ClientReader<v1::WatchCommandResponse>> reader;
+  };
+  // The watch can have no deadline, so a call that has one goes first.
+  PROFD_TRY(GetStatus());
+  v1::WatchCommandRequest request;
+  request.set_pid(pid);
+  const auto call = std::make_shared<OpenCall>();
+  call->reader = channel_->stub.WatchCommand(&call->context, request);
+  if (v1::WatchCommandResponse response; call->reader->Read(&response)) {
+    return CommandWatch{response.id(), call};
+  }
+  PROFD_TRY(Call(*this, Work::kQuestion).Explain(std::exchange(call->reader, nullptr)->Finish()));
+  return Error{Code::kInternal, "profd ended the watch of the command at once; see its log"};
+}
+
+Result<v1::SnapshotSummary> Connection::Snapshot(const v1::SnapshotRequest& request, Sink& sink) {
+  Call call(*this, Work::kExport, request.window());
+  return call.Receive(*channel_->stub.Snapshot(call.context(), request), sink);
+}
+
+Result<v1::SnapshotSummary> Connection::DownloadCapture(const v1::DownloadCaptureRequest& request,
+                                                        Sink& sink) {
+  Call call(*this, Work::kExport);
+  return call.Receive(*channel_->stub.DownloadCapture(call.context(), request), sink);
+}
+
+Status Connection::DownloadSymbols(const v1::DownloadSymbolsRequest& request, Sink& sink) {
+  Call call(*this, Work::kExport);
+  return call.Drain(*channel_->stub.DownloadSymbols(call.context(), request),
+                    [&](const auto& response) { return sink.Write(response.chunk()); });
+}
+
+}  // namespace profd::client

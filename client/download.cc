@@ -1,0 +1,91 @@
+#include "client/download.h"
+
+#include <fmt/core.h>
+
+#include "base/units.h"
+#include "client/coverage.h"
+
+namespace profd::client {
+
+class Downloader::CountingSink final : public Sink {
+ public:
+  CountingSink(Downloader& downloader, OutputFile& file) : downloader_(downloader), file_(file) {}
+
+  void ExpectSize(uint64_t bytes) override { Count(0, bytes); }
+
+  Status Write(std::string_view bytes) override {
+    Count(bytes.size(), 0);
+    return file_.Write(bytes);
+  }
+
+ private:
+  void Count(uint64_t received, uint64_t expected) {
+    // Whatever reads a pipe may be drawing on the same terminal.
+    if (!file_.in_place()) downloader_.Count(received, expected);
+  }
+
+  Downloader& downloader_;
+  OutputFile& file_;
+};
+
+Downloader::Downloader(Session& session, Destination destination, std::string capture_id)
+    : session_(session), destination_(std::move(destination)), capture_id_(std::move(capture_id)) {}
+
+void Downloader::Count(uint64_t received, uint64_t expected) {
+  const std::lock_guard lock(mutex_);
+  received_ += received;
+  expected_ += expected;
+  if (MonotonicNow() < next_progress_) return;
+  next_progress_ = MonotonicNow() + 100 * kMillisecond;
+  std::string line = "Receiving " + FormatSize(received_);
+  if (expected_ > 0 && expected_ >= received_) {
+    line += fmt::format(" of {} ({}%)", FormatSize(expected_), received_ * 100 / expected_);
+  }
+  session_.console.ShowProgress(line);
+}
+
+Status Downloader::Save(Connection& connection, HostOutcome& outcome, const Fetch& fetch) {
+  PROFD_ASSIGN(const auto file, destination_.Open(session_.signals, outcome.host));
+  return Save(connection, outcome, *file, fetch);
+}
+
+Status Downloader::Save([[maybe_unused]] Connection& connection, HostOutcome& outcome,
+                        OutputFile& file, const Fetch& fetch) {
+  CountingSink sink(*this, file);
+  PROFD_ASSIGN(const v1::SnapshotSummary summary, fetch(sink));
+  const v1::Coverage& coverage = summary.coverage();
+  PROFD_TRY(Deliver(
+      session_.console, file,
+      fmt::format("{}, {}, {}", Counted(summary.samples(), "sample"), FormatSize(summary.bytes()),
+                  DescribeSpan(coverage.held_start(), coverage.held_end())),
+      outcome.json));
+  outcome.json.AddFieldsOf(summary);
+  outcome.complete = coverage.complete();
+  WarnOfGaps(session_.console, outcome.prefix, coverage, summary.warnings());
+  if (summary.samples() == 0 && summary.warnings().empty()) {
+    session_.console.Warn(outcome.prefix +
+                          "no samples: the CPUs were idle, or nothing passed the filter");
+  }
+  return {};
+}
+
+Result<int> Downloader::Conclude(const std::vector<HostOutcome>& outcomes, bool strict) {
+  if (destination_.path != kStandardOutput) return client::Conclude(session_, outcomes, strict);
+  if (session_.json) session_.console.PrintAside(JsonOfOutcomes(session_, outcomes));
+  return ExitStatusOf(outcomes, strict);
+}
+
+Status Deliver(Console& console, OutputFile& file, const std::string& description,
+               JsonObject& json) {
+  PROFD_TRY(file.Commit());
+  json.Add("file", file.name());
+  if (!file.earlier_renamed_to().empty()) {
+    console.Note(
+        fmt::format("Renamed the earlier {} to {}.", file.name(), file.earlier_renamed_to()));
+    json.Add("earlier_file", file.earlier_renamed_to());
+  }
+  console.Note(fmt::format("Wrote {}: {}.", file.name(), description));
+  return {};
+}
+
+}  // namespace profd::client

@@ -1,0 +1,44 @@
+// Brings a snapshot or a capture into its file, and says what arrived.
+#pragma once
+
+#include <functional>
+#include <mutex>
+
+#include "client/destination.h"
+#include "client/fleet.h"
+
+namespace profd::client {
+
+// One for a command; its hosts share the line of progress.
+class Downloader {
+ public:
+  using Fetch = std::function<Result<v1::SnapshotSummary>(Sink&)>;
+
+  // `capture_id` is empty for a snapshot.
+  Downloader(Session& session, Destination destination, std::string capture_id = "");
+
+  Status Save(Connection& connection, HostOutcome& outcome, const Fetch& fetch);
+  Status Save(Connection& connection, HostOutcome& outcome, OutputFile& file, const Fetch& fetch);
+
+  // As the free function, but JSON goes to standard error if the data took standard output.
+  Result<int> Conclude(const std::vector<HostOutcome>& outcomes, bool strict);
+
+ private:
+  class CountingSink;
+
+  void Count(uint64_t received, uint64_t expected);
+
+  Session& session_;
+  const Destination destination_;
+  const std::string capture_id_;
+  std::mutex mutex_;
+  uint64_t received_ = 0;
+  uint64_t expected_ = 0;
+  Nanos next_progress_ = 0;
+};
+
+// Commits the file, says "Wrote NAME: description", and adds its names to the JSON.
+Status Deliver(Console& console, OutputFile& file, const std::string& description,
+               JsonObject& json);
+
+}  // namespace profd::client

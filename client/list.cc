@@ -1,0 +1,109 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "base/units.h"
+#include "client/commands.h"
+#include "client/fleet.h"
+#include "client/proto_time.h"
+#include "client/selection.h"
+
+namespace profd::client {
+namespace {
+
+constexpr int kCapturesPerPage = 100;
+constexpr int kMostCaptures = 1'000'000;
+
+Result<v1::ListCapturesResponse> ListAllPages(Connection& connection,
+                                              v1::ListCapturesRequest request, int limit) {
+  v1::ListCapturesResponse all;
+  do {
+    request.set_page_size(std::min(kCapturesPerPage, limit - all.captures_size()));
+    PROFD_ASSIGN(const v1::ListCapturesResponse page, connection.ListCaptures(request));
+    all.mutable_captures()->MergeFrom(page.captures());
+    all.set_next_page_token(page.next_page_token());
+    request.set_page_token(page.next_page_token());
+  } while (!all.next_page_token().empty() && all.captures_size() < limit);
+  return all;
+}
+
+std::string StateOf(const v1::Capture& capture) {
+  if (capture.state() == v1::Capture::STATE_PENDING) return "pending";
+  if (capture.state() == v1::Capture::STATE_FAILED) return "failed";
+  return capture.coverage().complete() ? "ready" : "partial";
+}
+
+std::string CommandOutcomeOf(const v1::Capture& capture) {
+  if (!capture.has_command()) return "-";
+  if (capture.command().state() == v1::CaptureCommand::STATE_SUCCEEDED) return "succeeded";
+  return capture.command().state() == v1::CaptureCommand::STATE_FAILED ? "failed" : "pending";
+}
+
+std::string DetailsOf(const v1::Capture& capture) {
+  const bool command_failed = capture.command().state() == v1::CaptureCommand::STATE_FAILED;
+  std::vector<std::string> details = {
+      capture.error(), capture.note(), capture.reason(), FormatLabels(capture.labels()),
+      command_failed ? "command: " + capture.command().detail() : ""};
+  std::erase(details, "");
+  return fmt::format("{}", fmt::join(details, "; "));
+}
+
+std::vector<std::string> RowOf(const v1::Capture& capture) {
+  const std::string start = FormatWallTime(NanosOf(capture.start()));
+  return {capture.id(),
+          start.substr(0, start.find('.')),
+          FormatDuration(NanosOf(capture.end()) - NanosOf(capture.start())),
+          capture.trigger(),
+          StateOf(capture),
+          FormatCount(capture.samples()),
+          FormatSize(capture.bytes()),
+          CommandOutcomeOf(capture),
+          DetailsOf(capture)};
+}
+
+Result<int> RunList(Session& session, const Arguments& arguments) {
+  v1::ListCapturesRequest request;
+  request.set_trigger(Printable(Trim(arguments.Text("--trigger"))));
+  PROFD_TRY(ParseLabels(arguments, *request.mutable_labels()));
+  PROFD_ASSIGN(const int limit, arguments.Integer("--limit", kMostCaptures, 1, kMostCaptures));
+  std::vector<v1::ListCapturesResponse> lists(session.targets.size());
+  const auto outcomes =
+      ForEachHost(session, [&](Connection& connection, HostOutcome& outcome) -> Status {
+        PROFD_ASSIGN(lists[outcome.index], ListAllPages(connection, request, limit));
+        outcome.json.AddFieldsOf(lists[outcome.index]);
+        if (lists[outcome.index].captures().empty()) {
+          session.console.Note(outcome.prefix + "No captures.");
+        }
+        return {};
+      });
+
+  std::vector<std::vector<std::string>> rows = {
+      {"ID", "START", "LENGTH", "TRIGGER", "STATE", "SAMPLES", "SIZE", "COMMAND", "DETAILS"}};
+  if (session.many_hosts) rows.back().insert(rows.back().begin(), "HOST");
+  for (const HostOutcome& outcome : outcomes) {
+    for (const v1::Capture& capture : lists[outcome.index].captures()) {
+      rows.push_back(RowOf(capture));
+      if (session.many_hosts) rows.back().insert(rows.back().begin(), outcome.host);
+    }
+  }
+  if (!session.json && rows.size() > 1) PROFD_TRY(session.console.Print(FormatTable(rows)));
+  return Conclude(session, outcomes);
+}
+
+}  // namespace
+
+Command ListCommand() {
+  return {.name = "list",
+          .summary = "List the captures that the daemon keeps, newest first",
+          .groups = {{"Selection",
+                      {{"--trigger", "NAME", "Only those of this trigger or alert, or \"manual\""},
+                       {"--label", "KEY=VALUE", "Only those with this label", true},
+                       {"--limit", "N", "Only the newest N"}}}},
+          .examples = R"(  profctl list
+  profctl list --trigger cpu-spike --limit 5
+  profctl list --label ticket=OPS-12 --json | jq -r '.captures[].id')",
+          .run = RunList};
+}
+
+}  // namespace profd::client

@@ -1,0 +1,40 @@
+#include <algorithm>
+
+#include "client/command_line.h"
+#include "client/commands.h"
+#include "client/exit_status.h"
+#include "client/session.h"
+
+namespace profd::client {
+namespace {
+
+Result<int> Run(Session& session, const std::vector<std::string>& words) {
+  const std::vector<Command> commands = AllCommands();
+  PROFD_ASSIGN(const Invocation invocation, ParseCommandLine(commands, SessionOptions(), words));
+  if (invocation.command == nullptr) {
+    PROFD_TRY(session.console.Print(invocation.text));
+    return kExitDone;
+  }
+  PROFD_TRY(session.Configure(invocation.arguments));
+  return invocation.command->run(session, invocation.arguments);
+}
+
+// Told from the words alone, since they may not parse.
+bool RunsProgram(const std::vector<std::string>& words) {
+  const auto dashes = std::ranges::find(words, "--");
+  return words.end() - dashes > 1 && std::find(words.begin(), dashes, "snapshot") != dashes;
+}
+
+}  // namespace
+}  // namespace profd::client
+
+int main(int argc, char** argv) {
+  namespace client = profd::client;
+  const std::vector<std::string> words(argv + std::min(argc, 1), argv + argc);
+  client::Session session;
+  const auto status = client::Run(session, words);
+  if (status.ok()) return *status;
+  session.console.Fail(status.error().message);
+  return client::RunsProgram(words) ? client::kExitLauncherFailed
+                                    : client::ExitStatusOf(status.error());
+}

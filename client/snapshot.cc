@@ -1,0 +1,184 @@
+#include <fmt/core.h>
+
+#include "base/text.h"
+#include "base/units.h"
+#include "client/commands.h"
+#include "client/coverage.h"
+#include "client/download.h"
+#include "client/exit_status.h"
+#include "client/held_child.h"
+#include "client/merged_snapshot.h"
+#include "client/proto_time.h"
+#include "client/selection.h"
+
+namespace profd::client {
+namespace {
+
+// What becomes of the window on each host: a file here, or a capture there.
+class SnapshotTaker {
+ public:
+  SnapshotTaker(Session& session, const Arguments& arguments, Destination destination)
+      : session_(session),
+        arguments_(arguments),
+        destination_(destination),
+        downloader_(session, std::move(destination)) {}
+
+  // Opens the file ahead of Take, so that a bad path shows before a long command has run.
+  Status OpenEarly() {
+    if (arguments_.Has("--keep")) return {};
+    PROFD_ASSIGN(file_, destination_.Open(session_.signals, session_.targets.front().name));
+    return {};
+  }
+
+  Status Take(Connection& connection, HostOutcome& outcome, const v1::SnapshotRequest& request) {
+    if (arguments_.Has("--keep")) return Keep(connection, outcome, request);
+    const auto fetch = [&](Sink& sink) { return connection.Snapshot(request, sink); };
+    return file_ ? downloader_.Save(connection, outcome, *file_, fetch)
+                 : downloader_.Save(connection, outcome, fetch);
+  }
+
+  Result<int> Conclude(const std::vector<HostOutcome>& outcomes) {
+    return downloader_.Conclude(outcomes, arguments_.Has("--strict"));
+  }
+
+  bool NeedsStandardOutput() const {
+    return session_.json || arguments_.Has("--keep") || destination_.path == kStandardOutput;
+  }
+
+ private:
+  Status Keep(Connection& connection, HostOutcome& outcome, const v1::SnapshotRequest& snapshot) {
+    v1::CreateCaptureRequest request;
+    *request.mutable_window() = snapshot.window();
+    *request.mutable_filter() = snapshot.filter();
+    *request.mutable_labels() = snapshot.labels();
+    request.set_note(Printable(arguments_.Text("--note")));
+    request.set_idempotency_key(Printable(arguments_.Text("--idempotency-key")));
+    request.set_no_wait(arguments_.Has("--no-wait"));
+    PROFD_ASSIGN(const v1::CreateCaptureResponse response, connection.CreateCapture(request));
+    const v1::Capture& capture = response.capture();
+    if (capture.state() == v1::Capture::STATE_FAILED) {
+      return Error{Code::kInternal,
+                   fmt::format("capture {} failed: {}", capture.id(), capture.error())};
+    }
+    outcome.json.AddFieldsOf(response);
+    outcome.text = (session_.many_hosts ? outcome.host + " " : "") + Printable(capture.id()) + "\n";
+    const bool ready = capture.state() == v1::Capture::STATE_READY;
+    session_.console.Note(fmt::format(
+        "{}{} {}: {}, {}.", outcome.prefix, response.existed() ? "Already kept as" : "Kept as",
+        capture.id(), ready ? Counted(capture.samples(), "sample") : "pending",
+        DescribeSpan(capture.start(), capture.end())));
+    if (ready) {
+      outcome.complete = capture.coverage().complete();
+      WarnOfGaps(session_.console, outcome.prefix, capture.coverage());
+    }
+    return {};
+  }
+
+  Session& session_;
+  const Arguments& arguments_;
+  const Destination destination_;
+  Downloader downloader_;
+  std::unique_ptr<OutputFile> file_;
+};
+
+Status CheckCombination(const Session& session, const Arguments& arguments) {
+  if (arguments.Has("--keep")) {
+    PROFD_TRY(arguments.Refuse({"--output", "--format"},
+                               "cannot go with --keep; download the capture with `profctl get`"));
+  } else {
+    PROFD_TRY(arguments.Refuse({"--note", "--idempotency-key", "--no-wait"}, "goes with --keep"));
+  }
+  if (arguments.Has("--strict")) {
+    PROFD_TRY(arguments.Refuse({"--no-wait"}, "cannot go with --strict, which needs the result"));
+  }
+  if (arguments.program.empty()) {
+    return arguments.Refuse({"--delay", "--only-command"}, "goes with -- CMD");
+  }
+  if (session.targets.front().remote()) {
+    return UsageError("-- CMD runs on this machine, so it needs the local daemon and not --host");
+  }
+  for (const Option& option : WindowOptions().options) {
+    PROFD_TRY(arguments.Refuse({option.name}, "cannot go with -- CMD, whose run is the window"));
+  }
+  return {};
+}
+
+Result<int> SnapshotOfProgram(Session& session, const Arguments& arguments, SnapshotTaker& taker,
+                              v1::SnapshotRequest request) {
+  v1::CommandWindow& window = *request.mutable_window()->mutable_command();
+  PROFD_ASSIGN(const Nanos delay, arguments.Duration("--delay", 0));
+  SetNanos(window.mutable_delay(), delay);
+  window.set_only_command(arguments.Has("--only-command"));
+  PROFD_TRY(taker.OpenEarly());
+
+  PROFD_ASSIGN(const auto child,
+               HeldChild::Fork(session.signals, arguments.program, taker.NeedsStandardOutput()));
+  Connection connection(session.targets.front(), session.timeout);
+  PROFD_ASSIGN(const CommandWatch watch, connection.WatchCommand(child->pid()));
+  window.set_id(watch.id);
+  const Result<int> status = child->Run();
+  if (!status.ok()) {
+    session.console.Fail(status.error().message);
+    return status.error().system_errno == ENOENT ? kExitNoSuchProgram : kExitCannotRun;
+  }
+
+  HostOutcome outcome{.host = connection.target().name};
+  if (const Status taken = taker.Take(connection, outcome, request); !taken.ok()) {
+    return taken.error().Within(fmt::format("{} ended with status {}, but there is no snapshot",
+                                            arguments.program.front(), *status));
+  }
+  PROFD_ASSIGN(const int own_status, taker.Conclude({outcome}));
+  return own_status == kExitDone ? *status : kExitLauncherFailed;
+}
+
+Result<int> RunSnapshot(Session& session, const Arguments& arguments) {
+  PROFD_TRY(CheckCombination(session, arguments));
+  PROFD_ASSIGN(const Destination destination, ChooseDestination(arguments, session.many_hosts));
+  v1::SnapshotRequest request;
+  request.set_format(destination.format);
+  PROFD_ASSIGN(*request.mutable_filter(), ParseFilter(arguments));
+  PROFD_TRY(ParseLabels(arguments, *request.mutable_labels()));
+  SnapshotTaker taker(session, arguments, destination);
+  if (!arguments.program.empty()) return SnapshotOfProgram(session, arguments, taker, request);
+
+  PROFD_ASSIGN(*request.mutable_window(), ParseWindow(arguments, WallNow(), session.many_hosts));
+  if (!arguments.Has("--no-wait")) AnnounceWait(session.console, request.window());
+  if (destination.merged) {
+    return SaveMergedSnapshot(session, request, destination, arguments.Has("--strict"));
+  }
+  return taker.Conclude(ForEachHost(session, [&](Connection& connection, HostOutcome& outcome) {
+    return taker.Take(connection, outcome, request);
+  }));
+}
+
+}  // namespace
+
+Command SnapshotCommand() {
+  return {
+      .name = "snapshot",
+      .summary = "Save the profile of a past window, or of a command's run",
+      .runs_program = true,
+      .groups = {WindowOptions(),
+                 FilterOptions(),
+                 OutputOptions(),
+                 {"With -- CMD",
+                  {{"--delay", "D", "Skip this much after CMD starts"},
+                   {"--only-command", "", "Only CMD and its descendants, not the whole system"}}},
+                 {"Keeping",
+                  {{"--keep", "", "Have the daemon store it as a capture, and print the ID"},
+                   {"--label", "KEY=VALUE", "Record this label", true},
+                   {"--note", "TEXT", "Store this with the capture"},
+                   {"--idempotency-key", "KEY", "A repeat with this key makes no other capture"},
+                   {"--no-wait", "", "Print the ID at once, while the capture is pending"}}}},
+      .examples = R"(  profctl snapshot --last 30s && perf report
+  profctl snapshot --around 14:32 --span 2m --unit api -o spike.html
+  profctl snapshot --since "10m ago" -o - | perf report -i -
+  profctl snapshot --boot -1 --last 5m -o before-the-crash.tar.zst
+  profctl snapshot --only-command -- make -j8
+  profctl snapshot --last 5m --keep --label ticket=OPS-12 --note "p99 doubled"
+  profctl --hosts-file web.txt snapshot --last 1m -o spike.data    (a file for each host)
+  profctl --hosts-file web.txt snapshot --last 1m -o web.pb.gz     (merged))",
+      .run = RunSnapshot};
+}
+
+}  // namespace profd::client
