@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "base/units.h"
+#include "client/build_id_cache.h"
 #include "client/coverage.h"
 
 namespace profd::client {
@@ -49,8 +50,8 @@ Status Downloader::Save(Connection& connection, HostOutcome& outcome, const Fetc
   return Save(connection, outcome, *file, fetch);
 }
 
-Status Downloader::Save([[maybe_unused]] Connection& connection, HostOutcome& outcome,
-                        OutputFile& file, const Fetch& fetch) {
+Status Downloader::Save(Connection& connection, HostOutcome& outcome, OutputFile& file,
+                        const Fetch& fetch) {
   CountingSink sink(*this, file);
   PROFD_ASSIGN(const v1::SnapshotSummary summary, fetch(sink));
   const v1::Coverage& coverage = summary.coverage();
@@ -66,7 +67,26 @@ Status Downloader::Save([[maybe_unused]] Connection& connection, HostOutcome& ou
     session_.console.Warn(outcome.prefix +
                           "no samples: the CPUs were idle, or nothing passed the filter");
   }
+  if (destination_.fill_buildid_cache) FillCache(connection, summary, outcome.prefix);
   return {};
+}
+
+void Downloader::FillCache(Connection& connection, const v1::SnapshotSummary& summary,
+                           const std::string& prefix) {
+  const std::string directory = BuildIdCacheDirectory();
+  if (directory.empty()) return;
+  const Result<size_t> added = FillBuildIdCache(
+      directory, summary, capture_id_,
+      [&](const auto& request, Sink& sink) { return connection.DownloadSymbols(request, sink); });
+  if (!added.ok()) {
+    session_.console.Warn(fmt::format(
+        "{}perf may lack some names, since its build-id cache was not filled: {}; a bundle (-o "
+        "FILE.tar.zst) needs no cache, and --no-buildid-cache skips this",
+        prefix, added.error().message));
+  } else if (*added > 0) {
+    session_.console.Note(fmt::format("{}Added {} to perf's cache in {}.", prefix,
+                                      Counted(*added, "symbol file"), directory));
+  }
 }
 
 Result<int> Downloader::Conclude(const std::vector<HostOutcome>& outcomes, bool strict) {

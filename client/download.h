@@ -27,6 +27,9 @@ class Downloader {
   class CountingSink;
 
   void Count(uint64_t received, uint64_t expected);
+  // The file is whole by now, so a failure is only a warning.
+  void FillCache(Connection& connection, const v1::SnapshotSummary& summary,
+                 const std::string& prefix);
 
   Session& session_;
   const Destination destination_;

@@ -25,7 +25,7 @@ test=(
   chromium curl hotspot jq openssl prometheus prometheus-alertmanager python3 python3-grpcio
   python3-protobuf sqlite3 xz-utils zstd
   # Loads, and ways to look at them.
-  bpftool iproute2 procps redis-server redis-tools strace
+  bpftool iproute2 nodejs openjdk-17-jdk-headless procps redis-server redis-tools strace
   # The package and the guest.
   ca-certificates e2fsprogs git mmdebstrap qemu-system-x86 qemu-utils systemd
 )

@@ -1,0 +1,23 @@
+// The little that profctl needs to know of an ELF file. Anyone may have written the file, so only
+// its section headers and notes are read, within small bounds.
+#pragma once
+
+#include <algorithm>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace profd::client {
+
+struct ElfOutline {
+  std::string build_id;  // In hex; empty if it has none.
+  std::vector<std::string> sections;
+
+  bool Has(std::string_view section) const { return std::ranges::count(sections, section) > 0; }
+};
+
+// Nothing unless it is a 64-bit ELF file with sections.
+std::optional<ElfOutline> ReadElfOutline(int fd);
+
+}  // namespace profd::client
