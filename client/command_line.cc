@@ -17,6 +17,8 @@ constexpr std::string_view kOverview = R"(Examples:
   profctl status
   profctl snapshot --last 30s && perf report
   profctl snapshot --around 14:32 -o spike.html
+  profctl top --last 5m --by process
+  profctl diff --since 14:32 --until 14:34
   profctl snapshot --help
 
 Exit status:

@@ -9,12 +9,15 @@ namespace profd::client {
 
 Command StatusCommand();
 Command SnapshotCommand();
+Command TopCommand();
+Command DiffCommand();
 Command ListCommand();
 Command GetCommand();
 Command RmCommand();
 
 inline std::vector<Command> AllCommands() {
-  return {StatusCommand(), SnapshotCommand(), ListCommand(), GetCommand(), RmCommand()};
+  return {StatusCommand(), SnapshotCommand(), TopCommand(), DiffCommand(),
+          ListCommand(),   GetCommand(),      RmCommand()};
 }
 
 }  // namespace profd::client

@@ -1,0 +1,125 @@
+#include "client/summaries.h"
+
+#include <fmt/core.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+
+#include "base/text.h"
+#include "base/units.h"
+#include "client/coverage.h"
+#include "client/selection.h"
+
+namespace profd::client {
+namespace {
+
+constexpr int kHostsNamed = 2;
+
+const std::string& EventOf(const v1::SummarizeResponse& answer) {
+  return answer.has_diff() ? answer.diff().event() : answer.top().event();
+}
+
+// Amounts of different events do not add up, so the hosts in the minority fail.
+void KeepCommonestEvent(Session& session, std::vector<v1::SummarizeResponse>& answers,
+                        Summaries& summaries) {
+  std::map<std::string, int> votes;
+  for (const HostOutcome& outcome : summaries.outcomes) {
+    if (outcome.status.ok()) ++votes[EventOf(answers[outcome.index])];
+  }
+  const auto commonest =
+      std::ranges::max_element(votes, {}, [](const auto& vote) { return vote.second; });
+  for (HostOutcome& outcome : summaries.outcomes) {
+    if (!outcome.status.ok()) continue;
+    v1::SummarizeResponse& answer = answers[outcome.index];
+    if (EventOf(answer) == commonest->first) {
+      summaries.answers.emplace_back(outcome.host, std::move(answer));
+      continue;
+    }
+    outcome.status = Error{Code::kFailedPrecondition,
+                           fmt::format("its first event is {} and not {}; choose one with --event",
+                                       EventOf(answer), commonest->first)};
+    session.console.Fail(outcome.prefix + outcome.status.error().message);
+  }
+}
+
+}  // namespace
+
+Option StrictOption() { return {"--strict", "", "Exit with status 4 if the recording has holes"}; }
+
+Result<Summaries> Summarize(Session& session, const Arguments& arguments,
+                            v1::SummarizeRequest request) {
+  PROFD_ASSIGN(*request.mutable_window(), ParseWindow(arguments, WallNow(), session.many_hosts));
+  PROFD_ASSIGN(*request.mutable_filter(), ParseFilter(arguments));
+  AnnounceWait(session.console, request.window());
+
+  std::vector<v1::SummarizeResponse> answers(session.targets.size());
+  Summaries summaries;
+  summaries.outcomes =
+      ForEachHost(session, [&](Connection& connection, HostOutcome& outcome) -> Status {
+        v1::SummarizeResponse& answer = answers[outcome.index];
+        PROFD_ASSIGN(answer, connection.Summarize(request));
+        WarnOfGaps(session.console, outcome.prefix, answer.coverage(), answer.warnings());
+        outcome.complete = answer.coverage().complete();
+        v1::SummarizeResponse about = answer;
+        about.clear_kind();
+        outcome.json.AddFieldsOf(about);
+        if (!answer.has_diff()) return {};
+
+        const v1::Coverage& baseline = answer.diff().baseline_coverage();
+        WarnOfGaps(session.console, outcome.prefix, baseline, {}, "the baseline");
+        outcome.complete = outcome.complete && baseline.complete();
+        outcome.json.Add("baseline_coverage", baseline);
+        return {};
+      });
+  KeepCommonestEvent(session, answers, summaries);
+  return summaries;
+}
+
+Result<int> PrintSummary(Session& session, const Arguments& arguments, const Summaries& summaries,
+                         const v1::SummarizeResponse& answer, const std::string& text) {
+  JsonObject json;
+  if (session.json && !summaries.answers.empty()) json.AddFieldsOf(answer);
+  if (session.json && session.many_hosts) json.Add("hosts", HostsJson(summaries.outcomes));
+  PROFD_TRY(session.console.Print(!session.json ? text : json.empty() ? "" : json.ToString()));
+  return ExitStatusOf(summaries.outcomes, arguments.Has("--strict"));
+}
+
+std::string FormatRate(double rate) {
+  std::string_view suffix;
+  for (const std::string_view larger : {"k", "M", "G", "T"}) {
+    if (std::abs(rate) < 1000) break;
+    rate /= 1000;
+    suffix = larger;
+  }
+  const double size = std::abs(rate);
+  const int decimals = size >= 100 ? 0 : size >= 10 ? 1 : size >= 0.01 || size == 0 ? 2 : 3;
+  return fmt::format("{:.{}f}{}", rate, decimals, suffix);
+}
+
+std::string UnitOf(bool in_cores, const std::string& event) {
+  return in_cores ? "cores" : Printable(event) + "/s";
+}
+
+std::string TimeOfDay(Nanos wall_time) {
+  const std::string text = FormatWallTime(wall_time);
+  return text.substr(text.find(' ') + 1);
+}
+
+std::string DescribeHosts(const google::protobuf::RepeatedPtrField<v1::HostShare>& hosts) {
+  std::string text;
+  for (int i = 0; i < std::min(hosts.size(), kHostsNamed); ++i) {
+    text += fmt::format("{}{} {:.0f}%", i > 0 ? ", " : "", hosts[i].host(), hosts[i].percent());
+  }
+  if (hosts.size() > kHostsNamed) text += fmt::format(", {} more", hosts.size() - kHostsNamed);
+  return text;
+}
+
+size_t TerminalColumns() {
+  winsize size{};
+  return ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 ? size.ws_col : 0;
+}
+
+}  // namespace profd::client

@@ -1,0 +1,41 @@
+// What top and diff share: asking every host, and wording the answers.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "client/command.h"
+#include "client/fleet.h"
+#include "profd/v1/summary.pb.h"
+
+namespace profd::client {
+
+struct Summaries {
+  std::vector<HostOutcome> outcomes;
+  // Of the hosts that did not fail, in order, each with its host's name. All are of one event.
+  std::vector<std::pair<std::string, v1::SummarizeResponse>> answers;
+};
+
+Option StrictOption();
+
+// Adds the window and the filter to the request, and reports each host's holes and warnings.
+Result<Summaries> Summarize(Session& session, const Arguments& arguments,
+                            v1::SummarizeRequest request);
+
+// Prints the text, or as JSON the answer, which among many hosts is their merge.
+Result<int> PrintSummary(Session& session, const Arguments& arguments, const Summaries& summaries,
+                         const v1::SummarizeResponse& answer, const std::string& text);
+
+// "0.48", "12.5" or "1.20M".
+std::string FormatRate(double rate);
+// "cores" or "page-faults/s".
+std::string UnitOf(bool in_cores, const std::string& event);
+// "14:32:10.250", in local time.
+std::string TimeOfDay(Nanos wall_time);
+// "web-1:7443 62%, web-2:7443 30%, 4 more".
+std::string DescribeHosts(const google::protobuf::RepeatedPtrField<v1::HostShare>& hosts);
+
+// Of standard output; 0 if it is not a terminal.
+size_t TerminalColumns();
+
+}  // namespace profd::client
