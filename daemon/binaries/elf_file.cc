@@ -4,9 +4,19 @@ namespace profd {
 
 Result<ElfFile> ElfFile::Open(int fd) {
   elf_version(EV_CURRENT);
+  return Adopt(elf_begin(fd, ELF_C_READ_MMAP, nullptr), {});
+}
+
+Result<ElfFile> ElfFile::FromBytes(std::vector<char> bytes) {
+  elf_version(EV_CURRENT);
+  Elf* elf = elf_memory(bytes.data(), bytes.size());
+  return Adopt(elf, std::move(bytes));
+}
+
+Result<ElfFile> ElfFile::Adopt(Elf* elf, std::vector<char> owned) {
   ElfFile file;
-  file.elf_.reset(elf_begin(fd, ELF_C_READ_MMAP, nullptr));
-  Elf* elf = file.handle();
+  file.owned_ = std::move(owned);
+  file.elf_.reset(elf);
   size_t size = 0;
   const char* bytes = nullptr;
   if (elf == nullptr || gelf_getehdr(elf, &file.header_) == nullptr ||

@@ -21,6 +21,7 @@ class ElfFile {
   };
 
   static Result<ElfFile> Open(int fd);
+  static Result<ElfFile> FromBytes(std::vector<char> bytes);
 
   Elf* handle() const { return elf_.get(); }
   const GElf_Ehdr& header() const { return header_; }
@@ -38,7 +39,9 @@ class ElfFile {
 
  private:
   ElfFile() = default;
+  static Result<ElfFile> Adopt(Elf* elf, std::vector<char> owned);
 
+  std::vector<char> owned_;
   std::unique_ptr<Elf, int (*)(Elf*)> elf_{nullptr, elf_end};
   GElf_Ehdr header_{};
   std::vector<GElf_Phdr> segments_;

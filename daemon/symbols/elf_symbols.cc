@@ -20,23 +20,23 @@ struct DebugLink {
   uint32_t checksum = 0;
 };
 
-DebugLink ReadDebugLink(const ElfView& file) {
-  const std::string_view content = ElfView::Content(file.FindSection(".gnu_debuglink"));
+DebugLink ReadDebugLink(const ElfFile& file) {
+  const std::string_view content = SectionContent(file, ".gnu_debuglink");
   if (content.size() <= sizeof(uint32_t)) return {};
   return {content.substr(0, content.find('\0')),
           ByteReader(content.substr(content.size() - sizeof(uint32_t))).Raw<uint32_t>()};
 }
 
-bool IsDebugFileOf(const ElfView& candidate, const ElfView& file) {
-  if (!file.BuildId().empty()) return candidate.BuildId() == file.BuildId();
+bool IsDebugFileOf(const ElfFile& candidate, const ElfFile& file) {
+  if (!BuildIdNoteOf(file).empty()) return BuildIdNoteOf(candidate) == BuildIdNoteOf(file);
   const DebugLink link = ReadDebugLink(file);
   const std::string_view bytes = candidate.bytes();
   return !link.name.empty() &&
          crc32_z(0, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size()) == link.checksum;
 }
 
-Result<ElfView> OpenMiniDebugInfo(const ElfView& file) {
-  const std::string_view packed = ElfView::Content(file.FindSection(".gnu_debugdata"));
+Result<ElfFile> OpenMiniDebugInfo(const ElfFile& file) {
+  const std::string_view packed = SectionContent(file, ".gnu_debugdata");
   for (size_t size = packed.size() * 16; size > 0 && size <= kMaxMiniDebugInfo; size *= 2) {
     std::vector<char> bytes(size);
     uint64_t memory = kMaxMiniDebugInfo;
@@ -48,7 +48,7 @@ Result<ElfView> OpenMiniDebugInfo(const ElfView& file) {
     if (result == LZMA_BUF_ERROR) continue;
     if (result != LZMA_OK) break;
     bytes.resize(written);
-    return ElfView::FromBytes(std::move(bytes));
+    return ElfFile::FromBytes(std::move(bytes));
   }
   return Error{Code::kNotFound, "it has no usable MiniDebugInfo"};
 }
@@ -72,40 +72,40 @@ Binding BindingOf(const GElf_Sym& entry) {
   }
 }
 
-std::optional<RawSymbol> AsCode(const ElfView& file, const ElfView::Symbol& symbol, bool complete) {
+std::optional<RawSymbol> AsCode(const ElfFile& file, const ElfSymbol& symbol, bool complete) {
   const GElf_Sym& entry = symbol.entry;
   const int type = GELF_ST_TYPE(entry.st_info);
   if (symbol.name.empty() || entry.st_shndx == SHN_UNDEF) return std::nullopt;
-  const ElfView::Section* section =
-      entry.st_shndx < file.sections().size() ? &file.sections()[entry.st_shndx] : nullptr;
-  const bool in_code = section != nullptr && section->executable();
+  GElf_Shdr section{};
+  gelf_getshdr(elf_getscn(file.handle(), entry.st_shndx), &section);
+  const bool in_code = (section.sh_flags & SHF_EXECINSTR) != 0;
   // "$x" and ".L12" are an assembler's notes to itself.
   const bool label =
       type == STT_NOTYPE && in_code && symbol.name[0] != '$' && !symbol.name.starts_with(".L");
   if (type != STT_FUNC && type != STT_GNU_IFUNC && !label) return std::nullopt;
 
-  const uint64_t thumb_bit = file.machine() == EM_ARM ? 1 : 0;
+  const uint64_t thumb_bit = file.header().e_machine == EM_ARM ? 1 : 0;
   RawSymbol code{entry.st_value & ~thumb_bit, 0, WithoutVersion(symbol.name), BindingOf(entry)};
   code.end = code.start + entry.st_size;
   if (entry.st_size == 0) {
     // Where symbols are missing, it would lend its name to the nameless functions after it.
     if (!complete || !in_code) return std::nullopt;
     code.sized = false;
-    code.end = section->header.sh_addr + section->header.sh_size;
+    code.end = section.sh_addr + section.sh_size;
   }
   return code.end > code.start ? std::optional(code) : std::nullopt;
 }
 
 // Returns whether there were any.
-bool AddFunctions(const ElfView& file, uint32_t section_type, SymbolList& list) {
+bool AddFunctions(const ElfFile& file, uint32_t section_type, SymbolList& list) {
   const size_t before = list.symbols.size();
-  const std::vector<ElfView::Symbol> symbols = file.Symbols(section_type);
+  const std::vector<ElfSymbol> symbols = SymbolsOf(file, section_type);
   // `strip --discard-all` leaves a .symtab without the static functions.
   const bool complete =
-      section_type == SHT_SYMTAB && std::ranges::any_of(symbols, [](const ElfView::Symbol& symbol) {
+      section_type == SHT_SYMTAB && std::ranges::any_of(symbols, [](const ElfSymbol& symbol) {
         return symbol.entry.st_info == GELF_ST_INFO(STB_LOCAL, STT_FUNC);
       });
-  for (const ElfView::Symbol& symbol : symbols) {
+  for (const ElfSymbol& symbol : symbols) {
     if (const auto code = AsCode(file, symbol, complete)) list.symbols.push_back(*code);
   }
   return list.symbols.size() > before;
@@ -116,26 +116,26 @@ bool AddFunctions(const ElfView& file, uint32_t section_type, SymbolList& list) 
 Result<ElfSymbols> ReadElfSymbols(int fd, std::span<const int> debug_candidates) {
   ElfSymbols result;
   SymbolList& list = result.list;
-  PROFD_ASSIGN(ElfView opened, ElfView::Open(fd));
-  const ElfView& file = result.files.emplace_back(std::move(opened));
+  PROFD_ASSIGN(ElfFile opened, ElfFile::Open(fd));
+  const ElfFile& file = result.files.emplace_back(std::move(opened));
   result.debug_link = ReadDebugLink(file).name;
-  list.machine = file.machine();
-  list.segments = file.CodeSegments();
+  list.machine = file.header().e_machine;
+  list.segments = CodeSegmentsOf(file);
 
-  const auto add = [&](ElfView other) {
+  const auto add = [&](ElfFile other) {
     return AddFunctions(result.files.emplace_back(std::move(other)), SHT_SYMTAB, list);
   };
   AddFunctions(file, SHT_DYNSYM, list);
   if (AddFunctions(file, SHT_SYMTAB, list)) list.source = SymbolSource::kSymtab;
   for (const int candidate : debug_candidates) {
-    Result<ElfView> debug = ElfView::Open(candidate);
+    Result<ElfFile> debug = ElfFile::Open(candidate);
     if (debug.ok() && IsDebugFileOf(*debug, file) && add(*std::move(debug))) {
       list.source = SymbolSource::kDebugFile;
       break;
     }
   }
   if (list.source < SymbolSource::kSymtab) {
-    if (Result<ElfView> mini = OpenMiniDebugInfo(file); mini.ok() && add(*std::move(mini))) {
+    if (Result<ElfFile> mini = OpenMiniDebugInfo(file); mini.ok() && add(*std::move(mini))) {
       list.source = SymbolSource::kMiniDebugInfo;
     }
     if (AddGoFunctions(file, list)) list.source = SymbolSource::kGo;

@@ -5,7 +5,7 @@
 #include <span>
 #include <string>
 
-#include "symbols/elf_view.h"
+#include "symbols/elf_tables.h"
 #include "symbols/table_builder.h"
 
 namespace profd {
@@ -13,7 +13,7 @@ namespace profd {
 struct ElfSymbols {
   SymbolList list;            // Flat, and still mangled.
   std::string debug_link;     // The name that the file gives its debug file, if any.
-  std::deque<ElfView> files;  // What the names point into.
+  std::deque<ElfFile> files;  // What the names point into.
 };
 
 // Of `debug_candidates`, the first that belongs to the file is used.

@@ -52,8 +52,8 @@ std::optional<FunctionTable> RecognizeTable(std::string_view bytes, uint64_t add
 // Pointers in the file's data. A position-independent file may hold them only as relocations.
 class Pointers {
  public:
-  Pointers(const ElfView& file, size_t word_size) : file_(file), word_size_(word_size) {
-    for (const ElfView::Relocation& relocation : file.Relocations()) {
+  Pointers(const ElfFile& file, size_t word_size) : file_(file), word_size_(word_size) {
+    for (const ElfRelocation& relocation : RelocationsOf(file)) {
       if (relocation.symbol.empty()) relocated_[relocation.address] = relocation.addend;
     }
   }
@@ -61,36 +61,30 @@ class Pointers {
   uint64_t At(uint64_t address) const {
     if (const auto found = relocated_.find(address); found != relocated_.end())
       return found->second;
-    for (const ElfView::Section& section : file_.sections()) {
-      const uint64_t offset = address - section.header.sh_addr;
-      if (section.header.sh_addr != 0 && offset < section.header.sh_size) {
-        return NumberAt(ElfView::Content(&section), offset, word_size_);
-      }
-    }
-    return 0;
+    return NumberAt(file_.BytesAtAddress(address, word_size_), 0, word_size_);
   }
 
  private:
-  const ElfView& file_;
+  const ElfFile& file_;
   size_t word_size_;
   std::map<uint64_t, uint64_t> relocated_;
 };
 
 // With C code linked in, Go's code does not begin where .text does.
-uint64_t FindTextStart(const ElfView& file, const FunctionTable& table) {
+uint64_t FindTextStart(const ElfFile& file, const FunctionTable& table) {
   if (const uint64_t start = table.HeaderWord(2); start != 0) return start;
   const Pointers pointers(file, table.word_size);
   if (const uint64_t start = pointers.At(table.address + kPreamble + 2 * table.word_size)) {
     return start;
   }
   // Go 1.26 leaves the header's word empty, and gives the module's data a section.
-  const ElfView::Section* module = file.FindSection(".go.module");
+  const ElfFile::Section* module = file.FindSection(".go.module");
   if (module == nullptr || pointers.At(module->header.sh_addr) != table.address) return 0;
   return pointers.At(module->header.sh_addr + kModuleTextWord * table.word_size);
 }
 
 // Nothing unless the whole table makes sense, since a search may have found it by chance.
-std::vector<RawSymbol> ReadFunctions(const ElfView& file, const FunctionTable& table) {
+std::vector<RawSymbol> ReadFunctions(const ElfFile& file, const FunctionTable& table) {
   uint64_t text = 0;
   uint64_t names = 0;
   uint64_t records = 0;
@@ -128,8 +122,8 @@ std::vector<RawSymbol> ReadFunctions(const ElfView& file, const FunctionTable& t
   return functions;
 }
 
-bool AddTableIn(const ElfView& file, const ElfView::Section& section, SymbolList& list) {
-  const std::string_view content = ElfView::Content(&section);
+bool AddTableIn(const ElfFile& file, const ElfFile::Section& section, SymbolList& list) {
+  const std::string_view content = file.BytesOf(section);
   for (size_t at = 0; at < content.size(); at += sizeof(uint32_t)) {
     const auto table = RecognizeTable(content.substr(at), section.header.sh_addr + at);
     if (!table) continue;
@@ -142,12 +136,12 @@ bool AddTableIn(const ElfView& file, const ElfView::Section& section, SymbolList
 
 }  // namespace
 
-bool AddGoFunctions(const ElfView& file, SymbolList& list) {
-  for (const ElfView::Section& section : file.sections()) {
+bool AddGoFunctions(const ElfFile& file, SymbolList& list) {
+  for (const ElfFile::Section& section : file.sections()) {
     if (section.name.ends_with(".gopclntab")) return AddTableIn(file, section, list);
   }
   // An external linker merges the table of a position-independent program into this section.
-  const ElfView::Section* merged = file.FindSection(".data.rel.ro");
+  const ElfFile::Section* merged = file.FindSection(".data.rel.ro");
   return merged != nullptr && file.FindSection(".go.buildinfo") != nullptr &&
          AddTableIn(file, *merged, list);
 }

@@ -16,10 +16,10 @@ struct Stub {
 };
 
 // Linkers differ in the order and the prologues of stubs, so each one's jump is decoded.
-void FindX86Stubs(const ElfView::Section& section, std::vector<Stub>& stubs) {
+void FindX86Stubs(const ElfFile& file, const ElfFile::Section& section, std::vector<Stub>& stubs) {
   constexpr std::string_view kJump = "\xff\x25";  // jmp *disp32(%rip)
   constexpr size_t kJumpSize = 6;
-  const std::string_view code = ElfView::Content(&section);
+  const std::string_view code = file.BytesOf(section);
   const bool short_stubs = section.header.sh_entsize == 8 ||
                            (code.starts_with(kJump) && code.substr(2).find("\x66\x90") == 4);
   const size_t size = short_stubs ? 8 : 16;
@@ -30,9 +30,10 @@ void FindX86Stubs(const ElfView::Section& section, std::vector<Stub>& stubs) {
   }
 }
 
-void FindArm64Stubs(const ElfView::Section& section, std::vector<Stub>& stubs) {
+void FindArm64Stubs(const ElfFile& file, const ElfFile::Section& section,
+                    std::vector<Stub>& stubs) {
   constexpr uint64_t kStubSize = 16;
-  const std::string_view code = ElfView::Content(&section);
+  const std::string_view code = file.BytesOf(section);
   for (size_t at = 0; at + kStubSize <= code.size(); at += sizeof(uint32_t)) {
     ByteReader in(code.substr(at));
     const auto adrp = in.Raw<uint32_t>();
@@ -47,20 +48,20 @@ void FindArm64Stubs(const ElfView::Section& section, std::vector<Stub>& stubs) {
   }
 }
 
-std::vector<Stub> FindStubs(const ElfView& file) {
+std::vector<Stub> FindStubs(const ElfFile& file) {
   std::vector<Stub> stubs;
-  for (const ElfView::Section& section : file.sections()) {
+  for (const ElfFile::Section& section : file.sections()) {
     if (!section.name.starts_with(".plt") && section.name != ".iplt") continue;
-    if (file.machine() == EM_X86_64) FindX86Stubs(section, stubs);
-    if (file.machine() == EM_AARCH64) FindArm64Stubs(section, stubs);
+    if (file.header().e_machine == EM_X86_64) FindX86Stubs(file, section, stubs);
+    if (file.header().e_machine == EM_AARCH64) FindArm64Stubs(file, section, stubs);
   }
   return stubs;
 }
 
 // Where functions begin, by the sorted table in .eh_frame_hdr.
-std::vector<uint64_t> FunctionStarts(const ElfView& file) {
-  const ElfView::Section* section = file.FindSection(".eh_frame_hdr");
-  ByteReader in(ElfView::Content(section));
+std::vector<uint64_t> FunctionStarts(const ElfFile& file) {
+  const ElfFile::Section* section = file.FindSection(".eh_frame_hdr");
+  ByteReader in(SectionContent(file, ".eh_frame_hdr"));
   if (in.Bytes(4) != "\x01\x1b\x03\x3b") return {};  // The encodings that linkers use.
   in.Raw<int32_t>();
   std::vector<uint64_t> starts;
@@ -73,15 +74,15 @@ std::vector<uint64_t> FunctionStarts(const ElfView& file) {
 
 }  // namespace
 
-void AddVdsoBodies(const ElfView& file, SymbolList& list) {
-  const ElfView::Section* text = file.FindSection(".text");
-  const std::string_view strings = ElfView::Content(file.FindSection(".dynstr"));
-  if (file.machine() != EM_X86_64 || text == nullptr ||
+void AddVdsoBodies(const ElfFile& file, SymbolList& list) {
+  const ElfFile::Section* text = file.FindSection(".text");
+  const std::string_view strings = SectionContent(file, ".dynstr");
+  if (file.header().e_machine != EM_X86_64 || text == nullptr ||
       strings.find("linux-vdso.so") == std::string_view::npos) {
     return;
   }
   constexpr std::string_view kLandingPad = "\xf3\x0f\x1e\xfa";  // endbr64
-  const std::string_view code = ElfView::Content(text);
+  const std::string_view code = file.BytesOf(*text);
   const uint64_t base = text->header.sh_addr;
   const std::vector<uint64_t> starts = FunctionStarts(file);
   const std::vector<RawSymbol> exported = list.symbols;
@@ -101,14 +102,14 @@ void AddVdsoBodies(const ElfView& file, SymbolList& list) {
   }
 }
 
-void AddPltStubs(const ElfView& file, SymbolList& list) {
+void AddPltStubs(const ElfFile& file, SymbolList& list) {
   const std::vector<Stub> stubs = FindStubs(file);
   if (stubs.empty()) return;
-  std::unordered_map<uint64_t, ElfView::Relocation> slots;
+  std::unordered_map<uint64_t, ElfRelocation> slots;
   for (const Stub& stub : stubs) slots[stub.slot];
   // An indirect function's slot has no symbol, but points at a resolver that bears its name.
   std::unordered_map<uint64_t, std::string_view> resolvers;
-  for (const ElfView::Relocation& relocation : file.Relocations()) {
+  for (const ElfRelocation& relocation : RelocationsOf(file)) {
     const auto slot = slots.find(relocation.address);
     if (slot == slots.end()) continue;
     slot->second = relocation;
@@ -122,7 +123,7 @@ void AddPltStubs(const ElfView& file, SymbolList& list) {
   }
 
   for (const Stub& stub : stubs) {
-    const ElfView::Relocation& slot = slots[stub.slot];
+    const ElfRelocation& slot = slots[stub.slot];
     if (slot.address == 0) continue;
     const std::string_view name = slot.symbol.empty() ? resolvers[slot.addend] : slot.symbol;
     if (name.empty()) continue;

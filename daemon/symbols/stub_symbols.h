@@ -3,7 +3,7 @@
 
 #include <string_view>
 
-#include "symbols/elf_view.h"
+#include "symbols/elf_tables.h"
 #include "symbols/table_builder.h"
 
 namespace profd {
@@ -11,10 +11,10 @@ namespace profd {
 inline constexpr std::string_view kPltSuffix = "@plt";
 
 // Adds "name@plt" for x86-64 and AArch64. Call it after the functions are in the list.
-void AddPltStubs(const ElfView& file, SymbolList& list);
+void AddPltStubs(const ElfFile& file, SymbolList& list);
 
 // In many kernels' x86-64 vdso, an exported function only jumps to a nameless body. This gives the
 // body that name too. Call it after the functions are in the list.
-void AddVdsoBodies(const ElfView& file, SymbolList& list);
+void AddVdsoBodies(const ElfFile& file, SymbolList& list);
 
 }  // namespace profd
