@@ -26,7 +26,7 @@ constexpr Nanos kSameInterrupt = 500 * kMillisecond;
 
 }  // namespace
 
-Result<std::unique_ptr<HeldChild>> HeldChild::Fork(Signals& signals,
+Result<std::unique_ptr<HeldChild>> HeldChild::Fork(Session& session,
                                                    const std::vector<std::string>& argv,
                                                    bool stdout_to_stderr) {
   std::vector<char*> words;
@@ -43,22 +43,22 @@ Result<std::unique_ptr<HeldChild>> HeldChild::Fork(Signals& signals,
   if (pid < 0) return SystemError("cannot fork");
   if (pid == 0) {
     ours.Reset();
-    AwaitAndExec(signals, theirs.get(), words.data(), stdout_to_stderr);
+    AwaitAndExec(session.signals, theirs.get(), words.data(), stdout_to_stderr);
   }
-  return std::unique_ptr<HeldChild>(new HeldChild(signals, argv[0], pid, std::move(ours)));
+  return std::unique_ptr<HeldChild>(new HeldChild(session, argv[0], pid, std::move(ours)));
 }
 
-HeldChild::HeldChild(Signals& signals, std::string program, int pid, UniqueFd leash)
-    : signals_(signals), program_(std::move(program)), pid_(pid), leash_(std::move(leash)) {}
+HeldChild::HeldChild(Session& session, std::string program, int pid, UniqueFd leash)
+    : session_(session), program_(std::move(program)), pid_(pid), leash_(std::move(leash)) {}
 
 HeldChild::~HeldChild() {
-  signals_.Intercept(nullptr);
+  session_.signals.Intercept(nullptr);
   leash_.Reset();  // A child that still waits gives up.
   TEMP_FAILURE_RETRY(waitpid(pid_, nullptr, 0));
 }
 
 Result<int> HeldChild::Run() {
-  signals_.Intercept([this](const siginfo_t& info) { return OnSignal(info); });
+  session_.signals.Intercept([this](const siginfo_t& info) { return OnSignal(info); });
   send(leash_.get(), "!", 1, MSG_NOSIGNAL);
   int exec_error = 0;
   TEMP_FAILURE_RETRY(recv(leash_.get(), &exec_error, sizeof(exec_error), 0));
@@ -76,6 +76,8 @@ bool HeldChild::OnSignal(const siginfo_t& info) {
     // What is typed at the terminal has gone to the whole process group already.
     const bool typed = info.si_code == SI_KERNEL && info.si_signo != SIGHUP;
     if (!typed || getpgid(pid_) != getpgrp()) kill(pid_, info.si_signo);
+    session_.console.Note(
+        "Interrupted; the snapshot follows. Interrupt again if this takes too long.");
     return true;
   }
   if (MonotonicNow() - first_signal_ < kSameInterrupt) return true;

@@ -8,7 +8,7 @@
 #include "base/clock.h"
 #include "base/result.h"
 #include "base/unique_fd.h"
-#include "client/signals.h"
+#include "client/session.h"
 
 namespace profd::client {
 
@@ -18,7 +18,7 @@ namespace profd::client {
 // kills it. Once it has ended, it is a second interrupt that ends this process.
 class HeldChild {
  public:
-  static Result<std::unique_ptr<HeldChild>> Fork(Signals& signals,
+  static Result<std::unique_ptr<HeldChild>> Fork(Session& session,
                                                  const std::vector<std::string>& argv,
                                                  bool stdout_to_stderr);
   ~HeldChild();
@@ -30,11 +30,11 @@ class HeldChild {
   Result<int> Run();
 
  private:
-  HeldChild(Signals& signals, std::string program, int pid, UniqueFd leash);
+  HeldChild(Session& session, std::string program, int pid, UniqueFd leash);
 
   bool OnSignal(const siginfo_t& info);
 
-  Signals& signals_;
+  Session& session_;
   std::string program_;
   int pid_;
   UniqueFd leash_;

@@ -17,7 +17,6 @@ namespace {
 
 constexpr Nanos kDefaultLast = 30 * kSecond;
 constexpr Nanos kDefaultSpan = kMinute;
-constexpr Nanos kLongestWait = kHour;
 
 struct WallSpan {
   Nanos since = 0;
@@ -35,7 +34,7 @@ Result<Nanos> UntilAfter(const Arguments& arguments, Nanos since, Nanos wall_now
   if (until > since) return until;
   // At 14:33, "--since 14:30 --until 14:35" does not mean yesterday's 14:35.
   if (Trim(arguments.Text("--until")).find(':') <= 2) {
-    const Nanos soon = arguments.WallTime("--until", wall_now + kLongestWait).value_or(until);
+    const Nanos soon = arguments.WallTime("--until", wall_now + kHour).value_or(until);
     if (soon > since) return soon;
   }
   return UsageError(fmt::format("--until ({}) is not after --since ({})", FormatWallTime(until),
@@ -191,10 +190,6 @@ Result<v1::Window> ParseWindow(const Arguments& arguments, Nanos wall_now, bool 
     } else if (after > 0) {
       SetNanos(window.mutable_after(), after);
     }
-  }
-  if (const Nanos wait = TimeUntilEnd(window, wall_now); wait > kLongestWait) {
-    return UsageError(fmt::format("the window ends {} from now, and the longest wait is {}",
-                                  FormatDuration(wait), FormatDuration(kLongestWait)));
   }
   return window;
 }

@@ -97,10 +97,8 @@ Status CheckCombination(const Session& session, const Arguments& arguments) {
   if (session.targets.front().remote()) {
     return UsageError("-- CMD runs on this machine, so it needs the local daemon and not --host");
   }
-  for (const Option& option : WindowOptions().options) {
-    PROFD_TRY(arguments.Refuse({option.name}, "cannot go with -- CMD, whose run is the window"));
-  }
-  return {};
+  return arguments.Refuse({"--last", "--since", "--until", "--around", "--span", "--boot"},
+                          "cannot go with -- CMD, whose run is the window");
 }
 
 Result<int> SnapshotOfProgram(Session& session, const Arguments& arguments, SnapshotTaker& taker,
@@ -109,10 +107,12 @@ Result<int> SnapshotOfProgram(Session& session, const Arguments& arguments, Snap
   PROFD_ASSIGN(const Nanos delay, arguments.Duration("--delay", 0));
   SetNanos(window.mutable_delay(), delay);
   window.set_only_command(arguments.Has("--only-command"));
+  PROFD_ASSIGN(const Nanos after, arguments.Duration("--after", 0));
+  SetNanos(request.mutable_window()->mutable_after(), after);
   PROFD_TRY(taker.OpenEarly());
 
   PROFD_ASSIGN(const auto child,
-               HeldChild::Fork(session.signals, arguments.program, taker.NeedsStandardOutput()));
+               HeldChild::Fork(session, arguments.program, taker.NeedsStandardOutput()));
   Connection connection(session.targets.front(), session.timeout);
   PROFD_ASSIGN(const CommandWatch watch, connection.WatchCommand(child->pid()));
   window.set_id(watch.id);
@@ -122,6 +122,7 @@ Result<int> SnapshotOfProgram(Session& session, const Arguments& arguments, Snap
     return status.error().system_errno == ENOENT ? kExitNoSuchProgram : kExitCannotRun;
   }
 
+  AnnounceWait(session.console, request.window());
   HostOutcome outcome{.host = connection.target().name};
   if (const Status taken = taker.Take(connection, outcome, request); !taken.ok()) {
     return taken.error().Within(fmt::format("{} ended with status {}, but there is no snapshot",

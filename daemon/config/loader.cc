@@ -42,6 +42,7 @@ class ConfigBuilder {
 
   void Apply(const Result<std::vector<Assignment>>& assignments) {
     if (!assignments.ok()) return problems_.push_back(assignments.error().message);
+    trigger_origins_.clear();
     for (const Assignment& assignment : *assignments) Apply(assignment);
   }
 
@@ -128,7 +129,6 @@ class ConfigBuilder {
       for (const Assignment& table : value.tables) AddTrigger(table);
     } else if (assignment.key == "trigger" && value.kind == Kind::kList && value.list.empty()) {
       config_.triggers.clear();
-      trigger_origins_.clear();
     } else {
       Complain(assignment.origin, assignment.key,
                "each trigger starts with [[trigger]], in double brackets, or is an item of "
@@ -165,6 +165,8 @@ class ConfigBuilder {
           table.origin, "trigger.name",
           fmt::format("\"{}\" is already used at {}; rename one", trigger.name, first->second));
     }
+    std::erase_if(config_.triggers,
+                  [&](const TriggerConfig& earlier) { return earlier.name == trigger.name; });
     config_.triggers.push_back(trigger);
   }
 
@@ -205,7 +207,7 @@ class ConfigBuilder {
   Config config_;
   const std::vector<Setting> settings_ = SettingsOf(config_);
   std::map<std::string, std::string> origins_;
-  std::map<std::string, std::string> trigger_origins_;
+  std::map<std::string, std::string> trigger_origins_;  // Of the source being applied.
   std::vector<std::string> problems_;
 };
 

@@ -1,0 +1,1 @@
+profd_test(client_test profd_client)

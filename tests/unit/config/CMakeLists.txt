@@ -1,0 +1,1 @@
+profd_test(config_test profd_config)
