@@ -4,6 +4,8 @@
 #include <sys/stat.h>
 
 #include "base/bytes.h"
+#include "binaries/jobs.h"
+#include "binaries/safe_open.h"
 #include "symbols/debug_files.h"
 #include "symbols/job_protocol.h"
 #include "symbols/table_key.h"
@@ -41,6 +43,42 @@ void BinaryCollector::OnFile(const InspectedFile& inspected) {
   }
 }
 
+void BinaryCollector::Revisit(const StoredBinary& binary, const ProcessKey& process,
+                              const Placement& placement) {
+  if (binary.file.kind != BinaryKind::kFile || binary.identity.build_id.empty()) return;
+  const std::string key = BinaryKey(binary.identity.build_id);
+  if (!ClaimVisit(key)) return;
+  const FileUse use{std::make_shared<FileName>(binary.file),
+                    {process, process.pid},
+                    placement.start,
+                    placement.end,
+                    MonotonicNow()};
+  tasks_.Submit(DeviceLane(binary.file.major, binary.file.minor), key,
+                [this, use, identity = binary.identity] { (void)Visit(use, identity); });
+}
+
+bool BinaryCollector::ClaimVisit(const std::string& key) {
+  const bool held = shelf_.Has(key);
+  const Nanos now = MonotonicNow();
+  const std::lock_guard lock(mutex_);
+  if (next_visit_.size() >= kMaxRememberedFiles) next_visit_.clear();
+  Nanos& next = held ? next_visit_[key].if_held : next_visit_[key].if_lost;
+  if (now < next) return false;
+  next = now + kRereadStrippedAfter;
+  return true;
+}
+
+Status BinaryCollector::Visit(const FileUse& use, const Identity& identity) {
+  PROFD_ASSIGN(const MappedFile mapped, FindMappedFile(use));
+  PROFD_ASSIGN(const UniqueFd file, ReopenRegularFile(mapped.path_fd.get()));
+  const int files[] = {file.get()};
+  PROFD_ASSIGN(const std::string reply, tasks_.RunJob(kIdentifyJob, files, ""));
+  if (reply == static_cast<char>(identity.origin) + identity.build_id) {
+    OnFile({file.get(), *use.name, identity, use.process});
+  }
+  return {};
+}
+
 BinaryCollector::Stamp BinaryCollector::StampOf(int fd) {
   struct statx status{};
   // Unlike fstat, this asks no server.
@@ -51,12 +89,12 @@ BinaryCollector::Stamp BinaryCollector::StampOf(int fd) {
 }
 
 bool BinaryCollector::Claim(const File& file) {
-  const bool wanted = !shelf_.Has(file.key) && !tasks_.Pending(file.key);
+  const bool held = shelf_.Has(file.key);
   const Nanos now = MonotonicNow();
   const std::lock_guard lock(mutex_);
   if (next_reading_.size() >= kMaxRememberedFiles) next_reading_.clear();
   Nanos& next = next_reading_[file.stamp];
-  if (now < next && !wanted) return false;
+  if (now < next && held) return false;
   next = now + kRereadStrippedAfter;
   return true;
 }
@@ -64,6 +102,8 @@ bool BinaryCollector::Claim(const File& file) {
 void BinaryCollector::Postpone(const File& file, Nanos delay) {
   const std::lock_guard lock(mutex_);
   next_reading_[file.stamp] = MonotonicNow() + delay;
+  if (next_visit_.size() >= kMaxRememberedFiles) next_visit_.clear();
+  next_visit_[file.key].if_held = MonotonicNow() + delay;
 }
 
 void BinaryCollector::ReadOwnSymbols(const std::shared_ptr<File>& file) {
@@ -71,7 +111,7 @@ void BinaryCollector::ReadOwnSymbols(const std::shared_ptr<File>& file) {
   if (!extracted.ok()) return tasks_.NoteFailure(file->name.path, extracted.error());
   const TablePtr best = shelf_.Find(file->key);
   const SymbolSource source = best ? best->header().source : SymbolSource::kDynamic;
-  if (source >= SymbolSource::kSymtab) Postpone(*file, kDay);
+  Postpone(*file, source >= SymbolSource::kGo ? kDay : kRereadStrippedAfter);
   if (source == SymbolSource::kDebugFile) return;
   if (source == SymbolSource::kSymtab && extracted->note.empty()) return;
   // In another lane, since the search goes through mounts that the process chose.

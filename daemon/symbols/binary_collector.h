@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "binaries/inspector.h"
+#include "binaries/mapped_file.h"
 #include "symbols/symbol_tasks.h"
 #include "symbols/table_shelf.h"
 
@@ -22,6 +23,10 @@ class BinaryCollector {
 
   void OnFile(const InspectedFile& inspected);
 
+  // A process that runs for weeks brings no further OnFile. If its binary's table has been lost or
+  // could be richer, this looks for the file again, at most every few minutes.
+  void Revisit(const StoredBinary& binary, const ProcessKey& process, const Placement& placement);
+
  private:
   struct Stamp {
     uint64_t device = 0;
@@ -31,10 +36,16 @@ class BinaryCollector {
 
     auto operator<=>(const Stamp&) const = default;
   };
+  struct Visits {
+    Nanos if_lost = 0;
+    Nanos if_held = 0;
+  };
   struct File;
 
   static Stamp StampOf(int fd);
   bool Claim(const File& file);
+  bool ClaimVisit(const std::string& key);
+  Status Visit(const FileUse& use, const Identity& identity);
   void Postpone(const File& file, Nanos delay);
   void ReadOwnSymbols(const std::shared_ptr<File>& file);
   void ReadDebugFile(const File& file, const std::string& debug_link);
@@ -43,7 +54,8 @@ class BinaryCollector {
   TableShelf& shelf_;
   SymbolTasks& tasks_;
   std::mutex mutex_;
-  std::map<Stamp, Nanos> next_reading_;  // Several files may have one build ID.
+  std::map<Stamp, Nanos> next_reading_;       // Several files may have one build ID.
+  std::map<std::string, Visits> next_visit_;  // By key.
 };
 
 }  // namespace profd

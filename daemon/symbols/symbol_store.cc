@@ -67,7 +67,9 @@ class FreshTables {
   Nanos patience_ = kExportPatience;
 };
 
-void TouchTablesOf(const Segment& segment, TableShelf& shelf) {
+// Marks the tables that the segment needs as used, and gets back those that are missing.
+void KeepTablesOf(const Segment& segment, Parts& parts) {
+  TableShelf& shelf = parts.shelf;
   const Result<SegmentReader> reader = SegmentReader::Open(segment);
   if (!reader.ok()) return;
   Symbolizer keys(segment.header->host.boot_id, nullptr);
@@ -79,6 +81,7 @@ void TouchTablesOf(const Segment& segment, TableShelf& shelf) {
     for (const Placement& placement : process.placements) {
       const StoredBinary& binary = dictionary.binaries[dictionary.modules[placement.module]];
       if (NameDependsOnProcess(binary)) shelf.Touch(keys.KeyOf(binary, process));
+      if (process.ended == kNever) parts.binaries.Revisit(binary, process.key, placement);
     }
   }
 }
@@ -223,7 +226,7 @@ class Store final : public SymbolStore {
     lock.unlock();
     if (!segment.header) return;
     parts_->tasks.Submit(kSegmentLane, kTouchTask,
-                         [segment, &shelf = parts_->shelf] { TouchTablesOf(segment, shelf); });
+                         [segment, &parts = *parts_] { KeepTablesOf(segment, parts); });
   }
 
   void StartTidying() {

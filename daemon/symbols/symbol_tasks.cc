@@ -128,19 +128,22 @@ bool SymbolTasks::Advancing(const Record& record, Nanos now) const {
   return stalled_in_lane < 2 * kPoolLimits.running_per_lane && stalled < kPoolLimits.threads;
 }
 
+Result<std::string> SymbolTasks::RunJob(std::string_view job, std::span<const int> fds,
+                                        std::string_view argument) {
+  WorkerLimits limits = kJobLimits;
+  limits.cancel_fd = stop_.fd();
+  const std::shared_lock lock(using_worker_);
+  if (stopped_) return Error{Code::kCancelled, "profd is stopping"};
+  return worker_.Run(job, fds, argument, limits);
+}
+
 Result<Extracted> SymbolTasks::Extract(std::string_view job, std::span<const int> files,
                                        std::string_view argument) {
   PROFD_ASSIGN(UniqueFd output, NewMemfd());
   if (ftruncate(output.get(), kMaxTableBytes) != 0) return SystemError("cannot size a memfd");
   std::vector<int> fds = {output.get()};
   fds.insert(fds.end(), files.begin(), files.end());
-  WorkerLimits limits = kJobLimits;
-  limits.cancel_fd = stop_.fd();
-
-  std::shared_lock lock(using_worker_);
-  if (stopped_) return Error{Code::kCancelled, "profd is stopping"};
-  PROFD_ASSIGN(const std::string reply, worker_.Run(job, fds, argument, limits));
-  lock.unlock();
+  PROFD_ASSIGN(const std::string reply, RunJob(job, fds, argument));
 
   ByteReader in(reply);
   const auto size = static_cast<off_t>(std::min(in.Varint(), kMaxTableBytes));

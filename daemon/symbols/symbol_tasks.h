@@ -52,7 +52,9 @@ class SymbolTasks {
   bool Pending(const std::string& key) const;
   size_t pending_files() const;
 
-  // For tasks. Runs one of the jobs in job_protocol.h.
+  // For tasks. Extract runs one of the jobs in job_protocol.h, and RunJob any with a short reply.
+  Result<std::string> RunJob(std::string_view job, std::span<const int> fds,
+                             std::string_view argument);
   Result<Extracted> Extract(std::string_view job, std::span<const int> files,
                             std::string_view argument = "");
   // Logs and counts it.

@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <sys/stat.h>
+#include <sys/sysmacros.h>
 
 #include <algorithm>
 #include <csignal>
@@ -11,6 +12,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "binaries/jobs.h"
 #include "support/child.h"
 #include "support/paths.h"
 #include "support/recording.h"
@@ -414,6 +416,32 @@ TEST_F(Store, CountsRecordedSamplesAsUse) {
   EXPECT_TRUE(Eventually([&] { return fs::last_write_time(path) > before; }));
 }
 
+TEST_F(Store, GetsBackALostTableFromAProcessThatStillRuns) {
+  const std::string path = dir_.Copy(WorkloadPath("jit"), "app");
+  Child child({path, "unused", "0", "no-map", "wait"});
+  ASSERT_TRUE(child.AwaitOutput("ran"));
+  struct stat status{};
+  ASSERT_EQ(stat(path.c_str(), &status), 0);
+  const std::string notes = OutputOf({"readelf", "-n", path});
+  const std::string id = FromHex(notes.substr(notes.find("Build ID: ") + 10, 40)).value();
+
+  SegmentWriter writer(SyntheticHeader(0, boot_));
+  DictionaryWriter& dictionary = writer.dictionary();
+  const uint32_t process = dictionary.InternProcess({.key = {child.pid(), MonotonicNow()}});
+  const FileName name{BinaryKind::kFile, path, major(status.st_dev), minor(status.st_dev),
+                      status.st_ino};
+  for (const std::string& claimed : {std::string("another build"), id}) {
+    dictionary.InternMapping(process,
+                             dictionary.InternBinary({name, {IdOrigin::kBuildIdNote, claimed}}),
+                             0x1000, 0x2000, 0);
+  }
+  const auto block = writer.Seal(kSecond);
+  store_->OnBlock(writer.sealed().header, block, true);
+  EXPECT_TRUE(Eventually([&] { return Lists(Table(BinaryKey(id)), "main"); }));
+  Settle();
+  EXPECT_FALSE(Table(BinaryKey("another build")));
+}
+
 TEST_F(Store, RereadsAMapForEachExportAndKeepsWhatARewriteDrops) {
   const Jit jit({});
   store_->OnJit(jit.handle(), false);
@@ -500,7 +528,11 @@ TEST_F(Store, GoesOnAndStopsBesideAStalledMount) {
 }  // namespace profd::test
 
 int main(int argc, char** argv) {
-  if (profd::IsWorkerInvocation(argc, argv)) return profd::WorkerMain(profd::SymbolJobs());
+  if (profd::IsWorkerInvocation(argc, argv)) {
+    std::vector<profd::WorkerJob> jobs(profd::SymbolJobs().begin(), profd::SymbolJobs().end());
+    jobs.insert(jobs.end(), profd::BinaryJobs().begin(), profd::BinaryJobs().end());
+    return profd::WorkerMain(jobs);
+  }
   testing::InitGoogleTest(&argc, argv);
   return RUN_ALL_TESTS();
 }

@@ -1,4 +1,4 @@
-// Runs long enough in hotInJava for it to be compiled and sampled, then waits for jcmd.
+// Spins in hotInJava until it is killed.
 public class Spin {
   static long hotInJava(int n) {
     long sum = 0;
@@ -6,10 +6,10 @@ public class Spin {
     return sum;
   }
 
-  public static void main(String[] arguments) throws InterruptedException {
+  public static void main(String[] arguments) {
     long sum = 0;
-    for (int i = 0; i < 1000; i++) sum += hotInJava(100000);
-    System.out.println("ran " + sum);
-    Thread.sleep(Long.MAX_VALUE);
+    for (int i = 0; i < 200; i++) sum += hotInJava(100000);
+    System.out.println("warm " + sum);
+    while (sum != 1) sum += hotInJava(100000);
   }
 }

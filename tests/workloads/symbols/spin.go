@@ -1,7 +1,5 @@
-// Uses half a second in main.hotInGo.
+// Spins in main.hotInGo until it is killed.
 package main
-
-import "time"
 
 //go:noinline
 func hotInGo(n int) (sum int) {
@@ -12,7 +10,7 @@ func hotInGo(n int) (sum int) {
 }
 
 func main() {
-	for i, start := 0, time.Now(); i < 300 || time.Since(start) < 500*time.Millisecond; i++ {
+	for {
 		hotInGo(1000000)
 	}
 }

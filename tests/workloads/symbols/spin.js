@@ -1,8 +1,10 @@
-// Runs long enough in hotInNode for it to be compiled and sampled.
+// Spins in hotInNode until it is killed.
 function hotInNode(n) {
   let sum = 0;
   for (let i = 0; i < n; i++) sum = (sum + i * i) % 1000003;
   return sum;
 }
 
-while (process.cpuUsage().user < 600000) hotInNode(200000);
+for (let i = 0; i < 20; i++) hotInNode(100000);
+require('fs').writeSync(1, 'warm\n');
+for (;;) hotInNode(100000);
