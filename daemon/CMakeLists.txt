@@ -4,5 +4,5 @@ foreach(stage base config records capture process worker binaries unwind buffer 
   add_subdirectory(${stage})
 endforeach()
 
-add_executable(profd EXCLUDE_FROM_ALL main.cc)
+add_executable(profd main.cc)
 target_link_libraries(profd PRIVATE profd_lifecycle)

@@ -1,0 +1,175 @@
+#include "capture/capture.h"
+
+#include <algorithm>
+#include <thread>
+
+#include "base/cpu_list.h"
+#include "base/file.h"
+#include "base/log.h"
+#include "base/text.h"
+
+namespace profd {
+namespace {
+
+// Allows for CPUs' readings of the clock, and for records that are stamped but not yet written.
+constexpr Nanos kSafetyDelay = 200 * kMicrosecond;
+// Hotplug announces itself with a uevent. Looking at silent CPUs is a second line of defence.
+constexpr Nanos kLongestSilence = 2 * kSecond;
+
+}  // namespace
+
+Result<std::vector<int>> OnlineCpus(const SystemRoots& roots) {
+  PROFD_ASSIGN(const std::string list, ReadFile(roots.sys + "/devices/system/cpu/online"));
+  return ParseCpuList(Trim(list));
+}
+
+Capture::Capture(SystemRoots roots, int epoll_fd, RecordSink& sink)
+    : roots_(std::move(roots)), epoll_fd_(epoll_fd), sink_(sink) {}
+
+Result<std::unique_ptr<EventSet>> Capture::Prepare(RingPlan plan) {
+  if (cpus_.empty()) {
+    listed_ = MonotonicNow();
+    PROFD_ASSIGN(const std::vector<int> online, OnlineCpus(roots_));
+    for (const int cpu : online) cpus_[cpu] = {true, listed_};
+  }
+  auto events = std::make_unique<EventSet>(std::move(plan), epoll_fd_);
+  for (const auto& [cpu, state] : cpus_) {
+    if (!state.open) continue;
+    // If the CPU has just gone, FollowHotplug is about to notice.
+    const Status opened = events->Open(cpu);
+    if (!opened.ok() && opened.error().code != Code::kUnavailable) return opened.error();
+  }
+  return events;
+}
+
+Nanos Capture::Install(StreamRole role, std::unique_ptr<EventSet> events) {
+  std::unique_ptr<EventSet>& place = sets_[static_cast<size_t>(role)];
+  const auto for_each_cpu = [&](const std::unique_ptr<EventSet>& set, auto action) {
+    if (!set) return;
+    for (const int cpu : set->cpus()) (*set.*action)(cpu);
+  };
+  // Better a moment without samples than one with twice as many. Tracking overlaps instead, and
+  // since the overlap is seen twice, the sink must not trust it.
+  const bool overlap = role == StreamRole::kTracking && place;
+  if (place) Drain();
+  if (overlap) for_each_cpu(events, &EventSet::Enable);
+  for_each_cpu(place, &EventSet::Disable);
+  const Nanos handover = MonotonicNow();
+  if (place) {
+    std::this_thread::sleep_for(std::chrono::nanoseconds(kSafetyDelay));
+    DrainInOrder(streams_, handover, sink_);
+    drained_ = handover;
+  }
+  if (overlap) sink_.OnBlind(handover);
+  for_each_cpu(events, &EventSet::Enable);
+  place = std::move(events);
+  ListStreams();
+  return handover;
+}
+
+Nanos Capture::Drain() {
+  drained_ = std::max(drained_, MonotonicNow() - kSafetyDelay);
+  DrainInOrder(streams_, drained_, sink_);
+  for (auto& [cpu, state] : cpus_) {
+    if (state.open || state.covered >= drained_) continue;
+    sink_.OnHole({HoleCause::kCpuOffline, std::exchange(state.covered, drained_), drained_, cpu});
+  }
+  return drained_;
+}
+
+// Taking a CPU offline detaches its events for good and tells nobody; only their clock stops.
+bool Capture::IsDetached(int cpu) const {
+  const EventSet& tracking = *events(StreamRole::kTracking);
+  const uint64_t before = tracking.TimeEnabled(cpu);
+  if (tracking.TimeEnabled(cpu) != before) return false;
+  // Some machines' clocks advance only with the tick.
+  std::this_thread::sleep_for(std::chrono::milliseconds(11));
+  return tracking.TimeEnabled(cpu) == before;
+}
+
+void Capture::FollowHotplug(bool suspect) {
+  const Nanos now = MonotonicNow();
+  const bool any_closed =
+      std::ranges::any_of(cpus_, [](const auto& entry) { return !entry.second.open; });
+  std::vector<int> online;
+  if (suspect || any_closed || now - listed_ >= kLongestSilence) {
+    online = OnlineCpus(roots_).value_or({});
+  }
+  // A CPU that was never online is no hole, except since it may have come up.
+  for (const int cpu : online) cpus_.try_emplace(cpu, Cpu{false, std::max(listed_, drained_)});
+  if (!online.empty()) listed_ = now;
+
+  std::vector<int> gone;
+  for (auto& [cpu, state] : cpus_) {
+    if (!state.open) continue;
+    for (const auto& set : sets_) {
+      if (set) state.covered = std::max(state.covered, set->LastRecordTime(cpu));
+    }
+    if (!suspect && now - state.covered < kLongestSilence) continue;
+    if ((!online.empty() && !std::ranges::binary_search(online, cpu)) || IsDetached(cpu)) {
+      gone.push_back(cpu);
+    } else {
+      state.covered = now;
+    }
+  }
+  if (!gone.empty()) {
+    // What ran there between the CPU's return and now went unseen.
+    if (std::ranges::find_first_of(gone, online) != gone.end()) sink_.OnBlind(now);
+    Drain();
+  }
+  for (const int cpu : gone) CloseCpu(cpu);
+
+  for (const int cpu : online) {
+    Cpu& state = cpus_[cpu];
+    if (state.open) continue;
+    if (const Status opened = OpenCpu(cpu); !opened.ok()) {
+      if (suspect)
+        Log(LogLevel::kWarning, "CPU {} is not recorded: {}", cpu, opened.error().message);
+      continue;
+    }
+    const Nanos opened = MonotonicNow();
+    sink_.OnHole({HoleCause::kCpuOffline, state.covered, opened, cpu});
+    sink_.OnBlind(opened);
+    state = {true, opened};
+    Log(LogLevel::kInfo, "CPU {} is online and recorded", cpu);
+  }
+}
+
+Status Capture::OpenCpu(int cpu) {
+  for (const auto& set : sets_) {
+    if (!set) continue;
+    if (Status opened = set->Open(cpu); !opened.ok()) {
+      CloseCpu(cpu);
+      return opened;
+    }
+    set->Enable(cpu);
+  }
+  ListStreams();
+  return {};
+}
+
+void Capture::CloseCpu(int cpu) {
+  Cpu& state = cpus_[cpu];
+  if (std::exchange(state.open, false)) Log(LogLevel::kInfo, "CPU {} went offline", cpu);
+  for (const auto& set : sets_) {
+    if (!set) continue;
+    state.covered = std::max(state.covered, set->LastRecordTime(cpu));
+    set->Close(cpu);
+  }
+  ListStreams();
+}
+
+void Capture::ListStreams() {
+  streams_.clear();
+  for (const auto& set : sets_) {
+    if (set) set->AppendStreams(streams_);
+  }
+}
+
+uint64_t Capture::ring_bytes() const {
+  uint64_t bytes = 0;
+  for (const auto& set : sets_) bytes += set ? set->ring_bytes() : 0;
+  return bytes;
+}
+
+}  // namespace profd

@@ -1,0 +1,147 @@
+#include "capture/record_stream.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace profd {
+
+RecordStream::RecordStream(Ring ring, Options options)
+    : ring_(std::move(ring)), options_(std::move(options)), last_time_(options_.clock()) {}
+
+void RecordStream::Begin(RecordSink& sink) {
+  ring_.Refresh();
+  Load(sink);
+}
+
+void RecordStream::Load(RecordSink& sink) {
+  for (; !(record_ = ring_.Peek()).empty(); ring_.Skip(record_.size())) {
+    if (HeaderOf(record_).type == PERF_RECORD_LOST) {
+      lost_in_records_ += LostCountOf(record_);
+      ReportLoss(false, sink);
+    } else if (options_.role == StreamRole::kSamples) {
+      next_time_ = TimeOfSampling(record_);
+      return;
+    } else if ((tracking_ = ParseTracking(record_))) {
+      next_time_ = tracking_->time;
+      return;
+    }
+  }
+  next_time_ = kNever;
+  // The kernel reports a loss only with the next record that fits, which may be hours away. The
+  // sink must hear of it now, before other rings' later samples.
+  if (IsFull(ring_.released())) ReportLoss(true, sink);
+}
+
+void RecordStream::Deliver(RecordSink& sink) {
+  last_time_ = std::max(last_time_, next_time_);
+  if (options_.role == StreamRole::kSamples) {
+    DeliverSampling(sink);
+  } else {
+    if (auto* poke = std::get_if<TextPoke>(&tracking_->body)) {
+      poke->time = tracking_->time;
+      poke->cpu = options_.cpu;
+    }
+    sink.OnTracking(*tracking_);
+  }
+  ring_.Skip(record_.size());
+  Load(sink);
+}
+
+void RecordStream::DeliverSampling(RecordSink& sink) {
+  const uint32_t type = HeaderOf(record_).type;
+  if (type == PERF_RECORD_SAMPLE) {
+    RawSample sample;
+    uint64_t id = 0;
+    if (!ParseSample(record_, options_.layout, sample, id)) return;
+    const auto event = std::ranges::find(options_.events, id, &EventId::id);
+    if (event == options_.events.end()) return;
+    sample.cpu = options_.cpu;
+    sample.event = event->event;
+    sink.OnSample(sample);
+  } else if (type == PERF_RECORD_THROTTLE) {
+    sink.OnHole({HoleCause::kThrottled, next_time_, next_time_, options_.cpu, 1});
+    throttled_since_ = std::min(throttled_since_, next_time_);
+  } else if (type == PERF_RECORD_UNTHROTTLE && throttled_since_ <= next_time_) {
+    sink.OnHole({HoleCause::kThrottled, throttled_since_, next_time_, options_.cpu});
+    throttled_since_ = kNever;
+  }
+}
+
+void RecordStream::End(Nanos until, RecordSink& sink) {
+  const uint64_t tail = ring_.released();
+  if (ring_.position() != tail) {
+    ring_.Release();
+    // The ring may have filled, or gone on overflowing, while it was being read.
+    ring_.Refresh();
+    if (IsFull(tail)) ReportLoss(true, sink);
+  }
+  if (throttled_since_ < until) {
+    sink.OnHole({HoleCause::kThrottled, throttled_since_, until, options_.cpu});
+    throttled_since_ = until;
+  }
+}
+
+bool RecordStream::IsFull(uint64_t tail) const {
+  return ring_.head() - tail + options_.largest_record >= ring_.size();
+}
+
+void RecordStream::ReportLoss(bool full, RecordSink& sink) {
+  const bool counted = static_cast<bool>(options_.count_lost);
+  const uint64_t total =
+      std::max({lost_reported_, lost_in_records_, counted ? options_.count_lost() : 0});
+  const auto count = static_cast<int64_t>(total - std::exchange(lost_reported_, total));
+  if (count == 0 && (counted || !full)) return;
+  if (uncounted_loss_ && !full) {
+    uncounted_loss_->count = count;
+    sink.OnHole(*std::exchange(uncounted_loss_, std::nullopt));
+    return;
+  }
+
+  const bool samples = options_.role == StreamRole::kSamples;
+  const Hole hole{samples ? HoleCause::kLostSamples : HoleCause::kLostTracking, last_time_,
+                  std::max(last_time_, options_.clock()), options_.cpu, count};
+  if (!counted && full) uncounted_loss_ = hole;
+  sink.OnHole(hole);
+  if (options_.role == StreamRole::kTracking) sink.OnBlind(hole.end);
+}
+
+void DrainInOrder(const std::vector<RecordStream*>& streams, Nanos until, RecordSink& sink) {
+  struct Head {
+    uint64_t order;  // By time; on a tie, tracking comes first.
+    RecordStream* stream;
+  };
+  const auto head_of = [](RecordStream* stream) {
+    return Head{
+        static_cast<uint64_t>(stream->next_time()) << 1 | (stream->role() == StreamRole::kSamples),
+        stream};
+  };
+  std::vector<Head> heap;
+  for (RecordStream* stream : streams) {
+    stream->Begin(sink);
+    if (stream->next_time() <= until) heap.push_back(head_of(stream));
+  }
+  std::ranges::make_heap(heap, std::greater(), &Head::order);
+
+  while (!heap.empty()) {
+    RecordStream* stream = heap.front().stream;
+    stream->Deliver(sink);
+    Head next = head_of(stream);
+    if (stream->next_time() > until) {
+      next = heap.back();
+      heap.pop_back();
+      if (heap.empty()) break;
+    }
+    // Replaces the top in one pass, where a pop and a push would take two.
+    size_t hole = 0;
+    for (size_t child = 1; child < heap.size(); child = 2 * hole + 1) {
+      child += child + 1 < heap.size() && heap[child + 1].order < heap[child].order;
+      if (heap[child].order >= next.order) break;
+      heap[hole] = heap[child];
+      hole = child;
+    }
+    heap[hole] = next;
+  }
+  for (RecordStream* stream : streams) stream->End(until, sink);
+}
+
+}  // namespace profd

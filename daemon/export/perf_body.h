@@ -1,0 +1,84 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <unordered_set>
+
+#include "export/perf_data.h"
+#include "export/perf_tasks.h"
+
+namespace profd {
+
+// Writes a window's samples as records, each preceded by whichever of its thread's name, mappings
+// and cgroup the reader does not have yet. The same input gives the same bytes.
+class PerfBody final : public SampleVisitor {
+ public:
+  // `events` are the file's.
+  PerfBody(const Window& window, const WindowFacts& facts, const Filter& filter,
+           const PerfDataOptions& options, const std::vector<EventInfo>& events,
+           PerfRecordWriter& out);
+
+  Status OnSegment(const SegmentHeader& header, const Dictionary& dictionary) override;
+  Status OnSamples(std::span<const Sample> samples) override;
+  void OnTextPoke(const TextPoke& poke) override;
+  Status Finish();
+
+  uint64_t samples() const { return samples_; }
+  Nanos first_sample() const { return first_sample_; }
+  Nanos last_sample() const { return last_sample_; }
+  std::vector<StoredBinary> SampledBinaries() const;
+
+  // Modules that the body takes for described. perf gives a module its symbols only if it knows
+  // the module when it first needs any of the kernel's.
+  const std::vector<StoredBinary>& early_modules() const { return early_modules_; }
+
+ private:
+  // What has been checked against the reader's state, and at which of its versions.
+  struct ThreadView {
+    uint64_t version = 0;
+    ReaderTasks::Process* process = nullptr;
+  };
+  struct Known {
+    StoredBinary binary;
+    bool sampled = false;
+  };
+
+  void Schedule(Nanos time, std::function<void()> write);
+  void ScheduleLife(const StoredProcess& process);
+  void WriteDue(Nanos time);
+  void Write(const Sample& sample);
+  ReaderTasks::Process& Introduce(const Sample& sample);
+  uint64_t PlaceModule(uint32_t module, uint32_t process, ReaderTasks::Process& reader);
+  void PlaceKernelCode(uint32_t binary);
+  uint32_t Intern(const StoredBinary& binary);
+
+  const Window& window_;
+  const Filter& filter_;
+  const PerfDataOptions& options_;
+  const std::vector<EventInfo>& events_;
+  PerfRecordWriter& out_;
+
+  ReaderTasks tasks_;
+  ReaderRanges kernel_;
+  uint64_t kernel_version_ = 1;
+  std::unordered_set<uint64_t> cgroups_;
+  std::multimap<Nanos, std::function<void()>> due_;
+  std::map<std::string, uint32_t> binary_numbers_;
+  std::vector<Known> binaries_;
+  std::vector<StoredBinary> early_modules_;
+  uint64_t samples_ = 0;
+  Nanos first_sample_ = 0;
+  Nanos last_sample_ = 0;
+
+  // Of the current segment.
+  const Dictionary* dictionary_ = nullptr;
+  std::vector<uint32_t> event_numbers_;
+  std::vector<ThreadView> threads_;
+  std::vector<std::vector<uint64_t>> placement_versions_;
+  std::vector<uint64_t> kernel_versions_;
+  std::vector<BinaryKind> module_kinds_;
+  std::vector<uint64_t> kernel_chain_;
+  std::vector<uint64_t> user_chain_;
+};
+
+}  // namespace profd

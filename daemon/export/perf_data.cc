@@ -1,0 +1,78 @@
+#include "export/perf_data.h"
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "export/perf_body.h"
+#include "export/perf_header.h"
+
+namespace profd {
+namespace {
+
+// The host's own perf must be able to read the file, and before 5.7 it knows no cgroups.
+bool PerfKnowsCgroups(const std::string& kernel_release) {
+  char* end = nullptr;
+  const long major = std::strtol(kernel_release.c_str(), &end, 10);
+  return major != 5 || *end != '.' || std::strtol(end + 1, nullptr, 10) >= 7;
+}
+
+// At time 0, so that perf takes it before anything else.
+Status WritePrologue(const HostInfo& host, const std::vector<StoredBinary>& modules,
+                     PerfRecordWriter& out) {
+  // Where its addresses were hidden, the offset of 0 keeps perf from relocating the kernel.
+  constexpr uint64_t kKernelHalf = uint64_t{1} << 63;
+  const bool hidden = host.kernel_start == 0;
+  out.KernelMap("[kernel.kallsyms]_text", hidden ? kKernelHalf : host.kernel_start,
+                hidden ? UINT64_MAX : host.kernel_end, host.kernel_start);
+  for (const StoredBinary& module : modules) {
+    out.KernelMap(module.file.path, module.start, module.end, 0);
+  }
+  return out.EndRound(true);
+}
+
+}  // namespace
+
+Result<PerfDataResult> WritePerfData(const Window& window, const WindowFacts& facts,
+                                     const Filter& filter, const PerfDataOptions& options,
+                                     Sink& sink) {
+  PerfFileFacts file{.host = facts.host,
+                     .command_line = options.command_line,
+                     .cgroups = PerfKnowsCgroups(facts.host.kernel_release),
+                     .reference_time = std::max<Nanos>(facts.held_begin, 0),
+                     .wall_offset = window.wall_offset};
+  std::ranges::copy_if(facts.events, std::back_inserter(file.events),
+                       [&](const EventInfo& event) { return filter.Matches(event); });
+  PROFD_TRY(CheckFilter(filter, facts.host, facts.events));
+
+  PerfRecordWriter counter(nullptr, file.cgroups);
+  std::vector<StoredBinary> modules;
+  uint64_t samples = 0;
+  {
+    PerfBody rehearsal(window, facts, filter, options, file.events, counter);
+    PROFD_TRY(ReadSamples(window, filter, rehearsal));
+    PROFD_TRY(rehearsal.Finish());
+    samples = rehearsal.samples();
+    modules = rehearsal.early_modules();
+    file.binaries = rehearsal.SampledBinaries();
+    file.first_sample = rehearsal.first_sample();
+    file.last_sample = rehearsal.last_sample();
+  }
+  PROFD_TRY(WritePrologue(facts.host, modules, counter));
+  file.data_bytes = counter.bytes();
+
+  const PerfFileFrame frame = options.pipe ? FramePipe(file) : FrameSeekableFile(file);
+  sink.ExpectSize(frame.before.size() + file.data_bytes + frame.after.size());
+  PROFD_TRY(sink.Write(frame.before));
+  PerfRecordWriter out(&sink, file.cgroups);
+  PROFD_TRY(WritePrologue(facts.host, modules, out));
+  PerfBody body(window, facts, filter, options, file.events, out);
+  PROFD_TRY(ReadSamples(window, filter, body));
+  PROFD_TRY(body.Finish());
+  if (out.bytes() != file.data_bytes) {
+    return Error{Code::kUnavailable, "the recording changed on disk while it was read; try again"};
+  }
+  if (!frame.after.empty()) PROFD_TRY(sink.Write(frame.after));
+  return PerfDataResult{samples, std::move(file.binaries)};
+}
+
+}  // namespace profd

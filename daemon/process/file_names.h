@@ -1,0 +1,25 @@
+#pragma once
+
+#include <boost/unordered/unordered_flat_map.hpp>
+#include <memory>
+
+#include "process/binary.h"
+#include "records/record.h"
+
+namespace profd {
+
+// What the kernel's records call a file whose path does not fit in them.
+inline constexpr std::string_view kPathTooLong = "//toolong";
+
+// Gives mappings from records and from /proc the same names, and stores each name once.
+class FileNames {
+ public:
+  std::shared_ptr<const FileName> Intern(const MmapRecord& mapping);
+  size_t size() const { return names_.size(); }
+
+ private:
+  boost::unordered_flat_map<uint64_t, std::weak_ptr<const FileName>> names_;  // By hash.
+  size_t sweep_at_ = 0;
+};
+
+}  // namespace profd

@@ -1,0 +1,71 @@
+#include "process/kernel_watch.h"
+
+#include <algorithm>
+
+namespace profd {
+namespace {
+
+constexpr Nanos kListingInterval = 2 * kSecond;
+// Some code, such as a seccomp filter, is never announced, and must not cause a listing each time.
+constexpr Nanos kShortestPause = 50 * kMillisecond;
+
+}  // namespace
+
+KernelWatch::KernelWatch(SystemRoots roots, const std::string& build_id,
+                         std::function<void()> on_module_loaded)
+    : roots_(std::move(roots)),
+      on_module_loaded_(std::move(on_module_loaded)),
+      maps_(build_id),
+      settled_(ReadModules(roots_, {})),
+      latest_(settled_) {
+  maps_.SetModules(settled_, 0);
+}
+
+void KernelWatch::Apply(Nanos time, const KsymbolRecord& record) {
+  const uint64_t end = record.start + record.length;
+  if (record.removed) {
+    // One that came from a listing may reach further than its record says.
+    const Mapping* known = maps_.Find(record.start);
+    const bool generated = known->binary->file->kind == BinaryKind::kKernelSymbol;
+    maps_.RemoveGenerated(record.start, generated ? known->end : end);
+  } else {
+    maps_.AddGenerated({record.start, end, std::string(record.name)}, time);
+  }
+}
+
+void KernelWatch::Refresh(Nanos now, bool suspect) {
+  if (suspect || now - listed_ >= kListingInterval) List(now);
+}
+
+bool KernelWatch::LookForModule(Nanos sample_time) {
+  if (sample_time < std::max(listed_, look_again_after_)) return false;
+  const Nanos now = std::max(MonotonicNow(), sample_time);
+  const bool changed = List(now);
+  const bool persistent = !changed && sample_time < look_again_after_ + kListingInterval;
+  pause_ = persistent ? std::clamp(2 * pause_, kShortestPause, kListingInterval) : 0;
+  look_again_after_ = now + pause_;
+  return changed;
+}
+
+void KernelWatch::Reached(Nanos time) {
+  if (time < settles_at_) return;
+  settles_at_ = kNever;
+  settled_ = latest_;
+  maps_.SetModules(settled_, time);
+}
+
+bool KernelWatch::List(Nanos now) {
+  listed_ = now;
+  std::vector<KernelModule> modules = ReadModules(roots_, latest_);
+  if (modules == latest_) return false;
+  const bool loaded = std::ranges::any_of(modules, [this](const KernelModule& module) {
+    return std::ranges::find(latest_, module) == latest_.end();
+  });
+  latest_ = std::move(modules);
+  settles_at_ = now;
+  maps_.SetModules(ModulesBetween(settled_, latest_), now);
+  if (loaded && on_module_loaded_) on_module_loaded_();
+  return true;
+}
+
+}  // namespace profd

@@ -1,0 +1,115 @@
+#pragma once
+
+#include <boost/unordered/unordered_flat_map.hpp>
+#include <deque>
+#include <functional>
+#include <memory>
+#include <utility>
+#include <vector>
+
+#include "process/file_names.h"
+#include "process/proc_reader.h"
+#include "process/process.h"
+#include "records/record.h"
+
+namespace profd {
+
+// The host's processes as of the latest record. It follows the tracking records, and takes from
+// /proc only what they could not tell it: what came before them, and what was lost.
+class ProcessModel {
+ public:
+  struct Listener {
+    // A process has a new program, which may be given command tags.
+    std::function<void(Process&)> on_exec;
+    // `ended` has changed: the last thread has exited, or turned out not to have.
+    std::function<void(Process&)> on_end;
+    // The program is over because another has taken its place.
+    std::function<void(Process&)> on_replaced;
+  };
+
+  explicit ProcessModel(Listener listener);
+
+  void Apply(Nanos time, const MmapRecord& record);
+  void Apply(Nanos time, const CommRecord& record);
+  void Apply(Nanos time, const ForkRecord& record);
+  void Apply(Nanos time, const ExitRecord& record);
+
+  // Records up to `until` are missing, so no process is trusted until it has been read again.
+  void Distrust(Nanos until) { blind_until_ = std::max(blind_until_, until); }
+  bool Trusts(const Process& process) const { return process.known_since >= blind_until_; }
+  Nanos blind_until() const { return blind_until_; }
+
+  // Call once every record up to `scan.ended` has been applied. False if it must be read again.
+  bool Merge(const ScannedProcess& scan);
+
+  // Forgets threads that exited a while before `now`.
+  void Expire(Nanos now);
+
+  // Null if it or its name is unknown. Valid until the model changes.
+  const std::shared_ptr<const Thread>* ThreadFor(int32_t pid, int32_t tid, Nanos sample_time);
+  Process* Find(int32_t pid) const;
+
+  // Adds a thread that no record has announced. Its process is not trusted until it is scanned.
+  const std::shared_ptr<const Thread>& Discover(int32_t pid, int32_t tid, Nanos time);
+
+  // A thread of which only the numbers are known, in no table.
+  static std::shared_ptr<const Thread> Nameless(int32_t pid, int32_t tid);
+
+  // For a task that has been reaped, whose tid or pid the kernel gives as -1. In no table either.
+  std::shared_ptr<const Thread> Reaped(int32_t pid, int32_t tid);
+
+  ProcessHandle HandleFor(const Process& process, int32_t tid) const;
+  std::vector<int32_t> Untrusted() const;
+
+  // Processes that the model would like to have read from /proc.
+  void WantScan(Process& process, Nanos time);
+  std::vector<int32_t> TakeWantedScans() { return std::exchange(wanted_, {}); }
+
+  size_t processes() const { return processes_.size(); }
+  size_t threads() const { return threads_.size(); }
+  size_t file_names() const { return file_names_.size(); }
+
+ private:
+  struct Entry {
+    std::shared_ptr<const Thread> thread;
+    Nanos changed = 0;  // By a record.
+    bool named = false;
+    Nanos exited = kNever;
+    Nanos sampled = 0;
+  };
+  struct Tombstone {
+    int32_t tid;
+    Nanos exited;
+    Nanos due;
+  };
+
+  std::shared_ptr<Process> NewProcess(int32_t pid, ProcessOrigin origin, Nanos time);
+  std::shared_ptr<Process> FindOrAdd(int32_t pid, Nanos time);
+  void Retire(int32_t pid);
+  Entry* FindEntry(int32_t pid, int32_t tid);
+  Entry& EntryFor(int32_t pid, int32_t tid, Nanos time);
+  Entry& AddThread(const std::shared_ptr<Process>& process, int32_t tid);
+  void RemoveThread(int32_t tid);
+  void Rename(Entry& entry, std::string_view name);
+  void MarkExited(Entry& entry, Nanos time);
+  void Revive(Entry& entry);
+  void Map(Process& process, Mapping mapping);
+  Mapping MappingFor(const MmapRecord& record, Nanos time);
+
+  // In model_merge.cc.
+  std::shared_ptr<Process> Rebirth(const std::shared_ptr<Process>& old, const ScannedProcess& scan);
+  bool MergeThreads(const std::shared_ptr<Process>& process, const ScannedProcess& scan);
+  void MergeMappings(Process& process, const AddressSpace& known, const ScannedProcess& scan);
+
+  Listener listener_;
+  boost::unordered_flat_map<int32_t, std::shared_ptr<Process>> processes_;
+  boost::unordered_flat_map<int32_t, Entry> threads_;
+  std::deque<Tombstone> tombstones_;
+  std::vector<int32_t> wanted_;
+  FileNames file_names_;
+  std::shared_ptr<const Thread> idle_;
+  uint64_t serials_ = 0;
+  Nanos blind_until_ = 1;
+};
+
+}  // namespace profd

@@ -1,0 +1,257 @@
+#include "recorder/attributor.h"
+
+#include <algorithm>
+
+namespace profd {
+namespace {
+
+constexpr Nanos kLongestWait = 3 * kSecond;
+constexpr size_t kMostWaitingBytes = 16 * kMiB;
+constexpr Nanos kJitInterval = kSecond;
+constexpr Nanos kCgroupLifetime = 500 * kMillisecond;
+constexpr Nanos kRescanInterval = 10 * kSecond;
+constexpr size_t kRecentHoles = 64;
+// Above this, mappings are placed at random.
+constexpr uint64_t kRandomizedAddresses = uint64_t{1} << 32;
+
+}  // namespace
+
+Attributor::Attributor(Setup setup, Inspector& inspector, RollingBuffer& buffer)
+    : hooks_(std::move(setup.hooks)),
+      inspector_(inspector),
+      buffer_(buffer),
+      state_{ProcessModel({.on_exec = [this](Process& process) { watches_.OnExec(process); },
+                           .on_end =
+                               [this](Process& process) {
+                                 buffer_.EndProcess(process);
+                                 watches_.OnEnd(process);
+                                 if (process.jit_reported != 0 && process.ended != kNever) {
+                                   ReportJit(process, process.key.pid, true);
+                                 }
+                               },
+                           .on_replaced =
+                               [this](Process& process) {
+                                 if (process.jit_reported != 0) {
+                                   ReportJit(process, process.key.pid, true);
+                                 }
+                               }}),
+             KernelWatch(setup.roots, setup.kernel_build_id, hooks_.on_kernel_symbols),
+             IdleFilter()},
+      stacks_(inspector, state_.processes) {}
+
+void Attributor::Configure(const SamplingConfig& config) {
+  include_idle_ = config.include_idle;
+  stacks_.KeepLeafOnly(config.stacks == StackMode::kNone);
+}
+
+void Attributor::OnSample(const RawSample& sample) {
+  if (sample.pid == 0 && !include_idle_ && state_.idle.InIdleLoop(sample.kernel_chain)) {
+    ++totals_.idle_samples_total;
+    return;
+  }
+  ProcessModel& model = state_.processes;
+  const std::shared_ptr<const Thread>* thread =
+      model.ThreadFor(sample.pid, sample.tid, sample.time);
+  std::shared_ptr<const Thread> reaped;
+  bool trusted = true;
+  if (thread != nullptr) {
+    trusted = CanTrust(sample, *(*thread)->process);
+  } else if (sample.pid < 0 || sample.tid <= 0) {
+    reaped = model.Reaped(sample.pid, sample.tid);
+    thread = &reaped;
+  } else {
+    thread = &model.Discover(sample.pid, sample.tid, sample.time);
+    trusted = false;
+  }
+  Process& process = *(*thread)->process;
+  const std::shared_ptr<const Cgroup>* cgroup = CgroupOf(sample, **thread);
+
+  StackBuilder::Stack stack;
+  if (trusted) {
+    stack = stacks_.Build(sample, **thread, process.space, state_.kernel.maps());
+    if (stack.in_unclaimed_kernel && state_.kernel.LookForModule(sample.time)) {
+      stack = stacks_.Build(sample, **thread, process.space, state_.kernel.maps());
+    }
+    // Code that was moved with mremap has no record.
+    if (stack.outside_mappings && sample.time - process.scanned > kRescanInterval && !reaped) {
+      model.WantScan(process, sample.time);
+    }
+    if (!stack.waits_for && cgroup != nullptr) return Store(sample, **thread, **cgroup, stack);
+  } else {
+    model.WantScan(process, sample.time);
+  }
+  WaitingSample waiting(sample, *thread, state_.kernel.maps());
+  if (cgroup != nullptr) waiting.cgroup = *cgroup;
+  waiting.awaits_scan = !trusted;
+  waiting.awaits_binary = std::move(stack.waits_for);
+  Wait(std::move(waiting));
+}
+
+// After a loss, a process may have been replaced unseen. If it runs at a random address that it
+// had before, it has not.
+bool Attributor::CanTrust(const RawSample& sample, const Process& process) const {
+  if (state_.processes.Trusts(process)) return true;
+  if (process.known_since == 0 || process.remaps) return false;
+  if (sample.user_chain.empty()) return process.space.size() == 0;
+  const uint64_t address = ChainAt(sample.user_chain, 0);
+  return address >= kRandomizedAddresses && process.space.Find(address) != nullptr;
+}
+
+// Null if it is not known yet.
+const std::shared_ptr<const Cgroup>* Attributor::CgroupOf(const RawSample& sample,
+                                                          const Thread& thread) {
+  if (sample.cgroup_id != 0) return &state_.cgroups.Find(sample.cgroup_id, sample.time);
+  if (sample.pid == 0) return &root_cgroup_;
+  Process& process = *thread.process;
+  if (sample.tid > 0 && sample.time - process.cgroup_requested > kCgroupLifetime) {
+    process.cgroup_requested = sample.time;
+    state_.wanted_cgroups.push_back({process.key, thread.tid});
+  }
+  if (!process.cgroup_known && sample.tid > 0) return nullptr;
+  return process.cgroup ? &process.cgroup : &unknown_cgroup_;
+}
+
+void Attributor::OnTracking(const TrackingRecord& record) {
+  std::visit(
+      [&]<typename Body>(const Body& body) {
+        if constexpr (std::is_same_v<Body, CgroupRecord>) {
+          state_.cgroups.Add(record.time, {body.id, std::string(body.path)});
+        } else if constexpr (std::is_same_v<Body, KsymbolRecord>) {
+          state_.kernel.Apply(record.time, body);
+        } else if constexpr (std::is_same_v<Body, TextPoke>) {
+          buffer_.Add(body);
+        } else if (body.pid > 0 && body.tid > 0) {
+          state_.processes.Apply(record.time, body);
+        }
+      },
+      record.body);
+}
+
+void Attributor::OnHole(const Hole& hole) {
+  if (hole.cause == HoleCause::kLostSamples) totals_.lost_samples_total += hole.count;
+  if (hole.cause == HoleCause::kLostTracking) totals_.lost_tracking_total += hole.count;
+  if (hole.cause == HoleCause::kThrottled) totals_.throttles_total += hole.count;
+  buffer_.Add(hole);
+  std::vector<Hole>& recent = totals_.recent_holes;
+  AppendHole(recent, hole, kHoleJoinGap);
+  if (recent.size() > kRecentHoles) recent.erase(std::ranges::min_element(recent, {}, &Hole::end));
+}
+
+void Attributor::Wait(WaitingSample waiting) {
+  waiting_bytes_ += waiting.bytes();
+  waiting_.push_back(std::move(waiting));
+  while (waiting_bytes_ > kMostWaitingBytes) {
+    Retry(waiting_.front(), true, true);
+    waiting_bytes_ -= waiting_.front().bytes();
+    waiting_.pop_front();
+  }
+}
+
+Nanos Attributor::Settle(Nanos drained, bool give_up) {
+  drained_ = drained;
+  const bool files_arrived = inspector_.Collect();
+  Nanos settled = drained;
+  for (size_t left = waiting_.size(); left > 0; --left) {
+    WaitingSample waiting = std::move(waiting_.front());
+    waiting_.pop_front();
+    // Counted from its reading, since after a stall every sample is old.
+    waiting.deadline = std::min(waiting.deadline, drained + kLongestWait);
+    if (Retry(waiting, files_arrived, give_up || drained >= waiting.deadline)) {
+      waiting_bytes_ -= waiting.bytes();
+      continue;
+    }
+    settled = std::min(settled, waiting.sample.time);
+    waiting_.push_back(std::move(waiting));
+  }
+  state_.processes.Expire(drained);
+  state_.kernel.Reached(drained);
+  return settled;
+}
+
+bool Attributor::Retry(WaitingSample& waiting, bool files_arrived, bool last_chance) {
+  const std::shared_ptr<Process> sampled = waiting.thread->process;
+  if (!waiting.cgroup) {
+    const bool replaced = state_.processes.Find(sampled->key.pid) != sampled.get();
+    if (!sampled->cgroup_known && !replaced && !last_chance) return false;
+    waiting.cgroup = sampled->cgroup ? sampled->cgroup : unknown_cgroup_;
+  }
+  if (waiting.awaits_scan && !Verify(waiting, last_chance)) return false;
+  if (const auto& binary = waiting.awaits_binary; binary && !last_chance) {
+    if (!files_arrived || binary->state == Binary::State::kRequested) return false;
+  }
+  StackBuilder::Stack stack =
+      stacks_.Build(waiting.sample, *waiting.thread, waiting.space, waiting.kernel);
+  waiting.awaits_binary = stack.waits_for;
+  if (stack.waits_for && !last_chance) return false;
+  Store(waiting.sample, *waiting.thread, *waiting.cgroup, stack);
+  return true;
+}
+
+// Decides whose sample it was, once /proc has been read since. In doubt it is nobody's.
+bool Attributor::Verify(WaitingSample& waiting, bool last_chance) {
+  ProcessModel& model = state_.processes;
+  const RawSample& sample = waiting.sample;
+  const Process& before = *waiting.thread->process;
+  Process* now = model.Find(sample.pid);
+  if (now == &before && now->scanned <= sample.time && !last_chance) {
+    model.WantScan(*now, drained_);
+    return false;
+  }
+
+  const uint64_t address = sample.user_chain.empty() ? 0 : ChainAt(sample.user_chain, 0);
+  const std::shared_ptr<const Thread>* thread =
+      model.ThreadFor(sample.pid, sample.tid, sample.time);
+  const bool read_since = thread != nullptr && now->known_since > sample.time;
+  const bool confirmed = read_since && now == &before;
+  // The program that was found in its place may have started before the sample or after it.
+  const bool successor = read_since && now->origin == ProcessOrigin::kFound &&
+                         now->space.Find(address) != nullptr &&
+                         waiting.space.Find(address) == nullptr;
+  if (confirmed || successor) {
+    waiting.thread = *thread;
+    // With one file after another at an address, the scan cannot tell which was there.
+    waiting.space = now->remaps && sample.time < model.blind_until() ? AddressSpace() : now->space;
+  } else if (!model.Trusts(before) || before.known_since > sample.time) {
+    waiting.thread = ProcessModel::Nameless(sample.pid, sample.tid);
+    waiting.space = {};
+  }
+  waiting.awaits_scan = false;
+  return true;
+}
+
+void Attributor::Store(const RawSample& sample, const Thread& thread, const Cgroup& cgroup,
+                       const StackBuilder::Stack& stack) {
+  if (!buffer_.Add(LiveSample{sample.time, sample.period, sample.cpu, sample.event, &thread,
+                              &cgroup, stack.frames})) {
+    return OnHole({HoleCause::kLostSamples, sample.time, sample.time, sample.cpu, 1});
+  }
+  ++totals_.samples_total;
+  if (stack.unwound) ++totals_.stack_ends_total[static_cast<size_t>(*stack.unwound)];
+  totals_.frame_pointer_stacks_total += stack.by_frame_pointer;
+  if (Process& process = *thread.process;
+      stack.in_jit &&
+      (process.jit_reported == 0 ||
+       (process.ended == kNever && sample.time - process.jit_reported >= kJitInterval))) {
+    process.jit_reported = sample.time;
+    ReportJit(process, thread.tid, process.ended != kNever);
+  }
+}
+
+void Attributor::ReportJit(Process& process, int32_t tid, bool ended) {
+  if (hooks_.on_jit) hooks_.on_jit(state_.processes.HandleFor(process, tid), ended);
+}
+
+void Attributor::Report(RecorderStatus& status) const {
+  status.samples_total = totals_.samples_total;
+  status.idle_samples_total = totals_.idle_samples_total;
+  status.lost_samples_total = totals_.lost_samples_total;
+  status.lost_tracking_total = totals_.lost_tracking_total;
+  status.throttles_total = totals_.throttles_total;
+  status.stack_ends_total = totals_.stack_ends_total;
+  status.frame_pointer_stacks_total = totals_.frame_pointer_stacks_total;
+  status.recent_holes = totals_.recent_holes;
+  status.processes = state_.processes.processes();
+  status.threads = state_.processes.threads();
+}
+
+}  // namespace profd

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <deque>
+
+#include "buffer/rolling_buffer.h"
+#include "recorder/host_state.h"
+#include "recorder/recorder.h"
+#include "recorder/stack_builder.h"
+#include "recorder/waiting_sample.h"
+#include "recorder/watch_list.h"
+
+namespace profd {
+
+// Follows the ordered records, and gives each sample the thread, stack and cgroup of its moment.
+class Attributor final : public RecordSink {
+ public:
+  struct Setup {
+    SystemRoots roots;
+    std::string kernel_build_id;
+    Recorder::Hooks hooks;
+  };
+
+  Attributor(Setup setup, Inspector& inspector, RollingBuffer& buffer);
+  void Configure(const SamplingConfig& config);
+
+  void OnSample(const RawSample& sample) override;
+  void OnTracking(const TrackingRecord& record) override;
+  void OnHole(const Hole& hole) override;
+  void OnBlind(Nanos until) override { state_.processes.Distrust(until); }
+
+  // Call after each drain. Stores the waiting samples that are ready or out of time, and returns
+  // the time before which no sample waits.
+  Nanos Settle(Nanos drained, bool give_up = false);
+
+  bool has_waiting() const { return !waiting_.empty(); }
+  HostState& state() { return state_; }
+  WatchList& watches() { return watches_; }
+
+  // Fills in the counters and the recent holes.
+  void Report(RecorderStatus& status) const;
+
+ private:
+  bool CanTrust(const RawSample& sample, const Process& process) const;
+  const std::shared_ptr<const Cgroup>* CgroupOf(const RawSample& sample, const Thread& thread);
+  void Wait(WaitingSample waiting);
+  bool Retry(WaitingSample& waiting, bool files_arrived, bool last_chance);
+  bool Verify(WaitingSample& waiting, bool last_chance);
+  void Store(const RawSample& sample, const Thread& thread, const Cgroup& cgroup,
+             const StackBuilder::Stack& stack);
+  void ReportJit(Process& process, int32_t tid, bool ended);
+
+  Recorder::Hooks hooks_;
+  Inspector& inspector_;
+  RollingBuffer& buffer_;
+  WatchList watches_;
+  HostState state_;
+  StackBuilder stacks_;
+  bool include_idle_ = false;
+  const std::shared_ptr<const Cgroup> root_cgroup_ = CgroupForPath("/");
+  const std::shared_ptr<const Cgroup> unknown_cgroup_ = std::make_shared<Cgroup>();
+
+  std::deque<WaitingSample> waiting_;
+  size_t waiting_bytes_ = 0;
+  Nanos drained_ = 0;
+  RecorderStatus totals_;
+};
+
+}  // namespace profd

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "base/system_roots.h"
+#include "buffer/segment.h"
+
+namespace profd {
+
+// Refuses namespaces in which the kernel's records would not mean what they say.
+Status CheckNamespaces(const SystemRoots& roots);
+
+// Without the kernel's addresses.
+Result<HostInfo> ReadHostInfo(const SystemRoots& roots);
+
+}  // namespace profd

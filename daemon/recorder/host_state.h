@@ -1,0 +1,23 @@
+#pragma once
+
+#include <vector>
+
+#include "process/cgroups.h"
+#include "process/idle_filter.h"
+#include "process/kernel_watch.h"
+#include "process/model.h"
+
+namespace profd {
+
+// What runs on the host, as of the latest record. The attributor keeps it up to date from records,
+// and the surveyor fills in from /proc what they cannot tell.
+struct HostState {
+  ProcessModel processes;
+  KernelWatch kernel;
+  IdleFilter idle;
+  CgroupTable cgroups;
+  // Where samples carry no cgroup: the processes whose cgroup is to be read.
+  std::vector<ProcessHandle> wanted_cgroups;
+};
+
+}  // namespace profd

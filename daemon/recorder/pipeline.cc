@@ -1,0 +1,216 @@
+#include "recorder/pipeline.h"
+
+#include <fcntl.h>
+#include <malloc.h>
+#include <sys/epoll.h>
+
+#include <algorithm>
+#include <array>
+
+#include "base/file.h"
+#include "base/host_path.h"
+#include "base/log.h"
+#include "recorder/host_info.h"
+
+namespace profd {
+namespace {
+
+constexpr Nanos kLongestRound = 100 * kMillisecond;
+// While another thread reads something that samples or the model wait for.
+constexpr Nanos kWaitingRound = 25 * kMillisecond;
+constexpr Nanos kStartUpRound = 2 * kMillisecond;
+constexpr Nanos kLookAroundInterval = 80 * kMillisecond;
+// A CPU may be held up between stamping a sample and writing it.
+constexpr Nanos kSealDelay = 200 * kMillisecond;
+constexpr Nanos kFinishPatience = kSecond;
+constexpr uint64_t kMostSurveysAtStart = 3;
+constexpr uint64_t kClockAlarm = 1;
+
+Status Watch(int epoll_fd, int fd, uint64_t tag) {
+  epoll_event interest{.events = EPOLLIN | EPOLLET, .data = {.u64 = tag}};
+  if (epoll_ctl(epoll_fd, EPOLL_CTL_ADD, fd, &interest) == 0) return {};
+  return SystemError("cannot set up the capture thread's wake-ups");
+}
+
+}  // namespace
+
+Pipeline::Pipeline(const Config& config, Inspector& inspector, const Recorder::Hooks& hooks)
+    : roots_{.host = HostPath("")},
+      inspector_(inspector),
+      epoll_(epoll_create1(EPOLL_CLOEXEC)),
+      uevent_count_(open((roots_.sys + "/kernel/uevent_seqnum").c_str(), O_RDONLY | O_CLOEXEC)),
+      buffer_(config.buffer, hooks.on_block) {}
+
+Pipeline::~Pipeline() = default;
+
+Result<std::unique_ptr<Pipeline>> Pipeline::Start(const Config& config, Inspector& inspector,
+                                                  Recorder::Hooks hooks, int wake_fd) {
+  std::unique_ptr<Pipeline> pipeline(new Pipeline(config, inspector, hooks));
+  PROFD_TRY(pipeline->Open(config, std::move(hooks), wake_fd));
+  return pipeline;
+}
+
+Status Pipeline::Open(const Config& config, Recorder::Hooks hooks, int wake_fd) {
+  PROFD_ASSIGN(KernelFeatures features, ProbeKernel());
+  PROFD_TRY(CheckNamespaces(roots_));
+  PROFD_TRY(Watch(epoll_.get(), wake_fd, 0));
+  PROFD_TRY(Watch(epoll_.get(), clock_alarm_.fd(), kClockAlarm));
+  const std::string cgroup_mount = features.cgroup ? UnifiedHierarchyForSamples(roots_) : "";
+  features.cgroup = !cgroup_mount.empty();
+
+  PROFD_ASSIGN(host_, ReadHostInfo(roots_));
+  attributor_ = std::make_unique<Attributor>(
+      Attributor::Setup{roots_, host_.kernel_build_id, std::move(hooks)}, inspector_, buffer_);
+  attributor_->Configure(config.sampling);
+  surveyor_ = std::make_unique<Surveyor>(roots_, cgroup_mount, attributor_->state());
+  capture_ = std::make_unique<Capture>(roots_, epoll_.get(), *attributor_);
+  sampling_ = std::make_unique<SamplingControl>(roots_, features, *capture_, *attributor_);
+
+  // Tracking first, so that whatever the survey is too early or too late for is in a record.
+  PROFD_ASSIGN(SamplingControl::Change change, sampling_->Prepare(config));
+  sampling_->ApplyTracking(change);
+  attributor_->OnBlind(MonotonicNow());
+  while (surveyor_->behind() &&
+         (surveyor_->surveying() || surveyor_->surveys() < kMostSurveysAtStart)) {
+    round_began_ = MonotonicNow();
+    Wait(kStartUpRound);
+    drained_ = capture_->Drain();
+    surveyor_->Advance(drained_);
+    attributor_->Settle(drained_);
+  }
+  malloc_trim(0);
+  host_.kernel_start = attributor_->state().kernel.maps().core().start;
+  host_.kernel_end = attributor_->state().kernel.maps().core().end;
+
+  clocks_ = ReadClockOffsets().value_or(
+      ClockOffsets{MonotonicNow(), WallNow() - MonotonicNow(), BootNow() - MonotonicNow()});
+  regulated_ = drained_ = started_ = sampling_->ApplySampling(std::move(change));
+  regulated_cpu_ = ThreadCpuTime();
+  StartSegment(started_);
+  return {};
+}
+
+void Pipeline::StartSegment(Nanos begin) {
+  buffer_.StartSegment({host_, sampling_->events(), begin, clocks_.wall, started_});
+}
+
+void Pipeline::Wait(Nanos limit) {
+  Nanos round = kLongestRound;
+  if (const EventSet* samples = capture_->events(StreamRole::kSamples)) {
+    round = std::min(round, samples->plan().time_to_fill / 2);
+  }
+  if (attributor_->has_waiting() || surveyor_->surveying()) round = std::min(round, kWaitingRound);
+  const Nanos timeout = std::min(limit, round_began_ + round - MonotonicNow());
+  std::array<epoll_event, 64> events{};
+  const int ready = epoll_wait(epoll_.get(), events.data(), events.size(),
+                               static_cast<int>(std::max<Nanos>(timeout / kMillisecond, 1)));
+  for (int i = 0; i < ready; ++i) clock_was_set_ |= events[i].data.u64 == kClockAlarm;
+}
+
+Nanos Pipeline::Round() {
+  const Nanos now = round_began_ = MonotonicNow();
+  if (clock_was_set_ || now - looked_around_ >= kLookAroundInterval) LookAround(now);
+
+  const Nanos before = std::exchange(drained_, capture_->Drain());
+  const bool was_behind = surveyor_->behind();
+  surveyor_->Advance(drained_);
+  if (was_behind && before < drained_) {
+    attributor_->OnHole({HoleCause::kLostTracking, before, drained_});
+  }
+  sampling_->Declare(drained_);
+  const Nanos settled = attributor_->Settle(drained_);
+  buffer_.Advance(std::min(settled, drained_ - kSealDelay), drained_ + 1);
+  if (now - regulated_ >= kSecond) Regulate(now);
+  return settled;
+}
+
+void Pipeline::LookAround(Nanos now) {
+  looked_around_ = now;
+  FollowClocks();
+  // CPUs and modules that come and go leave no record, but each one advances this number.
+  std::array<char, 24> digits{};
+  const ssize_t length = pread(uevent_count_.get(), digits.data(), digits.size(), 0);
+  const std::string_view uevents(digits.data(), std::max<ssize_t>(length, 0));
+  const bool suspect = std::exchange(resumed_, false) || uevents != uevents_;
+  uevents_ = uevents;
+  attributor_->state().kernel.Refresh(now, suspect);
+  capture_->FollowHotplug(suspect);
+}
+
+void Pipeline::FollowClocks() {
+  if (std::exchange(clock_was_set_, false)) clock_alarm_.Rearm();
+  const std::optional<ClockOffsets> clocks = ReadClockOffsets();
+  std::optional<Hole> change = clocks ? ClockChange(clocks_, *clocks) : std::nullopt;
+  if (!change) return;
+  clocks_ = *clocks;
+  resumed_ = change->cause == HoleCause::kSuspended;
+  StartSegment(clocks_.time);
+  attributor_->OnHole(*change);
+  Log(LogLevel::kInfo, "{} {:.3f} s", resumed_ ? "the host slept for" : "the wall clock stepped by",
+      ToSeconds(change->count));
+}
+
+void Pipeline::Regulate(Nanos now) {
+  const size_t cpus = std::max<size_t>(capture_->events(StreamRole::kTracking)->cpus().size(), 1);
+  sampling_->Regulate(100 * ToSeconds(ThreadCpuTime() - regulated_cpu_) /
+                      ToSeconds(now - regulated_) / static_cast<double>(cpus));
+  regulated_ = now;
+  regulated_cpu_ = ThreadCpuTime();
+}
+
+Status Pipeline::Reconfigure(const Config& config) {
+  if (sampling_->Differs(config)) {
+    PROFD_ASSIGN(SamplingControl::Change change, sampling_->Prepare(config));
+    sampling_->ApplyTracking(change);
+    const Nanos since = sampling_->ApplySampling(std::move(change));
+    attributor_->Configure(config.sampling);
+    if (sampling_->events() != buffer_.header().events) StartSegment(since);
+  }
+  buffer_.Reconfigure(config.buffer);
+  return {};
+}
+
+void Pipeline::Finish() {
+  const Nanos end = capture_->Install(StreamRole::kSamples, nullptr);
+  sampling_->Declare(end);
+  for (bool give_up = false; attributor_->has_waiting();) {
+    drained_ = capture_->Drain();
+    give_up = drained_ > end + kFinishPatience;
+    surveyor_->Advance(drained_);
+    attributor_->Settle(drained_, give_up);
+    Wait(kStartUpRound);
+  }
+  buffer_.Close(end);
+}
+
+RecorderStatus Pipeline::Report() const {
+  const RollingBuffer::Usage usage = buffer_.usage();
+  RecorderStatus status{.started = started_,
+                        .host = host_,
+                        .events = sampling_->events(),
+                        .sampled_cpus = capture_->events(StreamRole::kSamples)->cpus(),
+                        .stacks = sampling_->stacks(),
+                        .frequency = sampling_->effort().frequency,
+                        .stack_bytes = sampling_->effort().stack_bytes,
+                        .ring_bytes = capture_->ring_bytes(),
+                        .unwind_table_bytes = inspector_.table_bytes(),
+                        .proc_scans_total = surveyor_->surveys(),
+                        .capture_cpu_time = ThreadCpuTime(),
+                        .buffer = {usage.samples, usage.bytes, usage.index_bytes, usage.segments,
+                                   usage.oldest, usage.newest},
+                        .warnings = sampling_->Warnings()};
+  status.host.cpus_online = capture_->events(StreamRole::kTracking)->cpus().size();
+  attributor_->Report(status);
+  if (host_.kernel_start == 0) {
+    status.warnings.emplace_back(
+        "the kernel hides its addresses, so its frames have no names; set kernel.kptr_restrict to "
+        "1, give profd CAP_SYSLOG, and restart it");
+  }
+  if (surveyor_->denied()) {
+    status.warnings.emplace_back(
+        "the mappings of some older processes could not be read; give profd CAP_SYS_PTRACE");
+  }
+  return status;
+}
+
+}  // namespace profd

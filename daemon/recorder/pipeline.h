@@ -1,0 +1,71 @@
+#pragma once
+
+#include <memory>
+
+#include "capture/clock_watch.h"
+#include "recorder/attributor.h"
+#include "recorder/sampling_control.h"
+#include "recorder/surveyor.h"
+
+namespace profd {
+
+// Everything from the rings to the buffer, moved along one round at a time by one thread.
+class Pipeline {
+ public:
+  // Returns once /proc is merged and samples are being kept. `wake_fd` ends a Wait when readable.
+  static Result<std::unique_ptr<Pipeline>> Start(const Config& config, Inspector& inspector,
+                                                 Recorder::Hooks hooks, int wake_fd);
+  ~Pipeline();
+
+  // Sleeps until a round is due, and for at most `limit`.
+  void Wait(Nanos limit);
+
+  // Returns the time before which every sample is in the buffer.
+  Nanos Round();
+
+  Status Reconfigure(const Config& config);
+
+  // CPU time that this thread has spent for a client, which the cost limit does not count.
+  void Excuse(Nanos cpu_time) { regulated_cpu_ += cpu_time; }
+
+  // Closes the events and seals what is left.
+  void Finish();
+
+  RecorderStatus Report() const;
+  RollingBuffer& buffer() { return buffer_; }
+  WatchList& watches() { return attributor_->watches(); }
+  const HostInfo& host() const { return host_; }
+
+ private:
+  Pipeline(const Config& config, Inspector& inspector, const Recorder::Hooks& hooks);
+  Status Open(const Config& config, Recorder::Hooks hooks, int wake_fd);
+  void LookAround(Nanos now);
+  void FollowClocks();
+  void Regulate(Nanos now);
+  void StartSegment(Nanos begin);
+
+  SystemRoots roots_;
+  Inspector& inspector_;
+  HostInfo host_;
+  UniqueFd epoll_;
+  UniqueFd uevent_count_;
+  ClockStepAlarm clock_alarm_;
+  RollingBuffer buffer_;
+  std::unique_ptr<Attributor> attributor_;
+  std::unique_ptr<Surveyor> surveyor_;
+  std::unique_ptr<Capture> capture_;
+  std::unique_ptr<SamplingControl> sampling_;
+
+  Nanos started_ = 0;
+  ClockOffsets clocks_;
+  std::string uevents_;
+  bool resumed_ = false;
+  bool clock_was_set_ = false;
+  Nanos looked_around_ = 0;
+  Nanos round_began_ = 0;
+  Nanos drained_ = 0;
+  Nanos regulated_ = 0;
+  Nanos regulated_cpu_ = 0;
+};
+
+}  // namespace profd

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <optional>
+
+#include "buffer/segment.h"
+#include "capture/capture.h"
+#include "recorder/cost_limiter.h"
+
+namespace profd {
+
+// Opens the events that the settings ask for, and reopens them as the cost limit and the kernel's
+// maximum rate demand.
+class SamplingControl {
+ public:
+  // New events, opened and not yet in use.
+  struct Change {
+    Config config;
+    RingSizes sizes;
+    SamplingEffort effort;
+    std::unique_ptr<EventSet> tracking;
+    std::unique_ptr<EventSet> text_pokes;
+    std::unique_ptr<EventSet> samples;
+  };
+
+  SamplingControl(SystemRoots roots, KernelFeatures features, Capture& capture, RecordSink& sink);
+
+  Result<Change> Prepare(const Config& config);
+  bool Differs(const Config& config) const;
+
+  // In two steps, since tracking starts before /proc is read and sampling after. The second
+  // returns the time from which samples are of the new events.
+  void ApplyTracking(Change& change);
+  Nanos ApplySampling(Change change);
+
+  // Call about once a second, with the share of all CPUs that recording has used since.
+  void Regulate(double cpu_percent);
+
+  // Declares any reduced effort up to this time.
+  void Declare(Nanos until);
+
+  std::vector<EventInfo> events() const;
+  SamplingEffort effort() const { return effort_; }
+  StackMode stacks() const;
+  const SamplingConfig& config() const { return config_.sampling; }
+  std::vector<std::string> Warnings() const;
+
+ private:
+  SamplingEffort Capped(SamplingEffort effort) const;
+  Result<std::unique_ptr<EventSet>> PrepareSamples(const SamplingConfig& config,
+                                                   SamplingEffort effort, size_t ring_bytes);
+
+  SystemRoots roots_;
+  KernelFeatures features_;
+  Capture& capture_;
+  RecordSink& sink_;
+  Config config_;
+  RingSizes sizes_;
+  SamplingEffort effort_;
+  CostLimiter limiter_{{}, 0};
+  Nanos declared_ = 0;
+};
+
+}  // namespace profd

@@ -1,0 +1,93 @@
+#include "recorder/stack_builder.h"
+
+namespace profd {
+namespace {
+
+// Rules that are at hand arrive at once, so one sample may bring in those of several files.
+constexpr int kMostUnwindings = 16;
+
+bool HoldsJitCode(const Binary& binary) {
+  if (binary.identity && binary.identity->origin == IdOrigin::kBuildIdNote) return false;
+  return binary.file->kind == BinaryKind::kAnonymous || binary.file->path.starts_with("/memfd:");
+}
+
+}  // namespace
+
+StackBuilder::Stack StackBuilder::Build(const RawSample& sample, const Thread& thread,
+                                        const AddressSpace& space, const KernelMaps& kernel) {
+  Stack stack;
+  frames_.clear();
+  const size_t depth = std::min(ChainLength(sample.kernel_chain), leaf_only_ ? 1 : SIZE_MAX);
+  for (size_t i = 0; i < depth; ++i) {
+    const uint64_t address = ChainAt(sample.kernel_chain, i);
+    const Mapping* mapping = kernel.Find(address);
+    stack.in_unclaimed_kernel |= kernel.IsUnclaimed(address, mapping);
+    frames_.push_back({mapping, address});
+  }
+  if (!sample.user_chain.empty() && !(leaf_only_ && depth > 0)) {
+    AddUserFrames(sample, thread, space, stack);
+  }
+  if (frames_.empty()) frames_.push_back({nullptr, sample.ip});
+  stack.frames = frames_;
+  return stack;
+}
+
+void StackBuilder::AddUserFrames(const RawSample& sample, const Thread& thread,
+                                 const AddressSpace& space, Stack& stack) {
+  // In the kernel, that is an exec, which still has the registers of the program before.
+  if (space.Find(ChainAt(sample.user_chain, 0)) == nullptr) {
+    stack.outside_mappings = sample.in_user;
+    return;
+  }
+  const bool unwind = !sample.registers.empty() && !leaf_only_;
+  const auto request = [&](const Mapping& mapping) {
+    inspector_.Request(mapping, model_.HandleFor(*thread.process, thread.tid), unwind);
+  };
+
+  const size_t first = frames_.size();
+  if (unwind) {
+    const UserState state{.registers = sample.registers,
+                          .stack = sample.stack,
+                          .frame_pointer_chain = sample.user_chain};
+    UnwindResult result = unwinder_.Unwind(state, space, frames_);
+    for (int i = 0; result.end == StackEnd::kRulesNotReady && i < kMostUnwindings; ++i) {
+      const Mapping& wanted = *result.waits_for;
+      const bool unseen = wanted.binary->state == Binary::State::kUnseen;
+      request(wanted);
+      if (!unseen || wanted.binary->state != Binary::State::kSettled) break;
+      frames_.resize(first);
+      result = unwinder_.Unwind(state, space, frames_);
+    }
+    if (result.end == StackEnd::kRulesNotReady) stack.waits_for = result.waits_for->binary;
+    stack.unwound = result.end;
+  } else {
+    WalkFramePointers(sample.user_chain, space);
+    stack.by_frame_pointer = !leaf_only_;
+  }
+
+  const Mapping* checked = nullptr;
+  for (const LiveFrame& frame : std::span(frames_).subspan(first)) {
+    if (frame.mapping == checked || frame.mapping == nullptr) continue;
+    checked = frame.mapping;
+    const Binary& binary = *checked->binary;
+    if (binary.state == Binary::State::kUnseen) request(*checked);
+    if (binary.state != Binary::State::kSettled) stack.waits_for = checked->binary;
+    stack.in_jit |= HoldsJitCode(binary);
+  }
+}
+
+void StackBuilder::WalkFramePointers(std::string_view chain, const AddressSpace& space) {
+  const Mapping* mapping = nullptr;
+  const size_t depth = leaf_only_ ? 1 : ChainLength(chain);
+  for (size_t i = 0; i < depth; ++i) {
+    const uint64_t address = ChainAt(chain, i);
+    if (mapping == nullptr || address < mapping->start || address >= mapping->end) {
+      mapping = space.Find(address);
+    }
+    // Past a bad frame pointer come a process's data, which must not be kept.
+    if (mapping == nullptr) return;
+    frames_.push_back({mapping, address});
+  }
+}
+
+}  // namespace profd

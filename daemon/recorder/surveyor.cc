@@ -1,0 +1,152 @@
+#include "recorder/surveyor.h"
+
+#include <algorithm>
+#include <deque>
+#include <mutex>
+
+namespace profd {
+namespace {
+
+// A process can keep its reader waiting for ever, so the work is spread over lanes.
+enum Lane : uint8_t { kListings, kUrgent, kCgroups, kFirstBulk };
+constexpr int kBulkLanes = 2;
+
+constexpr Nanos kShortestBackoff = 250 * kMillisecond;
+constexpr Nanos kLongestBackoff = 30 * kSecond;
+// A survey ends without processes that cannot be read, and without an endless line of new ones.
+constexpr Nanos kStallPatience = 5 * kSecond;
+constexpr Nanos kFollowUpPatience = kSecond;
+
+}  // namespace
+
+// Shared with the readers, which may outlive the surveyor.
+struct Surveyor::Inbox {
+  struct Result {
+    Nanos ended;
+    Merge merge;
+  };
+  std::mutex mutex;
+  std::deque<Result> results;
+};
+
+Surveyor::Surveyor(SystemRoots roots, std::string cgroup_mount, HostState& state)
+    : roots_(std::move(roots)),
+      cgroup_mount_(std::move(cgroup_mount)),
+      state_(state),
+      inbox_(std::make_shared<Inbox>()),
+      pool_("profd-scan", {.queued_per_lane = 1 << 22, .queued = 1 << 22}) {}
+
+Surveyor::~Surveyor() = default;
+
+// `read` runs on another thread and must not touch this object. What it returns runs on this one,
+// once every record from the time of the reading has been applied.
+void Surveyor::Submit(uint64_t lane, std::function<Merge()> read) {
+  pool_.Submit(lane, kNever, [inbox = inbox_, read = std::move(read)] {
+    Merge merge = read();
+    const std::lock_guard lock(inbox->mutex);
+    inbox->results.push_back({MonotonicNow(), std::move(merge)});
+  });
+}
+
+void Surveyor::Advance(Nanos drained) {
+  now_ = drained;
+  while (true) {
+    Merge merge;
+    {
+      const std::lock_guard lock(inbox_->mutex);
+      if (inbox_->results.empty() || inbox_->results.front().ended > drained) break;
+      merge = std::move(inbox_->results.front().merge);
+      inbox_->results.pop_front();
+    }
+    merge();
+  }
+
+  for (const int32_t pid : state_.processes.TakeWantedScans()) Scan(pid, true);
+  for (const ProcessHandle& handle : std::exchange(state_.wanted_cgroups, {})) ReadCgroupOf(handle);
+  if (state_.cgroups.wants_listing()) ListCgroupsAgain();
+
+  if (survey_) FinishSurveyIfDone(drained);
+  if (!survey_ && behind() &&
+      drained >= std::max(finished_ + backoff_, state_.processes.blind_until())) {
+    StartSurvey(drained);
+  }
+  if (drained >= next_tick_) {
+    pool_.Tick();
+    next_tick_ = drained + (survey_ ? kShortestBackoff : kSecond);
+  }
+}
+
+void Surveyor::StartSurvey(Nanos now) {
+  const bool persistent = surveys_ > 1 && now - finished_ < 2 * backoff_ + kSecond;
+  backoff_ = persistent ? std::min(2 * backoff_, kLongestBackoff) : kShortestBackoff;
+  survey_ = {.began = now, .progressed = now};
+  ++surveys_;
+  Submit(kListings, [this, roots = roots_, mount = cgroup_mount_]() -> Merge {
+    const Nanos began = MonotonicNow();
+    return [this, began, pids = ListProcesses(roots),
+            cgroups = mount.empty() ? std::vector<Cgroup>() : ListCgroups(mount),
+            layout = ReadKernelLayout(roots)]() mutable {
+      state_.cgroups.Merge(began, std::move(cgroups));
+      state_.kernel.Merge(began, layout);
+      state_.idle = IdleFilter(layout.interrupt_code);
+      if (survey_) *survey_ = {survey_->began, true, now_};
+      // The model's own are read too, since those that are gone must be found out.
+      for (const int32_t pid : state_.processes.Untrusted()) Scan(pid, false);
+      for (const int32_t pid : pids) {
+        const Process* known = state_.processes.Find(pid);
+        if (known == nullptr || !state_.processes.Trusts(*known)) Scan(pid, false);
+      }
+    };
+  });
+}
+
+void Surveyor::FinishSurveyIfDone(Nanos now) {
+  if (!survey_->listed) return;
+  const Nanos patience = !surveyed_pids_.empty() ? kStallPatience
+                         : !urgent_pids_.empty() ? kFollowUpPatience
+                                                 : 0;
+  if (now - survey_->progressed < patience) return;
+  surveyed_ = survey_->began;
+  finished_ = now;
+  survey_.reset();
+}
+
+void Surveyor::Scan(int32_t pid, bool urgent) {
+  if (!(urgent ? urgent_pids_ : surveyed_pids_).insert(pid).second) return;
+  Submit(urgent ? kUrgent : kFirstBulk + pid % kBulkLanes,
+         [this, roots = roots_, pid, urgent]() -> Merge {
+           return [this, urgent, scan = ScanProcess(roots, pid)] {
+             (urgent ? urgent_pids_ : surveyed_pids_).erase(scan.pid);
+             if (survey_ && !urgent) survey_->progressed = now_;
+             denied_ |= scan.denied;
+             if (!state_.processes.Merge(scan)) Scan(scan.pid, true);
+           };
+         });
+}
+
+void Surveyor::ReadCgroupOf(const ProcessHandle& handle) {
+  Submit(kCgroups, [this, roots = roots_, handle]() -> Merge {
+    return [this, key = handle.key, path = ReadCgroupPath(roots, handle.key.pid, handle.tid)] {
+      Process* process = state_.processes.Find(key.pid);
+      if (process == nullptr || process->key != key) return;
+      // If it is gone, its parent's cgroup stands.
+      process->cgroup_known = true;
+      if (!path.empty() && (!process->cgroup || process->cgroup->path != path)) {
+        process->cgroup = CgroupForPath(path);
+      }
+    };
+  });
+}
+
+void Surveyor::ListCgroupsAgain() {
+  if (std::exchange(listing_cgroups_, true)) return;
+  Submit(kListings, [this, mount = cgroup_mount_]() -> Merge {
+    const Nanos began = MonotonicNow();
+    return [this, began, cgroups = mount.empty() ? std::vector<Cgroup>() : ListCgroups(mount)] {
+      state_.cgroups.Merge(began, cgroups);
+      listing_cgroups_ = false;
+    };
+  });
+}
+
+}  // namespace profd

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <boost/unordered/unordered_flat_set.hpp>
+#include <functional>
+#include <memory>
+#include <optional>
+
+#include "base/lane_pool.h"
+#include "recorder/host_state.h"
+
+namespace profd {
+
+// Reads /proc on other threads and merges the results into the host's state. It surveys every
+// process at the start and after tracking was lost, and single ones when the model asks.
+class Surveyor {
+ public:
+  // `cgroup_mount` is empty if samples carry no cgroup.
+  Surveyor(SystemRoots roots, std::string cgroup_mount, HostState& state);
+  ~Surveyor();
+
+  // Call after each drain.
+  void Advance(Nanos drained);
+
+  // Whether tracking has been lost since the last complete survey began.
+  bool behind() const { return state_.processes.blind_until() > surveyed_; }
+  bool surveying() const { return survey_.has_value(); }
+  uint64_t surveys() const { return surveys_; }
+  bool denied() const { return denied_; }  // Some process's mappings could not be read.
+
+ private:
+  struct Inbox;
+  struct Survey {
+    Nanos began = 0;
+    bool listed = false;
+    Nanos progressed = 0;
+  };
+  using Merge = std::function<void()>;
+
+  void Submit(uint64_t lane, std::function<Merge()> read);
+  void StartSurvey(Nanos now);
+  void FinishSurveyIfDone(Nanos now);
+  void Scan(int32_t pid, bool urgent);
+  void ReadCgroupOf(const ProcessHandle& handle);
+  void ListCgroupsAgain();
+
+  const SystemRoots roots_;
+  const std::string cgroup_mount_;
+  HostState& state_;
+  std::shared_ptr<Inbox> inbox_;
+  LanePool pool_;
+
+  std::optional<Survey> survey_;
+  boost::unordered_flat_set<int32_t> surveyed_pids_;  // Those being read, for a survey...
+  boost::unordered_flat_set<int32_t> urgent_pids_;    // ...and for the model.
+  bool listing_cgroups_ = false;
+  Nanos now_ = 0;
+  Nanos next_tick_ = 0;
+  Nanos surveyed_ = 0;
+  Nanos finished_ = 0;
+  Nanos backoff_ = 0;
+  uint64_t surveys_ = 0;
+  bool denied_ = false;
+};
+
+}  // namespace profd

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "process/kernel_maps.h"
+#include "process/process.h"
+#include "records/record.h"
+
+namespace profd {
+
+// A sample copied out of its ring, with the state of its moment, while something is looked up.
+class WaitingSample {
+ public:
+  WaitingSample(const RawSample& raw, std::shared_ptr<const Thread> its_thread,
+                const KernelMaps& its_kernel)
+      : sample(raw),
+        thread(std::move(its_thread)),
+        space(thread->process->space),
+        kernel(its_kernel) {
+    const auto views = {&sample.kernel_chain, &sample.user_chain, &sample.registers, &sample.stack};
+    size_t size = 0;
+    for (const std::string_view* view : views) size += view->size();
+    storage_.reserve(size);
+    for (std::string_view* view : views) {
+      const char* copy = storage_.data() + storage_.size();
+      storage_.insert(storage_.end(), view->begin(), view->end());
+      *view = {copy, view->size()};
+    }
+  }
+  WaitingSample(WaitingSample&&) = default;
+  WaitingSample& operator=(WaitingSample&&) = default;
+
+  size_t bytes() const { return sizeof *this + storage_.capacity(); }
+
+  RawSample sample;
+  std::shared_ptr<const Thread> thread;
+  AddressSpace space;
+  KernelMaps kernel;
+  std::shared_ptr<const Cgroup> cgroup;  // Null until /proc has been asked.
+  bool awaits_scan = false;
+  std::shared_ptr<Binary> awaits_binary;
+  Nanos deadline = kNever;
+
+ private:
+  std::vector<char> storage_;
+};
+
+}  // namespace profd

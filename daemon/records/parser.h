@@ -1,0 +1,43 @@
+// Decodes the records of events that were opened with the sample types below.
+#pragma once
+
+#include <linux/perf_event.h>
+
+#include <optional>
+
+#include "records/record.h"
+
+namespace profd {
+
+inline constexpr uint64_t kTrackingSampleType = PERF_SAMPLE_TIME;
+
+// What a sampling event's records hold beyond the fields that all have.
+struct SampleLayout {
+  uint64_t user_registers = 0;  // A mask. With registers comes the user stack.
+  bool cgroup = false;
+
+  uint64_t sample_type() const {
+    return PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME |
+           PERF_SAMPLE_PERIOD | PERF_SAMPLE_CALLCHAIN |
+           (user_registers != 0 ? PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER : 0) |
+           (cgroup ? PERF_SAMPLE_CGROUP : 0);
+  }
+};
+
+// Each takes a whole record, from its header on.
+perf_event_header HeaderOf(std::string_view record);
+
+// The time of any record from a sampling event; 0 if it is too short.
+Nanos TimeOfSampling(std::string_view record);
+
+// Fills in all but the CPU and the event, and gives the event's ID. False if it is malformed.
+bool ParseSample(std::string_view record, const SampleLayout& layout, RawSample& sample,
+                 uint64_t& event_id);
+
+// Empty for a malformed record, or one of another type.
+std::optional<TrackingRecord> ParseTracking(std::string_view record);
+
+// Of a PERF_RECORD_LOST.
+uint64_t LostCountOf(std::string_view record);
+
+}  // namespace profd
