@@ -44,7 +44,11 @@ struct DictionaryWriter::Tables {
   boost::unordered_flat_map<std::string, uint32_t> entries;
   std::array<uint32_t, kThread + 1> entry_counts{};
   size_t entry_bytes = 0;
-  WordsMap<2, uint32_t> process_of_key;
+  struct LatestEntry {
+    uint32_t index = 0;
+    Nanos ended = kNever;
+  };
+  WordsMap<2, LatestEntry> process_of_key;
   WordsMap<1, uint32_t> instances;  // By process and binary.
   WordsMap<4, uint32_t> placements;
 
@@ -103,7 +107,10 @@ uint32_t DictionaryWriter::InternProcess(const StoredProcess& process) {
   PutString(entry, process.name);
   PutVarint(entry, process.commands.size());
   for (const uint64_t command : process.commands) PutVarint(entry, command);
-  return tables_->process_of_key[WordsOf(process.key)] = tables_->Intern(std::move(entry));
+  Tables::LatestEntry& latest = tables_->process_of_key[WordsOf(process.key)];
+  const uint32_t index = tables_->Intern(std::move(entry));
+  if (index != latest.index) latest = {index};
+  return index;
 }
 
 uint32_t DictionaryWriter::InternCgroup(const StoredCgroup& cgroup) {
@@ -150,9 +157,12 @@ uint32_t DictionaryWriter::InternMapping(uint32_t process, uint32_t binary, uint
 void DictionaryWriter::EndProcess(const ProcessKey& key, Nanos time) {
   const auto found = tables_->process_of_key.find(WordsOf(key));
   if (found == tables_->process_of_key.end()) return;
+  auto& [index, ended] = found->second;
+  if (time == ended || (time < ended && ended != kNever)) return;
+  ended = time;
   std::string& out = tables_->columns[kEntries].records();
   out += kProcessEnd;
-  PutVarint(out, found->second);
+  PutVarint(out, index);
   PutSigned(out, time - key.started);
 }
 

@@ -34,7 +34,7 @@ class DictionaryWriter {
   uint32_t InternMapping(uint32_t process, uint32_t binary, uint64_t start, uint64_t end,
                          uint64_t file_offset);
 
-  // Does nothing if the process has no entry. A later call overrides an earlier one.
+  // Does nothing if the process has no entry. An end can only be moved later; kNever undoes it.
   void EndProcess(const ProcessKey& key, Nanos time);
 
   // Frames are leaf first, and at least one. Returns the stack's number, counted from 0, which

@@ -9,7 +9,7 @@
 #include "base/cpu_list.h"
 #include "base/file.h"
 #include "base/text.h"
-#include "capture/capture.h"
+#include "capture/collector.h"
 #include "process/kernel_reader.h"
 
 namespace profd {

@@ -63,8 +63,8 @@ Status Pipeline::Open(const Config& config, Recorder::Hooks hooks, int wake_fd) 
       Attributor::Setup{roots_, host_.kernel_build_id, std::move(hooks)}, inspector_, buffer_);
   attributor_->Configure(config.sampling);
   surveyor_ = std::make_unique<Surveyor>(roots_, cgroup_mount, attributor_->state());
-  capture_ = std::make_unique<Capture>(roots_, epoll_.get(), *attributor_);
-  sampling_ = std::make_unique<SamplingControl>(roots_, features, *capture_, *attributor_);
+  collector_ = std::make_unique<Collector>(roots_, epoll_.get(), *attributor_);
+  sampling_ = std::make_unique<SamplingControl>(roots_, features, *collector_, *attributor_);
 
   // Tracking first, so that whatever the survey is too early or too late for is in a record.
   PROFD_ASSIGN(SamplingControl::Change change, sampling_->Prepare(config));
@@ -74,7 +74,7 @@ Status Pipeline::Open(const Config& config, Recorder::Hooks hooks, int wake_fd) 
          (surveyor_->surveying() || surveyor_->surveys() < kMostSurveysAtStart)) {
     round_began_ = MonotonicNow();
     Wait(kStartUpRound);
-    drained_ = capture_->Drain();
+    drained_ = collector_->Drain();
     surveyor_->Advance(drained_);
     attributor_->Settle(drained_);
   }
@@ -96,7 +96,7 @@ void Pipeline::StartSegment(Nanos begin) {
 
 void Pipeline::Wait(Nanos limit) {
   Nanos round = kLongestRound;
-  if (const EventSet* samples = capture_->events(StreamRole::kSamples)) {
+  if (const EventSet* samples = collector_->events(StreamRole::kSamples)) {
     round = std::min(round, samples->plan().time_to_fill / 2);
   }
   if (attributor_->has_waiting() || surveyor_->surveying()) round = std::min(round, kWaitingRound);
@@ -111,7 +111,7 @@ Nanos Pipeline::Round() {
   const Nanos now = round_began_ = MonotonicNow();
   if (clock_was_set_ || now - looked_around_ >= kLookAroundInterval) LookAround(now);
 
-  const Nanos before = std::exchange(drained_, capture_->Drain());
+  const Nanos before = std::exchange(drained_, collector_->Drain());
   const bool was_behind = surveyor_->behind();
   surveyor_->Advance(drained_);
   if (was_behind && before < drained_) {
@@ -134,7 +134,7 @@ void Pipeline::LookAround(Nanos now) {
   const bool suspect = std::exchange(resumed_, false) || uevents != uevents_;
   uevents_ = uevents;
   attributor_->state().kernel.Refresh(now, suspect);
-  capture_->FollowHotplug(suspect);
+  collector_->FollowHotplug(suspect);
 }
 
 void Pipeline::FollowClocks() {
@@ -151,7 +151,7 @@ void Pipeline::FollowClocks() {
 }
 
 void Pipeline::Regulate(Nanos now) {
-  const size_t cpus = std::max<size_t>(capture_->events(StreamRole::kTracking)->cpus().size(), 1);
+  const size_t cpus = std::max<size_t>(collector_->events(StreamRole::kTracking)->cpus().size(), 1);
   sampling_->Regulate(100 * ToSeconds(ThreadCpuTime() - regulated_cpu_) /
                       ToSeconds(now - regulated_) / static_cast<double>(cpus));
   regulated_ = now;
@@ -171,10 +171,10 @@ Status Pipeline::Reconfigure(const Config& config) {
 }
 
 void Pipeline::Finish() {
-  const Nanos end = capture_->Install(StreamRole::kSamples, nullptr);
+  const Nanos end = collector_->Install(StreamRole::kSamples, nullptr);
   sampling_->Declare(end);
   for (bool give_up = false; attributor_->has_waiting();) {
-    drained_ = capture_->Drain();
+    drained_ = collector_->Drain();
     give_up = drained_ > end + kFinishPatience;
     surveyor_->Advance(drained_);
     attributor_->Settle(drained_, give_up);
@@ -188,18 +188,18 @@ RecorderStatus Pipeline::Report() const {
   RecorderStatus status{.started = started_,
                         .host = host_,
                         .events = sampling_->events(),
-                        .sampled_cpus = capture_->events(StreamRole::kSamples)->cpus(),
+                        .sampled_cpus = collector_->events(StreamRole::kSamples)->cpus(),
                         .stacks = sampling_->stacks(),
                         .frequency = sampling_->effort().frequency,
                         .stack_bytes = sampling_->effort().stack_bytes,
-                        .ring_bytes = capture_->ring_bytes(),
+                        .ring_bytes = collector_->ring_bytes(),
                         .unwind_table_bytes = inspector_.table_bytes(),
                         .proc_scans_total = surveyor_->surveys(),
                         .capture_cpu_time = ThreadCpuTime(),
                         .buffer = {usage.samples, usage.bytes, usage.index_bytes, usage.segments,
                                    usage.oldest, usage.newest},
                         .warnings = sampling_->Warnings()};
-  status.host.cpus_online = capture_->events(StreamRole::kTracking)->cpus().size();
+  status.host.cpus_online = collector_->events(StreamRole::kTracking)->cpus().size();
   attributor_->Report(status);
   if (host_.kernel_start == 0) {
     status.warnings.emplace_back(
@@ -208,7 +208,8 @@ RecorderStatus Pipeline::Report() const {
   }
   if (surveyor_->denied()) {
     status.warnings.emplace_back(
-        "the mappings of some older processes could not be read; give profd CAP_SYS_PTRACE");
+        "the mappings of some processes that are older than profd could not be read, so their "
+        "frames have no names; profd needs CAP_SYS_PTRACE, and no security module that denies it");
   }
   return status;
 }

@@ -53,7 +53,7 @@ class Pipeline {
   RollingBuffer buffer_;
   std::unique_ptr<Attributor> attributor_;
   std::unique_ptr<Surveyor> surveyor_;
-  std::unique_ptr<Capture> capture_;
+  std::unique_ptr<Collector> collector_;
   std::unique_ptr<SamplingControl> sampling_;
 
   Nanos started_ = 0;

@@ -23,9 +23,9 @@ SamplingEffort FullEffort(const SamplingConfig& config) {
 
 }  // namespace
 
-SamplingControl::SamplingControl(SystemRoots roots, KernelFeatures features, Capture& capture,
+SamplingControl::SamplingControl(SystemRoots roots, KernelFeatures features, Collector& collector,
                                  RecordSink& sink)
-    : roots_(std::move(roots)), features_(features), capture_(capture), sink_(sink) {}
+    : roots_(std::move(roots)), features_(features), collector_(collector), sink_(sink) {}
 
 bool SamplingControl::Differs(const Config& config) const {
   return config.sampling != config_.sampling || config.tracking != config_.tracking;
@@ -43,7 +43,7 @@ Result<std::unique_ptr<EventSet>> SamplingControl::PrepareSamples(const Sampling
                                                                   SamplingEffort effort,
                                                                   size_t ring_bytes) {
   const SampleLayout layout{Unwinds(config) ? UnwindRegisterMask() : 0, features_.cgroup};
-  return capture_.Prepare(PlanSampling(config, effort, layout, features_, ring_bytes, roots_));
+  return collector_.Prepare(PlanSampling(config, effort, layout, features_, ring_bytes, roots_));
 }
 
 Result<SamplingControl::Change> SamplingControl::Prepare(const Config& config) {
@@ -57,11 +57,12 @@ Result<SamplingControl::Change> SamplingControl::Prepare(const Config& config) {
   Change change{config};
   PROFD_ASSIGN(change.sizes, PlanRingSizes(config, online.size()));
   if (change.sizes.tracking != sizes_.tracking) {
-    PROFD_ASSIGN(change.tracking, capture_.Prepare(PlanTracking(features_, change.sizes.tracking)));
+    PROFD_ASSIGN(change.tracking,
+                 collector_.Prepare(PlanTracking(features_, change.sizes.tracking)));
   }
   if (change.sizes.text_pokes > sizes_.text_pokes && features_.text_poke) {
     PROFD_ASSIGN(change.text_pokes,
-                 capture_.Prepare(PlanTextPokes(features_, change.sizes.text_pokes)));
+                 collector_.Prepare(PlanTextPokes(features_, change.sizes.text_pokes)));
   }
   change.effort = Capped(FullEffort(config.sampling));
   PROFD_ASSIGN(change.samples,
@@ -70,15 +71,15 @@ Result<SamplingControl::Change> SamplingControl::Prepare(const Config& config) {
 }
 
 void SamplingControl::ApplyTracking(Change& change) {
-  if (change.tracking) capture_.Install(StreamRole::kTracking, std::move(change.tracking));
+  if (change.tracking) collector_.Install(StreamRole::kTracking, std::move(change.tracking));
   if (change.sizes.text_pokes != sizes_.text_pokes) {
-    capture_.Install(StreamRole::kTextPokes, std::move(change.text_pokes));
+    collector_.Install(StreamRole::kTextPokes, std::move(change.text_pokes));
   }
   sizes_ = change.sizes;
 }
 
 Nanos SamplingControl::ApplySampling(Change change) {
-  const Nanos since = capture_.Install(StreamRole::kSamples, std::move(change.samples));
+  const Nanos since = collector_.Install(StreamRole::kSamples, std::move(change.samples));
   Declare(since);
   config_ = std::move(change.config);
   effort_ = change.effort;
@@ -94,7 +95,7 @@ void SamplingControl::Regulate(double cpu_percent) {
   if (!samples.ok()) {
     return Log(LogLevel::kWarning, "cannot change the sampling: {}", samples.error().message);
   }
-  Declare(capture_.Install(StreamRole::kSamples, *std::move(samples)));
+  Declare(collector_.Install(StreamRole::kSamples, *std::move(samples)));
   effort_ = effort;
   const char* cause = effort == limiter_.effort() ? "sampling.max_cpu_percent"
                                                   : "kernel.perf_event_max_sample_rate";
@@ -116,7 +117,7 @@ void SamplingControl::Declare(Nanos until) {
 
 std::vector<EventInfo> SamplingControl::events() const {
   std::vector<EventInfo> events;
-  for (const PlannedEvent& event : capture_.events(StreamRole::kSamples)->plan().events) {
+  for (const PlannedEvent& event : collector_.events(StreamRole::kSamples)->plan().events) {
     events.push_back({event.name, event.attr.type, event.attr.config, config_.sampling.frequency});
   }
   return events;

@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "buffer/segment.h"
-#include "capture/capture.h"
+#include "capture/collector.h"
 #include "recorder/cost_limiter.h"
 
 namespace profd {
@@ -22,7 +22,8 @@ class SamplingControl {
     std::unique_ptr<EventSet> samples;
   };
 
-  SamplingControl(SystemRoots roots, KernelFeatures features, Capture& capture, RecordSink& sink);
+  SamplingControl(SystemRoots roots, KernelFeatures features, Collector& collector,
+                  RecordSink& sink);
 
   Result<Change> Prepare(const Config& config);
   bool Differs(const Config& config) const;
@@ -51,7 +52,7 @@ class SamplingControl {
 
   SystemRoots roots_;
   KernelFeatures features_;
-  Capture& capture_;
+  Collector& collector_;
   RecordSink& sink_;
   Config config_;
   RingSizes sizes_;

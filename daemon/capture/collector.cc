@@ -1,4 +1,4 @@
-#include "capture/capture.h"
+#include "capture/collector.h"
 
 #include <algorithm>
 #include <thread>
@@ -23,10 +23,10 @@ Result<std::vector<int>> OnlineCpus(const SystemRoots& roots) {
   return ParseCpuList(Trim(list));
 }
 
-Capture::Capture(SystemRoots roots, int epoll_fd, RecordSink& sink)
+Collector::Collector(SystemRoots roots, int epoll_fd, RecordSink& sink)
     : roots_(std::move(roots)), epoll_fd_(epoll_fd), sink_(sink) {}
 
-Result<std::unique_ptr<EventSet>> Capture::Prepare(RingPlan plan) {
+Result<std::unique_ptr<EventSet>> Collector::Prepare(RingPlan plan) {
   if (cpus_.empty()) {
     listed_ = MonotonicNow();
     PROFD_ASSIGN(const std::vector<int> online, OnlineCpus(roots_));
@@ -42,7 +42,7 @@ Result<std::unique_ptr<EventSet>> Capture::Prepare(RingPlan plan) {
   return events;
 }
 
-Nanos Capture::Install(StreamRole role, std::unique_ptr<EventSet> events) {
+Nanos Collector::Install(StreamRole role, std::unique_ptr<EventSet> events) {
   std::unique_ptr<EventSet>& place = sets_[static_cast<size_t>(role)];
   const auto for_each_cpu = [&](const std::unique_ptr<EventSet>& set, auto action) {
     if (!set) return;
@@ -67,7 +67,7 @@ Nanos Capture::Install(StreamRole role, std::unique_ptr<EventSet> events) {
   return handover;
 }
 
-Nanos Capture::Drain() {
+Nanos Collector::Drain() {
   drained_ = std::max(drained_, MonotonicNow() - kSafetyDelay);
   DrainInOrder(streams_, drained_, sink_);
   for (auto& [cpu, state] : cpus_) {
@@ -78,7 +78,7 @@ Nanos Capture::Drain() {
 }
 
 // Taking a CPU offline detaches its events for good and tells nobody; only their clock stops.
-bool Capture::IsDetached(int cpu) const {
+bool Collector::IsDetached(int cpu) const {
   const EventSet& tracking = *events(StreamRole::kTracking);
   const uint64_t before = tracking.TimeEnabled(cpu);
   if (tracking.TimeEnabled(cpu) != before) return false;
@@ -87,7 +87,7 @@ bool Capture::IsDetached(int cpu) const {
   return tracking.TimeEnabled(cpu) == before;
 }
 
-void Capture::FollowHotplug(bool suspect) {
+void Collector::FollowHotplug(bool suspect) {
   const Nanos now = MonotonicNow();
   const bool any_closed =
       std::ranges::any_of(cpus_, [](const auto& entry) { return !entry.second.open; });
@@ -135,7 +135,7 @@ void Capture::FollowHotplug(bool suspect) {
   }
 }
 
-Status Capture::OpenCpu(int cpu) {
+Status Collector::OpenCpu(int cpu) {
   for (const auto& set : sets_) {
     if (!set) continue;
     if (Status opened = set->Open(cpu); !opened.ok()) {
@@ -148,7 +148,7 @@ Status Capture::OpenCpu(int cpu) {
   return {};
 }
 
-void Capture::CloseCpu(int cpu) {
+void Collector::CloseCpu(int cpu) {
   Cpu& state = cpus_[cpu];
   if (std::exchange(state.open, false)) Log(LogLevel::kInfo, "CPU {} went offline", cpu);
   for (const auto& set : sets_) {
@@ -159,14 +159,14 @@ void Capture::CloseCpu(int cpu) {
   ListStreams();
 }
 
-void Capture::ListStreams() {
+void Collector::ListStreams() {
   streams_.clear();
   for (const auto& set : sets_) {
     if (set) set->AppendStreams(streams_);
   }
 }
 
-uint64_t Capture::ring_bytes() const {
+uint64_t Collector::ring_bytes() const {
   uint64_t bytes = 0;
   for (const auto& set : sets_) bytes += set ? set->ring_bytes() : 0;
   return bytes;

@@ -13,10 +13,10 @@ namespace profd {
 Result<std::vector<int>> OnlineCpus(const SystemRoots& roots);
 
 // All of the daemon's perf events, kept open on whichever CPUs are online.
-class Capture {
+class Collector {
  public:
   // Records go to the sink. Rings that cannot be drained on a timer wake the epoll instance.
-  Capture(SystemRoots roots, int epoll_fd, RecordSink& sink);
+  Collector(SystemRoots roots, int epoll_fd, RecordSink& sink);
 
   // Opens a plan's events, disabled, on every online CPU.
   Result<std::unique_ptr<EventSet>> Prepare(RingPlan plan);
