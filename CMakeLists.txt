@@ -12,6 +12,7 @@ include(cmake/Targets.cmake)
 add_subdirectory(proto)
 add_subdirectory(daemon)
 add_subdirectory(client)
+include(cmake/Install.cmake)
 
 if(PROFD_BUILD_TESTS)
   enable_testing()

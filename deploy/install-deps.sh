@@ -27,6 +27,7 @@ test=(
   # Loads, and ways to look at them.
   bpftool iproute2 nodejs openjdk-17-jdk-headless procps redis-server redis-tools strace
   # The package and the guest.
+  bash-completion fish groff-base zsh
   ca-certificates e2fsprogs git mmdebstrap qemu-system-x86 qemu-utils systemd
 )
 lint=(clang-format-19 clang-tidy-19 git mypy python3 shellcheck)

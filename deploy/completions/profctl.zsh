@@ -1,0 +1,39 @@
+#compdef profctl
+# Commands and options come from profctl's --help.
+
+local -a verbs flags
+local command end=${words[(i)--]}
+
+if ((end < CURRENT)); then
+  shift $end words
+  ((CURRENT -= end))
+  _normal
+  return
+fi
+
+verbs=(${(f)"$(profctl --help | sed -nE '/ommands:$/,/^$/s/^  ([a-z]+) +/\1:/p')"})
+local -a names=(${verbs%%:*}) typed=(${words[2,CURRENT-1]})
+command=${${typed:*names}[1]}
+
+case $words[CURRENT-1] in
+  -o | --output | --socket | --hosts-file | --cert | --key | --ca) _files ;;
+  --format) compadd perf pprof folded html bundle ;;
+  --by) compadd function process cgroup binary ;;
+  --host) _hosts ;;
+  --pid) _pids ;;
+  --comm) compadd -- ${(fu)"$(ps -eo comm=)"} ;;
+  --unit) compadd -- ${${(f)"$(systemctl list-units --plain --no-legend -t service,scope,slice)"}%% *} ;;
+  --cgroup) _path_files -/ -W /sys/fs/cgroup -P / ;;
+  *)
+    if [[ $PREFIX == -* ]]; then
+      flags=(${(f)"$(profctl $command --help |
+        sed -nE 's/^ {2,6}(-., ?)?(--[a-z-]+)( [^ ]+)* *(.*)/\2:\4/p')"})
+      _describe option flags
+    elif [[ -z $command ]]; then
+      _describe command verbs
+    elif [[ $command == (get|rm) ]]; then
+      compadd -- $(profctl --timeout 2s list --json 2>/dev/null |
+        grep -oE '"id": ?"[[:alnum:]._-]+"' | cut -d '"' -f 4)
+    fi
+    ;;
+esac
