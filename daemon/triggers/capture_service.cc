@@ -76,7 +76,12 @@ class DiskCaptureService final : public CaptureService {
   }
 
   Result<OpenCapture> Open(const std::string& id) override { return OpenStored(store_, id); }
-  Result<Capture> Remove(const std::string& id) override { return store_.Remove(id); }
+
+  Result<Capture> Remove(const std::string& id) override {
+    auto removed = store_.Remove(id);
+    Wake();  // A reader may still have its files.
+    return removed;
+  }
 
   std::optional<Now> LastFired(const std::string& trigger) const override {
     std::optional<Now> last;

@@ -1,0 +1,1 @@
+profd_test(triggers_test profd_triggers)
