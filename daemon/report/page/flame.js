@@ -27,8 +27,12 @@ class FlameGraph {
     const {recording} = this;
     if (program < 0) return {program, node, low: 0, high: recording.entryNode.length};
     const {low, high} = recording.programs[program];
-    return {program, node, low: recording.findEntry(low, high, node),
-      high: recording.findEntry(low, high, recording.nodeEnd[node])};
+    return {
+      program,
+      node,
+      low: recording.findEntry(low, high, node),
+      high: recording.findEntry(low, high, recording.nodeEnd[node])
+    };
   }
 
   // Calls visit(program, node, low, high) for each callee that has entries.
@@ -51,7 +55,8 @@ class FlameGraph {
     const {zoom} = this.view.state;
     const nodes = [];
     for (let node = zoom?.node; node > 0; node = this.recording.nodeParent[node]) nodes.push(node);
-    const path = zoom ? [...nodes, 0].reverse().map((node) => this.makeBox(zoom.program, node)) : [];
+    const path =
+        zoom ? [...nodes, 0].reverse().map((node) => this.makeBox(zoom.program, node)) : [];
     const filled = path.filter((box) => before[box.high] > before[box.low]);
     return [this.makeBox(-1, 0), ...filled.slice(-MOST_CALLERS_SHOWN)];
   }
@@ -101,12 +106,15 @@ class FlameGraph {
   colorOf(fn, lightness) {
     const name = this.recording.functions[fn];
     let hash = 0;
-    for (let i = 0; i < Math.min(name.length, 64); i++) hash = (hash * 31 + name.charCodeAt(i)) % 1009;
+    for (let i = 0; i < Math.min(name.length, 64); i++)
+      hash = (hash * 31 + name.charCodeAt(i)) % 1009;
     const binary = this.recording.binaryOf(fn);
     const [hue, spread, saturation] = binary.kernel ? [200, 30, 65] :
-      /\.so\b|^\[vdso/.test(binary.name) ? [95, 55, 38] : [14, 32, 85];
+        /\.so\b|^\[vdso/.test(binary.name)          ? [95, 55, 38] :
+                                                      [14, 32, 85];
     const dark = lightness < 50;
-    return `hsl(${hue + spread * hash / 1009} ${saturation * (dark ? 0.65 : 1)}% ${lightness + hash % 7 - 3}%)`;
+    return `hsl(${hue + spread * hash / 1009} ${saturation * (dark ? 0.65 : 1)}% ${
+        lightness + hash % 7 - 3}%)`;
   }
 
   // Layers of [color, opacity].
@@ -120,15 +128,21 @@ class FlameGraph {
       return [[theme.neutral, 1], [delta > 0 ? theme.grew : theme.shrank, strength]];
     }
     if (fn >= 0) return [[this.colorOf(fn, theme.lightness), matches ? 0.45 : 1]];
-    return [box.program < 0 ? [theme.neutral, 1] : [this.recording.programs[box.program].color, 0.6]];
+    return [
+      box.program < 0 ? [theme.neutral, 1] : [this.recording.programs[box.program].color, 0.6]
+    ];
   }
 
   draw() {
-    this.levels = this.layOut(this.canvas.clientWidth);
+    const assumedWidth = this.canvas.clientWidth;
+    this.levels = this.layOut(assumedWidth);
     const empty = this.view.sums('range').at(-1) === 0;
-    const {context} = prepareCanvas(this.canvas, (this.levels.length + (empty ? 2 : 0)) * BOX_HEIGHT);
-    const theme = Object.fromEntries(['text', 'muted', 'match', 'neutral', 'grew', 'shrank']
-      .map((name) => [name, themeValue(name)]));
+    const height = (this.levels.length + (empty ? 2 : 0)) * BOX_HEIGHT;
+    const {context, width} = prepareCanvas(this.canvas, height);
+    // The new height may have brought or removed a scroll bar.
+    if (width !== assumedWidth) this.levels = this.layOut(width);
+    const theme = Object.fromEntries(['text', 'muted', 'match', 'neutral', 'grew', 'shrank'].map(
+        (name) => [name, themeValue(name)]));
     theme.lightness = Number(themeValue('box-light'));
     context.font = '11.5px ui-monospace, Menlo, Consolas, monospace';
     const letterWidth = context.measureText('m').width;
@@ -146,8 +160,9 @@ class FlameGraph {
         const name = this.nameOf(box);
         context.globalAlpha = 1;
         context.fillStyle = theme.text;
-        context.fillText(name.length > room ? name.slice(0, room - 1) + '…' : name, box.x + 4,
-          y + BOX_HEIGHT / 2, box.width - 6);
+        context.fillText(
+            name.length > room ? name.slice(0, room - 1) + '…' : name, box.x + 4,
+            y + BOX_HEIGHT / 2, box.width - 6);
       }
     });
     context.fillStyle = theme.muted;
@@ -155,31 +170,32 @@ class FlameGraph {
   }
 
   boxAt({offsetX, offsetY}) {
-    return this.levels[Math.floor(offsetY / BOX_HEIGHT)]
-      ?.find(({x, width}) => offsetX >= x && offsetX < x + width);
+    return this.levels[Math.floor(offsetY / BOX_HEIGHT)]?.find(
+        ({x, width}) => offsetX >= x && offsetX < x + width);
   }
 
   describe(box) {
     const {recording, view} = this;
     const before = view.sums('range');
     const amount = (samples) =>
-      `${formatNumber(recording.rate(samples, view.state.range))} ${recording.unit} · ` +
-      `${formatPercent(samples, before.at(-1))} · ${formatCount(samples)} samples`;
+        `${formatNumber(recording.rate(samples, view.state.range))} ${recording.unit} · ` +
+        `${formatPercent(samples, before.at(-1))} · ${formatCount(samples)} samples`;
     const lines = [this.nameOf(box).slice(0, 1000)];
     if (box.node > 0) {
       const ownEnd = recording.findEntry(box.low, box.high, box.node + 1);
-      lines.push(`in ${recording.binaryOf(this.functionOf(box)).name}`,
-        'Total: ' + amount(this.samplesOf(box, 'range')),
-        'Self: ' + amount(before[ownEnd] - before[box.low]));
+      lines.push(
+          `in ${recording.binaryOf(this.functionOf(box)).name}`,
+          'Total: ' + amount(this.samplesOf(box, 'range')),
+          'Self: ' + amount(before[ownEnd] - before[box.low]));
     } else {
       lines.push(amount(this.samplesOf(box, 'range')));
     }
     if (view.state.baseline) {
       const {was, delta, significant} = this.changeOf(box);
-      lines.push(`${formatSigned(delta)} ${recording.unit} from ${formatNumber(was)} in the baseline` +
-        (significant ? '' : ', which is within sampling noise'));
+      lines.push(
+          `${formatSigned(delta)} ${recording.unit} from ${formatNumber(was)} in the baseline` +
+          (significant ? '' : ', which is within sampling noise'));
     }
     return lines;
   }
 }
-

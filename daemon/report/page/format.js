@@ -16,7 +16,7 @@ function swatch(color) {
 }
 
 const themeValue = (name) =>
-  getComputedStyle(document.documentElement).getPropertyValue('--' + name).trim();
+    getComputedStyle(document.documentElement).getPropertyValue('--' + name).trim();
 
 const clamp = (value, low, high) => Math.max(low, Math.min(high, value));
 const pad = (number, digits = 2) => String(number).padStart(digits, '0');
@@ -45,7 +45,7 @@ function formatClock(wallMs, digits = 0) {
   const time = new Date(Math.round(wallMs));
   const fraction = digits > 0 ? '.' + pad(time.getMilliseconds(), 3).slice(0, digits) : '';
   return [time.getHours(), time.getMinutes(), time.getSeconds()].map((n) => pad(n)).join(':') +
-    fraction;
+      fraction;
 }
 
 function formatDate(wallMs) {
@@ -73,7 +73,8 @@ function describeHole(hole) {
     not_recording: 'not recording',
     evicted: 'no longer held',
     damaged: 'damaged on disk',
-  }[hole.cause] ?? hole.cause;
+  }[hole.cause] ??
+      hole.cause;
   return hole.cpu >= 0 ? `CPU ${hole.cpu}: ${what}` : what;
 }
 
@@ -105,4 +106,3 @@ function showTooltip(event, lines) {
 function hideTooltip() {
   byId('tooltip').hidden = true;
 }
-

@@ -11,18 +11,26 @@ function drawHeading(data, recording) {
   byId('host').textContent = data.host;
   byId('when').textContent = `${when}, ${formatDuration(length)}`;
   byId('facts').textContent =
-    [`${formatCount(recording.samples)} samples`, ...data.facts, ...data.labels].join(' · ');
+      [`${formatCount(recording.samples)} samples`, ...data.facts, ...data.labels].join(' · ');
   byId('made-by').textContent = `Made by profd ${data.profd}.`;
   byId('timeline-title').textContent = recording.event.clock ? 'CPU, in cores' : recording.unit;
 
   const notices = data.warnings.map((text) => element('p', {className: 'notice'}, text));
   if (holes.length > 0) {
     const causes = [...new Set(holes.map((hole) => hole.cause.replaceAll('_', ' ')))].join(', ');
-    const lines = holes.slice(0, MOST_HOLES_LISTED).map((hole) => element('div', {},
-      `${formatClock(begin + hole.begin, 3)}, for ${formatDuration(hole.end - hole.begin)}: ` +
-      describeHole(hole)));
-    notices.push(element('details', {className: 'notice'}, element('summary', {},
-      `The window has ${holes.length === 1 ? 'a hole' : holes.length + ' holes'}: ${causes}`), ...lines));
+    const lines = holes.slice(0, MOST_HOLES_LISTED)
+                      .map(
+                          (hole) => element(
+                              'div', {},
+                              `${formatClock(begin + hole.begin, 3)}, for ${
+                                  formatDuration(hole.end - hole.begin)}: ` +
+                                  describeHole(hole)));
+    notices.push(element(
+        'details', {className: 'notice'},
+        element(
+            'summary', {},
+            `The window has ${holes.length === 1 ? 'a hole' : holes.length + ' holes'}: ${causes}`),
+        ...lines));
   }
   byId('notices').replaceChildren(...notices);
 }
@@ -30,13 +38,14 @@ function drawHeading(data, recording) {
 // An option's value is the JSON of [process name, pid].
 function listProcesses(recording) {
   const option = (text, program, pid) =>
-    element('option', {value: JSON.stringify([program, pid])}, text);
+      element('option', {value: JSON.stringify([program, pid])}, text);
   const options = [option('All processes', null, null)];
   for (const {name, samples, pids} of recording.busiest.slice(0, MOST_PROGRAMS_LISTED)) {
     options.push(option(`${name} (${formatPercent(samples, recording.samples)})`, name, null));
     if (pids.size === 1) continue;
     for (const [pid, own] of [...pids].sort((a, b) => b[1] - a[1]).slice(0, MOST_PIDS_LISTED)) {
-      options.push(option(`\u2003pid ${pid} (${formatPercent(own, recording.samples)})`, name, pid));
+      options.push(
+          option(`\u2003pid ${pid} (${formatPercent(own, recording.samples)})`, name, pid));
     }
   }
   byId('process').replaceChildren(...options);
@@ -51,8 +60,11 @@ function startComparing(view) {
     return view.set({baseline: [0, middle], range: [Math.min(middle, slices - 1), slices]});
   }
   const length = to - from;
-  view.set({baseline: [from, to], range: slices - to >= Math.min(from, length) ?
-    [to, Math.min(to + length, slices)] : [Math.max(from - length, 0), from]});
+  view.set({
+    baseline: [from, to],
+    range: slices - to >= Math.min(from, length) ? [to, Math.min(to + length, slices)] :
+                                                   [Math.max(from - length, 0), from]
+  });
 }
 
 function connectControls(view) {
@@ -63,10 +75,11 @@ function connectControls(view) {
     view.set({program, pid, zoom: null});
   };
   byId('search').oninput = ({target}) => view.set({search: target.value});
-  byId('compare').onclick = () => state.baseline ? view.set({baseline: null}) : startComparing(view);
+  byId('compare').onclick = () =>
+      state.baseline ? view.set({baseline: null}) : startComparing(view);
   byId('swap').onclick = () => view.set({baseline: state.range, range: state.baseline});
   byId('magnify').onclick = () =>
-    view.set({visible: view.isWhole(state.visible) ? state.range : view.initialState().visible});
+      view.set({visible: view.isWhole(state.visible) ? state.range : view.initialState().visible});
   byId('reset').onclick = reset;
   document.addEventListener('keydown', (event) => {
     if (event.target === byId('search')) return;
@@ -79,11 +92,16 @@ function connectControls(view) {
 
 function drawControls(view) {
   const {recording, state, matchSeries} = view;
-  const legend = view.derive('legend', ['program', 'pid'], () =>
-    view.series.map(({name, color, isProgram}) => element('button', {
-      disabled: !isProgram,
-      onclick: () => view.set({program: state.program === name ? null : name, pid: null, zoom: null}),
-    }, swatch(color), name)));
+  const legend = view.derive(
+      'legend', ['program', 'pid'],
+      () => view.series.map(
+          ({name, color, isProgram}) => element(
+              'button', {
+                disabled: !isProgram,
+                onclick: () => view.set(
+                    {program: state.program === name ? null : name, pid: null, zoom: null}),
+              },
+              swatch(color), name)));
   if (byId('legend').firstChild !== legend[0]) byId('legend').replaceChildren(...legend);
   byId('process').value = JSON.stringify([state.program, state.pid]);
   if (byId('search').value !== state.search) byId('search').value = state.search;
@@ -94,17 +112,21 @@ function drawControls(view) {
 
   const samples = view.sums('range').at(-1);
   const rate = `${formatNumber(recording.rate(samples, state.range))} ${recording.unit}`;
-  const parts = [recording.describeRange(state.range) + ' · ', element('b', {}, rate), ' · ',
-    element('span', {id: 'selected-samples'}, formatCount(samples)), ' samples'];
+  const parts = [
+    recording.describeRange(state.range) + ' · ', element('b', {}, rate), ' · ',
+    element('span', {id: 'selected-samples'}, formatCount(samples)), ' samples'
+  ];
   if (state.baseline) {
     const {delta} = view.compare(view.sums('baseline').at(-1), samples);
-    parts.push(' · ', element('b', {}, formatSigned(delta)), ' against the baseline: ',
-      element('span', {className: 'grew'}, 'grew'), ', ',
-      element('span', {className: 'shrank'}, 'shrank'));
+    parts.push(
+        ' · ', element('b', {}, formatSigned(delta)),
+        ' against the baseline: ', element('span', {className: 'grew'}, 'grew'), ', ',
+        element('span', {className: 'shrank'}, 'shrank'));
   }
   byId('selection').replaceChildren(...parts);
-  byId('matches').textContent = !matchSeries ? '' :
-    formatPercent(matchSeries[state.range[1]] - matchSeries[state.range[0]], samples) + ' match';
+  byId('matches').textContent = !matchSeries ?
+      '' :
+      formatPercent(matchSeries[state.range[1]] - matchSeries[state.range[0]], samples) + ' match';
 }
 
 function start() {

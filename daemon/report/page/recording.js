@@ -1,7 +1,7 @@
 // The data that html.cc wrote, and sums over it. A range is [first slice, end slice).
 
 const VITAL_SIGNS =
-  ['CPU busy', 'Steal', 'I/O wait', 'CPU pressure', 'Memory pressure', 'I/O pressure'];
+    ['CPU busy', 'Steal', 'I/O wait', 'CPU pressure', 'Memory pressure', 'I/O pressure'];
 
 function decodeColumn(base64, Type = Uint32Array) {
   const bytes = atob(base64);
@@ -28,8 +28,9 @@ function runningSums(values, Type = Float64Array) {
 
 class Recording {
   constructor(data) {
-    for (const name of ['event', 'resolution', 'begin', 'length', 'step', 'holes', 'binaries',
-      'functions', 'tasks']) {
+    for (const name
+             of ['event', 'resolution', 'begin', 'length', 'step', 'holes', 'binaries', 'functions',
+                 'tasks']) {
       this[name] = data[name];
     }
     for (const name of ['functionBinary', 'nodeFunction', 'entryTask', 'entryNode', 'cellEntry']) {
@@ -40,7 +41,7 @@ class Recording {
     this.recordedBefore = runningSums(decodeColumn(data.recordedMicros, Float64Array));
     this.slices = this.firstCell.length - 1;
     this.vitals = VITAL_SIGNS.map((name, i) => ({name, values: decodeColumn(data['vital' + i])}))
-      .filter((sign) => sign.values.some((value) => value > 0));
+                      .filter((sign) => sign.values.some((value) => value > 0));
     this.unit = this.event.clock ? 'cores' : this.event.name + '/s';
     this.indexNodes(decodeColumn(data.nodeParentDistance));
     this.indexPrograms();
@@ -129,8 +130,10 @@ class Recording {
   findEntry(low, high, node) {
     while (low < high) {
       const middle = (low + high) >>> 1;
-      if (this.entryNode[middle] < node) low = middle + 1;
-      else high = middle;
+      if (this.entryNode[middle] < node)
+        low = middle + 1;
+      else
+        high = middle;
     }
     return low;
   }
@@ -173,4 +176,3 @@ class Recording {
     return `${formatClock(this.begin + begin, digits)} – ${formatClock(this.begin + end, digits)}`;
   }
 }
-

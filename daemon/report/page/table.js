@@ -12,18 +12,21 @@ class FunctionTable {
     const {headings, rows} = comparing ? this.changes() : this.hottest();
     const none = comparing ? 'No function changed by more than sampling noise' : 'No functions';
     byId('table-title').textContent = rows.length === 0 ? none :
-      comparing ? 'Functions that changed most' : 'Hottest functions';
+        comparing                                       ? 'Functions that changed most' :
+                                                          'Hottest functions';
 
-    this.table.tHead.replaceChildren(element('tr', {},
-      ...headings.map(([text, measure]) => this.heading(text, measure)),
-      element('th', {className: 'name'}, 'Function'), element('th', {className: 'binary'}, 'Binary')));
+    this.table.tHead.replaceChildren(element(
+        'tr', {}, ...headings.map(([text, measure]) => this.heading(text, measure)),
+        element('th', {className: 'name'}, 'Function'),
+        element('th', {className: 'binary'}, 'Binary')));
     this.table.tBodies[0].replaceChildren(...rows.map(({fn, cells}) => {
       const name = this.recording.functions[fn];
       const search = '^' + name.replace(/[\\^$.*+?()[\]{}|]/g, '\\$&') + '$';
-      return element('tr', {onclick: () => this.view.set({search})},
-        ...cells.map(([text, style = '']) => element('td', {className: 'number ' + style}, text)),
-        element('td', {className: 'name', title: name}, name),
-        element('td', {className: 'binary'}, this.recording.binaryOf(fn).name));
+      return element(
+          'tr', {onclick: () => this.view.set({search})},
+          ...cells.map(([text, style = '']) => element('td', {className: 'number ' + style}, text)),
+          element('td', {className: 'name', title: name}, name),
+          element('td', {className: 'binary'}, this.recording.binaryOf(fn).name));
     }));
   }
 
@@ -32,8 +35,9 @@ class FunctionTable {
       this.measure = measure;
       this.draw();
     };
-    const cell = element('th', {className: 'number'},
-      measure ? element('button', {onclick, title: 'Sort by this'}, text) : text);
+    const cell = element(
+        'th', {className: 'number'},
+        measure ? element('button', {onclick, title: 'Sort by this'}, text) : text);
     if (measure === this.measure) cell.setAttribute('aria-sort', 'descending');
     return cell;
   }
@@ -56,31 +60,46 @@ class FunctionTable {
     const sums = view.functionSums('range');
     const whole = view.sums('range').at(-1);
     const unit = recording.event.clock ? 'cores' : '/s';
-    const cellsOf = (samples) =>
-      [[formatNumber(recording.rate(samples, view.state.range))], [formatPercent(samples, whole)]];
+    const cellsOf = (samples) => [
+        [formatNumber(recording.rate(samples, view.state.range))], [formatPercent(samples, whole)]];
     // The total breaks ties, which lists callers that have no time of their own.
-    const rows = this.best((fn) => sums[this.measure][fn] + sums.total[fn] / (whole + 1))
-      .map((fn) => ({fn, cells: [...cellsOf(sums.self[fn]), ...cellsOf(sums.total[fn])]}));
-    return {rows, headings: [[`Self, ${unit}`, 'self'], ['Self %'], [`Total, ${unit}`, 'total'],
-      ['Total %']]};
+    const rows =
+        this.best((fn) => sums[this.measure][fn] + sums.total[fn] / (whole + 1))
+            .map((fn) => ({fn, cells: [...cellsOf(sums.self[fn]), ...cellsOf(sums.total[fn])]}));
+    return {
+      rows,
+      headings: [[`Self, ${unit}`, 'self'], ['Self %'], [`Total, ${unit}`, 'total'], ['Total %']]
+    };
   }
 
   changes() {
     const [before, after] = ['baseline', 'range'].map((which) => this.view.functionSums(which));
     const changeOf = (fn, measure) => this.view.compare(before[measure][fn], after[measure][fn]);
     const cellOf = ({delta, significant}) =>
-      [formatSigned(delta), !significant ? '' : delta > 0 ? 'grew' : 'shrank'];
+        [formatSigned(delta),
+         !significant  ? '' :
+             delta > 0 ? 'grew' :
+                         'shrank'];
     const rows = this.best((fn) => {
-      if (before.total[fn] + after.total[fn] === 0) return 0;
-      const {delta, significant} = changeOf(fn, this.measure);
-      return significant ? Math.abs(delta) : 0;
-    }).map((fn) => {
-      const {was, is, delta} = changeOf(fn, this.measure);
-      return {fn, delta, cells: [cellOf(changeOf(fn, 'self')), cellOf(changeOf(fn, 'total')),
-        [formatNumber(was)], [formatNumber(is)]]};
-    }).sort((a, b) => b.delta - a.delta);
-    return {rows, headings: [['Self change', 'self'], ['Total change', 'total'], ['Baseline'],
-      ['Range']]};
+                       if (before.total[fn] + after.total[fn] === 0) return 0;
+                       const {delta, significant} = changeOf(fn, this.measure);
+                       return significant ? Math.abs(delta) : 0;
+                     })
+                     .map((fn) => {
+                       const {was, is, delta} = changeOf(fn, this.measure);
+                       return {
+                         fn,
+                         delta,
+                         cells: [
+                           cellOf(changeOf(fn, 'self')), cellOf(changeOf(fn, 'total')),
+                           [formatNumber(was)], [formatNumber(is)]
+                         ]
+                       };
+                     })
+                     .sort((a, b) => b.delta - a.delta);
+    return {
+      rows,
+      headings: [['Self change', 'self'], ['Total change', 'total'], ['Baseline'], ['Range']]
+    };
   }
 }
-

@@ -1,8 +1,17 @@
 // Use over time by process, with vital signs and holes. Dragging on it selects a range.
 
-const PLOT = {left: 104, right: 4, top: 18, height: 130, axis: 22, vital: 13};
-const TICK_STEPS = [10, 20, 50, 100, 200, 500, 1e3, 2e3, 5e3, 10e3, 15e3, 30e3, 60e3, 120e3, 300e3,
-  600e3, 900e3, 1800e3, 3600e3, 7200e3, 10800e3, 21600e3, 43200e3, 86400e3];
+const PLOT = {
+  left: 104,
+  right: 4,
+  top: 18,
+  height: 130,
+  axis: 22,
+  vital: 13
+};
+const TICK_STEPS = [
+  10,   20,    50,    100,   200,   500,    1e3,    2e3,    5e3,     10e3,    15e3,    30e3,
+  60e3, 120e3, 300e3, 600e3, 900e3, 1800e3, 3600e3, 7200e3, 10800e3, 21600e3, 43200e3, 86400e3
+];
 const GRIP_PIXELS = 5;
 
 class Timeline {
@@ -47,12 +56,17 @@ class Timeline {
     const bins = [];
     for (let start = from - from % size, end = 0; start < to; start = end) {
       // A short remainder would be mostly noise, so it joins the bin before it.
-      end = (start + 1.5 * size) * recording.step > recording.length ? recording.slices : start + size;
+      end = (start + 1.5 * size) * recording.step > recording.length ? recording.slices :
+                                                                       start + size;
       const range = [start, end];
       const rateOf = (before) => recording.rate(before[range[1]] - before[start], range);
       const rates = series.map(({before}) => rateOf(before));
-      bins.push({range, rates, total: rates.reduce((sum, rate) => sum + rate, 0),
-        match: matchSeries && rateOf(matchSeries)});
+      bins.push({
+        range,
+        rates,
+        total: rates.reduce((sum, rate) => sum + rate, 0),
+        match: matchSeries && rateOf(matchSeries)
+      });
     }
     return bins;
   }
@@ -86,14 +100,17 @@ class Timeline {
     };
     context.textAlign = 'right';
     for (let rate = 0; rate <= top * 1.001; rate += gridStep) {
-      write(formatNumber(rate), PLOT.left - 8, this.yOf(rate));
+      write(
+          rate.toLocaleString('en-US', {notation: 'compact', maximumSignificantDigits: 3}),
+          PLOT.left - 8, this.yOf(rate));
       context.fillRect(PLOT.left, Math.round(this.yOf(rate)), this.plotWidth, 1);
     }
-    this.recording.vitals.forEach((sign, i) =>
-      write(sign.name, PLOT.left - 8, this.vitalsTop + (i + 0.5) * PLOT.vital));
+    this.recording.vitals.forEach(
+        (sign, i) => write(sign.name, PLOT.left - 8, this.vitalsTop + (i + 0.5) * PLOT.vital));
 
     const {begin} = this.recording;
-    const [first, last] = this.view.state.visible.map((slice) => begin + this.recording.timeOf(slice));
+    const [first, last] =
+        this.view.state.visible.map((slice) => begin + this.recording.timeOf(slice));
     const least = (last - first) * 90 / this.plotWidth;
     const step = TICK_STEPS.find((ms) => ms >= least) ?? Math.ceil(least / 86400e3) * 86400e3;
     const zone = new Date(first).getTimezoneOffset() * 60e3;
@@ -101,7 +118,11 @@ class Timeline {
     for (let time = Math.ceil((first - zone) / step) * step + zone; time < last; time += step) {
       const x = Math.round(this.xOfTime(time - begin));
       const label = step >= 86400e3 ? formatDate(time) :
-        formatClock(time, step < 100 ? 2 : step < 1000 ? 1 : 0);
+                                      formatClock(
+                                          time,
+                                          step < 100      ? 2 :
+                                              step < 1000 ? 1 :
+                                                            0);
       context.fillStyle = line;
       context.fillRect(x, PLOT.top, 1, PLOT.height + 4);
       if (x < this.width - 34) write(label, x, PLOT.top + PLOT.height + 12);
@@ -187,26 +208,32 @@ class Timeline {
 
   drawSelections(context) {
     const {range, baseline} = this.view.state;
-    if (this.view.isWhole(range) && !baseline) return;
+    context.textAlign = 'center';
+    if (this.view.isWhole(range) && !baseline) {
+      context.fillStyle = themeValue('muted');
+      return context.fillText('Drag to select a range', PLOT.left + this.plotWidth / 2, 7);
+    }
     const selections = [[baseline, 'baseline', 'baseline '], [range, 'accent', '']]
-      .filter(([slices]) => slices)
-      .map(([slices, color, label]) => ({slices, color, label, x: slices.map((s) => this.xOf(s))}));
+                           .filter(([slices]) => slices)
+                           .map(
+                               ([slices, color, label]) =>
+                                   ({slices, color, label, x: slices.map((s) => this.xOf(s))}));
 
     context.fillStyle = themeValue('card');
     context.globalAlpha = 0.55;
     let lit = 0;
-    for (const [left, right] of [...selections.map(({x}) => x), [this.width, this.width]]
-      .sort((a, b) => a[0] - b[0])) {
+    for (const [left, right] of [...selections.map(({x}) => x), [this.width, this.width]].sort(
+             (a, b) => a[0] - b[0])) {
       if (left > lit) context.fillRect(lit, PLOT.top, left - lit, PLOT.height);
       lit = Math.max(lit, right);
     }
     context.globalAlpha = 1;
-    context.textAlign = 'center';
     for (const {slices: [from, to], color, label, x: [left, right]} of selections) {
       context.fillStyle = context.strokeStyle = themeValue(color);
       context.lineWidth = 1.5;
       context.strokeRect(left, PLOT.top, right - left, PLOT.height);
-      for (const x of [left, right]) context.fillRect(x - 2, PLOT.top + PLOT.height / 2 - 10, 4, 20);
+      for (const x of [left, right])
+        context.fillRect(x - 2, PLOT.top + PLOT.height / 2 - 10, 4, 20);
       if (right < PLOT.left || left > this.width) continue;
       const text = label + formatDuration(this.recording.timeOf(to) - this.recording.timeOf(from));
       const half = context.measureText(text).width / 2;
@@ -231,8 +258,11 @@ class Timeline {
 
   onPress(event) {
     if (event.button !== 0) return;
-    const fresh = {which: event.shiftKey ? 'baseline' : 'range', fresh: true,
-      anchor: Math.round(this.sliceAt(event.offsetX))};
+    const fresh = {
+      which: event.shiftKey ? 'baseline' : 'range',
+      fresh: true,
+      anchor: Math.round(this.sliceAt(event.offsetX))
+    };
     this.drag = {...(!event.shiftKey && this.gripAt(event) || fresh), x: event.offsetX};
     this.canvas.setPointerCapture(event.pointerId);
   }
@@ -271,8 +301,8 @@ class Timeline {
     const {slices} = this.recording;
     if (event.ctrlKey || event.metaKey) {
       const scaled = (to - from) * Math.exp(clamp(event.deltaY, -60, 60) / 200);
-      const length = clamp(event.deltaY > 0 ? Math.ceil(scaled) : Math.floor(scaled),
-        Math.min(10, slices), slices);
+      const length = clamp(
+          event.deltaY > 0 ? Math.ceil(scaled) : Math.floor(scaled), Math.min(10, slices), slices);
       const at = this.sliceAt(event.offsetX);
       this.view.set({visible: this.placed(at - (at - from) * length / (to - from), length)});
     } else if (Math.abs(event.deltaX) > Math.abs(event.deltaY)) {
@@ -291,8 +321,10 @@ class Timeline {
     event.preventDefault();
     const [from, to] = this.view.state.range;
     const shift = direction * Math.ceil((to - from) / 4);
-    this.view.set({range: event.shiftKey ? [from, clamp(to + shift, from + 1, this.recording.slices)] :
-      this.placed(from + shift, to - from)});
+    this.view.set({
+      range: event.shiftKey ? [from, clamp(to + shift, from + 1, this.recording.slices)] :
+                              this.placed(from + shift, to - from)
+    });
   }
 
   onHover(event) {
@@ -303,7 +335,8 @@ class Timeline {
     if (!bin || event.offsetX < PLOT.left) return hideTooltip();
 
     const {recording} = this;
-    const lines = [`${recording.describeRange(bin.range)}: ${formatNumber(bin.total)} ${recording.unit}`];
+    const lines =
+        [`${recording.describeRange(bin.range)}: ${formatNumber(bin.total)} ${recording.unit}`];
     if (event.offsetY < this.vitalsTop) {
       this.view.series.forEach(({name, color}, i) => {
         if (bin.rates[i] > 0) lines.push([swatch(color), `${formatNumber(bin.rates[i])}  ${name}`]);
@@ -318,8 +351,8 @@ class Timeline {
       const [left, right] = this.extentOf(hole);
       return event.offsetX >= left && event.offsetX <= right;
     });
-    for (const hole of holes.slice(0, 5)) lines.push([swatch(themeValue('hole')), describeHole(hole)]);
+    for (const hole of holes.slice(0, 5))
+      lines.push([swatch(themeValue('hole')), describeHole(hole)]);
     showTooltip(event, lines);
   }
 }
-

@@ -1,7 +1,7 @@
 // What the reader has chosen, and the sums that follow from it.
 
 const SERIES_COLORS =
-  ['#4c7ef3', '#f2994a', '#2fb394', '#a777e3', '#ec6a88', '#d4b62c', '#3fb7dd', '#8fb94a'];
+    ['#4c7ef3', '#f2994a', '#2fb394', '#a777e3', '#ec6a88', '#d4b62c', '#3fb7dd', '#8fb94a'];
 const OTHERS_COLOR = '#a3abba';
 // A difference of fewer standard deviations is not shown as a change.
 const NOISE_LIMIT = 3;
@@ -18,8 +18,15 @@ class View {
   initialState() {
     const all = [0, this.recording.slices];
     // `program` is a process name, and `zoom` is {program, node} with an index of each.
-    return {range: all, visible: all, baseline: null, program: null, pid: null, search: '',
-      zoom: null};
+    return {
+      range: all,
+      visible: all,
+      baseline: null,
+      program: null,
+      pid: null,
+      search: '',
+      zoom: null
+    };
   }
 
   set(changes) {
@@ -40,19 +47,24 @@ class View {
 
   get taskIsShown() {
     const {program, pid} = this.state;
-    return this.derive('tasks', ['program', 'pid'], () => Uint8Array.from(this.recording.tasks,
-      (task) => (program ?? task.name) === task.name && (pid ?? task.pid) === task.pid));
+    return this.derive(
+        'tasks', ['program', 'pid'],
+        () => Uint8Array.from(
+            this.recording.tasks,
+            (task) => (program ?? task.name) === task.name && (pid ?? task.pid) === task.pid));
   }
 
   // Running sums by entry, for 'range' or 'baseline'.
   sums(which) {
-    return this.derive(which, [which, 'program', 'pid'], () =>
-      this.state[which] && this.recording.sumEntries(this.state[which], this.taskIsShown));
+    return this.derive(
+        which, [which, 'program', 'pid'],
+        () => this.state[which] && this.recording.sumEntries(this.state[which], this.taskIsShown));
   }
 
   functionSums(which) {
-    return this.derive(which + ' functions', [which, 'program', 'pid'], () =>
-      this.recording.sumFunctions(this.sums(which)));
+    return this.derive(
+        which + ' functions', [which, 'program', 'pid'],
+        () => this.recording.sumFunctions(this.sums(which)));
   }
 
   // The timeline's layers: the busiest programs, and the rest.
@@ -63,14 +75,16 @@ class View {
       const programs = busiest.filter(({name}) => (this.state.program ?? name) === name);
       const layers = programs.slice(0, SERIES_COLORS.length);
       const places = new Map(layers.map((program, i) => [program, i]));
-      const ofTask = tasks.map((task, i) => shown[i] ? places.get(task.program) ?? places.size : -1);
+      const ofTask =
+          tasks.map((task, i) => shown[i] ? places.get(task.program) ?? places.size : -1);
       if (programs.length > layers.length) {
         layers.push({name: `${programs.length - layers.length} others`, color: OTHERS_COLOR});
       }
       const sums = this.recording.sumSlices(
-        new Int8Array(entryTask.length).map((_, entry) => ofTask[entryTask[entry]]), layers.length);
-      return layers.map(({name, color}, i) =>
-        ({name, color, isProgram: i < places.size, before: sums[i]}));
+          new Int8Array(entryTask.length).map((_, entry) => ofTask[entryTask[entry]]),
+          layers.length);
+      return layers.map(
+          ({name, color}, i) => ({name, color, isProgram: i < places.size, before: sums[i]}));
     });
   }
 
@@ -86,8 +100,8 @@ class View {
         // Half-typed patterns and names such as "operator[" are plain text.
       }
       const {functions, nodeFunction, nodeParent, entryNode} = this.recording;
-      const byFunction = Uint8Array.from(functions,
-        (name) => name.toLowerCase().includes(text) || pattern?.test(name) === true);
+      const byFunction = Uint8Array.from(
+          functions, (name) => name.toLowerCase().includes(text) || pattern?.test(name) === true);
       const byNode = new Uint8Array(nodeParent.length);
       for (let node = 1; node < byNode.length; node++) {
         byNode[node] = byNode[nodeParent[node]] | byFunction[nodeFunction[node]];
@@ -100,8 +114,14 @@ class View {
   get matchSeries() {
     return this.derive('match series', ['search', 'program', 'pid'], () => {
       const {matches, taskIsShown, recording} = this;
-      return matches && recording.sumSlices(new Int8Array(matches.byEntry.length).map((_, entry) =>
-        matches.byEntry[entry] && taskIsShown[recording.entryTask[entry]] ? 0 : -1), 1)[0];
+      return matches &&
+          recording.sumSlices(
+              new Int8Array(matches.byEntry.length)
+                  .map(
+                      (_, entry) =>
+                          matches.byEntry[entry] && taskIsShown[recording.entryTask[entry]] ? 0 :
+                                                                                              -1),
+              1)[0];
     });
   }
 
@@ -119,10 +139,14 @@ class View {
   // The address's fragment holds the state, so that a link shows the same view.
   toFragment() {
     const initial = this.initialState();
-    const changed = Object.entries(this.state)
-      .filter(([name, value]) => JSON.stringify(value) !== JSON.stringify(initial[name]));
-    return new URLSearchParams(changed.map(([name, value]) =>
-      [name, name === 'zoom' ? [value.program, value.node] : value])).toString();
+    const changed =
+        Object.entries(this.state)
+            .filter(([name, value]) => JSON.stringify(value) !== JSON.stringify(initial[name]));
+    return new URLSearchParams(
+               changed.map(
+                   ([name,
+                     value]) => [name, name === 'zoom' ? [value.program, value.node] : value]))
+        .toString();
   }
 
   readFragment(fragment) {
@@ -144,4 +168,3 @@ class View {
     this.set(state);
   }
 }
-

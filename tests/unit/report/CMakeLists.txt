@@ -1,0 +1,1 @@
+profd_test(report_test profd_export)
