@@ -9,6 +9,7 @@
 #include <grpcpp/server_posix.h>
 
 #include "api/captures.h"
+#include "api/chunk_sink.h"
 #include "api/dispatcher.h"
 #include "api/download_symbols.h"
 #include "api/snapshot.h"
@@ -29,7 +30,15 @@ constexpr int kMaxThreads = 1280;
 constexpr int kIdleConnectionMs = 10 * 60 * 1000;
 constexpr std::chrono::milliseconds kShutdownGrace{300};
 
-class Profiler final : public v1::Profiler::Service {
+template <typename Response, typename Stream>
+Dispatcher::Writer WriterTo(Stream* stream) {
+  return [stream](const google::protobuf::Message& message) {
+    return stream->Write(dynamic_cast<const Response&>(message));
+  };
+}
+
+class Profiler final
+    : public v1::Profiler::WithStreamedUnaryMethod_Summarize<v1::Profiler::Service> {
  public:
   Profiler(Backend& backend, Dispatcher& dispatcher) : backend_(backend), dispatcher_(dispatcher) {}
 
@@ -43,9 +52,22 @@ class Profiler final : public v1::Profiler::Service {
     return Stream("Snapshot", context, request, writer, profd::Snapshot);
   }
 
-  grpc::Status Summarize(Context* context, const v1::SummarizeRequest* request,
-                         v1::SummarizeResponse* response) override {
-    return Unary("Summarize", context, request, response, profd::Summarize);
+  // Its one answer can be large. Written here, and not by gRPC once the handler has returned, it
+  // counts as an export until the client has read it.
+  grpc::Status StreamedSummarize(
+      Context* context,
+      grpc::ServerUnaryStreamer<v1::SummarizeRequest, v1::SummarizeResponse>* stream) override {
+    return dispatcher_.Dispatch(
+        "Summarize", Role::kReader, *context, WriterTo<v1::SummarizeResponse>(stream),
+        [&](Call& call) -> Status {
+          v1::SummarizeRequest request;
+          if (!stream->Read(&request)) {
+            return Error{Code::kInvalidArgument, "the request is missing, malformed or too large"};
+          }
+          PROFD_ASSIGN(const auto response, profd::Summarize(backend_, call, request));
+          if (response.ByteSizeLong() <= kChunkBytes) return call.Send(response);
+          return backend_.exports.Run(call, [&](Call& slow) { return slow.Send(response); });
+        });
   }
 
   grpc::Status WatchCommand(Context* context, const v1::WatchCommandRequest* request,
@@ -94,10 +116,7 @@ class Profiler final : public v1::Profiler::Service {
   template <typename Request, typename Response, typename Handler>
   grpc::Status Stream(std::string_view method, Context* context, const Request* request,
                       grpc::ServerWriter<Response>* writer, Handler handler) {
-    const auto write = [writer](const google::protobuf::Message& message) {
-      return writer->Write(dynamic_cast<const Response&>(message));
-    };
-    return dispatcher_.Dispatch(method, Role::kReader, *context, write,
+    return dispatcher_.Dispatch(method, Role::kReader, *context, WriterTo<Response>(writer),
                                 [&](Call& call) { return handler(backend_, call, *request); });
   }
 

@@ -3,3 +3,4 @@ target_compile_options(profd_test_support PRIVATE -O0)
 target_include_directories(profd_test_support PUBLIC ${PROJECT_SOURCE_DIR}/tests)
 set_property(SOURCE paths.cc PROPERTY COMPILE_DEFINITIONS
   PROFD_BUILD_DIR="${PROJECT_BINARY_DIR}" PROFD_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+add_subdirectory(api)

@@ -1,0 +1,1 @@
+profd_test(lifecycle_test profd_lifecycle)
