@@ -34,8 +34,7 @@ std::string OwnHostname() {
 
 void RecordError(Delivery& delivery, const Error& error) {
   const bool lasting = error.code == Code::kInvalidArgument || error.code == Code::kOutOfRange ||
-                       error.code == Code::kPermissionDenied ||
-                       error.code == Code::kResourceExhausted;
+                       error.code == Code::kPermissionDenied;
   delivery.outcome = lasting ? AlertOutcome::kRefused : AlertOutcome::kFailed;
   delivery.detail = error.message;
 }
@@ -50,7 +49,7 @@ struct Courier {
   Status Deliver(const std::string& address, std::span<const Parcel>& parcels) const {
     PROFD_TRY(CheckTime());
     PROFD_ASSIGN(const HttpBackend host,
-                 address.empty() ? local : ConnectToPeer(address, config.forward));
+                 address.empty() ? local : ConnectToPeer(address, config.forward, stop));
     PROFD_ASSIGN(const v1::GetStatusResponse status, host.get_status());
     for (; !parcels.empty(); parcels = parcels.subspan(1)) {
       PROFD_TRY(CheckTime());

@@ -10,7 +10,10 @@
 namespace profd {
 namespace {
 
-constexpr std::chrono::seconds kCallTimeout{5};
+// The first call finds out a dead host. One that answers it may still be slow to save a capture,
+// since an alert is usually about its being overloaded, and giving up would cancel the capture.
+constexpr std::chrono::seconds kStatusTimeout{10};
+constexpr std::chrono::seconds kCaptureTimeout{60};
 
 // Only the codes that decide what becomes of an alert are told apart.
 Code CodeOf(grpc::StatusCode code) {
@@ -23,8 +26,6 @@ Code CodeOf(grpc::StatusCode code) {
     case grpc::PERMISSION_DENIED:
     case grpc::UNAUTHENTICATED:
       return Code::kPermissionDenied;
-    case grpc::RESOURCE_EXHAUSTED:
-      return Code::kResourceExhausted;
     default:
       return Code::kUnavailable;
   }
@@ -35,9 +36,11 @@ using Stub = v1::Profiler::Stub;
 template <typename Request, typename Response>
 Result<Response> Call(Stub& stub,
                       grpc::Status (Stub::*method)(grpc::ClientContext*, const Request&, Response*),
-                      const Request& request) {
+                      const Request& request, std::chrono::seconds timeout,
+                      const std::stop_token& stop) {
   grpc::ClientContext context;
-  context.set_deadline(std::chrono::system_clock::now() + kCallTimeout);
+  const std::stop_callback cancel(stop, [&] { context.TryCancel(); });
+  context.set_deadline(std::chrono::system_clock::now() + timeout);
   Response response;
   const grpc::Status status = (stub.*method)(&context, request, &response);
   if (!status.ok()) return Error{CodeOf(status.error_code()), Printable(status.error_message())};
@@ -54,8 +57,8 @@ Result<std::string> ReadPem(const std::string& path, std::string_view key) {
 
 }  // namespace
 
-Result<HttpBackend> ConnectToPeer(const std::string& address,
-                                  const AlertsConfig::Forward& forward) {
+Result<HttpBackend> ConnectToPeer(const std::string& address, const AlertsConfig::Forward& forward,
+                                  const std::stop_token& stop) {
   grpc::SslCredentialsOptions tls;
   PROFD_ASSIGN(tls.pem_root_certs, ReadPem(forward.ca, "alerts.forward.ca"));
   PROFD_ASSIGN(tls.pem_cert_chain, ReadPem(forward.cert, "alerts.forward.cert"));
@@ -65,12 +68,15 @@ Result<HttpBackend> ConnectToPeer(const std::string& address,
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);  // No back-off left from earlier tries.
   const std::shared_ptr<Stub> stub = v1::Profiler::NewStub(
       grpc::CreateCustomChannel("dns:///" + address, grpc::SslCredentials(tls), arguments));
-  return HttpBackend{
-      .get_status = [stub] { return Call(*stub, &Stub::GetStatus, v1::GetStatusRequest()); },
-      .create_capture =
-          [stub](const v1::CreateCaptureRequest& request, const std::string&) {
-            return Call(*stub, &Stub::CreateCapture, request);
-          }};
+  return HttpBackend{.get_status =
+                         [stub, stop] {
+                           return Call(*stub, &Stub::GetStatus, v1::GetStatusRequest(),
+                                       kStatusTimeout, stop);
+                         },
+                     .create_capture =
+                         [stub, stop](const v1::CreateCaptureRequest& request, const std::string&) {
+                           return Call(*stub, &Stub::CreateCapture, request, kCaptureTimeout, stop);
+                         }};
 }
 
 }  // namespace profd

@@ -52,7 +52,7 @@ struct Listener : std::enable_shared_from_this<Listener> {
   std::unique_ptr<RotatingCertificate> certificate;
   std::atomic<bool> stopping = false;
   asio::thread_pool header_threads{1};
-  asio::thread_pool body_threads{2};
+  asio::thread_pool body_threads{4};
   std::vector<std::weak_ptr<Connection>> connections;  // Oldest first.
 };
 

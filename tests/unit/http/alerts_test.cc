@@ -213,12 +213,12 @@ TEST_F(Router, NeedsTheTokenThatIsInTheFileNow) {
 }
 
 TEST_F(Router, TheStatusSaysWhetherToSendAgain) {
-  failure_ = Error{Code::kUnavailable, "the disk failed"};
+  failure_ = Error{Code::kResourceExhausted, "too many exports"};
   EXPECT_EQ(Post(AlertJson()).status, 503U);
-  failure_ = Error{Code::kResourceExhausted, "raise captures.disk"};
+  failure_ = Error{Code::kPermissionDenied, "not a reader"};
   const HttpResponse response = Post(AlertJson());
   EXPECT_EQ(response.status, 422U);
-  EXPECT_EQ(response.body, "Slow: refused: raise captures.disk\n");
+  EXPECT_EQ(response.body, "Slow: refused: not a reader\n");
   failure_.reset();
   EXPECT_EQ(Post(AlertJson() + ",7").status, 400U);
   std::string many = AlertJson();

@@ -115,8 +115,8 @@ TEST_F(Server, SilentClientsAndSlowWebhooksDoNotShutOutOthers) {
   Start({.connections = 8, .timeout = kHour});
   hold_ = true;
   const std::string post = "POST /echo HTTP/1.1\r\nContent-Length: 4\r\n\r\nslow";
-  const UniqueFd slow[] = {Send(post), Send(post)};
-  ASSERT_TRUE(Eventually([&] { return bodies_ == 2; }));
+  const UniqueFd slow[] = {Send(post), Send(post), Send(post), Send(post)};
+  ASSERT_TRUE(Eventually([&] { return bodies_ == 4; }));
   std::vector<UniqueFd> silent;
   for (int i = 0; i < 20; ++i) silent.push_back(Send(""));
   EXPECT_EQ(Curl("/healthz").out, "/healthz");
