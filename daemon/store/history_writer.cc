@@ -25,7 +25,8 @@ Status HistoryWriter::Load() {
   uncataloged_ = std::move(scan.uncataloged);
   catalog_due_ = !uncataloged_.empty();
   catalog_sound_ = scan.catalog_problem.empty();
-  if (!catalog_sound_ && catalog_due_) {
+  // There is no catalog until the first segment has ended.
+  if (!catalog_sound_ && uncataloged_.size() > 1) {
     ++catalog_rebuilds_;
     Log(LogLevel::kWarning, "history: rebuilt the catalog from {} files ({})", uncataloged_.size(),
         scan.catalog_problem);

@@ -10,6 +10,7 @@ namespace profd {
 namespace {
 
 constexpr size_t kMostHoles = 256;
+constexpr Nanos kPatienceForNames = kMinute;
 
 struct SampleCounter final : SampleVisitor {
   Status OnSegment(const SegmentHeader&, const Dictionary&) override { return {}; }
@@ -37,6 +38,21 @@ void CutShort(CaptureRecord& record, const Error& error) {
   if (last.end < end)
     record.segments.push_back({end, end, end, last.wall_offset, last.run_started});
   record.capture.error = "cut short: " + error.message;
+}
+
+// False if a table that the window needs is still being read.
+Result<bool> CopySymbols(const CaptureOptions& options, const Window& window,
+                         const Capture& capture, const std::string& directory) {
+  if (options.symbols == nullptr || window.segments.empty()) return true;
+  const auto copied = options.symbols->CopyForWindow(window, capture.details.filter, directory);
+  if (!copied.ok() && copied.error().code != Code::kUnavailable) return copied.error();
+  return copied.ok();
+}
+
+// Reading symbols is slow on just the hosts that fire triggers.
+bool MayWaitForNames(const Capture& capture, const std::string& boot_id) {
+  return capture.boot_id == boot_id &&
+         MonotonicNow() - std::max(capture.created.monotonic, capture.end) < kPatienceForNames;
 }
 
 // Reads the copy rather than the original, which also proves that it can be read.
@@ -72,6 +88,7 @@ Status FillCapture(const CaptureOptions& options, CaptureStore& store, CaptureRe
   const Nanos now = MonotonicNow();
   const bool this_boot = capture.boot_id == options.timeline->boot_id();
   bool over = !this_boot || now >= capture.end;
+  bool cut_short = false;
   if (this_boot) PROFD_TRY(options.flush(std::min(now, capture.end)));
 
   CaptureFiles files = store.FilesOf(capture.id);
@@ -88,7 +105,7 @@ Status FillCapture(const CaptureOptions& options, CaptureStore& store, CaptureRe
       fresh = *std::move(copied);
     } else if (promised && !IsTransient(copied.error()) && !draft.segments.empty()) {
       CutShort(draft, copied.error());
-      over = true;
+      over = cut_short = true;
     } else {
       return copied.error();
     }
@@ -98,15 +115,12 @@ Status FillCapture(const CaptureOptions& options, CaptureStore& store, CaptureRe
   capture.wall_offset = draft.segments.back().wall_offset;
   Window kept = files.WindowOf(draft);
   kept.cancelled = cancelled;
-  if (over) {
+  // The last pass goes over all of it, for tables that were not ready at first.
+  if (!over) kept.segments = std::move(fresh);
+  PROFD_ASSIGN(const bool named, CopySymbols(options, kept, capture, files.symbols_directory()));
+  if (over && (named || cut_short || !MayWaitForNames(capture, options.timeline->boot_id()))) {
     PROFD_TRY(Complete(kept, capture));
-  } else {
-    // The last pass goes over all of it, for tables that were not ready at first.
-    kept.segments = std::move(fresh);
-  }
-  if (options.symbols != nullptr && !kept.segments.empty()) {
-    PROFD_TRY(
-        options.symbols->CopyForWindow(kept, capture.details.filter, files.symbols_directory()));
+    if (!named && !cut_short) capture.error = "some function names had not been read in time";
   }
   capture.bytes = TreeFootprint(files.directory()) + (promised ? 0 : DiskFootprint(1));
   return capture.bytes > room && !promised ? NoRoom(capture, room) : Status();

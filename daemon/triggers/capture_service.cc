@@ -275,8 +275,9 @@ Nanos DiskCaptureService::AdvancePending(bool stopping) {
     if (const Nanos began = MonotonicNow(); stopping || began >= due) {
       const Status advanced = Advance(id);
       if (!advanced.ok()) store_.ShowError(id, advanced.error().message);
-      due = advanced.ok() ? std::min(began + gap, ends[id])
-                          : MonotonicNow() + options_.retry_interval;
+      // One that is over and still pending waits for its symbols.
+      due = advanced.ok() && began < ends[id] ? std::min(began + gap, ends[id])
+                                              : MonotonicNow() + options_.retry_interval;
     }
     next = std::min(next, due);
   }

@@ -70,9 +70,9 @@ class CaptureService {
   // trouble shows in GetStatus and in the results of Create.
   static std::unique_ptr<CaptureService> Start(const Config& config, CaptureOptions options);
 
-  // Blocks until the capture is durable: complete if the window is over, and otherwise pending,
-  // with the part that has passed. kResourceExhausted if there is no room; the timeline's errors
-  // for a window that is not held.
+  // Blocks until the capture is durable: complete if the window is over and its symbols are read,
+  // and otherwise pending, with the part that has passed. kResourceExhausted if there is no room;
+  // the timeline's errors for a window that is not held.
   virtual Result<CreatedCapture> Create(const CaptureRequest& request) = 0;
 
   // The same without blocking, for triggers. It is retried for a while if the disk fails.

@@ -7,6 +7,7 @@
 #include "store/capture_record.h"
 #include "support/paths.h"
 #include "support/recording.h"
+#include "symbols/symbol_store.h"
 #include "triggers/capture_service.h"
 #include "triggers/unprivileged_command.h"
 #include "unit/store/faulty_disk.h"
@@ -71,6 +72,28 @@ class Tape final : public SegmentSource {
   std::map<Nanos, Segment> segments_;
 };
 
+// A symbol store that is still reading a table, until it is told otherwise.
+struct LateSymbols final : SymbolStore {
+  void OnFile(const InspectedFile&) override {}
+  void OnJit(const ProcessHandle&, bool) override {}
+  void OnKernelSymbols() override {}
+  void OnBlock(const std::shared_ptr<const SegmentHeader>&, const std::shared_ptr<const Block>&,
+               bool) override {}
+  void Reconfigure(const SymbolsConfig&) override {}
+  SymbolUsage usage() const override { return {}; }
+  std::unique_ptr<Symbolizer> NewSymbolizer(const std::string&, const std::string&) override {
+    return nullptr;
+  }
+  Result<uint64_t> CopyForWindow(const Window&, const Filter&, const std::string&) override {
+    ++calls;
+    if (!ready) return Error{Code::kUnavailable, "still being read"};
+    return uint64_t{0};
+  }
+
+  std::atomic<int> calls = 0;
+  std::atomic<bool> ready = false;
+};
+
 CaptureRequest Last(Nanos last, Nanos after = 0, CaptureDetails details = {}) {
   return {{.last = last, .after = after}, {MonotonicNow(), WallNow()}, std::move(details)};
 }
@@ -85,6 +108,7 @@ class CapturesTest : public testing::Test {
     service_.reset();
     service_ = CaptureService::Start(config_, {.timeline = &timeline_,
                                                .flush = [this](Nanos t) { return tape_.Flush(t); },
+                                               .symbols = symbols_.get(),
                                                .disk = disk_,
                                                .spool_directory = spool_.path(),
                                                .retry_interval = 10 * kMillisecond});
@@ -109,6 +133,7 @@ class CapturesTest : public testing::Test {
   Tape tape_;
   Timeline timeline_{"boot-a", {&tape_}};
   std::shared_ptr<FaultyDisk> disk_ = std::make_shared<FaultyDisk>();
+  std::unique_ptr<LateSymbols> symbols_;
   Config config_;
   std::unique_ptr<CaptureService> service_;
 };
@@ -214,6 +239,18 @@ TEST_F(CapturesTest, APendingOneFromAnEarlierBootEndsWithWhatItHas) {
   Start();
   EXPECT_GE(Must(service_->Await(pending.id, {})).samples, 100);
   EXPECT_EQ(Must(service_->Await(empty.id, {})).state, CaptureState::kFailed);
+}
+
+TEST_F(CapturesTest, ItStaysPendingWhileItsSymbolsAreBeingRead) {
+  symbols_ = std::make_unique<LateSymbols>();
+  Start();
+  const Capture made = Keep(Last(kSecond));
+  ASSERT_TRUE(Eventually([&] { return symbols_->calls > 2; }));
+  EXPECT_EQ(service_->List().at(0).state, CaptureState::kPending);
+  symbols_->ready = true;
+  const Capture done = Must(service_->Await(made.id, {}));
+  EXPECT_EQ(done.samples, 100);
+  EXPECT_EQ(done.error, "");
 }
 
 TEST_F(CapturesTest, ANoisyTriggerEvictsOnlyItsOwn) {
