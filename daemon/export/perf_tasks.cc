@@ -40,10 +40,14 @@ void ReaderTasks::Fork(const StoredProcess& process) {
   out_.Fork({pid, pid}, process.parent_pid);
   named_as_parent_.Add(process.parent_pid);
   described_.Add(pid);
+  // If the parent's number now belongs to a thread of another process, perf drops that thread.
+  const auto namesake = threads_.find(process.parent_pid);
+  if (namesake != threads_.end() && namesake->second.pid != process.parent_pid)
+    threads_.erase(namesake);
   // Until its exec, if the stored program is not the one that was forked.
   const Process& child =
       Reset(process, process.origin == ProcessOrigin::kExec ? process.born : process.key.started);
-  threads_[pid] = {child.serial, std::string(1, '\0')};  // No thread has this name.
+  threads_[pid] = {pid, child.serial, std::string(1, '\0')};  // No thread has this name.
 }
 
 void ReaderTasks::Exec(const StoredProcess& process) {
@@ -114,7 +118,7 @@ ReaderTasks::Process& ReaderTasks::Reset(const StoredProcess& process, Nanos sta
 void ReaderTasks::Name(const Process& process, int32_t tid, const std::string& name, bool exec) {
   out_.Comm({process.key.pid, tid}, name, exec);
   described_.Add(tid);
-  threads_[tid] = {process.serial, name};
+  threads_[tid] = {process.key.pid, process.serial, name};
   ++version_;
 }
 

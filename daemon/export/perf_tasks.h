@@ -54,6 +54,7 @@ class ReaderTasks {
 
  private:
   struct Thread {
+    int32_t pid = 0;
     uint64_t process_serial = 0;
     std::string name;
   };

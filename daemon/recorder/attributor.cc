@@ -83,7 +83,7 @@ void Attributor::OnSample(const RawSample& sample) {
   WaitingSample waiting(sample, *thread, state_.kernel.maps());
   if (cgroup != nullptr) waiting.cgroup = *cgroup;
   waiting.awaits_scan = !trusted;
-  waiting.awaits_binary = std::move(stack.waits_for);
+  if (waiting.cgroup) waiting.awaits_binary = std::move(stack.waits_for);
   Wait(std::move(waiting));
 }
 

@@ -8,7 +8,7 @@
 
 namespace profd::test {
 
-Daemon::Daemon(const Argv& settings) {
+Daemon::Daemon(const Argv& settings, Argv environment) : environment_(std::move(environment)) {
   dir_.Write("profd.toml", "");
   Start(settings);
 }
@@ -30,7 +30,7 @@ void Daemon::Start(const Argv& settings) {
        Argv{"sampling.frequency=999", "sampling.max_cpu_percent=0"} + settings) {
     argv = argv + Argv{"--set", setting};
   }
-  process_ = std::make_unique<Child>(argv);
+  process_ = std::make_unique<Child>(Argv{"env"} + environment_ + argv);
   if (!Eventually([&] { return !process_->Running() || Ctl({"status"}).status == 0; }) ||
       !process_->Running()) {
     throw std::runtime_error("profd did not start:\n" + process_->err());

@@ -12,7 +12,8 @@ namespace profd::test {
 class Daemon {
  public:
   // Each setting is KEY=VALUE. The defaults here are 999 Hz and no cost limit.
-  explicit Daemon(const Argv& settings = {});
+  // Each of `environment` is NAME=VALUE.
+  explicit Daemon(const Argv& settings = {}, Argv environment = {});
   ~Daemon();
 
   // Starts it again, on the same state, after Stop.
@@ -37,6 +38,7 @@ class Daemon {
   double StatusNumber(const std::string& expression) const;
 
  private:
+  Argv environment_;
   TempDir dir_;
   std::unique_ptr<Child> process_;
 };
