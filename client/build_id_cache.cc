@@ -270,8 +270,8 @@ Result<size_t> FillBuildIdCache(const std::string& directory, const v1::Snapshot
     if (gained.value_or(false)) ++added;
     if (gained.ok()) continue;
     failure = gained.error();
-    // An odd path spoils one entry; a lost daemon, all of them.
-    if (failure->system_errno == 0) break;
+    // An odd path or a late table spoils one entry; a lost daemon, all of them.
+    if (failure->system_errno == 0 && failure->code != Code::kFailedPrecondition) break;
   }
   if (failure) return *failure;
   return added;

@@ -48,8 +48,12 @@ Status DownloadSymbols(Backend& backend, Call& call, const v1::DownloadSymbolsRe
   }
 
   return backend.exports.Run(call, [&](Call& supervised) -> Status {
-    const TablePtr table = backend.symbols.NewSymbolizer(boot_id, capture.symbols_directory)
-                               ->Table(kernel ? KernelKey(boot_id) : BinaryKey(build_id));
+    const auto symbolizer = backend.symbols.NewSymbolizer(boot_id, capture.symbols_directory);
+    const TablePtr table = symbolizer->Table(kernel ? KernelKey(boot_id) : BinaryKey(build_id));
+    if (!table && !symbolizer->Warning().empty()) {
+      return Error{Code::kFailedPrecondition,
+                   "the daemon is still reading a binary's symbols; ask again later"};
+    }
     if (!table || table->header().symbols == 0) {
       return Error{Code::kNotFound,
                    kernel ? "no kernel symbols are held for that boot"

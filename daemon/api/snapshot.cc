@@ -97,6 +97,7 @@ Result<v1::SnapshotSummary> WriteFile(const Window& window, const ExportRequest&
   *summary.mutable_labels() = ToProto(request.labels);
   summary.set_samples(result.samples);
   for (const std::string& warning : result.warnings) summary.add_warnings(Printable(warning));
+  if (const std::string late = symbolizer.Warning(); !late.empty()) summary.add_warnings(late);
   ListBinaries(result.binaries, summary);
   PROFD_TRY(stream.Finish(summary));
   return summary;

@@ -93,6 +93,7 @@ Result<v1::SummarizeResponse> Summarize(Backend& backend, Call& call,
     } else {
       PROFD_ASSIGN(response, SummarizeTop(source, filter, request.top()));
     }
+    if (const std::string late = symbolizer->Warning(); !late.empty()) response.add_warnings(late);
     *response.mutable_coverage() = ToCoverage(window, facts);
     *response.mutable_host() = ToProto(facts.host);
     return {};

@@ -25,11 +25,20 @@ std::string InventBuildId(std::string_view subject) {
   return hash.Finish().substr(0, kPerfBuildIdBytes);
 }
 
-// perf's own cache links this to a folder named after the binary. Here no path that a profiled
+// perf's own cache links each ID to a folder named after the binary. Here no path that a profiled
 // process chose becomes a path in the archive.
-std::string CacheFolder(std::string_view build_id) {
-  const std::string hex = ToHex(build_id.substr(0, kPerfBuildIdBytes));
-  return fmt::format(".debug/.build-id/{}/{}", hex.substr(0, 2), hex.substr(2));
+std::string CacheFileOf(const BundledBinary& binary) {
+  const std::string hex = ToHex(binary.build_id.substr(0, kPerfBuildIdBytes));
+  const std::string entry = fmt::format(".debug/.build-id/{}/{}", hex.substr(0, 2), hex.substr(2));
+  // In a folder, perf would look for "kallsyms". Its older layout has the file in the link's place.
+  if (binary.kind == BinaryKind::kKernelModule) return entry;
+  return entry + (binary.kind == BinaryKind::kVdso ? "/vdso" : "/elf");
+}
+
+// Only other modules go into kallsyms, from which perf names a module only if it was loaded at the
+// window's start and the kernel is sampled before it.
+bool IsIdentifiedModule(const StoredBinary& binary) {
+  return binary.file.kind == BinaryKind::kKernelModule && !binary.identity.build_id.empty();
 }
 
 class BundleWriter {
@@ -59,7 +68,8 @@ class BundleWriter {
 
   Status AddSymbols(const std::vector<StoredBinary>& binaries) {
     for (const StoredBinary& binary : binaries) {
-      if (!HasFileOffsets(binary.file.kind) || NameDependsOnProcess(binary)) continue;
+      if (!HasFileOffsets(binary.file.kind) && !IsIdentifiedModule(binary)) continue;
+      if (NameDependsOnProcess(binary)) continue;
       if (jit_paths_.contains(binary.file.path)) continue;
       PROFD_TRY(AddElf(symbolizer_.KeyOf(binary, {}),
                        {binary.file.kind, binary.file.path, binary.identity.build_id,
@@ -98,8 +108,7 @@ class BundleWriter {
     const TablePtr table = symbolizer_.Table(key);
     if (table && table->header().symbols > 0) {
       binary.symbols = table->header().symbols;
-      binary.file =
-          CacheFolder(binary.build_id) + (binary.kind == BinaryKind::kVdso ? "/vdso" : "/elf");
+      binary.file = CacheFileOf(binary);
       if (written_.insert(binary.file).second) {
         PROFD_TRY(archive_.AddFile(binary.file, [&](Sink& sink) {
           return WriteSymbolElf(*table, binary.build_id, sink);
@@ -117,7 +126,7 @@ class BundleWriter {
                        kernel_ != nullptr, file, kernel_ ? kernel_->header().symbols : 0});
     std::vector<ModuleTable> modules;
     for (const StoredBinary& binary : binaries) {
-      if (binary.file.kind != BinaryKind::kKernelModule) continue;
+      if (binary.file.kind != BinaryKind::kKernelModule || IsIdentifiedModule(binary)) continue;
       BundledBinary& module = listed_.emplace_back(
           BundledBinary{binary.file.kind, binary.file.path, binary.identity.build_id});
       if (TablePtr table = symbolizer_.Table(symbolizer_.KeyOf(binary, {}))) {

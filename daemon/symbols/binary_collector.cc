@@ -14,6 +14,7 @@ namespace profd {
 namespace {
 
 constexpr size_t kMaxRememberedFiles = 4096;
+constexpr uint64_t kLargeBinary = 4 * kMiB;
 // A debug file may be installed later.
 constexpr Nanos kRereadStrippedAfter = 10 * kMinute;
 
@@ -26,6 +27,8 @@ struct BinaryCollector::File {
   Identity identity;
   ProcessHandle process;
   UniqueFd fd;
+
+  bool large() const { return stamp.size > kLargeBinary; }
 };
 
 void BinaryCollector::OnFile(const InspectedFile& inspected) {
@@ -36,8 +39,9 @@ void BinaryCollector::OnFile(const InspectedFile& inspected) {
   shelf_.Touch(file->key);
   if (!Claim(*file)) return;
   file->fd.Reset(fcntl(inspected.fd, F_DUPFD_CLOEXEC, 0));
-  if (!file->fd.valid() || !tasks_.Submit(DeviceLane(file->name.major, file->name.minor), file->key,
-                                          [this, file] { ReadOwnSymbols(file); })) {
+  if (!file->fd.valid() ||
+      !tasks_.Submit(DeviceLane(file->name.major, file->name.minor, file->large()), file->key,
+                     [this, file] { ReadOwnSymbols(file); })) {
     Postpone(*file, 0);
     tasks_.NoteFailure(file->name.path, {Code::kResourceExhausted, "too many files wait"});
   }
@@ -53,7 +57,7 @@ void BinaryCollector::Revisit(const StoredBinary& binary, const ProcessKey& proc
                     placement.start,
                     placement.end,
                     MonotonicNow()};
-  tasks_.Submit(DeviceLane(binary.file.major, binary.file.minor), key,
+  tasks_.Submit(DeviceLane(binary.file.major, binary.file.minor, false), key,
                 [this, use, identity = binary.identity] { (void)Visit(use, identity); });
 }
 
@@ -135,7 +139,8 @@ Result<Extracted> BinaryCollector::Extract(const File& file,
   PutVarint(fewest_symbols, known ? uint64_t{known->header().symbols} + 1 : 0);
   std::vector<int> fds = {file.fd.get()};
   for (const UniqueFd& debug_file : debug_files) fds.push_back(debug_file.get());
-  PROFD_ASSIGN(Extracted extracted, tasks_.Extract(kElfSymbolsJob, fds, fewest_symbols));
+  PROFD_ASSIGN(Extracted extracted,
+               tasks_.Extract(kElfSymbolsJob, fds, fewest_symbols, file.large()));
 
   const Stamp stamp = StampOf(file.fd.get());
   if (stamp.size != file.stamp.size || stamp.modified != file.stamp.modified) {

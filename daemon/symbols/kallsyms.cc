@@ -52,7 +52,7 @@ void KernelSymbols::Add(const KallsymsLine& line) {
 
 SymbolList KernelSymbols::Finish(uint64_t start, uint64_t end) && {
   list_.source = SymbolSource::kKallsyms;
-  list_.segments = {{start, start, end - start}};
+  list_.segments = {{start, 0, end - start}};
   std::erase_if(list_.symbols,
                 [&](const RawSymbol& symbol) { return !list_.segments[0].Contains(symbol.start); });
   std::ranges::sort(boundaries_);

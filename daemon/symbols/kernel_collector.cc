@@ -5,7 +5,7 @@
 #include <map>
 
 #include "base/file.h"
-#include "base/text.h"
+#include "process/kernel_maps.h"
 #include "symbols/job_protocol.h"
 #include "symbols/kallsyms.h"
 #include "symbols/table_key.h"
@@ -15,26 +15,6 @@ namespace {
 
 constexpr Nanos kRetryInterval = 10 * kSecond;
 constexpr Nanos kCheckInterval = kMinute;
-
-struct Module {
-  uint64_t start = 0;
-  uint64_t size = 0;
-};
-
-// By "[name]", from lines such as "ext4 983040 1 - Live 0xffffffffc0400000 (E)".
-std::map<std::string, Module> ParseModules(std::string_view text) {
-  std::map<std::string, Module> modules;
-  for (std::string_view line : Split(text, '\n')) {
-    const std::string name(TakeWord(line));
-    const uint64_t size = ParseInteger<uint64_t>(TakeWord(line)).value_or(0);
-    const size_t at = line.find(" 0x");
-    if (at == std::string_view::npos) continue;
-    line.remove_prefix(at + 3);
-    const uint64_t start = ParseInteger<uint64_t>(TakeWord(line), 16).value_or(0);
-    if (start != 0) modules["[" + name + "]"] = {start, size};
-  }
-  return modules;
-}
 
 // The kernel shows zeros to a reader that may not know its addresses.
 Status CheckAddressesShown(const std::string& path) {
@@ -51,11 +31,11 @@ Status CheckAddressesShown(const std::string& path) {
 }  // namespace
 
 KernelCollector::KernelCollector(TableShelf& shelf, SymbolTasks& tasks, std::string boot_id,
-                                 std::string proc)
+                                 SystemRoots roots)
     : shelf_(shelf),
       tasks_(tasks),
       boot_id_(std::move(boot_id)),
-      proc_(std::move(proc)),
+      roots_(std::move(roots)),
       key_(KernelKey(boot_id_)) {}
 
 void KernelCollector::Tick() {
@@ -75,8 +55,9 @@ void KernelCollector::Tick() {
 
 void KernelCollector::Await(const std::string& key, Nanos deadline) {
   if (!IsKernelKey(key) || shelf_.Has(key)) return;
-  if (hidden_) wanted_ = true;
   tasks_.Await(key_, deadline);
+  if (shelf_.Has(key)) return;
+  wanted_ = true;
   Tick();
   tasks_.Await(key_, deadline);
 }
@@ -89,15 +70,15 @@ void KernelCollector::Describe(SymbolUsage& usage) const {
 }
 
 Status KernelCollector::Read() {
-  PROFD_TRY(CheckAddressesShown(proc_ + "/kallsyms"));
+  PROFD_TRY(CheckAddressesShown(roots_.proc + "/kallsyms"));
   PROFD_TRY(ReadKernel());
-  return ReadModules();
+  return ReadNewModules();
 }
 
 Status KernelCollector::ReadKernel() {
   if (shelf_.Find(key_)) return {};
   // What kallsyms shows depends on who opened it, not on who reads it.
-  PROFD_ASSIGN(const UniqueFd kallsyms, OpenFile(proc_ + "/kallsyms", O_RDONLY));
+  PROFD_ASSIGN(const UniqueFd kallsyms, OpenFile(roots_.proc + "/kallsyms", O_RDONLY));
   const int files[] = {kallsyms.get()};
   PROFD_ASSIGN(const Extracted extracted, tasks_.Extract(kKallsymsJob, files));
   if (extracted.table) shelf_.Put(key_, extracted.table);
@@ -105,12 +86,14 @@ Status KernelCollector::ReadKernel() {
 }
 
 // Modules are small and their symbols come from the kernel, so they need no worker.
-Status KernelCollector::ReadModules() {
-  std::map<std::string, Module> modules = ParseModules(ReadFile(proc_ + "/modules").value_or(""));
-  const auto key_of = [&](const auto& entry) {
-    return ModuleKey(boot_id_, entry.first, entry.second.start);
+Status KernelCollector::ReadNewModules() {
+  const auto key_of = [&](const KernelModule& module) {
+    return ModuleKey(boot_id_, module.range.name, module.range.start, module.build_id);
   };
-  std::erase_if(modules, [&](const auto& entry) { return shelf_.Has(key_of(entry)); });
+  std::map<std::string, KernelModule> modules;
+  for (const KernelModule& module : ReadModules(roots_, {})) {
+    if (!shelf_.Has(key_of(module))) modules["[" + module.range.name + "]"] = module;
+  }
   if (modules.empty()) return {};
 
   std::string current;
@@ -118,15 +101,15 @@ Status KernelCollector::ReadModules() {
   const auto finish = [&]() -> Status {
     const auto found = modules.find(current);
     if (found == modules.end()) return {};
-    const auto [start, size] = found->second;
+    const KernelRange& range = found->second.range;
     PROFD_ASSIGN(const std::string bytes,
-                 EncodeTable(std::exchange(symbols, {}).Finish(start, start + size)));
+                 EncodeTable(std::exchange(symbols, {}).Finish(range.start, range.end)));
     PROFD_ASSIGN(const TablePtr table, TableFromBytes(bytes));
-    shelf_.Put(key_of(*found), table);
+    shelf_.Put(key_of(found->second), table);
     return {};
   };
   Status status;
-  PROFD_ASSIGN(const UniqueFd kallsyms, OpenFile(proc_ + "/kallsyms", O_RDONLY));
+  PROFD_ASSIGN(const UniqueFd kallsyms, OpenFile(roots_.proc + "/kallsyms", O_RDONLY));
   PROFD_TRY(ReadKallsyms(kallsyms.get(), [&](const KallsymsLine& line) {
     if (line.module != current) {
       status = finish();

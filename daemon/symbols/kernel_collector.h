@@ -5,6 +5,7 @@
 #include <mutex>
 #include <string>
 
+#include "base/system_roots.h"
 #include "symbols/symbol_tasks.h"
 #include "symbols/table_shelf.h"
 
@@ -13,8 +14,7 @@ namespace profd {
 // Thread-safe.
 class KernelCollector {
  public:
-  // `proc` is the directory that holds kallsyms and modules.
-  KernelCollector(TableShelf& shelf, SymbolTasks& tasks, std::string boot_id, std::string proc);
+  KernelCollector(TableShelf& shelf, SymbolTasks& tasks, std::string boot_id, SystemRoots roots);
 
   void OnModuleLoaded() { wanted_ = true; }
 
@@ -24,17 +24,18 @@ class KernelCollector {
   // Waits for the reading that is due, if the key is the kernel's or a module's.
   void Await(const std::string& key, Nanos deadline);
 
+  bool reading() const { return tasks_.Pending(key_); }
   void Describe(SymbolUsage& usage) const;
 
  private:
   Status Read();
   Status ReadKernel();
-  Status ReadModules();
+  Status ReadNewModules();
 
   TableShelf& shelf_;
   SymbolTasks& tasks_;
   const std::string boot_id_;
-  const std::string proc_;
+  const SystemRoots roots_;
   const std::string key_;
   std::atomic<bool> wanted_ = true;
   std::atomic<bool> hidden_ = false;

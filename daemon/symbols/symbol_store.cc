@@ -17,6 +17,7 @@
 #include "symbols/binary_collector.h"
 #include "symbols/jit_collector.h"
 #include "symbols/kernel_collector.h"
+#include "symbols/table_key.h"
 #include "symbols/used_code.h"
 
 namespace profd {
@@ -36,7 +37,7 @@ struct Parts {
         tasks(worker, std::move(stop)),
         binaries(shelf, tasks),
         jit(shelf, tasks, boot_id),
-        kernel(shelf, tasks, boot_id, HostPath("/proc")) {}
+        kernel(shelf, tasks, boot_id, {.proc = HostPath("/proc")}) {}
 
   Wakeup news;
   std::shared_ptr<Disk> disk = std::make_shared<Disk>();
@@ -169,12 +170,16 @@ class Store final : public SymbolStore {
 
   std::unique_ptr<Symbolizer> NewSymbolizer(const std::string& boot_id,
                                             const std::string& directory) override {
-    return std::make_unique<Symbolizer>(
-        boot_id, [directory, fresh = FreshTables(parts_)](const std::string& key) mutable {
-          TablePtr own;
-          if (!directory.empty()) own = OpenTableFile(TablePath(directory, key)).value_or(nullptr);
-          return own ? own : fresh(key);
-        });
+    const auto load = [directory, fresh = FreshTables(parts_)](const std::string& key) mutable {
+      TablePtr own;
+      if (!directory.empty()) own = OpenTableFile(TablePath(directory, key)).value_or(nullptr);
+      return own ? own : fresh(key);
+    };
+    const auto being_read = [parts = parts_, live = directory.empty()](const std::string& key) {
+      if (IsKernelKey(key)) return live && parts->kernel.reading() && !parts->shelf.Has(key);
+      return live && parts->tasks.Pending(key);
+    };
+    return std::make_unique<Symbolizer>(boot_id, load, being_read);
   }
 
   Result<uint64_t> CopyForWindow(const Window& window, const Filter& filter,

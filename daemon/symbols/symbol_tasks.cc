@@ -15,6 +15,8 @@
 namespace profd {
 namespace {
 
+constexpr Lane kExpressLanes = Lane{1} << 60;
+constexpr Lane kLargeFileLanes = Lane{1} << 61;
 constexpr Lane kDeviceLanes = Lane{1} << 62;
 constexpr Lane kNamespaceLanes = Lane{1} << 63;
 constexpr Nanos kStalledAfter = 5 * kSecond;
@@ -22,7 +24,8 @@ constexpr Nanos kStalledAfter = 5 * kSecond;
 // A waiting task may hold a descriptor, which bounds the queue.
 constexpr LanePool::Limits kPoolLimits{
     .threads = 24, .queued_per_lane = 256, .queued = 512, .stalled_after = kMinute};
-constexpr WorkerLimits kJobLimits{.time = 2 * kMinute, .output = 4 * kKiB, .nice = 5};
+constexpr WorkerLimits kJobLimits{.time = 2 * kMinute, .output = 4 * kKiB, .nice = 0};
+constexpr int kLargeJobNice = 5;
 
 Result<UniqueFd> NewMemfd() {
   UniqueFd fd(memfd_create("symbols", MFD_CLOEXEC | MFD_ALLOW_SEALING));
@@ -32,7 +35,9 @@ Result<UniqueFd> NewMemfd() {
 
 }  // namespace
 
-Lane DeviceLane(uint32_t major, uint32_t minor) { return kDeviceLanes | Lane{major} << 32 | minor; }
+Lane DeviceLane(uint32_t major, uint32_t minor, bool large) {
+  return kDeviceLanes | (large ? kLargeFileLanes : 0) | Lane{major} << 32 | minor;
+}
 
 Lane MountNamespaceLane(int32_t pid) {
   struct stat status{};
@@ -46,33 +51,41 @@ Result<TablePtr> TableFromBytes(std::string_view bytes) {
   return SymbolTable::Open(std::move(fd));
 }
 
-// A task's record, for as long as the pool holds the task.
+// A task's place in the pool. A hurried task has two, and runs from whichever comes up first.
 class SymbolTasks::Ticket {
  public:
-  Ticket(SymbolTasks& tasks, Record record) : tasks_(tasks), owner_(tasks.owner_.lock()) {
-    const std::lock_guard lock(tasks_.mutex_);
-    record_ = tasks_.records_.insert(tasks_.records_.end(), std::move(record));
-  }
+  Ticket(SymbolTasks& tasks, std::list<Record>::iterator record)
+      : tasks_(tasks), owner_(tasks.owner_.lock()), record_(record) {}
   Ticket(const Ticket&) = delete;
 
   ~Ticket() {
-    std::unique_lock lock(tasks_.mutex_);
-    const bool ran = record_->started != kNever;
-    tasks_.records_.erase(record_);
-    lock.unlock();
-    tasks_.finished_.notify_all();
-    if (ran && tasks_.on_done_) tasks_.on_done_();
+    if (!taken_) Retire();
   }
 
-  void Begin() {
-    const std::lock_guard lock(tasks_.mutex_);
+  void Run(Lane lane) {
+    if (taken_.exchange(true)) return;
+    std::unique_lock lock(tasks_.mutex_);
     record_->started = MonotonicNow();
+    record_->lane = lane;
+    std::function<void()> task = std::exchange(record_->task, nullptr);
+    lock.unlock();
+    std::exchange(task, nullptr)();
+    Retire();
+    if (tasks_.on_done_) tasks_.on_done_();
   }
 
  private:
+  void Retire() {
+    std::list<Record> retired;  // Closing a task's files may block, so not under the lock.
+    const std::lock_guard lock(tasks_.mutex_);
+    retired.splice(retired.end(), tasks_.records_, record_);
+    tasks_.finished_.notify_all();
+  }
+
   SymbolTasks& tasks_;
   std::shared_ptr<void> owner_;
   std::list<Record>::iterator record_;
+  std::atomic<bool> taken_ = false;
 };
 
 SymbolTasks::SymbolTasks(Worker& worker, Wakeup stop)
@@ -84,22 +97,40 @@ void SymbolTasks::Start(std::weak_ptr<void> owner, std::function<void()> on_done
 }
 
 bool SymbolTasks::Submit(Lane lane, const std::string& key, std::function<void()> task) {
+  std::unique_lock lock(mutex_);
+  const auto record = records_.insert(records_.end(), Record{lane, key, std::move(task)});
+  auto ticket = std::make_shared<Ticket>(*this, record);
+  record->ticket = ticket;
+  lock.unlock();
+  return Enqueue(lane, std::move(ticket));
+}
+
+bool SymbolTasks::Enqueue(Lane lane, std::shared_ptr<Ticket> ticket) {
   // A task must not expire, since the thread that dropped it could block on closing its file.
   return pool_.Submit(lane, MonotonicNow() + 365 * kDay,
-                      [ticket = std::make_shared<Ticket>(*this, Record{lane, key}),
-                       task = std::move(task)]() mutable {
-                        ticket->Begin();
-                        std::exchange(task, nullptr)();
-                      });
+                      [lane, ticket = std::move(ticket)] { ticket->Run(lane); });
 }
 
 void SymbolTasks::Await(const std::string& key, Nanos deadline) {
   std::unique_lock lock(mutex_);
-  for (Nanos now = MonotonicNow(); now < deadline; now = MonotonicNow()) {
+  while (true) {
+    const auto queued = std::ranges::find_if(records_, [&](const Record& record) {
+      return record.key == key && record.started == kNever && !record.hurried;
+    });
+    if (queued != records_.end()) {
+      queued->hurried = true;
+      const Lane lane = queued->lane |= kExpressLanes;
+      std::shared_ptr<Ticket> ticket = queued->ticket.lock();
+      lock.unlock();
+      if (ticket) Enqueue(lane, std::move(ticket));
+      lock.lock();
+      continue;
+    }
+    const Nanos now = MonotonicNow();
     const auto awaited = [&](const Record& record) {
       return (key.empty() || record.key == key) && Advancing(record, now);
     };
-    if (std::ranges::none_of(records_, awaited)) return;
+    if (now >= deadline || std::ranges::none_of(records_, awaited)) return;
     finished_.wait_for(lock, std::chrono::milliseconds(100));
   }
 }
@@ -112,7 +143,8 @@ bool SymbolTasks::Pending(const std::string& key) const {
 size_t SymbolTasks::pending_files() const {
   const std::lock_guard lock(mutex_);
   return std::ranges::count_if(records_, [](const Record& record) {
-    return record.lane != kDiskLane && record.lane != kSegmentLane;
+    const Lane lane = record.lane & ~kExpressLanes;
+    return lane != kDiskLane && lane != kSegmentLane;
   });
 }
 
@@ -129,8 +161,9 @@ bool SymbolTasks::Advancing(const Record& record, Nanos now) const {
 }
 
 Result<std::string> SymbolTasks::RunJob(std::string_view job, std::span<const int> fds,
-                                        std::string_view argument) {
+                                        std::string_view argument, bool large) {
   WorkerLimits limits = kJobLimits;
+  if (large) limits.nice = kLargeJobNice;
   limits.cancel_fd = stop_.fd();
   const std::shared_lock lock(using_worker_);
   if (stopped_) return Error{Code::kCancelled, "profd is stopping"};
@@ -138,12 +171,12 @@ Result<std::string> SymbolTasks::RunJob(std::string_view job, std::span<const in
 }
 
 Result<Extracted> SymbolTasks::Extract(std::string_view job, std::span<const int> files,
-                                       std::string_view argument) {
+                                       std::string_view argument, bool large) {
   PROFD_ASSIGN(UniqueFd output, NewMemfd());
   if (ftruncate(output.get(), kMaxTableBytes) != 0) return SystemError("cannot size a memfd");
   std::vector<int> fds = {output.get()};
   fds.insert(fds.end(), files.begin(), files.end());
-  PROFD_ASSIGN(const std::string reply, RunJob(job, fds, argument));
+  PROFD_ASSIGN(const std::string reply, RunJob(job, fds, argument, large));
 
   ByteReader in(reply);
   const auto size = static_cast<off_t>(std::min(in.Varint(), kMaxTableBytes));

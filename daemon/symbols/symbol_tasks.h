@@ -24,7 +24,8 @@ using Lane = uint64_t;
 inline constexpr Lane kDiskLane = 0;
 inline constexpr Lane kKernelLane = 1;
 inline constexpr Lane kSegmentLane = 2;
-Lane DeviceLane(uint32_t major, uint32_t minor);
+// Small files do not queue behind large ones.
+Lane DeviceLane(uint32_t major, uint32_t minor, bool large);
 Lane MountNamespaceLane(int32_t pid);
 
 struct Extracted {
@@ -47,16 +48,17 @@ class SymbolTasks {
   // Runs a task that works on the table `key`. False if its lane is full or has stalled.
   bool Submit(Lane lane, const std::string& key, std::function<void()> task);
 
-  // Waits for the key's tasks, or for all with an empty key, unless they have stalled.
+  // Moves the key's tasks to the front and waits for them, unless they have stalled. An empty key
+  // waits for all.
   void Await(const std::string& key, Nanos deadline);
   bool Pending(const std::string& key) const;
   size_t pending_files() const;
 
   // For tasks. Extract runs one of the jobs in job_protocol.h, and RunJob any with a short reply.
   Result<std::string> RunJob(std::string_view job, std::span<const int> fds,
-                             std::string_view argument);
+                             std::string_view argument, bool large = false);
   Result<Extracted> Extract(std::string_view job, std::span<const int> files,
-                            std::string_view argument = "");
+                            std::string_view argument = "", bool large = false);
   // Logs and counts it.
   void NoteFailure(std::string_view subject, const Error& error);
   uint64_t extracted_total() const { return extracted_total_; }
@@ -68,13 +70,17 @@ class SymbolTasks {
   void Stop();
 
  private:
+  class Ticket;
   struct Record {
     Lane lane = 0;
     std::string key;
+    std::function<void()> task;  // Until it starts.
     Nanos started = kNever;
+    bool hurried = false;
+    std::weak_ptr<Ticket> ticket;
   };
-  class Ticket;
 
+  bool Enqueue(Lane lane, std::shared_ptr<Ticket> ticket);
   bool Advancing(const Record& record, Nanos now) const;
 
   Worker& worker_;

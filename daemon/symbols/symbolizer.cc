@@ -53,8 +53,12 @@ std::string BinaryLabel(const StoredBinary& binary) {
   return "[unknown]";
 }
 
-Symbolizer::Symbolizer(std::string boot_id, TableLoader loader)
-    : boot_id_(std::move(boot_id)), loader_(std::move(loader)), cache_(std::make_unique<Cache>()) {}
+Symbolizer::Symbolizer(std::string boot_id, TableLoader loader,
+                       std::function<bool(const std::string& key)> being_read)
+    : boot_id_(std::move(boot_id)),
+      loader_(std::move(loader)),
+      being_read_(std::move(being_read)),
+      cache_(std::make_unique<Cache>()) {}
 
 Symbolizer::~Symbolizer() = default;
 
@@ -80,7 +84,8 @@ std::string Symbolizer::KeyOf(const StoredBinary& binary, const StoredProcess& p
   if (NameDependsOnProcess(binary)) return JitKey(boot_id_, process.key);
   const BinaryKind kind = binary.file.kind;
   if (kind == BinaryKind::kKernel) return KernelKey(boot_id_);
-  if (kind == BinaryKind::kKernelModule) return ModuleKey(boot_id_, binary.file.path, binary.start);
+  if (kind == BinaryKind::kKernelModule)
+    return ModuleKey(boot_id_, binary.file.path, binary.start, binary.identity.build_id);
   if (!HasFileOffsets(kind) || binary.identity.build_id.empty()) return "";
   return BinaryKey(binary.identity.build_id);
 }
@@ -94,6 +99,7 @@ TablePtr Symbolizer::Table(const std::string& key) {
   if (key.empty() || !loader_ || cache.absent.contains(key)) return nullptr;
 
   TablePtr table = loader_(key);
+  if (being_read_ && being_read_(key)) late_ = true;
   if (!table) {
     if (cache.absent.size() == kMaxAbsentKeys) cache.absent.clear();
     cache.absent.insert(key);
@@ -105,6 +111,12 @@ TablePtr Symbolizer::Table(const std::string& key) {
   }
   cache.open[key] = {table, ++cache.clock};
   return table;
+}
+
+std::string Symbolizer::Warning() const {
+  if (!late_) return "";
+  return "some frames may have no names yet, because a binary or a perf map could not be read in "
+         "time; the host is overloaded or a mount has stalled, so ask again later";
 }
 
 }  // namespace profd

@@ -29,7 +29,8 @@ struct FrameName {
 // Holds a bounded cache of tables. For one thread and one boot; from SymbolStore::NewSymbolizer.
 class Symbolizer {
  public:
-  Symbolizer(std::string boot_id, TableLoader loader);
+  Symbolizer(std::string boot_id, TableLoader loader,
+             std::function<bool(const std::string& key)> being_read = {});
   Symbolizer(const Symbolizer&) = delete;
   ~Symbolizer();
 
@@ -42,6 +43,9 @@ class Symbolizer {
   std::string KeyOf(const StoredBinary& binary, const StoredProcess& process);
   std::shared_ptr<const SymbolTable> Table(const std::string& key);
 
+  // For the user, if a table was asked for and not ready in time. Otherwise empty.
+  std::string Warning() const;
+
   const std::string& boot_id() const { return boot_id_; }
 
  private:
@@ -49,6 +53,8 @@ class Symbolizer {
 
   std::string boot_id_;
   TableLoader loader_;
+  std::function<bool(const std::string&)> being_read_;
+  bool late_ = false;
   std::unique_ptr<Cache> cache_;
 };
 

@@ -41,7 +41,7 @@ struct TableHeader {
   uint64_t blocks() const { return (uint64_t{symbols} + kSymbolsPerBlock - 1) / kSymbolsPerBlock; }
 };
 
-// An executable range. Where there is no file, `file_offset` equals `address`.
+// An executable range. The file offset of JIT code is its address, and that of kernel code 0.
 struct CodeSegment {
   uint64_t address = 0;
   uint64_t file_offset = 0;

@@ -27,8 +27,10 @@ std::string BinaryKey(std::string_view build_id) {
 
 std::string KernelKey(std::string_view boot_id) { return "kernel-" + Plain(boot_id); }
 
-std::string ModuleKey(std::string_view boot_id, std::string_view bracketed_name, uint64_t start) {
-  return fmt::format("module-{}-{:x}-{}", Plain(boot_id), start, Plain(bracketed_name));
+std::string ModuleKey(std::string_view boot_id, std::string_view bracketed_name, uint64_t start,
+                      std::string_view build_id) {
+  return fmt::format("module-{}-{:x}-{}{}{}", Plain(boot_id), start, Plain(bracketed_name),
+                     build_id.empty() ? "" : "-", ToHex(build_id.substr(0, kMaxPart / 2)));
 }
 
 std::string JitKey(std::string_view boot_id, const ProcessKey& process) {

@@ -5,6 +5,7 @@
 #include <sys/sysmacros.h>
 
 #include <algorithm>
+#include <atomic>
 #include <csignal>
 #include <filesystem>
 #include <fstream>
@@ -215,7 +216,7 @@ class Kernel : public testing::Test {
   std::unique_ptr<Worker> worker_ = Must(Worker::Start());
   TableShelf shelf_{dir_ / "symbols", kMiB, std::make_shared<Disk>()};
   SymbolTasks tasks_{*worker_, Must(Wakeup::Create())};
-  KernelCollector collector_{shelf_, tasks_, "boot", dir_.path()};
+  KernelCollector collector_{shelf_, tasks_, "boot", {dir_.path(), dir_.path()}};
 };
 
 TEST_F(Kernel, KeepsEachModuleThatHeldAnAddress) {
@@ -248,6 +249,24 @@ TEST_F(Kernel, ExplainsHiddenAddressesAndRecovers) {
   dir_.Write("kallsyms", kCore);
   EXPECT_TRUE(Table(KernelKey("boot")));
   EXPECT_FALSE(warns());
+}
+
+TEST(Tasks, AnAwaitedTaskPassesThoseBeforeItAndRunsOnce) {
+  const auto worker = Must(Worker::Start());
+  SymbolTasks tasks(*worker, Must(Wakeup::Create()));
+  std::atomic<bool> released = false;
+  std::atomic<int> runs = 0;
+  const Lane lane = DeviceLane(1, 1, false);
+  for (int i = 0; i < 20; ++i) {
+    ASSERT_TRUE(tasks.Submit(lane, "slow", [&] { Eventually([&] { return released.load(); }); }));
+  }
+  ASSERT_TRUE(tasks.Submit(lane, "wanted", [&] { ++runs; }));
+  tasks.Await("wanted", kNever);
+  EXPECT_TRUE(Eventually([&] { return runs == 1; }, 30 * kSecond));
+  released = true;
+  EXPECT_TRUE(Eventually([&] { return tasks.pending_files() == 0; }));
+  tasks.Stop();
+  EXPECT_EQ(runs, 1);
 }
 
 // The jit workload, with a /tmp of its own.
@@ -313,7 +332,14 @@ class Store : public testing::Test {
   }
 
   TablePtr Table(const std::string& key, const std::string& directory = "") {
-    return store_->NewSymbolizer(boot_, directory)->Table(key);
+    TablePtr table;
+    // On an overloaded machine, one export's patience may not be enough.
+    Eventually([&] {
+      const auto symbolizer = store_->NewSymbolizer(boot_, directory);
+      table = symbolizer->Table(key);
+      return symbolizer->Warning().empty();
+    });
+    return table;
   }
 
   std::string JitName(const Jit& jit, uint64_t offset = 0) {
@@ -518,7 +544,9 @@ TEST_F(Store, GoesOnAndStopsBesideAStalledMount) {
   store_->OnJit(stalled.handle(), false);
   store_->OnJit(healthy.handle(), false);
   EXPECT_EQ(JitName(healthy), "jitted");
-  EXPECT_EQ(JitName(stalled), "");
+  const auto symbolizer = store_->NewSymbolizer(boot_);
+  EXPECT_FALSE(symbolizer->Table(JitKey(boot_, stalled.handle().key)));
+  EXPECT_NE(symbolizer->Warning().find("stalled"), std::string::npos);
   EXPECT_GE(store_->usage().pending, 1);
   Reopen();
   EXPECT_EQ(JitName(healthy), "jitted");
