@@ -16,6 +16,8 @@ fail() {
 
 step() { printf '\n== %s\n' "$*"; }
 
+now() { date -u +%FT%T.%3NZ; }
+
 # Shows a command as one would type it, and runs it.
 show() {
   echo "\$ $*"
@@ -38,7 +40,8 @@ clean_up() {
 
 start_daemon() {
   local deadline=$((SECONDS + 60))
-  touch profd.toml
+  # A few seconds need more samples than an always-on recorder takes.
+  printf '[sampling]\nfrequency = 499\nmax_cpu_percent = 0\n' >profd.toml
   "$bin/profd" --config profd.toml --socket "$work/profd.sock" --state-dir "$work/state" \
     >profd.log 2>&1 &
   daemon=$!
@@ -47,6 +50,12 @@ start_daemon() {
     ((SECONDS < deadline)) || fail "profd was not ready within a minute; its log follows"
     sleep 0.2
   done
+}
+
+# A profd that has just started reads every running program's symbols, at a low priority.
+await_symbols() {
+  local deadline=$((SECONDS + 120)) reading='"symbols": [{][^}]*"pending": "[1-9]'
+  while [[ $(profctl status --json) =~ $reading ]] && ((SECONDS < deadline)); do sleep 0.5; done
 }
 
 while (($#)); do
@@ -79,17 +88,19 @@ step "Starting a private profd"
 start_daemon
 
 step "Running a small load for 6 seconds, with no profiler attached"
-query=(--since "$(date -u +%FT%T.%3NZ)")
+query=(--since "$(now)")
 ./shop 6 >pids
+query+=(--until "$(now)")
 while read -r pid; do query+=(--pid "$pid"); done <pids
+await_symbols
 
 step "It has exited. What was it doing?"
-show profctl top "${query[@]}"
+show profctl top --limit 10 "${query[@]}"
 
 step "The same past as a perf.data file, read by perf"
 show profctl snapshot "${query[@]}"
 echo '$ perf report'
-perf report --stdio --quiet --no-children -g none --sort comm,symbol --percent-limit 2 | grep .
+perf report --stdio --quiet --no-children -g none --sort comm,sym --percent-limit 2 | grep .
 
 if [[ $keep ]]; then
   step "Keeping perf.data and profile.html in $keep"

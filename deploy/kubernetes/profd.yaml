@@ -1,0 +1,92 @@
+# profd on every node. Push the image built from deploy/Containerfile, and name it below.
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: profd
+  labels:
+    pod-security.kubernetes.io/enforce: privileged
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: profd
+  namespace: profd
+data:
+  profd.toml: |
+    [http]
+    listen = "0.0.0.0:9464"
+---
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  name: profd
+  namespace: profd
+  labels:
+    app.kubernetes.io/name: profd
+spec:
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: profd
+  updateStrategy:
+    # No surge: a second profd on a node would be refused its state directory.
+    rollingUpdate: {maxUnavailable: 10%, maxSurge: 0}
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: profd
+      annotations:
+        prometheus.io/scrape: "true"
+        prometheus.io/port: "9464"
+    spec:
+      hostPID: true # profd refuses to run in a pid namespace of its own.
+      automountServiceAccountToken: false
+      enableServiceLinks: false
+      priorityClassName: system-node-critical # A node in trouble is when it is needed.
+      nodeSelector:
+        kubernetes.io/os: linux
+      tolerations:
+        - operator: Exists
+      containers:
+        - name: profd
+          image: profd:0.1.0
+          args: [--set, labels.node=$(NODE_NAME)]
+          env:
+            - name: NODE_NAME
+              valueFrom:
+                fieldRef: {fieldPath: spec.nodeName}
+          ports:
+            - {name: metrics, containerPort: 9464}
+          securityContext:
+            # Runtimes deny perf_event_open, and mask parts of /proc and /sys, to all others.
+            privileged: true
+            readOnlyRootFilesystem: true
+          resources:
+            # No CPU limit: throttling would lose samples. sampling.max_cpu_percent bounds it.
+            requests: {cpu: 50m, memory: 256Mi}
+            limits: {memory: 2Gi}
+          startupProbe:
+            httpGet: {path: /healthz, port: metrics}
+            periodSeconds: 2
+            failureThreshold: 90
+          livenessProbe:
+            httpGet: {path: /healthz, port: metrics}
+            periodSeconds: 20
+            timeoutSeconds: 10
+            failureThreshold: 6
+          volumeMounts:
+            - {name: config, mountPath: /etc/profd, readOnly: true}
+            - {name: state, mountPath: /var/lib/profd}
+            - {name: socket, mountPath: /run/profd}
+            - {name: cgroup, mountPath: /sys/fs/cgroup, readOnly: true}
+            - {name: tmp, mountPath: /tmp}
+      volumes:
+        - name: config
+          configMap: {name: profd}
+        - name: state
+          hostPath: {path: /var/lib/profd, type: DirectoryOrCreate}
+        - name: socket
+          emptyDir: {}
+        - name: cgroup
+          hostPath: {path: /sys/fs/cgroup, type: Directory}
+        - name: tmp
+          emptyDir: {}
