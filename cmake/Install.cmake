@@ -5,7 +5,6 @@ install(TARGETS profd profctl)
 install(FILES systemd/profd.sysusers DESTINATION lib/sysusers.d RENAME profd.conf)
 install(FILES config/profd.toml DESTINATION ${CMAKE_INSTALL_DATADIR}/profd)
 install(DIRECTORY proto/profd DESTINATION ${CMAKE_INSTALL_DATADIR}/profd/proto)
-install(FILES README.md DESTINATION ${CMAKE_INSTALL_DOCDIR})
 install(DIRECTORY docs DESTINATION ${CMAKE_INSTALL_DOCDIR})
 
 install(FILES deploy/completions/profctl.bash RENAME profctl
