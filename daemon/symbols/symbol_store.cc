@@ -200,6 +200,9 @@ class Store final : public SymbolStore {
       bytes += DiskFootprint(table->bytes());
     }
     PROFD_TRY(disk.SyncDirectory(directory));
+    if (std::string late = symbolizer->Warning(); !late.empty()) {
+      return Error{Code::kUnavailable, std::move(late)};
+    }
     return bytes;
   }
 

@@ -32,7 +32,7 @@ class SymbolStore {
   virtual ~SymbolStore() = default;
 
   // Uses `state_dir`/symbols, or memory if that cannot be written. The worker must know
-  // SymbolJobs() and outlive the store.
+  // SymbolJobs() and BinaryJobs(), and outlive the store.
   static Result<std::unique_ptr<SymbolStore>> Open(const std::string& state_dir, Worker& worker,
                                                    const SymbolsConfig& config);
 
@@ -52,8 +52,8 @@ class SymbolStore {
   virtual std::unique_ptr<Symbolizer> NewSymbolizer(const std::string& boot_id,
                                                     const std::string& directory = "") = 0;
 
-  // Links or copies every table that the window needs into `directory`, which it creates and
-  // syncs. Returns their size.
+  // Links or copies each table that the window needs into `directory`, which it creates and syncs.
+  // Returns their size, or kUnavailable while some are being read; a later call adds those.
   virtual Result<uint64_t> CopyForWindow(const Window& window, const Filter& filter,
                                          const std::string& directory) = 0;
 };
