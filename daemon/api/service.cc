@@ -1,6 +1,7 @@
 #include "api/service.h"
 
 #include <google/protobuf/stubs/logging.h>
+#include <grpc/grpc.h>
 #include <grpc/support/log.h>
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
 #include <grpcpp/health_check_service_interface.h>
@@ -142,6 +143,8 @@ class Service final : public GrpcService {
 
   Status Build() {
     RedirectLibraryLogs();
+    // Never undone: the library's own shutdown can wait 10 s for a poll to time out.
+    grpc_init();
     grpc::EnableDefaultHealthCheckService(true);
     grpc::reflection::InitProtoReflectionServerBuilderPlugin();
     grpc::ResourceQuota quota;
