@@ -46,8 +46,11 @@ void Downloader::Count(uint64_t received, uint64_t expected) {
 }
 
 Status Downloader::Save(Connection& connection, HostOutcome& outcome, const Fetch& fetch) {
-  PROFD_ASSIGN(const auto file, destination_.Open(session_.signals, outcome.host));
-  return Save(connection, outcome, *file, fetch);
+  const auto file = destination_.Open(session_.signals, outcome.host);
+  if (file.ok()) return Save(connection, outcome, **file, fetch);
+  // Another directory would not help a user whom the daemon refuses too.
+  if (file.error().code == Code::kPermissionDenied) PROFD_TRY(connection.GetStatus());
+  return file.error();
 }
 
 Status Downloader::Save(Connection& connection, HostOutcome& outcome, OutputFile& file,

@@ -1,3 +1,5 @@
+#include <fcntl.h>
+
 #include <algorithm>
 
 #include "client/command_line.h"
@@ -19,6 +21,13 @@ Result<int> Run(Session& session, const std::vector<std::string>& words) {
   return invocation.command->run(session, invocation.arguments);
 }
 
+// A file that took the number of a closed standard error would get our messages in its data.
+void ReserveStandardDescriptors() {
+  for (int fd = 0; fd <= STDERR_FILENO; ++fd) {
+    if (fcntl(fd, F_GETFD) < 0) open("/dev/null", O_RDONLY | O_CLOEXEC);
+  }
+}
+
 // Told from the words alone, since they may not parse.
 bool RunsProgram(const std::vector<std::string>& words) {
   const auto dashes = std::ranges::find(words, "--");
@@ -31,6 +40,7 @@ bool RunsProgram(const std::vector<std::string>& words) {
 int main(int argc, char** argv) {
   namespace client = profd::client;
   const std::vector<std::string> words(argv + std::min(argc, 1), argv + argc);
+  client::ReserveStandardDescriptors();
   client::Session session;
   const auto status = client::Run(session, words);
   if (status.ok()) return *status;

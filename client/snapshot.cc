@@ -14,6 +14,19 @@
 namespace profd::client {
 namespace {
 
+// A capture takes no command's window, so the daemon is first asked when that was.
+Result<v1::Window> WindowInTimes(Connection& connection, const v1::Window& window) {
+  if (!window.has_command()) return window;
+  v1::SummarizeRequest request;
+  *request.mutable_window() = window;
+  request.mutable_top()->set_by(v1::GROUPING_PROCESS);
+  PROFD_ASSIGN(const v1::SummarizeResponse summary, connection.Summarize(request));
+  v1::Window times;
+  *times.mutable_since() = summary.coverage().start();
+  *times.mutable_until() = summary.coverage().end();
+  return times;
+}
+
 // What becomes of the window on each host: a file here, or a capture there.
 class SnapshotTaker {
  public:
@@ -48,7 +61,7 @@ class SnapshotTaker {
  private:
   Status Keep(Connection& connection, HostOutcome& outcome, const v1::SnapshotRequest& snapshot) {
     v1::CreateCaptureRequest request;
-    *request.mutable_window() = snapshot.window();
+    PROFD_ASSIGN(*request.mutable_window(), WindowInTimes(connection, snapshot.window()));
     *request.mutable_filter() = snapshot.filter();
     *request.mutable_labels() = snapshot.labels();
     request.set_note(Printable(arguments_.Text("--note")));
@@ -67,10 +80,8 @@ class SnapshotTaker {
         "{}{} {}: {}, {}.", outcome.prefix, response.existed() ? "Already kept as" : "Kept as",
         capture.id(), ready ? Counted(capture.samples(), "sample") : "pending",
         DescribeSpan(capture.start(), capture.end())));
-    if (ready) {
-      outcome.complete = capture.coverage().complete();
-      WarnOfGaps(session_.console, outcome.prefix, capture.coverage());
-    }
+    outcome.complete = ready && capture.coverage().complete();
+    if (ready) WarnOfGaps(session_.console, outcome.prefix, capture.coverage());
     return {};
   }
 
@@ -85,6 +96,8 @@ Status CheckCombination(const Session& session, const Arguments& arguments) {
   if (arguments.Has("--keep")) {
     PROFD_TRY(arguments.Refuse({"--output", "--format"},
                                "cannot go with --keep; download the capture with `profctl get`"));
+    PROFD_TRY(arguments.Refuse({"--only-command"},
+                               "cannot go with --keep; save a bundle with -o FILE.tar.zst"));
   } else {
     PROFD_TRY(arguments.Refuse({"--note", "--idempotency-key", "--no-wait"}, "goes with --keep"));
   }

@@ -92,6 +92,7 @@ std::string SyntaxHint(std::string_view line, std::string_view complaint) {
   if (has("“") || has("”") || has("‘") || has("’")) return "; use straight quotes";
   if (has("\u00a0")) return "; replace the no-break space with a plain one";
   if (line.starts_with(';') || line.starts_with("//")) return "; comments start with #";
+  if (line.starts_with("```")) return "; remove the Markdown fence";
   if (!has("=")) return line.starts_with('[') ? "" : "; write KEY = VALUE";
   const std::string_view value =
       Trim(line.substr(0, line.find('#')).substr(std::min(line.find('=') + 1, line.find('#'))));
@@ -109,8 +110,8 @@ Result<std::vector<Assignment>> ReadAssignments(std::string_view toml, const std
     const std::string_view line = LineOf(toml, number).substr(0, 200);
     return Error{
         Code::kInvalidArgument,
-        fmt::format("{}:{}: `{}` is not valid TOML ({}){}", path, number, Printable(line),
-                    Printable(error.description()), SyntaxHint(line, error.description()))};
+        fmt::format("{}:{}: `{}` is not valid TOML{} ({})", path, number, Printable(line),
+                    SyntaxHint(line, error.description()), Printable(error.description()))};
   }
 }
 

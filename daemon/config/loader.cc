@@ -229,7 +229,8 @@ Result<std::vector<std::string>> DropInFiles(const std::string& main_file) {
   }
   for (const std::string& name : *names) {
     // Editors keep lock and swap files under hidden names.
-    if (name.ends_with(".toml") && !name.starts_with('.')) paths.push_back(directory + "/" + name);
+    if (name.starts_with('.') || !NormalizeTyped(name).ends_with(".toml")) continue;
+    paths.push_back(directory + "/" + name);
   }
   std::ranges::sort(paths);
   return paths;

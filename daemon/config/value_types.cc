@@ -315,7 +315,8 @@ ValueType<std::vector<int>> CpusType() {
             if (ranges.empty()) return Invalid("needs \"all\" or a list such as \"0-3,8\"");
             std::string text;
             for (const std::string& range : ranges) text += range + ",";
-            return ParseCpuList(text);
+            const auto cpus = ParseCpuList(text);
+            return cpus.ok() ? cpus : Invalid("{}, or \"all\"", cpus.error().message);
           },
           [](const std::vector<int>& cpus) {
             return QuoteToml(cpus.empty() ? "all" : FormatCpuList(cpus));

@@ -92,6 +92,9 @@ TEST_F(Loader, AMistakeIsNamedWithItsFileLineAndRemedy) {
       {"[buffer]\nmax_age = 30", "profd.toml:2: buffer.max_age: \"30\" needs a unit"},
       {"[buffer]\nmax_age = 30s", "put the value in quotes: \"30s\""},
       {"[buffer]\nmax_age = “30s”", "use straight quotes"},
+      {"[buffer]\nmax_age =\u00a0'1m'", "replace the no-break space"},
+      {"```toml\n[buffer]\n```", "remove the Markdown fence"},
+      {"sampling.cpus = 'all.'", "or \"all\""},
       {"[buffer]\nmemory = 64", "too small; the least is 1MiB"},
       {"[buffer]\nmemory = '8M'\nmemory = '9M'", "profd.toml:3: "},
       {"buffer = 3", "is a section"},
@@ -146,7 +149,7 @@ TEST_F(Loader, AFileMeansTheSameHoweverAnEditorSavedIt) {
 }
 
 TEST_F(Loader, LaterSourcesWin) {
-  dir_.Write("conf.d/20-b.toml", "buffer.max_age = '3m'\nlabels.b = 'b'");
+  dir_.Write("conf.d/20-b.TOML", "buffer.max_age = '3m'\nlabels.b = 'b'");
   dir_.Write("conf.d/10-a.toml", "buffer.max_age = '2m'\nbuffer.memory = '2M'");
   dir_.Write("conf.d/.#30-c.toml", "not toml");
   dir_.Write("conf.d/30-c.toml.dpkg-old", "not toml");
