@@ -1,5 +1,7 @@
 #include "capture/collector.h"
 
+#include <sys/stat.h>
+
 #include <algorithm>
 #include <thread>
 
@@ -16,6 +18,14 @@ constexpr Nanos kSafetyDelay = 200 * kMicrosecond;
 // Hotplug announces itself with a uevent. Looking at silent CPUs is a second line of defence.
 constexpr Nanos kLongestSilence = 2 * kSecond;
 
+// This directory is removed when its CPU goes offline, and gets a new inode when it comes back.
+// Unlike reading an event, looking at it does not interrupt the CPU. 0 if there is none.
+uint64_t IncarnationOf(const SystemRoots& roots, int cpu) {
+  struct stat directory{};
+  const std::string path = fmt::format("{}/devices/system/cpu/cpu{}/topology", roots.sys, cpu);
+  return stat(path.c_str(), &directory) == 0 ? directory.st_ino : 0;
+}
+
 }  // namespace
 
 Result<std::vector<int>> OnlineCpus(const SystemRoots& roots) {
@@ -30,7 +40,7 @@ Result<std::unique_ptr<EventSet>> Collector::Prepare(RingPlan plan) {
   if (cpus_.empty()) {
     listed_ = MonotonicNow();
     PROFD_ASSIGN(const std::vector<int> online, OnlineCpus(roots_));
-    for (const int cpu : online) cpus_[cpu] = {true, listed_};
+    for (const int cpu : online) cpus_[cpu] = {true, listed_, IncarnationOf(roots_, cpu)};
   }
   auto events = std::make_unique<EventSet>(std::move(plan), epoll_fd_);
   for (const auto& [cpu, state] : cpus_) {
@@ -105,8 +115,11 @@ void Collector::FollowHotplug(bool suspect) {
     for (const auto& set : sets_) {
       if (set) state.covered = std::max(state.covered, set->LastRecordTime(cpu));
     }
-    if (!suspect && now - state.covered < kLongestSilence) continue;
-    if ((!online.empty() && !std::ranges::binary_search(online, cpu)) || IsDetached(cpu)) {
+    const bool replugged = suspect && IncarnationOf(roots_, cpu) != state.incarnation;
+    const bool probe =
+        now - state.covered >= kLongestSilence || (suspect && state.incarnation == 0);
+    if (!replugged && !probe) continue;
+    if (replugged || IsDetached(cpu)) {
       gone.push_back(cpu);
     } else {
       state.covered = now;
@@ -122,6 +135,7 @@ void Collector::FollowHotplug(bool suspect) {
   for (const int cpu : online) {
     Cpu& state = cpus_[cpu];
     if (state.open) continue;
+    const uint64_t incarnation = IncarnationOf(roots_, cpu);
     if (const Status opened = OpenCpu(cpu); !opened.ok()) {
       if (suspect)
         Log(LogLevel::kWarning, "CPU {} is not recorded: {}", cpu, opened.error().message);
@@ -130,7 +144,7 @@ void Collector::FollowHotplug(bool suspect) {
     const Nanos opened = MonotonicNow();
     sink_.OnHole({HoleCause::kCpuOffline, state.covered, opened, cpu});
     sink_.OnBlind(opened);
-    state = {true, opened};
+    state = {true, opened, incarnation};
     Log(LogLevel::kInfo, "CPU {} is online and recorded", cpu);
   }
 }

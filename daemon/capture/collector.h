@@ -29,7 +29,7 @@ class Collector {
   Nanos Drain();
 
   // Notices CPUs that have gone, come, or gone and come back. Call it before Drain, so that the
-  // sink knows that it was blind. `suspect` looks at every CPU, which interrupts each.
+  // sink knows that it was blind. `suspect` says that the kernel has announced some change.
   void FollowHotplug(bool suspect);
 
   const EventSet* events(StreamRole role) const { return sets_[static_cast<size_t>(role)].get(); }
@@ -39,6 +39,7 @@ class Collector {
   struct Cpu {
     bool open = false;
     Nanos covered = 0;  // Up to here it was recorded, or is declared as a hole.
+    uint64_t incarnation = 0;
   };
 
   bool IsDetached(int cpu) const;
