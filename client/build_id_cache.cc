@@ -24,6 +24,7 @@ namespace {
 
 constexpr size_t kPerfBuildIdDigits = 40;
 constexpr uint64_t kLargestCachedFile = kGiB;
+constexpr uint64_t kLargestStrippedCopy = 16 * kMiB;
 constexpr Nanos kLocalCopyPatience = 5 * kSecond;
 
 // The last "dir" under "[buildid]".
@@ -107,14 +108,14 @@ class CacheEntry {
     return !Outline("elf").Has(".symtab");
   }
 
-  // The daemon keeps no line numbers, so a file that has them is better, and its symbols would
-  // hide them.
-  void CopyLocalDebugInfo() const {
+  // perf prefers `debug` to any other file and never replaces it. So the daemon's symbols must not
+  // hide a local file's line numbers, nor a debug package that is installed later.
+  void CopyLocalFiles() const {
     if (binary_->derived_build_id()) return;
     const std::string& hex = binary_->build_id();
     const std::string& path = binary_->raw_path().empty() ? binary_->path() : binary_->raw_path();
-    if (CopyIfItHasLines(path, "elf")) return;
-    CopyIfItHasLines(
+    if (CopyIfUseful(path, "elf") && !LacksSymbols()) return;
+    CopyIfUseful(
         fmt::format("/usr/lib/debug/.build-id/{}/{}.debug", hex.substr(0, 2), hex.substr(2)),
         "debug");
   }
@@ -126,7 +127,8 @@ class CacheEntry {
     Status status = fetch(request, sink);
     struct stat held{};
     stat(PathOf(SymbolsName()).c_str(), &held);
-    const bool richer = status.ok() && sink.size() > static_cast<uint64_t>(held.st_size);
+    const bool richer =
+        status.ok() && sink.size() > static_cast<uint64_t>(held.st_size) && !PerfHasAsMuch();
     if (richer) status = Commit(SymbolsName());
     unlink(partial_.c_str());
     if (!status.ok() && status.error().code != Code::kNotFound) return status.error();
@@ -141,8 +143,16 @@ class CacheEntry {
   std::string PathOf(std::string_view name) const { return fmt::format("{}/{}", folder_, name); }
   bool Holds(std::string_view name) const { return access(PathOf(name).c_str(), F_OK) == 0; }
 
-  ElfOutline Outline(std::string_view name) const {
-    const Result<UniqueFd> file = OpenFile(PathOf(name), O_RDONLY | O_NONBLOCK);
+  // Whether the download has only what perf reads from the stripped file in the cache.
+  bool PerfHasAsMuch() const {
+    return Holds("elf") && !Outline("elf").Has(".gnu_debugdata") &&
+           OutlineAt(partial_).Has(kPartialSection);
+  }
+
+  ElfOutline Outline(std::string_view name) const { return OutlineAt(PathOf(name)); }
+
+  static ElfOutline OutlineAt(const std::string& path) {
+    const Result<UniqueFd> file = OpenFile(path, O_RDONLY | O_NONBLOCK);
     return file.ok() ? ReadElfOutline(file->get()).value_or(ElfOutline()) : ElfOutline();
   }
 
@@ -165,18 +175,19 @@ class CacheEntry {
     return {};
   }
 
-  bool CopyIfItHasLines(const std::string& path, std::string_view name) const {
+  bool CopyIfUseful(const std::string& path, std::string_view name) const {
     const Result<UniqueFd> found = OpenFile(path, O_PATH);
     if (!found.ok()) return false;
     const Result<UniqueFd> source = ReopenRegularFile(found->get());
     struct stat status{};
     if (!source.ok() || fstat(source->get(), &status) != 0) return false;
     const std::optional<ElfOutline> outline = ReadElfOutline(source->get());
-    if (!outline || outline->build_id != binary_->build_id() || !outline->Has(".symtab") ||
-        !outline->Has(".debug_line") ||
-        static_cast<uint64_t>(status.st_size) > kLargestCachedFile) {
-      return false;
-    }
+    if (!outline || outline->build_id != binary_->build_id()) return false;
+    const auto size = static_cast<uint64_t>(status.st_size);
+    const bool useful = outline->Has(".symtab")
+                            ? outline->Has(".debug_line") && size <= kLargestCachedFile
+                            : name == "elf" && size <= kLargestStrippedCopy;
+    if (!useful) return false;
     const Result<UniqueFd> copy = CreatePartial();
     if (!copy.ok()) return false;
     const bool whole =
@@ -194,7 +205,7 @@ class CacheEntry {
 };
 
 // In a child that can be left behind, since a binary's path may lie on a stalled mount.
-void CopyLocalFiles(const std::vector<CacheEntry>& entries) {
+void CopyLocalFilesOf(const std::vector<CacheEntry>& entries) {
   const auto wanted = [](const CacheEntry& entry) { return entry.IsFile() && entry.IsEmpty(); };
   if (std::ranges::none_of(entries, wanted)) return;
   const pid_t child = fork();
@@ -202,7 +213,7 @@ void CopyLocalFiles(const std::vector<CacheEntry>& entries) {
   if (child == 0) {
     worker::CloseDescriptorsFrom(0);
     for (const CacheEntry& entry : entries) {
-      if (wanted(entry)) entry.CopyLocalDebugInfo();
+      if (wanted(entry)) entry.CopyLocalFiles();
     }
     _exit(0);
   }
@@ -252,11 +263,14 @@ Result<size_t> FillBuildIdCache(const std::string& directory, const v1::Snapshot
   const std::vector<CacheEntry> entries = EntriesToFill(directory, summary);
   if (entries.empty()) return size_t{0};
   PROFD_TRY(MakeDirectories(directory));
-  CopyLocalFiles(entries);
+  std::vector<bool> was_empty;
+  for (const CacheEntry& entry : entries) was_empty.push_back(entry.IsEmpty());
+  CopyLocalFilesOf(entries);
 
   size_t added = 0;
   std::optional<Error> failure;
-  for (const CacheEntry& entry : entries) {
+  for (size_t i = 0; i < entries.size(); ++i) {
+    const CacheEntry& entry = entries[i];
     if (!entry.LacksSymbols()) {
       ++added;
       continue;
@@ -267,7 +281,7 @@ Result<size_t> FillBuildIdCache(const std::string& directory, const v1::Snapshot
     request.set_boot_id(summary.coverage().boot_id());
     request.set_capture_id(capture_id);
     const Result<bool> gained = entry.Download(request, fetch);
-    if (gained.value_or(false)) ++added;
+    if (gained.value_or(false) || (was_empty[i] && !entry.IsEmpty())) ++added;
     if (gained.ok()) continue;
     failure = gained.error();
     // An odd path or a late table spoils one entry; a lost daemon, all of them.

@@ -23,7 +23,7 @@ constexpr uint16_t kHostMachine = EM_X86_64;
 #endif
 
 constexpr auto kSectionNames =
-    "\0.note.gnu.build-id\0.dynsym\0.symtab\0.strtab\0.shstrtab\0.text\0"sv;
+    "\0.note.gnu.build-id\0.dynsym\0.symtab\0.strtab\0.shstrtab\0.text\0.profd.partial\0"sv;
 enum Section : uint16_t { kNote = 1, kDynsym, kSymtab, kStrtab, kShstrtab, kFirstText };
 
 Status WriteIfLarge(std::string& pending, Sink& sink) {
