@@ -43,7 +43,8 @@ std::string DescribeTrigger(const v1::TriggerStatus& trigger) {
   if (!trigger.unsupported_reason().empty()) {
     return text + "cannot work: " + trigger.unsupported_reason();
   }
-  if (trigger.has_value()) text += fmt::format("at {:.0f}%, ", trigger.value());
+  const bool in_percent = trigger.when() != "oom_kill";
+  if (trigger.has_value() && in_percent) text += fmt::format("at {:.0f}%, ", trigger.value());
   if (trigger.fired_total() == 0) return text + "not fired";
   return text + fmt::format("fired {}, last at {}", Counted(trigger.fired_total(), "time"),
                             FormatWallTime(NanosOf(trigger.last_fired())));

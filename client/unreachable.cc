@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 #include <sys/un.h>
 
+#include "base/typed_text.h"
 #include "base/unique_fd.h"
 
 namespace profd::client {
@@ -66,18 +67,20 @@ std::string RemedyForHost(const TlsIdentity& tls, std::string_view detail) {
   if (says("timed out") || says("Timeout") || says("unreachable") || says("No route")) {
     return "check that the host is up and that no firewall is in the way";
   }
+  if (says("certificate verify failed")) {
+    return "the host's certificate has expired, or --ca is not the authority that signed it";
+  }
   if (!tls.likely_fault.empty()) return tls.likely_fault;
-  if (tls.ca.empty()) return "give --ca, the authority that signed the host's certificate";
-  return "if profd runs there, one side refused the other's certificate: --ca must have signed the "
-         "host's, and its server.tls.client_ca must have signed --cert";
+  return "if profd runs there, it refused the certificate in --cert, which its "
+         "server.tls.client_ca must have signed; see its log";
 }
 
 }  // namespace
 
 Error ExplainUnreachable(const Target& target, std::string_view detail) {
-  constexpr std::string_view kPreamble = "last error: UNKNOWN: ";
-  if (const size_t found = detail.find(kPreamble); found != detail.npos) {
-    detail.remove_prefix(found + kPreamble.size());
+  for (const char* preamble :
+       {"failed to connect to all addresses; last error: ", "UNKNOWN: ", "UNAVAILABLE: "}) {
+    TakePrefix(detail, preamble);
   }
   if (!target.remote()) return ExplainSocket(target.name, detail);
   return {Code::kUnavailable, fmt::format("cannot connect to {} ({}); {}", target.name, detail,

@@ -125,6 +125,19 @@ TEST_F(OneHost, ClockSkewIsReported) {
   EXPECT_EQ(Jq(skewed.out, "[.hosts[].clock_skew | .[:-1] | tonumber / 60 | round]"), "[-1]");
 }
 
+TEST_F(OneHost, ARefusalSaysWhoseCertificateIsAtFault) {
+  CertificateAuthority other("Other CA");
+  const std::pair<Argv, const char*> refusals[] = {
+      {{"--ca", authority_.ca()}, "needs a client certificate"},
+      {authority_.ClientOptions(authority_.Issue("old", {.days = -1})), "--cert has expired"},
+      {authority_.ClientOptions(other.Issue("stranger")), "server.tls.client_ca"},
+      {other.ClientOptions(authority_.Issue("oncall")), "--ca is not the authority"}};
+  for (const auto& [credentials, remedy] : refusals) {
+    const Argv status = {BuildPath("bin/profctl"), "status", "--host", Address(ports_[0])};
+    EXPECT_TRUE(Ends(RunCommand(status + credentials), 3, remedy));
+  }
+}
+
 TEST_F(OneHost, IsNotDelayedByASilentOne) {
   SilentHost silent;
   Child profctl(Profctl(Argv{"--host", silent.name(), "--host", Address(ports_[0])} + RecordLoad()),
