@@ -6,6 +6,11 @@
 
 DEFINE_BURNER(HOT)
 
+// GNU ld gives one build ID to programs that differ only in their symbols' names.
+#define TEXT_OF(name) #name
+#define NAME_OF(macro) TEXT_OF(macro)
+const char kHotName[] = NAME_OF(HOT);
+
 __attribute__((noinline)) void outer(double ms) {
   HOT(ms);
   puts("done");
