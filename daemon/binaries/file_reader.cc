@@ -15,13 +15,22 @@ namespace profd {
 namespace {
 
 constexpr size_t kMaxKnownFiles = 4096;
-constexpr uint64_t kLargeFile = 4 * kMiB;
 
-// Samples wait for these jobs, so they are not niced.
+// Samples wait for these jobs, above all on an overloaded host, so they run at raised priority. But
+// anyone can make new files, so they do that only for a share of the time, with some saved up.
+constexpr int kUrgentNice = -15;
+constexpr int kUrgentOneIn = 20;
+constexpr Nanos kUrgentReserve = 20 * kSecond;
+constexpr Nanos kMostChargedAJob = 3 * kSecond;  // Then the worker demotes it.
+
 constexpr WorkerLimits kIdentifyLimits{
     .time = 20 * kSecond, .memory = 256 * kMiB, .output = 1 + kMaxBuildIdBytes, .nice = 0};
 constexpr WorkerLimits kRulesLimits{
     .time = 60 * kSecond, .memory = kGiB, .output = kMaxRuleTableBytes, .nice = 0};
+
+uint64_t SizeClass(uint64_t size) {
+  return (size > 256 * kKiB ? 1 : 0) + (size > 3 * kMiB ? 1 : 0) + (size > 16 * kMiB ? 1 : 0);
+}
 
 std::shared_ptr<Content> ContentWithoutRules() {
   auto content = std::make_shared<Content>();
@@ -72,11 +81,8 @@ FileReader::FileReader(Worker& worker, Inspector::Options options, Wakeup ready,
       stop_(std::move(stop)),
       not_elf_(ContentWithoutRules()),
       finders_("profd-find", {.slow_after = 100 * kMillisecond}),
-      parsers_("profd-parse", {.threads = 8,
-                               .queued_per_lane = 128,
-                               .queued = 256,
-                               .running_per_lane = 1,
-                               .stalled_after = kNever}) {}
+      parsers_("profd-parse",
+               {.threads = 12, .queued_per_lane = 128, .queued = 256, .stalled_after = kNever}) {}
 
 bool FileReader::Find(uint64_t ticket, FileUse use, bool with_rules, Nanos expires) {
   const uint64_t device = makedev(use.name->major, use.name->minor);
@@ -92,9 +98,14 @@ bool FileReader::Find(uint64_t ticket, FileUse use, bool with_rules, Nanos expir
       });
 }
 
-FileReader::Results FileReader::TakeResults() {
-  ready_.Clear();
+void FileReader::SignalReady() {
   const std::lock_guard lock(mutex_);
+  if (!std::exchange(signalled_, true)) ready_.Signal();
+}
+
+FileReader::Results FileReader::TakeResults() {
+  const std::lock_guard lock(mutex_);
+  if (std::exchange(signalled_, false)) ready_.Clear();
   return std::exchange(results_, {});
 }
 
@@ -169,7 +180,7 @@ Result<std::shared_ptr<const Identity>> FileReader::Identify(const FileName& nam
 }
 
 std::shared_ptr<Content> FileReader::Recall(const FileStamp& stamp) {
-  const std::lock_guard lock(mutex_);
+  const std::lock_guard lock(known_mutex_);
   const auto entry = known_.find(stamp);
   if (entry == known_.end()) return nullptr;
   entry->second.last_use = ++uses_;
@@ -178,7 +189,7 @@ std::shared_ptr<Content> FileReader::Recall(const FileStamp& stamp) {
 
 std::shared_ptr<Content> FileReader::Remember(const FileStamp& stamp,
                                               std::shared_ptr<Content> content) {
-  const std::lock_guard lock(mutex_);
+  const std::lock_guard lock(known_mutex_);
   // Containers see one image's file on devices of their own. A build ID alone is not enough to
   // share rules, since anyone can write a file that claims the C library's.
   for (const auto& [other, known] : known_) {
@@ -212,16 +223,21 @@ void FileReader::FetchRules(const FileUse& use, const FileStamp& stamp,
   const Result<int> fd = file.Get();
   if (!fd.ok()) return Post(results_.rules, {content, fd.error()});
   const auto task = [self = shared_from_this(), opened = file.opened(), name = use.name, stamp,
-                     content] {
+                     content, queued = MonotonicNow()] {
+    const Nanos began = MonotonicNow();
     Result<RuleTable> table = self->ReadRules(opened->get(), stamp);
-    if (!table.ok() && table.error().code != Code::kCancelled) {
+    if (table.ok()) {
+      Log(LogLevel::kDebug, "unwind rules: {} bytes in {} ms, after {} ms in the queue, for {}",
+          table->bytes(), (MonotonicNow() - began) / kMillisecond, (began - queued) / kMillisecond,
+          name->path);
+    } else if (table.error().code != Code::kCancelled) {
       Log(LogLevel::kInfo, "{} has no unwind rules for now: {}", name->path, table.error().message);
     }
     self->Post(self->results_.rules, {content, std::move(table)});
   };
   // Small files do not queue behind large ones. The task must not expire, since dropping it would
   // close the file on the capture thread.
-  const uint64_t lane = stamp.device * 2 + (stamp.size > kLargeFile ? 1 : 0);
+  const uint64_t lane = stamp.device * 4 + SizeClass(stamp.size);
   if (!parsers_.Submit(lane, MonotonicNow() + 365 * kDay, task)) {
     Post(results_.rules, {content, Error{Code::kUnavailable, "too many files wait"}});
   }
@@ -237,17 +253,23 @@ Result<std::string> FileReader::RunJob(std::string_view job, int fd, WorkerLimit
   const std::shared_lock lock(outside_);
   if (stopped_) return Error{Code::kCancelled, "profd is stopping"};
   limits.cancel_fd = stop_.fd();
-  return worker_.Run(job, {&fd, 1}, "", limits);
+  const Nanos began = MonotonicNow();
+  const bool urgent = urgency_repaid_ - began < kUrgentReserve * kUrgentOneIn;
+  if (urgent) limits.nice = kUrgentNice;
+  Result<std::string> reply = worker_.Run(job, {&fd, 1}, "", limits);
+  if (urgent) {
+    const std::lock_guard guard(mutex_);
+    urgency_repaid_ = std::max(urgency_repaid_.load(), began) +
+                      std::min(MonotonicNow() - began, kMostChargedAJob) * kUrgentOneIn;
+  }
+  return reply;
 }
 
 template <typename T>
 void FileReader::Post(std::vector<T>& queue, T result) {
-  {
-    const std::lock_guard lock(mutex_);
-    queue.push_back(std::move(result));
-    if (queue.size() > 1) return;
-  }
-  ready_.Signal();
+  const std::lock_guard lock(mutex_);
+  queue.push_back(std::move(result));
+  if (!std::exchange(signalled_, true)) ready_.Signal();
 }
 
 }  // namespace profd

@@ -43,7 +43,7 @@ class FileReader : public std::enable_shared_from_this<FileReader> {
   bool Find(uint64_t ticket, FileUse use, bool with_rules, Nanos expires);
 
   int ready_fd() const { return ready_.fd(); }
-  void SignalReady() const { ready_.Signal(); }
+  void SignalReady();
   Results TakeResults();
 
   void Tick();
@@ -83,6 +83,10 @@ class FileReader : public std::enable_shared_from_this<FileReader> {
 
   std::mutex mutex_;
   Results results_;
+  bool signalled_ = false;
+  std::atomic<Nanos> urgency_repaid_ = 0;  // When the time at raised priority is earned back.
+
+  std::mutex known_mutex_;  // Which the capture thread never waits for.
   boost::unordered_flat_map<FileStamp, Known, WordsHash> known_;
   uint64_t uses_ = 0;
 

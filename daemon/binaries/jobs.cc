@@ -8,6 +8,9 @@
 namespace profd {
 namespace {
 
+using namespace std::string_view_literals;
+
+constexpr auto kOwner = "GNU\0"sv;
 constexpr size_t kContentHashBytes = 20;
 constexpr uint64_t kHashedAtEachEnd = 256 * kMiB;
 
@@ -26,7 +29,7 @@ std::string_view BuildIdInNotes(const ElfFile& file, uint64_t offset, uint64_t s
   for (size_t at = 0; notes && (at = gelf_getnote(notes, at, &note, &name, &value)) != 0;) {
     const auto* bytes = static_cast<const char*>(notes->d_buf);
     if (note.n_type == NT_GNU_BUILD_ID && note.n_descsz <= kMaxBuildIdBytes &&
-        std::string_view(bytes + name, note.n_namesz) == std::string_view("GNU", 4)) {
+        std::string_view(bytes + name, note.n_namesz) == kOwner) {
       return {bytes + value, note.n_descsz};
     }
   }

@@ -1,6 +1,8 @@
 #include "recorder/attributor.h"
 
 #include <algorithm>
+#include <map>
+#include <utility>
 
 namespace profd {
 namespace {
@@ -140,10 +142,27 @@ void Attributor::OnHole(const Hole& hole) {
 void Attributor::Wait(WaitingSample waiting) {
   waiting_bytes_ += waiting.bytes();
   waiting_.push_back(std::move(waiting));
-  while (waiting_bytes_ > kMostWaitingBytes) {
-    Retry(waiting_.front(), true, true);
-    waiting_bytes_ -= waiting_.front().bytes();
-    waiting_.pop_front();
+  while (waiting_bytes_ > kMostWaitingBytes) MakeRoom();
+}
+
+// Gives up the oldest samples of the file that holds up the most, so that a large program that is
+// slow to read does not cost the others their stacks.
+void Attributor::MakeRoom() {
+  const auto awaited = [](const WaitingSample& waiting) -> const Image* {
+    return waiting.awaits_binary ? waiting.awaits_binary->image.get() : nullptr;
+  };
+  std::map<const Image*, size_t> held;
+  for (const WaitingSample& waiting : waiting_) held[awaited(waiting)] += waiting.bytes();
+  const Image* heaviest =
+      std::ranges::max_element(held, {}, [](const auto& entry) { return entry.second; })->first;
+  const size_t goal = waiting_bytes_ - kMostWaitingBytes / 16;
+  for (WaitingSample& waiting : std::exchange(waiting_, {})) {
+    if (waiting_bytes_ > goal && awaited(waiting) == heaviest) {
+      Retry(waiting, true, true);
+      waiting_bytes_ -= waiting.bytes();
+    } else {
+      waiting_.push_back(std::move(waiting));
+    }
   }
 }
 

@@ -43,6 +43,7 @@ class Attributor final : public RecordSink {
   bool CanTrust(const RawSample& sample, const Process& process) const;
   const std::shared_ptr<const Cgroup>* CgroupOf(const RawSample& sample, const Thread& thread);
   void Wait(WaitingSample waiting);
+  void MakeRoom();
   bool Retry(WaitingSample& waiting, bool files_arrived, bool last_chance);
   bool Verify(WaitingSample& waiting, bool last_chance);
   void Store(const RawSample& sample, const Thread& thread, const Cgroup& cgroup,

@@ -22,6 +22,10 @@ namespace profd {
 namespace worker {
 namespace {
 
+constexpr int kHighestPriority = -15;
+constexpr Nanos kLongestAtRaisedPriority = 3 * kSecond;
+constexpr int kPollWhileJobsRunMs = 500;
+
 Result<std::string> ReceiveAndRun(std::span<const WorkerJob> jobs, const Sandbox& sandbox) {
   JobHeader header;
   PROFD_ASSIGN(std::vector<UniqueFd> owned,
@@ -67,7 +71,10 @@ class ForkServer {
     while (true) {
       std::vector<pollfd> polled = {{kChannelFd, POLLIN, 0}, {child_signals_.get(), POLLIN, 0}};
       for (const Child& child : children_) polled.push_back({child.control.get(), POLLIN, 0});
-      if (poll(polled.data(), polled.size(), -1) < 0) continue;
+      if (poll(polled.data(), polled.size(), children_.empty() ? -1 : kPollWhileJobsRunMs) < 0) {
+        continue;
+      }
+      DemoteLongJobs();
       for (size_t i = 0; i < children_.size(); ++i) {
         if (polled[i + 2].revents == 0) continue;
         kill(children_[i].pid, SIGKILL);
@@ -82,7 +89,17 @@ class ForkServer {
   struct Child {
     pid_t pid;
     UniqueFd control;
+    Nanos started = MonotonicNow();
   };
+
+  void DemoteLongJobs() const {
+    for (const Child& child : children_) {
+      // This fails, as it should, for a job that is nicer already.
+      if (MonotonicNow() - child.started > kLongestAtRaisedPriority) {
+        setpriority(PRIO_PROCESS, child.pid, 0);
+      }
+    }
+  }
 
   bool Accept() {
     char byte = 0;
@@ -121,8 +138,9 @@ Result<ForkServer> SetUp(std::span<const WorkerJob> jobs) {
   CloseDescriptorsFrom(kChannelFd + 1);
   if (chdir("/") != 0) return SystemError("cannot leave the working directory");
 
-  // Shed whatever the daemon was given to keep recording on a struggling host.
-  setpriority(PRIO_PROCESS, 0, 0);
+  // Without privileges, a job can only lower the priority that it inherits.
+  setpriority(PRIO_PROCESS, 0, kHighestPriority);
+  // On a struggling host the worker goes before the daemon does.
   if (const auto score = OpenFile("/proc/self/oom_score_adj", O_WRONLY); score.ok()) {
     (void)WriteAll(score->get(), "500");
   }

@@ -103,7 +103,8 @@ Result<pid_t> Spawn(int channel) {
   sigset_t all;
   sigfillset(&all);
   posix_spawnattr_setsigdefault(&attributes, &all);
-  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETSID);
+  // Out of Ctrl-C's reach, but not in a session of its own, where autogroups would void `nice`.
+  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETPGROUP);
 
   char* argv[] = {const_cast<char*>(kProcessName), const_cast<char*>(kInvocationFlag), nullptr};
   pid_t pid = 0;

@@ -303,10 +303,10 @@ TEST_F(InspectorTest, ReadsLittleOfAHugeFile) {
 TEST_F(InspectorTest, AStalledMountHoldsUpNeitherOtherFilesNorTheEnd) {
   Restart({.patience = 2 * kSecond});
   // A FUSE mount whose server never answers.
-  Child holder({"unshare", "--mount", "sh", "-ec",
-                "exec 3<>/dev/fuse; mount -ci -t fuse -o fd=3,rootmode=40000,user_id=0,group_id=0 "
-                "stalled \"$0\"; echo mounted; exec sleep 1000",
-                dir_.path()});
+  const std::string script =
+      "exec 3<>/dev/fuse; mount -ci -t fuse -o fd=3,rootmode=40000,user_id=0,group_id=0 "
+      "stalled \"$0\"; echo mounted; exec sleep 1000";
+  Child holder({"unshare", "--mount", "sh", "-ec", script, dir_.path()});
   ASSERT_TRUE(holder.AwaitOutput("mounted")) << holder.err();
   std::vector<Use> stalled;
   for (uint64_t inode = 1; inode <= 50; ++inode) {

@@ -1,6 +1,7 @@
 #include "worker/worker.h"
 
 #include <fcntl.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 
 #include <csignal>
@@ -107,6 +108,18 @@ TEST_F(WorkerTest, JobsHaveNoPrivilegesAndEndWhenCancelled) {
   cancel.Signal();
   EXPECT_EQ(reply.get().error().code, Code::kCancelled);
   EXPECT_TRUE(Eventually([] { return ChildrenOf(Server()).empty(); }));
+}
+
+TEST_F(WorkerTest, AnUrgentJobLosesItsPriorityIfItGoesOn) {
+  const Wakeup cancel = Must(Wakeup::Create());
+  auto reply = std::async([&] { return Run("hang", {.nice = -5, .cancel_fd = cancel.fd()}); });
+  for (const int nice : {-5, 0}) {
+    EXPECT_TRUE(Eventually([&] {
+      const std::vector<int> jobs = ChildrenOf(Server());
+      return !jobs.empty() && getpriority(PRIO_PROCESS, jobs[0]) == nice;
+    })) << nice;
+  }
+  cancel.Signal();
 }
 
 TEST_F(WorkerTest, JobsCanOpenAndStartNothing) {
