@@ -96,6 +96,18 @@ class StackNamer {
     return nodes_.Slot(level.node, level.return_address, has_jit_[level.node], process);
   }
 
+  uint32_t InternBinaryOf(const Frame& frame, const StoredProcess& process) {
+    const StoredBinary& stored = dictionary_.binaries[frame.binary];
+    Profile::Binary binary{Printable(BinaryLabel(stored)), Printable(stored.file.path),
+                           ToHex(stored.identity.build_id), InKernel(stored.file.kind)};
+    const Placement* placement = process.FindPlacement(frame.module);
+    if (placement != nullptr && HasFileOffsets(stored.file.kind)) {
+      binary.start = placement->start;
+      binary.file_offset = placement->file_offset;
+    }
+    return accumulator_.InternBinary(std::move(binary));
+  }
+
   uint32_t FunctionOf(Level level, uint32_t process) {
     const uint32_t index = dictionary_.nodes[level.node].frame;
     const Frame& frame = dictionary_.frames[index];
@@ -103,10 +115,7 @@ class StackNamer {
     if (slot != kUnresolved) return slot;
 
     if (binaries_[frame.binary] == kUnresolved) {
-      const StoredBinary& binary = dictionary_.binaries[frame.binary];
-      binaries_[frame.binary] =
-          accumulator_.InternBinary({Printable(BinaryLabel(binary)), Printable(binary.file.path),
-                                     ToHex(binary.identity.build_id), InKernel(binary.file.kind)});
+      binaries_[frame.binary] = InternBinaryOf(frame, dictionary_.processes[process]);
     }
     const FrameName name =
         symbolizer_.Name(dictionary_, frame, dictionary_.processes[process], level.return_address);

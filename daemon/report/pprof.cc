@@ -31,9 +31,6 @@ enum PprofField : uint8_t {
   kDefaultSampleType = 14,
 };
 
-// Processes share stacks, so there is no one real address. Every file is shown as mapped here,
-// which leaves the offset in an address's low digits.
-constexpr uint64_t kMappedAt = uint64_t{1} << 32;
 constexpr uint64_t kPageMask = 0xfff;
 constexpr size_t kPprofChunk = size_t{64} << 10;
 constexpr size_t kMostHoleComments = 20;
@@ -115,8 +112,10 @@ class PprofWriter {
     if (const auto warning = ResamplingWarning(profile_)) Comment(*warning);
   }
 
+  // Processes share stacks, so one process's mapping stands for all.
   uint64_t AddressOf(const Profile::Function& function) const {
-    return function.address + (profile_.binaries[function.binary].kernel ? 0 : kMappedAt);
+    const Profile::Binary& binary = profile_.binaries[function.binary];
+    return function.address - binary.file_offset + binary.start;
   }
 
   void WriteMappings() {
@@ -146,12 +145,13 @@ class PprofWriter {
     });
     for (const uint32_t index : order) {
       const Profile::Binary& binary = profile_.binaries[index];
-      const uint64_t start = extents[index].low & ~kPageMask;
+      const uint64_t lowest = extents[index].low & ~kPageMask;
+      const uint64_t start = binary.start > 0 ? std::min(binary.start, lowest) : lowest;
       WireMessage mapping;
       mapping.Number(1, index + 1)
           .Number(2, start)
           .Number(3, (extents[index].high | kPageMask) + 1);
-      mapping.Number(4, binary.kernel ? 0 : start - kMappedAt);
+      mapping.Number(4, binary.kernel ? 0 : start - binary.start + binary.file_offset);
       mapping.Number(5, String(binary.path.starts_with('/') ? binary.path : binary.name));
       mapping.Number(6, String(binary.build_id));
       mapping.Number(7, 1);  // has_functions

@@ -29,8 +29,13 @@ struct Profile {
     std::string path;
     std::string build_id;  // In hex.
     bool kernel = false;
+    // Where the first process that was seen had it mapped, if that is known.
+    uint64_t start = 0;
+    uint64_t file_offset = 0;
 
-    bool operator==(const Binary&) const = default;
+    bool operator==(const Binary& other) const {
+      return name == other.name && path == other.path && build_id == other.build_id;
+    }
   };
 
   struct Function {
