@@ -1,0 +1,1 @@
+set_tests_properties(history_e2e_test.History.KillsLoseNothingAcknowledged PROPERTIES TIMEOUT 1800)
