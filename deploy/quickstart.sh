@@ -52,7 +52,7 @@ start_daemon() {
   done
 }
 
-# A profd that has just started reads every running program's symbols, at a low priority.
+# A profd that has just started reads the symbols of all that it samples, at a low priority.
 await_symbols() {
   local deadline=$((SECONDS + 120)) reading='"symbols": [{][^}]*"pending": "[1-9]'
   while [[ $(profctl status --json) =~ $reading ]] && ((SECONDS < deadline)); do sleep 0.5; done

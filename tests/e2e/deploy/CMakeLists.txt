@@ -1,0 +1,1 @@
+profd_test(deploy_test)

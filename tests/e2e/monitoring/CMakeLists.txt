@@ -1,0 +1,1 @@
+profd_test(monitoring_test)
