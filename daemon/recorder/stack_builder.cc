@@ -17,14 +17,17 @@ StackBuilder::Stack StackBuilder::Build(const RawSample& sample, const Thread& t
                                         const AddressSpace& space, const KernelMaps& kernel) {
   Stack stack;
   frames_.clear();
-  const size_t depth = std::min(ChainLength(sample.kernel_chain), leaf_only_ ? 1 : SIZE_MAX);
+  // A sample from before a change of the settings keeps its stack.
+  const bool leaf_only =
+      leaf_only_ && sample.registers.empty() && ChainLength(sample.user_chain) <= 1;
+  const size_t depth = std::min(ChainLength(sample.kernel_chain), leaf_only ? 1 : SIZE_MAX);
   for (size_t i = 0; i < depth; ++i) {
     const uint64_t address = ChainAt(sample.kernel_chain, i);
     const Mapping* mapping = kernel.Find(address);
     stack.in_unclaimed_kernel |= kernel.IsUnclaimed(address, mapping);
     frames_.push_back({mapping, address});
   }
-  if (!sample.user_chain.empty() && !(leaf_only_ && depth > 0)) {
+  if (!sample.user_chain.empty() && !(leaf_only && depth > 0)) {
     AddUserFrames(sample, thread, space, stack);
   }
   if (frames_.empty()) frames_.push_back({nullptr, sample.ip});
@@ -39,7 +42,7 @@ void StackBuilder::AddUserFrames(const RawSample& sample, const Thread& thread,
     stack.outside_mappings = sample.in_user;
     return;
   }
-  const bool unwind = !sample.registers.empty() && !leaf_only_;
+  const bool unwind = !sample.registers.empty();
   const auto request = [&](const Mapping& mapping) {
     inspector_.Request(mapping, model_.HandleFor(*thread.process, thread.tid), unwind);
   };
@@ -78,8 +81,7 @@ void StackBuilder::AddUserFrames(const RawSample& sample, const Thread& thread,
 
 void StackBuilder::WalkFramePointers(std::string_view chain, const AddressSpace& space) {
   const Mapping* mapping = nullptr;
-  const size_t depth = leaf_only_ ? 1 : ChainLength(chain);
-  for (size_t i = 0; i < depth; ++i) {
+  for (size_t i = 0; i < ChainLength(chain); ++i) {
     const uint64_t address = ChainAt(chain, i);
     if (mapping == nullptr || address < mapping->start || address >= mapping->end) {
       mapping = space.Find(address);

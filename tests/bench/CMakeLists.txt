@@ -1,0 +1,1 @@
+profd_add_subdirectories()

@@ -1,0 +1,103 @@
+// Events, filters, stack modes and the cost limit.
+
+#include <cmath>
+
+#include "life.h"
+
+namespace profd::test {
+namespace {
+
+template <typename Field>
+auto Distinct(const std::vector<ScriptSample>& samples, Field field) {
+  std::set<std::decay_t<std::invoke_result_t<Field, const ScriptSample&>>> values;
+  for (const ScriptSample& sample : samples) values.insert(std::invoke(field, sample));
+  return values;
+}
+
+TEST(Sampling, SeveralEventsAndEachFilter) {
+  const Daemon daemon({"sampling.events=cpu-clock,page-faults", "sampling.stacks=fp"});
+  const std::string name = "n" + std::to_string(getpid());
+  Life life({"wait", "cpu", "0", "burn", "50", "name", name, "cpu", "1", "burn", "50"});
+  life.Finish();
+  const auto read = [&](const Argv& filter) { return PerfScript(SnapshotOfAll(daemon, filter)); };
+  const Argv pid = {"--pid", std::to_string(life.pid())};
+
+  using Names = std::set<std::string>;
+  const auto all = read({});
+  EXPECT_TRUE(std::ranges::is_sorted(all, {}, &ScriptSample::time));
+  EXPECT_EQ(Distinct(all, &ScriptSample::event), (Names{"cpu-clock", "page-faults"}));
+  EXPECT_EQ(Distinct(read({"--event", "faults"}), &ScriptSample::event), Names{"page-faults"});
+  EXPECT_EQ(Distinct(read(pid), &ScriptSample::pid), std::set{life.pid()});
+  EXPECT_EQ(Distinct(read({"--comm", name}), &ScriptSample::comm), Names{name});
+  EXPECT_EQ(Distinct(read(pid + Argv{"--cpu", "1"}), &ScriptSample::cpu), std::set{1});
+  EXPECT_TRUE(Mentions(daemon.Ctl({"snapshot", "--event", "cs"}).err, "sampling.events"));
+}
+
+TEST(Sampling, AReloadChangesEventsAndStacksAndKeepsTheBuffer) {
+  Daemon daemon;
+  Life life({"wait", "burn", "50", "wait", "burn", "50"});
+  life.Go();
+  ASSERT_TRUE(Eventually([&] { return std::ranges::count(life.child().out(), '\n') == 2; }));
+  daemon.dir().Write("profd.toml",
+                     "[sampling]\nevents = [\"task-clock\"]\nstacks = \"none\"\nring_memory = \"" +
+                         std::to_string(sysconf(_SC_NPROCESSORS_ONLN) * 4) + "MiB\"\n");
+  daemon.process().Signal(SIGHUP);
+  ASSERT_TRUE(
+      Eventually([&] { return daemon.StatusText(".").find("task-clock") != std::string::npos; }));
+  life.Finish();
+
+  const auto samples = SamplesOf(PerfScript(SnapshotOfAll(daemon)), life.pid());
+  EXPECT_EQ(Phases(samples, life.pid()), std::vector{Phase("life", "life")});
+  const auto count = [&](const char* event, bool with_callers) {
+    return std::ranges::count_if(samples, [&](const ScriptSample& sample) {
+      return sample.event == event && (sample.frames.size() > 1) == with_callers;
+    });
+  };
+  EXPECT_GT(count("cpu-clock", true), 20);
+  EXPECT_GT(count("task-clock", false), 20);
+  EXPECT_EQ(count("task-clock", true), 0);
+}
+
+TEST(Sampling, FramePointerStacksHaveCallersAndKernelNames) {
+  const Daemon daemon({"sampling.stacks=fp"});
+  Life life({"wait", "burn", "50", "flood", "2000", "burn", "50"});
+  life.Finish();
+  const auto samples = SamplesOf(PerfScript(SnapshotOfAll(daemon)), life.pid());
+  size_t hot = 0;
+  for (const ScriptSample& sample : samples) {
+    if (sample.frames[0].symbol == "hot_life")
+      hot += sample.frames.size() > 3 && sample.frames[1].symbol == "live";
+    for (const ScriptFrame& frame : sample.frames) EXPECT_NE(frame.binary, "[unknown]");
+  }
+  EXPECT_GT(hot, 50);
+  EXPECT_TRUE(
+      std::ranges::any_of(samples, [](const auto& sample) { return sample.HasSymbol("do_mmap"); }));
+}
+
+TEST(CostLimit, DegradesInOrderDeclaresItAndKeepsWeights) {
+  Daemon daemon({"sampling.max_cpu_percent=0.02"});
+  Life life({"wait", "burn", "600", "wait", "burn", "2000"});
+  life.Go();
+  ASSERT_TRUE(Eventually([&] { return daemon.StatusNumber(".sampling.frequency") < 999; }));
+  ASSERT_TRUE(Eventually([&] { return std::ranges::count(life.child().out(), '\n') == 2; }));
+  life.Finish();
+
+  const std::string file = daemon.dir() / "limited.data";
+  const std::string summary =
+      OutputOf(daemon.Profctl({"snapshot", "--last", "10m", "--json", "-o", file}));
+  EXPECT_LT(summary.find("HOLE_CAUSE_SHORTER_STACKS"), summary.find("HOLE_CAUSE_LOWER_FREQUENCY"));
+  EXPECT_TRUE(Mentions(summary, "HOLE_CAUSE_LOWER_FREQUENCY"));
+  const auto samples = SamplesOf(PerfScript(file), life.pid());
+  double weight = 0;
+  double variance = 0;
+  for (const ScriptSample& sample : samples) {
+    weight += ToSeconds(sample.period);
+    variance += ToSeconds(sample.period) * ToSeconds(sample.period);
+  }
+  EXPECT_GT(Distinct(samples, &ScriptSample::period).size(), 1);
+  EXPECT_NEAR(weight, 2.6, 0.1 + 4 * std::sqrt(variance));
+  EXPECT_EQ(daemon.StatusNumber(".lost_tracking_total"), 0);
+}
+
+}  // namespace
+}  // namespace profd::test

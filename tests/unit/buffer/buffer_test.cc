@@ -1,0 +1,197 @@
+#include <random>
+
+#include "buffer/rolling_buffer.h"
+#include "buffer/segment_reader.h"
+#include "support/check.h"
+#include "support/complaint.h"
+#include "support/recording.h"
+
+namespace profd::test {
+namespace {
+
+constexpr Nanos kStart = 1000 * kSecond;
+
+Segment RandomSegment(std::vector<Sample>& written) {
+  std::mt19937_64 random(1);
+  SegmentHeader header = SyntheticHeader(kStart);
+  header.events.push_back({"page-faults", 1, 2, 100});
+  SegmentWriter writer(header);
+  Nanos time = kStart;
+  for (int i = 1; i <= 600; ++i) {
+    time += static_cast<Nanos>(random() % (i % 7 == 0 ? kSecond : 3));
+    const SyntheticSample sample{.time = time,
+                                 .pid = static_cast<int32_t>(random() % 5),
+                                 .offsets = {random() % 9, random() % 3},
+                                 .period = i % 5 == 0 ? random() % kHour : kMillisecond,
+                                 .cpu = static_cast<uint16_t>(random() % 300),
+                                 .event = static_cast<uint16_t>(random() % 2)};
+    AddSample(writer, sample);
+    written.push_back({sample.time, sample.period, static_cast<uint32_t>(sample.pid),
+                       static_cast<uint32_t>(sample.offsets[0]), sample.cpu, sample.event});
+    if (i % 200 == 0) writer.Seal(++time);
+  }
+  return writer.sealed();
+}
+
+// With the pid in place of the thread, and the leaf's offset in place of the stack.
+Result<std::vector<Sample>> Decode(const Segment& segment) {
+  PROFD_ASSIGN(const SegmentReader reader, SegmentReader::Open(segment));
+  const Dictionary& d = reader.dictionary();
+  std::vector<Sample> all;
+  std::vector<Sample> samples;
+  for (const auto& block : segment.blocks) {
+    PROFD_TRY(DecodeNotes(*block));
+    PROFD_TRY(reader.ReadSamples(*block, samples));
+    for (Sample sample : samples) {
+      sample.thread = d.processes.at(d.threads.at(sample.thread).process).key.pid;
+      sample.stack = d.frames.at(d.nodes.at(sample.stack).frame).offset;
+      all.push_back(sample);
+    }
+  }
+  return all;
+}
+
+TEST(SegmentCodec, GivesBackEverySampleExactly) {
+  std::vector<Sample> written;
+  Segment segment = RandomSegment(written);
+  EXPECT_EQ(Must(ParseHeader(SerializeHeader(*segment.header))), *segment.header);
+  for (auto& block : segment.blocks) {
+    block = std::make_shared<Block>(Must(ParseBlock(SerializeBlock(*block))));
+  }
+  EXPECT_TRUE(Must(Decode(segment)) == written);
+}
+
+TEST(SegmentCodec, DamageGivesAnErrorOrValidIndexes) {
+  std::vector<Sample> written;
+  const Segment segment = RandomSegment(written);
+  std::mt19937 random(2);
+  int refused = 0;
+  for (int i = 0; i < 300; ++i) {
+    std::string bytes = SerializeBlock(*segment.blocks[0]);
+    bytes[random() % bytes.size()] ^= static_cast<char>(1 << random() % 8);
+    const Result<Block> block = ParseBlock(bytes);
+    refused += !block.ok() || !Decode({segment.header, {std::make_shared<Block>(*block)}}).ok();
+  }
+  EXPECT_GT(refused, 30);
+}
+
+TEST(SegmentCodec, KeepsNotesAndPutsTextPokesInTheirOwnBlock) {
+  SegmentWriter writer(SyntheticHeader(kStart));
+  const Hole hole{HoleCause::kClockStep, kStart + 5, kStart + 5, -1, -kHour};
+  const TextPoke poke{kStart + 2 * kSecond, 3, kKernelStart, "old", "newer"};
+  writer.Add(hole);
+  writer.Add(poke);
+  const Notes first = Must(DecodeNotes(*writer.Seal(kStart + kSecond)));
+  EXPECT_EQ(first.holes, std::vector{hole});
+  EXPECT_TRUE(first.text_pokes.empty());
+  EXPECT_EQ(Must(DecodeNotes(*writer.Seal(kStart + 3 * kSecond))).text_pokes, std::vector{poke});
+}
+
+TEST(SegmentCodec, ASampleStoredLateDoesNotMoveAProcessEndBack) {
+  SegmentWriter writer(SyntheticHeader(kStart));
+  AddSample(writer, {kStart});
+  for (const Nanos end : {kStart + 99, kNever, kStart + 7, kStart + 9, kStart + 8}) {
+    writer.dictionary().EndProcess({100, 1}, end);
+  }
+  writer.Seal(kStart + kSecond);
+  EXPECT_EQ(Must(SegmentReader::Open(writer.sealed())).dictionary().processes[0].ended, kStart + 9);
+}
+
+class Rolling : public testing::Test {
+ protected:
+  // Each sample has a stack of its own, which is the worst case for memory.
+  void Record(RollingBuffer& buffer, Nanos duration, const std::function<void()>& check = [] {}) {
+    const auto process = std::make_shared<Process>();
+    const Thread thread{1, 7, "app", process};
+    const Cgroup cgroup{1, "/"};
+    for (const Nanos end = now_ + duration; now_ < end;) {
+      for (int i = 0; i < 20; ++i, now_ += 5 * kMillisecond) {
+        const LiveFrame frame{nullptr, random_()};
+        ASSERT_TRUE(buffer.Add(LiveSample{now_, 1, 0, 0, &thread, &cgroup, {&frame, 1}}));
+      }
+      buffer.Advance(now_, now_);
+      check();
+    }
+    buffer.Publish(now_);
+  }
+
+  std::mt19937_64 random_{1};
+  Nanos now_ = kStart;
+};
+
+TEST_F(Rolling, StaysWithinItsMemory) {
+  RollingBuffer buffer({.memory = 128 * kKiB}, nullptr);
+  buffer.StartSegment(SyntheticHeader(kStart));
+  Record(buffer, 100 * kSecond,
+         [&] { ASSERT_LE(buffer.usage().bytes + buffer.usage().index_bytes, 128 * kKiB); });
+  EXPECT_GT(buffer.usage().oldest, kStart);
+  EXPECT_GT(buffer.usage().bytes, 64 * kKiB);
+}
+
+TEST_F(Rolling, HoldsItsMaxAgeAndDeclaresTheRest) {
+  RollingBuffer buffer({.max_age = 8 * kSecond}, nullptr);
+  buffer.StartSegment(SyntheticHeader(kStart));
+  Record(buffer, 5 * kSecond);
+  const Timeline timeline("boot-a", {&buffer});
+  const Window pinned = Must(timeline.Open("boot-a", kStart, now_));
+  Record(buffer, 15 * kSecond);
+  const Nanos oldest = buffer.usage().oldest;
+  EXPECT_LE(oldest, now_ - 8 * kSecond);
+  EXPECT_GE(oldest, now_ - 9 * kSecond);
+  EXPECT_TRUE(Must(ReadFacts(pinned)).holes.empty());
+
+  const Window window = Must(timeline.Open({.last = kMinute}, {now_, 0}));
+  EXPECT_EQ(Must(ReadFacts(window)).holes,
+            (std::vector<Hole>{{HoleCause::kNotRecording, now_ - kMinute, kStart},
+                               {HoleCause::kEvicted, kStart, oldest}}));
+  EXPECT_TRUE(Complains(timeline.Open("boot-a", kStart, kStart + kSecond), "no longer held"));
+}
+
+TEST_F(Rolling, WallTimesOnBothSidesOfAClockStepAreFound) {
+  RollingBuffer buffer({}, nullptr);
+  SegmentHeader header = SyntheticHeader(kStart);
+  const Nanos offset = header.wall_offset;
+  buffer.StartSegment(header);
+  Record(buffer, 5 * kSecond);
+  header.begin = now_;
+  header.wall_offset += kHour;
+  buffer.StartSegment(header);
+  Record(buffer, 5 * kSecond);
+  for (const auto& [begin, its_offset] :
+       {std::pair(kStart + kSecond, offset), std::pair(kStart + 7 * kSecond, offset + kHour)}) {
+    const Window window = Must(
+        Timeline("boot-a", {&buffer})
+            .Open({.wall_since = begin + its_offset, .wall_until = begin + its_offset + kSecond},
+                  {now_, now_ + offset + kHour}));
+    EXPECT_EQ(std::tuple(window.begin, window.end, window.wall_offset),
+              std::tuple(begin, begin + kSecond, its_offset));
+  }
+}
+
+bool Passes(const Filter& filter, const std::string& cgroup) {
+  const Dictionary dictionary{.processes = {{}}, .cgroups = {{1, cgroup}}};
+  return filter.Matches(StoredThread{}, dictionary);
+}
+
+TEST(Filter, KnowsEachRuntimesContainerPaths) {
+  const std::string id = "abc123" + std::string(58, '0');
+  for (const std::string& path :
+       {"/docker/" + id, "/system.slice/docker-" + id + ".scope",
+        "/kubepods.slice/kubepods-pod1.slice/cri-containerd-" + id + ".scope",
+        "/system.slice/containerd.service/kubepods-pod1.slice:cri-containerd:" + id,
+        "/kubepods/pod1/crio-" + id, "/machine.slice/libpod-" + id + ".scope/container"}) {
+    EXPECT_TRUE(Passes({.containers = {"abc1"}}, path)) << path;
+    EXPECT_FALSE(Passes({.containers = {"bc1"}}, path)) << path;
+  }
+  EXPECT_FALSE(Passes({.containers = {"abc1"}}, "/machine.slice/libpod-conmon-" + id + ".scope"));
+}
+
+TEST(Filter, CgroupsAndUnitsMatchWholeComponents) {
+  EXPECT_TRUE(Passes({.cgroups = {"/a/b"}}, "/a/b/c"));
+  EXPECT_FALSE(Passes({.cgroups = {"/a/b"}}, "/a/bc"));
+  EXPECT_TRUE(Passes({.units = {"api"}}, "/system.slice/api.service/worker"));
+  EXPECT_FALSE(Passes({.units = {"api"}}, "/system.slice/old-api.service"));
+}
+
+}  // namespace
+}  // namespace profd::test

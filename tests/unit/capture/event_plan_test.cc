@@ -1,0 +1,67 @@
+#include "capture/event_plan.h"
+
+#include "capture/clock_watch.h"
+#include "support/check.h"
+#include "support/complaint.h"
+#include "support/paths.h"
+
+namespace profd::test {
+namespace {
+
+TEST(ProbeKernel, DoesWithoutWhatLinux54Lacks) {
+  const KernelFeatures features = Must(ProbeKernel([](const perf_event_attr& attr) -> Status {
+    const bool newer = attr.text_poke || attr.cgroup || (attr.read_format & PERF_FORMAT_LOST) != 0;
+    return newer ? Status(SystemError("open", EINVAL)) : Status();
+  }));
+  EXPECT_EQ(features, KernelFeatures{.ksymbol = true});
+  const perf_event_attr tracking = PlanTracking(features, kMiB).events.at(0).attr;
+  EXPECT_TRUE(tracking.mmap && tracking.mmap2 && tracking.comm_exec && tracking.task);
+  EXPECT_FALSE(tracking.cgroup || tracking.build_id || tracking.freq);
+  EXPECT_EQ(tracking.read_format & PERF_FORMAT_LOST, 0);
+}
+
+TEST(PlanSampling, OpensHardwareEventsForEachTypeOfCore) {
+  const TempDir sys;
+  sys.Write("bus/event_source/devices/cpu_core/type", "4\n");
+  sys.Write("bus/event_source/devices/cpu_core/cpus", "0-1\n");
+  sys.Write("bus/event_source/devices/cpu_atom/type", "10\n");
+  sys.Write("bus/event_source/devices/cpu_atom/cpus", "2-3\n");
+  sys.Write("bus/event_source/devices/software/type", "1\n");
+  const RingPlan plan = PlanSampling({.events = {"instructions", "cpu-clock"}}, {99, 0}, {}, {},
+                                     kMiB, {.sys = sys.path()});
+  ASSERT_EQ(plan.events.size(), 3);
+  EXPECT_EQ(plan.events[0].name, "cpu_core/instructions/");
+  EXPECT_EQ(plan.events[0].attr.config, uint64_t{4} << 32 | PERF_COUNT_HW_INSTRUCTIONS);
+  EXPECT_EQ(plan.events[1].attr.config, uint64_t{10} << 32 | PERF_COUNT_HW_INSTRUCTIONS);
+  EXPECT_EQ(plan.events[1].cpus, (std::vector{2, 3}));
+  EXPECT_TRUE(plan.events[2].cpus.empty());
+}
+
+TEST(PlanRingSizes, StaysWithinTheSettingOrSaysWhatItNeeds) {
+  Config config;
+  config.tracking.text_poke = true;
+  const auto total = [](const RingSizes& s) {
+    return s.tracking + s.text_pokes + s.samples + 3 * 4 * kKiB;
+  };
+  EXPECT_LE(total(Must(PlanRingSizes(config, 64))), 2 * kMiB);
+  for (const uint64_t memory : {2 * kMiB, 7 * kMiB, 100 * kMiB}) {
+    config.sampling.ring_memory = memory;
+    const RingSizes sizes = Must(PlanRingSizes(config, 8));
+    EXPECT_LE(8 * total(sizes), memory);
+    EXPECT_GT(8 * total(sizes), memory / 2);
+  }
+  config.sampling.ring_memory = kMiB;
+  EXPECT_TRUE(Complains(PlanRingSizes(config, 8), "at least 1760KiB"));
+}
+
+TEST(ClockChange, TellsAStepFromASuspend) {
+  const ClockOffsets before{10, 1000 * kSecond, 0};
+  EXPECT_FALSE(ClockChange(before, {20, before.wall + 50, 30}));
+  EXPECT_EQ(ClockChange(before, {20, before.wall - kHour, 0}),
+            (Hole{HoleCause::kClockStep, 20, 20, -1, -kHour}));
+  EXPECT_EQ(ClockChange(before, {20, before.wall + kHour, kHour}),
+            (Hole{HoleCause::kSuspended, 20, 20, -1, kHour}));
+}
+
+}  // namespace
+}  // namespace profd::test

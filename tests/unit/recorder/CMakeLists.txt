@@ -1,0 +1,1 @@
+profd_test(unit_recorder profd_simulation profd_export)

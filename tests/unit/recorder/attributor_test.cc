@@ -1,0 +1,163 @@
+#include "base/bytes.h"
+#include "rig.h"
+
+namespace profd::test {
+namespace {
+
+constexpr Nanos kStart = 1000 * kSecond;
+constexpr uint64_t kFixed = 0x400000;
+constexpr uint64_t kRandom = 0x555500000000;
+
+class Attribution : public testing::Test {
+ protected:
+  void Track(const decltype(TrackingRecord::body)& body) {
+    rig_.attributor.OnTracking({now_ += kMicrosecond, body});
+  }
+
+  void Launch(int32_t pid, const std::string& name, uint64_t address) {
+    Track(CommRecord{pid, pid, name, true});
+    Track(MmapRecord{pid, pid, address, 0x1000, 0, 8, 1, name.size(), 1, "/" + name});
+  }
+
+  void Sample(int32_t pid, uint64_t address, uint64_t cgroup = 1) {
+    std::string chain;
+    PutRaw(chain, address);
+    RawSample sample{now_ += kMicrosecond, address, 1, cgroup, pid, pid};
+    sample.in_user = address >> 63 == 0;
+    (sample.in_user ? sample.user_chain : sample.kernel_chain) = chain;
+    rig_.attributor.OnSample(sample);
+  }
+
+  void Found(int32_t pid, const std::string& name, uint64_t address) {
+    now_ += kMicrosecond;
+    model().Merge({pid,
+                   now_,
+                   now_,
+                   1,
+                   1,
+                   {{pid, name}},
+                   {{address, address + 0x1000, 0, 8, 1, name.size(), "/" + name}}});
+  }
+
+  // Each stored sample, as "name binary".
+  std::vector<std::string> Stored() {
+    rig_.attributor.Settle(now_ += kMicrosecond);
+    rig_.buffer.Publish(rig_.attributor.Settle(now_ += kMicrosecond));
+    std::vector<std::string> stored;
+    for (const TrueSample& sample : ReadBack(Must(rig_.Open(kStart, now_)))) {
+      stored.push_back(sample.name + " " + sample.frames[0].path);
+    }
+    return stored;
+  }
+
+  ProcessModel& model() { return rig_.attributor.state().processes; }
+
+  using Names = std::vector<std::string>;
+  Nanos now_ = kStart;
+  Rig rig_{kStart};
+};
+
+TEST_F(Attribution, ReapedTasksAreCountedAndLeaveNothing) {
+  Sample(-1, kKernelStart);
+  EXPECT_EQ(Stored(), Names{" [kernel.kallsyms]"});
+  EXPECT_EQ(model().threads() + model().processes(), 0);
+}
+
+TEST_F(Attribution, AnExecThatWasLostNeverGivesTheOldProgramsName) {
+  Launch(7, "old", kFixed);
+  rig_.attributor.OnBlind(now_ + 1);
+  Sample(7, kFixed);
+  Found(7, "another", kFixed);
+  Sample(7, kFixed);
+  EXPECT_EQ(Stored(), (Names{" ", "another /another"}));
+}
+
+TEST_F(Attribution, SamplesWaitForTheScanOfAProcessWhoseStartWasLost) {
+  rig_.attributor.OnBlind(now_ + 1);
+  Sample(7, kRandom);
+  EXPECT_EQ(model().TakeWantedScans(), std::vector{7});
+  EXPECT_LE(rig_.attributor.Settle(now_ + kSecond), now_);
+  Found(7, "late", kRandom);
+  EXPECT_EQ(Stored(), Names{"late /late"});
+}
+
+TEST_F(Attribution, ALossDoesNotCostTheNamesOfProcessesThatGoOn) {
+  Launch(7, "pie", kRandom);
+  Launch(8, "fixed", kFixed);
+  rig_.attributor.OnBlind(now_ + 1);
+  Sample(7, kRandom);
+  Sample(8, kFixed);
+  Found(8, "fixed", kFixed);
+  EXPECT_EQ(Stored(), (Names{"pie /pie", "fixed /fixed"}));
+}
+
+TEST_F(Attribution, AProcessThatIsGoneBeforeItsScanHasNoName) {
+  Launch(7, "old", kFixed);
+  rig_.attributor.OnBlind(now_ + 1);
+  Sample(7, kFixed);
+  now_ += kMicrosecond;
+  model().Merge({7, now_, now_});
+  EXPECT_EQ(Stored(), Names{" "});
+  model().Expire(now_ + kMinute);
+  model().Expire(now_ + 2 * kMinute);
+  EXPECT_EQ(model().threads() + model().processes(), 0);
+}
+
+TEST_F(Attribution, GeneratedKernelCodeHasTheNameOfItsMoment) {
+  constexpr uint64_t kCode = 0xffffffffc0000000;
+  Launch(7, "app", kFixed);
+  Track(KsymbolRecord{kCode, 256, false, "bpf_prog_first"});
+  Sample(7, kCode + 8);
+  Track(KsymbolRecord{kCode, 256, true, "bpf_prog_first"});
+  Sample(7, kCode + 8);
+  Track(KsymbolRecord{kCode, 64, false, "bpf_prog_second"});
+  Sample(7, kCode + 8);
+  EXPECT_EQ(Stored(),
+            (Names{"app bpf_prog_first", "app [kernel.kallsyms]", "app bpf_prog_second"}));
+}
+
+TEST_F(Attribution, WithoutACgroupInTheSampleItWaitsForProc) {
+  Launch(7, "app", kFixed);
+  Sample(7, kFixed, 0);
+  EXPECT_EQ(rig_.attributor.state().wanted_cgroups.size(), 1);
+  EXPECT_TRUE(Stored().empty());
+  model().Find(7)->cgroup = CgroupForPath("/docker/abc");
+  model().Find(7)->cgroup_known = true;
+  EXPECT_EQ(Stored().size(), 1);
+  EXPECT_EQ(ReadBack(Must(rig_.Open(kStart, now_))).at(0).cgroup, "/docker/abc");
+}
+
+TEST_F(Attribution, AWatchTimesTheExecAndTheLastExit) {
+  now_ = MonotonicNow() - kSecond;
+  Launch(7, "launcher", kFixed);
+  const auto watch = rig_.attributor.watches().Add(7);
+  Launch(7, "launcher", kFixed);  // From before the watch, and read after it.
+  EXPECT_FALSE(watch->times().exec);
+  const Nanos exec = (now_ = MonotonicNow()) + kMicrosecond;
+  Track(CommRecord{7, 7, "setuid", true});
+  Track(ExitRecord{7, 7});
+  Track(MmapRecord{7, 7, kFixed, 0x1000, 0, 8, 1, 1, 1, "/setuid"});
+  Track(ForkRecord{8, 7, 8, 7});
+  EXPECT_EQ(watch->times().exec, exec);
+  EXPECT_FALSE(watch->times().exit);
+  EXPECT_EQ(model().Find(8)->commands, std::vector{watch->id()});
+  Track(ExitRecord{7, 7});
+  EXPECT_EQ(watch->times().exit, now_);
+}
+
+TEST(AttributionWithAStalledFile, GivesUpAndKeepsTheSample) {
+  Rig rig(kStart, {}, [] { return 1'000'000; });
+  rig.attributor.OnTracking({kStart + 1, CommRecord{7, 7, "app", true}});
+  rig.attributor.OnTracking({kStart + 2, MmapRecord{7, 7, kFixed, 0x1000, 0, 8, 1, 1, 1, "/app"}});
+  std::string chain;
+  PutRaw(chain, kFixed);
+  rig.attributor.OnSample({kStart + 3, kFixed, 1, 1, 7, 7, 0, 0, true, {}, chain});
+  EXPECT_EQ(rig.attributor.Settle(kStart + kSecond), kStart + 3);
+  EXPECT_EQ(rig.attributor.Settle(kStart + 5 * kSecond), kStart + 5 * kSecond);
+  RecorderStatus status;
+  rig.attributor.Report(status);
+  EXPECT_EQ(status.samples_total, 1);
+}
+
+}  // namespace
+}  // namespace profd::test

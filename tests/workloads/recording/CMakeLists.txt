@@ -1,0 +1,14 @@
+foreach(program life crowd shares)
+  profd_workload(${program} ${program}.c -fno-omit-frame-pointer -D_GNU_SOURCE)
+endforeach()
+
+# Two programs at one fixed address, so that a stale mapping would give a plausible wrong name.
+foreach(letter a b)
+  profd_workload(fixed_${letter} life.c -fno-omit-frame-pointer -fno-pie -D_GNU_SOURCE
+                 -DHOT=fixed_hot_${letter})
+  target_link_options(fixed_${letter} PRIVATE -no-pie)
+endforeach()
+
+add_library(scan_shim MODULE scan_shim.c)
+target_compile_options(scan_shim PRIVATE -O1 -Wall -Wextra -Werror -D_GNU_SOURCE)
+add_dependencies(workloads scan_shim)
