@@ -1,0 +1,261 @@
+"""Measures profd beside perf. docs/performance.md explains each row."""
+
+import argparse
+import os
+import platform
+import signal
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from harness import LOAD, MIB, Bench, Profd, output_of, own_cpu_seconds, profd, running
+from whole_stacks import count_stacks
+
+WARM_UP = 6  # Seconds in which new binaries are read. Reported apart.
+UNLIMITED = "sampling.max_cpu_percent=0"
+CPUS = os.cpu_count() or 1
+
+
+@dataclass
+class Run:
+    """profd under the mixed load, after the warm-up."""
+
+    seconds: float
+    cpu_seconds: float
+    samples: int
+    warm_up_cpu_seconds: float
+    other_memory: int
+    other_memory_summed: int
+    status: Any
+
+    def microseconds_a_sample(self) -> float:
+        return 1e6 * self.cpu_seconds / self.samples
+
+    def bytes_a_sample(self) -> float:
+        return int(self.status["buffer"]["bytes"]) / int(self.status["buffer"]["samples"])
+
+    def lost(self) -> int:
+        return int(self.status["lost_samples_total"]) + int(self.status["lost_tracking_total"])
+
+
+def run_profd(bench: Bench, seconds: float, *settings: str) -> Run:
+    with profd(bench, *settings) as daemon, running([LOAD, "1000"], bench.work / "load.log"):
+        time.sleep(WARM_UP)
+        before = daemon.status()
+        began, warm_up_cpu = time.monotonic(), daemon.cpu_seconds()
+        time.sleep(seconds)
+        seconds, cpu = time.monotonic() - began, daemon.cpu_seconds() - warm_up_cpu
+        status = daemon.status()
+        buffer = int(status["buffer"]["bytes"]) + int(status["buffer"]["index_bytes"])
+        samples = int(status["samples_total"]) - int(before["samples_total"])
+        memory, summed = (each - buffer for each in daemon.resident_bytes_without_rings())
+        return Run(seconds, cpu, samples, warm_up_cpu, memory, summed, status)
+
+
+def run_perf(bench: Bench, seconds: float, *options: str) -> tuple[float, float]:
+    """perf record's own CPU after the warm-up: as a share of one CPU, and in µs a sample."""
+    recording = bench.work / "perf.data"
+    command = ["perf", "record", "-e", "cpu-clock", "-k", "monotonic", "-z", "-o", str(recording)]
+    command += ["--no-buildid", "--no-buildid-cache", *options]
+    command += ["--", LOAD, str(WARM_UP + seconds + 1)]
+    with running(command, bench.work / "perf.log") as perf:
+        time.sleep(WARM_UP)
+        began, cpu = time.monotonic(), own_cpu_seconds(perf.pid)
+        time.sleep(seconds)
+        ended, cpu = time.monotonic(), own_cpu_seconds(perf.pid) - cpu
+        perf.wait()
+    times = output_of(["perf", "script", "-G", "-F", "time", "-i", str(recording)]).split()
+    recording.unlink()
+    samples = sum(began <= float(word.rstrip(":")) < ended for word in times)
+    return cpu / (ended - began), 1e6 * cpu / samples
+
+
+def memory_row(bench: Bench, when: str, run: Run) -> None:
+    megabytes = run.other_memory / MIB
+    measure = f"Memory beyond buffer and rings, {when}"
+    bench.row(measure, f"{megabytes:.1f} MiB", "at most 48 MiB", megabytes <= 48)
+    bench.row("  as a sum of RSS, which counts shared pages twice", f"{run.other_memory_summed / MIB:.1f} MiB")
+
+
+def stacks(bench: Bench) -> None:
+    """the share of whole stacks in five programs"""
+    recording = bench.work / "stacks.data"
+    others = [f"'{bench.workload(name)}' busy 10000000" for name in ("paths_go", "paths_rust")]
+    with profd(bench, "sampling.frequency=999", UNLIMITED) as daemon:
+        snapshot = ["snapshot", "--only-command", "-o", str(recording), "--"]
+        output_of(daemon.ctl + snapshot + [LOAD, "20", *others])
+    counts = count_stacks(recording)
+    programs = {"cc1plus": "cc1plus", "python3": "python3", "redis": "redis-server"}
+    for program, name in (programs | {"Go": "paths_go", "Rust": "paths_rust"}).items():
+        total = counts[name]["whole"] + counts[name]["cut"]
+        percent = 100 * counts[name]["whole"] / max(total, 1)
+        measure = f"Whole stacks, {program} ({total} samples)"
+        bench.row(measure, f"{percent:.2f}%", "at least 99%", percent >= 99)
+        if counts[name]["kernel"]:
+            bench.row("  samples with no user stack to unwind", str(counts[name]["kernel"]))
+
+
+def unwind(bench: Bench) -> None:
+    """CPU, bytes and memory when unwinding at 999 Hz, beside perf's DWARF mode"""
+    run = run_profd(bench, 25 - WARM_UP, "sampling.frequency=999", UNLIMITED)
+    # This mode copies raw stacks, so perf sees only the load.
+    dwarf = ["-F", "999", "-m", "2M", "--call-graph", "dwarf,32768"]
+    _, theirs = run_perf(bench, 12, *dwarf)
+    ours, limit = run.microseconds_a_sample(), theirs / 10
+    bench.row("CPU a sample, unwinding, 999 Hz", f"{ours:.2f} us", f"at most {limit:.2f} us", ours <= limit)
+    bench.row("  perf record --call-graph dwarf,32768 -z", f"{theirs:.2f} us")
+    bench.row(f"  profd's start and first {WARM_UP} s, not counted", f"{run.warm_up_cpu_seconds:.2f} s")
+    bench.row("  records lost", str(run.lost()))
+    size = run.bytes_a_sample()
+    bench.row("Buffer bytes a sample, 999 Hz for 25 s", f"{size:.2f}", "at most 12", size <= 12)
+    memory_row(bench, "999 Hz", run)
+
+
+def fp(bench: Bench) -> None:
+    """CPU with frame pointers at 9,999 Hz, beside perf record -a -g -z"""
+    seconds = 15
+    run = run_profd(bench, seconds, "sampling.frequency=9999", "sampling.stacks=fp", UNLIMITED)
+    theirs, theirs_a_sample = run_perf(bench, seconds, "-F", "9999", "-a", "-g")
+    ours = run.cpu_seconds / run.seconds
+    measure = "CPU, frame pointers, 9,999 Hz, of one CPU"
+    bench.row(measure, f"{ours:.2%}", f"at most {theirs:.2%} (perf)", ours <= theirs)
+    bench.row("  profd, a sample", f"{run.microseconds_a_sample():.2f} us")
+    bench.row("  perf record -a -g -z, a sample", f"{theirs_a_sample:.2f} us")
+    bench.row("  records lost", str(run.lost()))
+
+
+def median_seconds(command: list[str], output: Path, runs: int) -> float:
+    times = []
+    for _ in range(runs):
+        output.unlink(missing_ok=True)
+        began = time.monotonic()
+        subprocess.run(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, check=True)
+        times.append(time.monotonic() - began)
+    return statistics.median(times)
+
+
+def record_samples(bench: Bench, daemon: Profd, count: int) -> list[str]:
+    """Returns the window that holds them."""
+    began, first = time.time(), int(daemon.status()["samples_total"])
+    with running([LOAD, "1000"], bench.work / "load.log"):
+        while int(daemon.status()["samples_total"]) - first < count:
+            time.sleep(1)
+    return ["--since", f"@{began:.3f}", "--until", f"@{time.time():.3f}"]
+
+
+def export(bench: Bench) -> None:
+    """snapshots of 200,000 whole stacks, beside perf inject and perf script"""
+    data, copy, folded = (bench.work / name for name in ("window.data", "copy.data", "out.folded"))
+    with profd(bench, "sampling.frequency=4999", "sampling.ring_memory=64MiB", UNLIMITED) as daemon:
+        snapshot = daemon.ctl + ["snapshot", *record_samples(bench, daemon, 205_000), "-o"]
+        ours = median_seconds(snapshot + [str(data)], data, 5)
+        ours_folded = median_seconds(snapshot + [str(folded)], folded, 5)
+        inject = median_seconds(["perf", "inject", "-i", str(data), "-o", str(copy)], copy, 5)
+        script = median_seconds(["perf", "script", "--no-inline", "-i", str(data)], copy, 3)
+    samples = len(output_of(["perf", "script", "-G", "-F", "tid", "-i", str(data)]).split())
+    met = ours <= inject and samples >= 200_000
+    bench.row(f"Snapshot of {samples} samples", f"{ours:.3f} s", f"at most {inject:.3f} s (inject)", met)
+    limit = script / 5
+    bench.row("Folded export of them", f"{ours_folded:.3f} s", f"at most {limit:.3f} s", ours_folded <= limit)
+    bench.row("  perf script --no-inline", f"{script:.3f} s")
+
+
+def kernel_microseconds_a_sample(bench: Bench) -> float:
+    """At 999 Hz, since at 99 Hz the samples would drown among other interrupts."""
+
+    def stolen() -> float:
+        return statistics.median(
+            float(output_of([bench.workload("stolen_time"), "1"])) for _ in range(5)
+        )
+
+    without = stolen()
+    with profd(bench, "sampling.frequency=999", UNLIMITED):
+        return (stolen() - without) / 999
+
+
+def defaults(bench: Bench) -> None:
+    """cost, memory, rings and retention with the default settings"""
+    run = run_profd(bench, 60)
+    kernel = kernel_microseconds_a_sample(bench)
+    sampling, buffer = run.status["sampling"], run.status["buffer"]
+    ours = run.cpu_seconds / run.seconds / CPUS
+    total = ours + kernel * 1e-6 * int(sampling["configured_frequency"])
+    undegraded = sampling["frequency"] == sampling["configured_frequency"]
+    measure = "Defaults: profd and the kernel, of all CPUs"
+    bench.row(measure, f"{total:.3%}", "at most 0.25%", total <= 0.0025 and undegraded)
+    bench.row("  profd", f"{ours:.3%}")
+    bench.row("  the kernel, a sample with 32 KiB of stack", f"{kernel:.2f} us")
+    memory_row(bench, "defaults", run)
+    rings = int(sampling["ring_bytes"]) / CPUS / MIB
+    measure = f"Rings a CPU, with {run.lost()} records lost"
+    bench.row(measure, f"{rings:.2f} MiB", "at most 2 MiB, no loss", rings <= 2 and not run.lost())
+    size = run.bytes_a_sample()
+    bench.row(f"Buffer bytes a sample, 99 Hz for {WARM_UP + run.seconds:.0f} s", f"{size:.2f}")
+    room = int(buffer["limit_bytes"]) - int(buffer["index_bytes"])
+    for cpus in sorted({CPUS, 64}):
+        minutes = room / (size * int(sampling["frequency"]) * cpus * 60)
+        bench.row(f"  minutes that buffer.memory holds of {cpus} busy CPUs", f"{minutes:.0f}")
+
+
+def run_program(bench: Bench, name: str) -> None:
+    environment = os.environ | {"TMPDIR": str(bench.work)}
+    bench.missed |= subprocess.run([bench.build / "bin" / name], env=environment).returncode != 0
+
+
+def replay(bench: Bench) -> None:
+    """the recorder's cost with 8, 64 and 256 simulated CPUs"""
+    run_program(bench, "bench_replay")
+
+
+def history(bench: Bench) -> None:
+    """the history on disk"""
+    run_program(bench, "bench_history")
+
+
+MEASUREMENTS: dict[str, Callable[[Bench], None]] = {
+    each.__name__: each for each in (stacks, unwind, fp, export, defaults, replay, history)
+}
+
+
+def main() -> int:
+    listing = "\n".join(f"  {name:<9} {each.__doc__}" for name, each in MEASUREMENTS.items())
+    parser = argparse.ArgumentParser(
+        prog="tests/bench/run.sh",
+        description=__doc__,
+        epilog=f"measurements (all by default):\n{listing}",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("--build", type=Path, required=True, metavar="DIR", help="a build to use")
+    parser.add_argument("names", nargs="*", metavar="MEASUREMENT")
+    arguments = parser.parse_args()
+    for name in arguments.names:
+        if name not in MEASUREMENTS:
+            parser.error(f"no such measurement: {name}; choose from {', '.join(MEASUREMENTS)}")
+    if os.geteuid() != 0:
+        parser.error("the benchmark records the whole machine; use sudo")
+    if not (arguments.build / "bin/profd").exists():
+        parser.error(f"{arguments.build} has no bin/profd; run tests/run.sh build")
+
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))
+    version = output_of(["perf", "--version"]).strip()
+    print(f"Linux {platform.release()}, {CPUS} CPUs, {version}, load {os.getloadavg()[0]:.1f}", flush=True)
+    with tempfile.TemporaryDirectory(prefix="profd-bench-") as work:
+        os.environ.update(HOME=work, DEBUGINFOD_URLS="")  # perf's build-id cache goes there too.
+        bench = Bench(arguments.build.resolve(), Path(work))
+        for name in arguments.names or MEASUREMENTS:
+            try:
+                MEASUREMENTS[name](bench)
+            except (RuntimeError, OSError, subprocess.CalledProcessError) as error:
+                print(error, file=sys.stderr)
+                bench.row(name, "not measured", met=False)
+    return 1 if bench.missed else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
