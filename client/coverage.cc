@@ -35,6 +35,7 @@ std::string DescribeCause(v1::HoleCause cause, const HoleTotal& total) {
     case v1::HOLE_CAUSE_LOST_SAMPLES:
       return Counted(total.sum, "sample") + " lost to full rings (raise sampling.ring_memory)";
     case v1::HOLE_CAUSE_LOST_TRACKING:
+      if (total.sum == 0) return "processes were briefly not tracked, so names may be missing";
       return Counted(total.sum, "tracking record") +
              " lost, so names may be missing (raise sampling.ring_memory)";
     case v1::HOLE_CAUSE_THROTTLED:

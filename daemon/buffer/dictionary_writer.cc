@@ -6,6 +6,7 @@
 #include "base/hash.h"
 #include "buffer/columns.h"
 #include "buffer/dictionary_format.h"
+#include "buffer/hash_index.h"
 
 namespace profd {
 namespace {
@@ -18,6 +19,7 @@ template <size_t N, typename Value>
 using WordsMap = boost::unordered_flat_map<Words<N>, Value, WordsHash>;
 
 constexpr uint32_t kNoStack = UINT32_MAX;
+constexpr size_t kLevelsPrefetched = 4;
 
 uint64_t Pair(uint32_t high, uint32_t low) { return uint64_t{high} << 32 | low; }
 
@@ -28,14 +30,13 @@ Words<2> WordsOf(const ProcessKey& key) {
 }  // namespace
 
 struct DictionaryWriter::Tables {
-  struct Node {
-    uint32_t index = 0;
-    uint32_t stack = kNoStack;
-  };
   struct Caller {
-    FrameKey key;
+    // Its latest callee, or at first itself. The callees of one call site mostly lie in one
+    // function.
+    uint64_t near_offset = 0;
+    uint32_t near_module = 0;
     uint32_t callees = 0;
-    uint32_t last_callee = 0;
+    uint32_t first_rank = 0;  // Under the caller that it was first seen with.
   };
 
   std::array<ColumnWriter, kColumns> columns;
@@ -52,16 +53,21 @@ struct DictionaryWriter::Tables {
   WordsMap<1, uint32_t> instances;  // By process and binary.
   WordsMap<4, uint32_t> placements;
 
-  // A node is found by a randomly keyed 128-bit hash of its whole path, so a stack that has been
-  // seen before costs one look-up instead of one a frame.
-  Words<4> seeds{};
-  WordsMap<2, Node> nodes;
-  std::vector<Words<2>> path_hashes;
+  // A node is found by a hash of its whole path, so a stack that has been seen before costs one
+  // look-up instead of one a frame. The hashes are keyed at random, so that nobody can aim for a
+  // collision, and by chance one look-up in 10^13 meets one in the largest segment.
+  Words<3> seeds{};
+  HashIndex nodes;          // Node and stack.
+  HashIndex frame_indexes;  // Frame and first caller.
+  HashIndex ranks;          // By caller and callee, for a frame's other callers.
+  std::vector<uint64_t> path_hashes;
   uint32_t stack_count = 0;
   std::vector<uint32_t> node_frames = {0};  // Frames count from 1 here; 0 is the root's.
-  WordsMap<2, uint32_t> frame_indexes;
   std::vector<Caller> frames = {{}};
-  WordsMap<1, uint32_t> ranks;  // By caller and callee.
+
+  uint64_t Hash(uint64_t parent, const FrameKey& key) const {
+    return MixBits(MixBits(parent ^ key.offset, seeds[1] + (uint64_t{key.module} << 1)), seeds[2]);
+  }
 
   uint32_t Intern(std::string entry) {
     uint32_t& count = entry_counts[static_cast<uint8_t>(entry[0])];
@@ -168,63 +174,65 @@ void DictionaryWriter::EndProcess(const ProcessKey& key, Nanos time) {
 
 uint32_t DictionaryWriter::InternStack(std::span<const FrameKey> frames) {
   Tables& t = *tables_;
-  t.path_hashes.resize(frames.size());
-  Words<2> hash = {t.seeds[0], t.seeds[1]};
+  t.frame_indexes.Prefetch(t.Hash(t.seeds[0], frames[0]));
+  if (t.path_hashes.size() < frames.size()) t.path_hashes.resize(frames.size());
+  uint64_t hash = t.seeds[0];
   for (size_t i = frames.size(); i-- > 0;) {
-    const uint64_t module = uint64_t{frames[i].module} << 1;
-    hash = {MixBits(hash[0] ^ frames[i].offset, t.seeds[2] + module),
-            MixBits(hash[1] ^ frames[i].offset, t.seeds[3] + module)};
-    t.path_hashes[i] = hash;
+    t.path_hashes[i] = hash = t.Hash(hash, frames[i]);
+    if (i < kLevelsPrefetched) t.nodes.Prefetch(hash);
   }
 
   size_t missing = 0;
-  auto known = t.nodes.end();
-  while (missing < frames.size() &&
-         (known = t.nodes.find(t.path_hashes[missing])) == t.nodes.end()) {
-    ++missing;
+  HashIndex::Entry* known = nullptr;
+  for (; missing < frames.size() && (known = t.nodes.Find(t.path_hashes[missing])) == nullptr;
+       ++missing) {
+    t.frame_indexes.Prefetch(t.Hash(t.seeds[0], frames[missing]));
+    if (missing + kLevelsPrefetched < frames.size()) {
+      t.nodes.Prefetch(t.path_hashes[missing + kLevelsPrefetched]);
+    }
   }
-  if (missing == 0 && known->second.stack != kNoStack) return known->second.stack;
+  if (missing == 0 && known->second != kNoStack) return known->second;
 
-  uint32_t node = missing == frames.size() ? 0 : known->second.index;
+  uint32_t node = known != nullptr ? known->first : 0;
   t.columns[kStackParent].Put(node);
   t.columns[kStackLength].Put(missing);
   while (missing-- > 0) {
     node = AddNode(node, frames[missing]);
-    known = t.nodes.try_emplace(t.path_hashes[missing], Tables::Node{node}).first;
+    known = &t.nodes.Add(t.path_hashes[missing], node, kNoStack);
   }
-  return known->second.stack = t.stack_count++;
+  return known->second = t.stack_count++;
 }
 
 uint32_t DictionaryWriter::AddNode(uint32_t parent, const FrameKey& key) {
   Tables& t = *tables_;
   const uint32_t caller = t.node_frames[parent];
-  const auto [indexed, new_frame] =
-      t.frame_indexes.try_emplace({key.module, key.offset}, t.frames.size());
-  const uint32_t frame = indexed->second;
-  const auto [rank, new_callee] =
-      t.ranks.try_emplace({Pair(caller, frame)}, t.frames[caller].callees);
+  const Tables::Caller site = t.frames[caller];
+  const uint64_t frame_hash = t.Hash(t.seeds[0], key);
+  const HashIndex::Entry* indexed = t.frame_indexes.Find(frame_hash);
+  const uint32_t frame = indexed != nullptr ? indexed->first : t.frames.size();
+  t.node_frames.push_back(frame);
 
-  if (new_frame) {
-    // The callees of one call site mostly lie in one function.
-    const Tables::Caller& site = t.frames[caller];
-    const FrameKey near = site.callees > 0 ? t.frames[site.last_callee].key : site.key;
-    const bool same_module = key.module == near.module;
+  if (indexed == nullptr) {
+    const bool same_module = key.module == site.near_module;
     t.columns[kCallee].Put(kNewFrame);
     t.columns[kFrameModule].Put(same_module ? 0 : key.module + 1);
     t.columns[kFrameOffset].PutSigned(
-        static_cast<int64_t>(key.offset - (same_module ? near.offset : 0)));
-    t.frames.push_back({key});
-  } else if (new_callee) {
+        static_cast<int64_t>(key.offset - (same_module ? site.near_offset : 0)));
+    t.frame_indexes.Add(frame_hash, frame, caller);
+    t.frames.push_back({key.offset, key.module, 0, site.callees});
+  } else {
+    const uint64_t pair_hash = t.Hash(t.seeds[0], {caller, frame});
+    const HashIndex::Entry* ranked = indexed->second == caller ? nullptr : t.ranks.Find(pair_hash);
+    if (indexed->second == caller || ranked != nullptr) {
+      t.columns[kCallee].Put(kFirstRank +
+                             (ranked != nullptr ? ranked->first : t.frames[frame].first_rank));
+      return t.node_frames.size() - 1;
+    }
     t.columns[kCallee].Put(kFrameSeenElsewhere);
     t.columns[kKnownFrame].Put(frame - 1);
-  } else {
-    t.columns[kCallee].Put(kFirstRank + rank->second);
+    t.ranks.Add(pair_hash, site.callees, 0);
   }
-  if (new_callee) {
-    ++t.frames[caller].callees;
-    t.frames[caller].last_callee = frame;
-  }
-  t.node_frames.push_back(frame);
+  t.frames[caller] = {key.offset, key.module, site.callees + 1, site.first_rank};
   return t.node_frames.size() - 1;
 }
 
@@ -235,8 +243,8 @@ void DictionaryWriter::ClearAdditions() { tables_->columns = {}; }
 size_t DictionaryWriter::index_bytes() const {
   const Tables& t = *tables_;
   size_t bytes = TableBytes(t.entries) + t.entry_bytes + TableBytes(t.process_of_key) +
-                 TableBytes(t.instances) + TableBytes(t.placements) + TableBytes(t.nodes) +
-                 TableBytes(t.frame_indexes) + TableBytes(t.ranks) +
+                 TableBytes(t.instances) + TableBytes(t.placements) + t.nodes.bytes() +
+                 t.frame_indexes.bytes() + t.ranks.bytes() +
                  t.node_frames.capacity() * sizeof(uint32_t) +
                  t.frames.capacity() * sizeof(Tables::Caller);
   for (const ColumnWriter& column : t.columns) {

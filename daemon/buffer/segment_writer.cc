@@ -10,7 +10,10 @@ SegmentWriter::SegmentWriter(SegmentHeader header)
 void SegmentWriter::Add(const Hole& hole) { AppendHole(notes_.holes, hole, kHoleJoinGap); }
 
 std::shared_ptr<const Block> SegmentWriter::Preview(Nanos until) {
-  if (!std::exchange(sorted_, true)) std::ranges::stable_sort(staged_, {}, &Sample::time);
+  std::ranges::sort(late_, {}, &Sample::time);
+  const auto first_late = staged_.insert(staged_.end(), late_.begin(), late_.end());
+  std::ranges::inplace_merge(staged_, first_late, {}, &Sample::time);
+  late_ = {};
   const std::span<const Sample> samples(
       staged_.begin(), std::ranges::lower_bound(staged_, until, {}, &Sample::time));
   auto block = std::make_shared<Block>();

@@ -18,8 +18,7 @@ class SegmentWriter {
 
   // `thread` and `stack` come from dictionary(), and `time` is not before sealed().end().
   void Add(const Sample& sample) {
-    sorted_ = sorted_ && (staged_.empty() || staged_.back().time <= sample.time);
-    staged_.push_back(sample);
+    (staged_.empty() || staged_.back().time <= sample.time ? staged_ : late_).push_back(sample);
   }
   void Add(const Hole& hole);
   void Add(const Vitals& vitals) { notes_.vitals.push_back(vitals); }
@@ -32,7 +31,7 @@ class SegmentWriter {
 
   const Segment& sealed() const { return sealed_; }
   size_t sealed_bytes() const { return sealed_bytes_; }
-  size_t staged_samples() const { return staged_.size(); }
+  size_t staged_samples() const { return staged_.size() + late_.size(); }
   size_t index_bytes() const {
     return dictionary_.index_bytes() + staged_.capacity() * sizeof(Sample);
   }
@@ -41,9 +40,9 @@ class SegmentWriter {
   Segment sealed_;
   size_t sealed_bytes_ = 0;
   DictionaryWriter dictionary_;
-  std::vector<Sample> staged_;
+  std::vector<Sample> staged_;  // In order.
+  std::vector<Sample> late_;
   std::vector<TextPoke> staged_pokes_;
-  bool sorted_ = true;
   Notes notes_;
   uint32_t first_new_stack_ = 0;
 };

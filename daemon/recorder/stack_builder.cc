@@ -38,7 +38,8 @@ StackBuilder::Stack StackBuilder::Build(const RawSample& sample, const Thread& t
 void StackBuilder::AddUserFrames(const RawSample& sample, const Thread& thread,
                                  const AddressSpace& space, Stack& stack) {
   // In the kernel, that is an exec, which still has the registers of the program before.
-  if (space.Find(ChainAt(sample.user_chain, 0)) == nullptr) {
+  const Mapping* leaf = space.Find(ChainAt(sample.user_chain, 0));
+  if (leaf == nullptr) {
     stack.outside_mappings = sample.in_user;
     return;
   }
@@ -64,7 +65,7 @@ void StackBuilder::AddUserFrames(const RawSample& sample, const Thread& thread,
     if (result.end == StackEnd::kRulesNotReady) stack.waits_for = result.waits_for->binary;
     stack.unwound = result.end;
   } else {
-    WalkFramePointers(sample.user_chain, space);
+    WalkFramePointers(sample.user_chain, leaf, space);
     stack.by_frame_pointer = !leaf_only_;
   }
 
@@ -79,11 +80,11 @@ void StackBuilder::AddUserFrames(const RawSample& sample, const Thread& thread,
   }
 }
 
-void StackBuilder::WalkFramePointers(std::string_view chain, const AddressSpace& space) {
-  const Mapping* mapping = nullptr;
+void StackBuilder::WalkFramePointers(std::string_view chain, const Mapping* mapping,
+                                     const AddressSpace& space) {
   for (size_t i = 0; i < ChainLength(chain); ++i) {
     const uint64_t address = ChainAt(chain, i);
-    if (mapping == nullptr || address < mapping->start || address >= mapping->end) {
+    if (address < mapping->start || address >= mapping->end) {
       mapping = space.Find(address);
     }
     // Past a bad frame pointer come a process's data, which must not be kept.

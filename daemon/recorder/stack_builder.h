@@ -35,7 +35,7 @@ class StackBuilder {
  private:
   void AddUserFrames(const RawSample& sample, const Thread& thread, const AddressSpace& space,
                      Stack& stack);
-  void WalkFramePointers(std::string_view chain, const AddressSpace& space);
+  void WalkFramePointers(std::string_view chain, const Mapping* mapping, const AddressSpace& space);
 
   Inspector& inspector_;
   const ProcessModel& model_;

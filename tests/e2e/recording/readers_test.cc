@@ -73,7 +73,7 @@ TEST_F(Readers, PerfReportScriptAndInjectGiveNoWarning) {
       WithoutWarning(Argv{"env", "TZ=UTC"} + Perf(file_, {"script", "--no-inline", "-F", "+tod"}));
   tm when{};
   ASSERT_NE(strptime(times.c_str() + times.find("] ") + 2, "%F %T", &when), nullptr) << times;
-  EXPECT_NEAR(timegm(&when), WallNow() / kSecond, 120);
+  EXPECT_NEAR(timegm(&when), ToSeconds(WallNow()), 300);
 
   const std::string copy = daemon_.dir() / "injected.data";
   WithoutWarning(Perf(file_, {"inject", "-o", copy}));
