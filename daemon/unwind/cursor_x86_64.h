@@ -40,6 +40,8 @@ class Cursor {
   }
 
   uint64_t ip() const { return values_[kRip]; }
+  uint64_t sp() const { return values_[kRsp]; }
+  const StackCopy& stack() const { return stack_; }
 
   // Whether ip() is an instruction yet to run, as opposed to a return address.
   bool interrupted() const { return interrupted_; }
@@ -48,7 +50,7 @@ class Cursor {
   bool InSystemCall() const { return has_scratch_ && values_[kRcx] == values_[kRip]; }
 
   // Moves to the caller. Without a rule, it assumes that the code keeps a frame pointer.
-  Step Advance(const UnwindRule& rule) {
+  [[gnu::always_inline]] Step Advance(const UnwindRule& rule) {
     if (rule.kind == Kind::kEntry) return Step::kAtEntry;
     if (chain_position_ != 0) [[unlikely]] {
       const bool linked = rule.kind == Kind::kNone || (rule.flags & UnwindRule::kFrameRecord) != 0;

@@ -22,6 +22,12 @@ class StackCopy {
     return word;
   }
 
+  // What the copy has of the addresses from `start` up to `end`.
+  std::string_view Between(uint64_t start, uint64_t end) const {
+    if (start - base_ >= bytes_.size() || end <= start) return {};
+    return bytes_.substr(start - base_, end - start);
+  }
+
  private:
   uint64_t base_;
   std::string_view bytes_;

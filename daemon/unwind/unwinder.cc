@@ -1,5 +1,6 @@
 #include "unwind/unwinder.h"
 
+#include <algorithm>
 #include <array>
 
 #include "binaries/image.h"
@@ -50,32 +51,61 @@ struct Place {
 
 }  // namespace
 
-// The rules at recent call sites. Sampled addresses are too many to be worth keeping.
+// The rules at recent addresses.
 struct Unwinder::Cache {
-  static constexpr int kBits = 12;
+  static constexpr int kBits = 15;
   struct alignas(32) Entry {
     uint64_t table = 0;
     uint64_t offset = 0;
     UnwindRule rule;
   };
 
+  static size_t IndexOf(const RuleTable& table, uint64_t offset) {
+    return (offset ^ table.id()) * 0x9e3779b97f4a7c15 >> (64 - kBits);
+  }
+
+  // Each frame would cost two cache misses, one after the other: the stack's and the rule's. This
+  // starts both early, taking whatever points into the current mapping for a return address.
+  void LookAhead(const Cursor& cursor, const Place& place) {
+    constexpr uint64_t kScanned = 384;
+    constexpr uint64_t kFetched = 1536;
+    const uint64_t sp = cursor.sp();
+    const std::string_view ahead = cursor.stack().Between(std::max(sp, fetched_to), sp + kFetched);
+    for (size_t at = 0; at < ahead.size(); at += 64, fetched_to = sp + kFetched) {
+      __builtin_prefetch(&ahead[at]);
+    }
+    if (place.table == nullptr) return;
+    const std::string_view words = cursor.stack().Between(std::max(sp, scanned_to), sp + kScanned);
+    scanned_to = sp + kScanned;
+    for (size_t at = 0; at + 8 <= words.size(); at += 8) {
+      uint64_t word = 0;
+      std::memcpy(&word, &words[at], sizeof word);
+      const size_t is_code = -size_t{word - place.start < place.size};
+      __builtin_prefetch(&entries[IndexOf(*place.table, word - place.bias) & is_code]);
+    }
+  }
+
   UnwindRule RuleFor(const Cursor& cursor, const Place& place) {
     if (place.table == nullptr) return {};
     const RuleTable& table = *place.table;
     const uint64_t offset = cursor.ip() - place.bias;
-    if (cursor.interrupted()) {
-      const UnwindRule rule = table.Find(offset);
-      // A system call may be its function's last instruction.
-      const bool past_end = rule.kind == UnwindRule::Kind::kNone && cursor.InSystemCall();
-      return past_end ? table.Find(offset - 1) : rule;
-    }
-    Entry& entry = entries[(offset ^ table.id()) * 0x9e3779b97f4a7c15 >> (64 - kBits)];
+    // A call may be its function's last instruction, and so may a system call.
+    if (!cursor.interrupted()) return RuleBefore(table, offset);
+    const UnwindRule rule = RuleBefore(table, offset + 1);
+    const bool past_end = rule.kind == UnwindRule::Kind::kNone && cursor.InSystemCall();
+    return past_end ? RuleBefore(table, offset) : rule;
+  }
+
+  UnwindRule RuleBefore(const RuleTable& table, uint64_t offset) {
+    Entry& entry = entries[IndexOf(table, offset)];
     if (entry.offset != offset || entry.table != table.id()) {
-      entry = {table.id(), offset, table.Find(offset - 1)};  // So may a call.
+      entry = {table.id(), offset, table.Find(offset - 1)};
     }
     return entry.rule;
   }
 
+  uint64_t fetched_to = 0;  // Stack addresses, in the current walk.
+  uint64_t scanned_to = 0;
   std::array<Entry, size_t{1} << kBits> entries;
 };
 
@@ -95,6 +125,8 @@ UnwindResult Unwinder::Unwind(const UserState& state, const AddressSpace& space,
   if (!Cursor::Accepts(state)) return {StackEnd::kNoRules};
   Cursor cursor(state);
   Place place;
+  cache_->fetched_to = cache_->scanned_to = 0;
+  cache_->LookAhead(cursor, place);
   const bool mapped = place.MoveTo(cursor.ip(), space);
   frames.push_back({place.mapping, cursor.ip()});
   if (!mapped) return {StackEnd::kUnmapped};
@@ -109,6 +141,7 @@ UnwindResult Unwinder::Unwind(const UserState& state, const AddressSpace& space,
   for (;; ++depth) {
     if (place.waiting) return cut_short(StackEnd::kRulesNotReady, place.mapping);
     const UnwindRule rule = cache_->RuleFor(cursor, place);
+    cache_->LookAhead(cursor, place);
     const bool is_guess = rule.kind == UnwindRule::Kind::kNone;
     switch (cursor.Advance(rule)) {
       case Step::kDone:
