@@ -1,0 +1,1 @@
+"""One module a case. Each has run(guest), and may set FULL and KERNEL_ARGUMENTS."""

@@ -1,0 +1,1 @@
+"""What the cases use to boot a guest, drive profd in it and read its recordings."""
