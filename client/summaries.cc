@@ -95,7 +95,7 @@ std::string FormatRate(double rate) {
     suffix = larger;
   }
   const double size = std::abs(rate);
-  const int decimals = size >= 100 ? 0 : size >= 10 ? 1 : size >= 0.01 || size == 0 ? 2 : 3;
+  const int decimals = size >= 100 ? 0 : size >= 10 ? 1 : size >= 0.01 || size < 0.0005 ? 2 : 3;
   return fmt::format("{:.{}f}{}", rate, decimals, suffix);
 }
 
