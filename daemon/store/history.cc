@@ -30,6 +30,19 @@ struct QueuedSegment {
   size_t synced_blocks = 0;
 };
 
+// Of a segment that is partly written, the queue has the longer copy.
+std::vector<SegmentRef> Join(std::vector<SegmentRef> written, std::vector<SegmentRef> queued) {
+  for (SegmentRef& ref : queued) {
+    const auto place = std::ranges::lower_bound(written, ref.begin, {}, &SegmentRef::begin);
+    if (place == written.end() || place->begin != ref.begin) {
+      written.insert(place, std::move(ref));
+    } else if (ref.end > place->end) {
+      *place = std::move(ref);
+    }
+  }
+  return written;
+}
+
 class DiskHistory final : public History {
  public:
   DiskHistory(const std::string& directory, const HistoryConfig& config, HistoryOptions options)
@@ -51,11 +64,13 @@ class DiskHistory final : public History {
 
   std::vector<BootSpan> Boots() const override { return Index().Boots(); }
   std::vector<SegmentRef> Find(const std::string& boot_id, Nanos begin, Nanos end) const override {
-    return Index().Find(boot_id, begin, end);
+    auto queued = Queued(boot_id, begin, end, false);
+    return Join(Index().Find(boot_id, begin, end), std::move(queued));
   }
   std::vector<SegmentRef> FindByWallTime(const std::string& boot_id, Nanos wall_begin,
                                          Nanos wall_end) const override {
-    return Index().FindByWallTime(boot_id, wall_begin, wall_end);
+    auto queued = Queued(boot_id, wall_begin, wall_end, true);
+    return Join(Index().FindByWallTime(boot_id, wall_begin, wall_end), std::move(queued));
   }
 
   void Add(const std::shared_ptr<const SegmentHeader>& header,
@@ -99,6 +114,23 @@ class DiskHistory final : public History {
     std::unique_lock lock(mutex_);
     progress_.wait_until(lock, patience_ends_, [&] { return load_tried_; });
     return index_;
+  }
+
+  // The buffer may evict a segment before a slow disk has taken it. Look here before the index, or
+  // one that moves meanwhile is missed.
+  std::vector<SegmentRef> Queued(const std::string& boot_id, Nanos begin, Nanos end,
+                                 bool wall) const {
+    std::vector<SegmentRef> refs;
+    const std::lock_guard lock(mutex_);
+    for (const QueuedSegment& queued : queue_) {
+      const SegmentHeader& header = *queued.segment.header;
+      const Nanos offset = wall ? header.wall_offset : 0;
+      if (header.begin + offset < end && queued.segment.end() + offset > begin &&
+          header.host.boot_id == boot_id) {
+        refs.push_back(PinSegment(queued.segment));
+      }
+    }
+    return refs;
   }
 
   // These two need the lock.
@@ -241,7 +273,8 @@ void DiskHistory::Publish(const Status& outcome, const HistoryConfig& config) {
   if (outcome.ok()) {
     status_.state = IsOff(config) ? HistoryState::kOff : HistoryState::kWriting;
     status_.problem = IsOff(config) ? "" : writer_.warning();
-    if (before == HistoryState::kDegraded) LogLine(LogLevel::kInfo, "history: the disk works again");
+    if (before == HistoryState::kDegraded)
+      LogLine(LogLevel::kInfo, "history: the disk works again");
   } else {
     const bool refused = !refusal_.ok();
     status_.state = refused ? HistoryState::kRefused : HistoryState::kDegraded;

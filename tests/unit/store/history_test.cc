@@ -251,6 +251,7 @@ TEST_F(HistoryTest, AStalledDiskBlocksNobodyAndCostsBoundedMemory) {
   EXPECT_TRUE(Becomes(HistoryState::kDegraded));
   const HistoryStatus status = history_->GetStatus();
   ExpectWhole(0, 1);
+  ExpectWhole(28, 30);  // From the queue.
   disk_->stalled = false;
   EXPECT_TRUE(Contains(status.problem, "slow"));
   EXPECT_LE(status.queued_bytes, options_.queue_bytes);
