@@ -129,7 +129,8 @@ std::optional<UnwindRule> SpecialRule(const Function& function) {
 void AddFrameSizes(const Function& function, uint64_t address, uint64_t end, RuleMap& map) {
   UnwindRule rule{.kind = Kind::kOffset};
   rule.saved.fill(UnwindRule::kLost);
-  const uint8_t flags = function.name == "runtime.asyncPreempt" ? UnwindRule::kCallerInterrupted : 0;
+  const uint8_t flags =
+      function.name == "runtime.asyncPreempt" ? UnwindRule::kCallerInterrupted : 0;
   ByteReader steps(function.frame_sizes);
   for (int64_t size = -1; address < end;) {
     const auto change = static_cast<int32_t>(steps.Signed());
@@ -138,7 +139,7 @@ void AddFrameSizes(const Function& function, uint64_t address, uint64_t end, Rul
     if (change == 0 || length == 0 || size < 0 || size > INT32_MAX - 8) return;
     rule.offset = static_cast<int32_t>(size + 8);
     rule.saved[0] = size > 0 ? UnwindRule::kFrameRecordSlot : UnwindRule::kUnchanged;
-    rule.flags = flags | (size > 0 ? UnwindRule::kFrameRecord : 0);
+    rule.flags = flags | (size > 0 ? UnwindRule::kFrameRecord : UnwindRule::kCallersRecord);
     map.Add(address, address + length, rule);
     address += length;
   }

@@ -46,6 +46,7 @@ struct UnwindRule {
   enum Flag : uint8_t {
     kFrameRecord = 1,        // At calls, rbp points at the saved rbp and the return address.
     kCallerInterrupted = 2,  // The "return address" is the next instruction, and follows no call.
+    kCallersRecord = 4,      // It has no record, and rbp still points at its caller's.
   };
   static constexpr int8_t kUnchanged = 127;
   static constexpr int8_t kLost = -128;

@@ -91,6 +91,13 @@ Step Cursor::LeaveSignalFrame() {
   return Step::kDone;
 }
 
+Step Cursor::LeaveCopy(uint64_t cfa, const UnwindRule& rule) {
+  if ((rule.flags & UnwindRule::kFrameRecord) != 0) return JoinChain(cfa - 16, rule);
+  const bool inherited = (rule.flags & UnwindRule::kCallersRecord) != 0;
+  const std::optional<uint64_t> record = inherited ? Get(kRbp) : std::nullopt;
+  return record ? JoinChain(*record, rule) : Step::kBeyondCopy;
+}
+
 // The kernel's chain is worth something only from a record that its walk provably passed, so this
 // repeats that walk within the copy.
 Step Cursor::JoinChain(uint64_t record, const UnwindRule& rule) {

@@ -53,7 +53,9 @@ class Cursor {
   [[gnu::always_inline]] Step Advance(const UnwindRule& rule) {
     if (rule.kind == Kind::kEntry) return Step::kAtEntry;
     if (chain_position_ != 0) [[unlikely]] {
-      const bool linked = rule.kind == Kind::kNone || (rule.flags & UnwindRule::kFrameRecord) != 0;
+      const bool linked =
+          rule.kind == Kind::kNone ||
+          (rule.flags & (UnwindRule::kFrameRecord | UnwindRule::kCallersRecord)) != 0;
       return linked ? TakeFromChain(chain_position_ + 1, rule) : Step::kBeyondCopy;
     }
     if (rule.kind == Kind::kOffset && rule.base == kRsp) [[likely]] {
@@ -82,10 +84,8 @@ class Cursor {
 
   Step Leave(uint64_t cfa, const UnwindRule& rule) {
     const std::optional<uint64_t> caller = stack_.Word(cfa - 8);
-    if (!caller) [[unlikely]] {
-      const bool linked = (rule.flags & UnwindRule::kFrameRecord) != 0;
-      return linked ? JoinChain(cfa - 16, rule) : Step::kBeyondCopy;
-    }
+    if (!caller) [[unlikely]]
+      return LeaveCopy(cfa, rule);
     if (cfa <= values_[kRsp]) return Step::kStuck;
     Enter(cfa, *caller, rule);
     return Step::kDone;
@@ -116,6 +116,7 @@ class Cursor {
   Step AdvanceByRareRule(const UnwindRule& rule);
   Step AdvanceByFramePointer();
   Step LeaveSignalFrame();
+  Step LeaveCopy(uint64_t cfa, const UnwindRule& rule);
   Step JoinChain(uint64_t record, const UnwindRule& rule);
   Step TakeFromChain(size_t position, const UnwindRule& rule);
 

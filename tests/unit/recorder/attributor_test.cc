@@ -1,4 +1,5 @@
 #include "base/bytes.h"
+#include "binaries/image.h"
 #include "rig.h"
 
 namespace profd::test {
@@ -143,6 +144,31 @@ TEST_F(Attribution, AWatchTimesTheExecAndTheLastExit) {
   EXPECT_EQ(model().Find(8)->commands, std::vector{watch->id()});
   Track(ExitRecord{7, 7});
   EXPECT_EQ(watch->times().exit, now_);
+}
+
+TEST(AttributionWithASlowFile, GivesUpItsSamplesBeforeOlderOnesOfOtherFiles) {
+  Rig rig(kStart, {}, [] { return 1'000'000; });
+  std::string chain;
+  PutRaw(chain, kFixed);
+  const std::string stack(32 * kKiB, '\0');
+  Nanos now = kStart;
+  for (const auto& [pid, samples] : {std::pair(7, 1), std::pair(8, 1000)}) {
+    rig.attributor.OnTracking({++now, CommRecord{pid, pid, "app", true}});
+    rig.attributor.OnTracking({++now, MmapRecord{pid, pid, kFixed, 0x1000, 0, 8, 1, 1, 1, "/app"}});
+    const Mapping* mapping = rig.attributor.state().processes.Find(pid)->space.Find(kFixed);
+    const auto binary = std::make_shared<Binary>(*mapping->binary);
+    binary->image = std::make_shared<Image>();
+    rig.attributor.state().processes.Find(pid)->space.Map({kFixed, kFixed + 0x1000, 0, binary});
+    for (int i = 0; i < samples; ++i) {
+      RawSample sample{++now, kFixed, 1, 1, pid, pid, 0, 0, true, {}, chain};
+      sample.stack = stack;
+      rig.attributor.OnSample(sample);
+    }
+  }
+  EXPECT_EQ(rig.attributor.Settle(now), kStart + 3) << "the first sample should still wait";
+  RecorderStatus status;
+  rig.attributor.Report(status);
+  EXPECT_GT(status.samples_total, 400);
 }
 
 TEST(AttributionWithAStalledFile, GivesUpAndKeepsTheSample) {

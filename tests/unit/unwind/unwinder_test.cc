@@ -30,7 +30,8 @@ enum Function : uint64_t {
   kRestorer = kClone + 0x100,
   kByScratch = kRestorer + 0x100,
   kRealigned = kByScratch + 0x100,
-  kBare = kRealigned + 0x100,
+  kGoStub = kRealigned + 0x100,
+  kBare = kGoStub + 0x100,
 };
 constexpr UnwindRule kRules[] = {
     {.kind = Kind::kEntry},
@@ -47,6 +48,7 @@ constexpr UnwindRule kRules[] = {
     {.kind = Kind::kSignal},
     {.offset = 8, .kind = Kind::kOffset, .base = kRdi},
     {.offset = -8, .kind = Kind::kIndirect, .base = kRbp},
+    {.offset = 8, .kind = Kind::kOffset, .flags = UnwindRule::kCallersRecord},
 };
 
 std::string_view BytesOf(const Words& words) {
@@ -132,8 +134,7 @@ TEST_F(UnwinderTest, KnowsVforkAndBothSidesOfClone) {
 
 TEST_F(UnwinderTest, FindsTheRuleOfASystemCallThatEndsItsFunction) {
   const uint64_t past_end = kBare - 0x10;
-  Expect({.ip = past_end, .stack = {kSp + 32, 0, 0, kStart}, .bp = kSp + 8, .cx = past_end},
-         {past_end, kStart});
+  Expect({.ip = past_end, .stack = {kStart}, .cx = past_end}, {past_end, kStart});
 }
 
 TEST_F(UnwinderTest, HasScratchRegistersOnlyWhereCodeWasInterrupted) {
@@ -185,6 +186,11 @@ TEST_F(UnwinderTest, JoinsTheKernelsChainOnlyWhereItProvablyPassed) {
 
   thread.chain = {kRecord, kOneLocal, kRecord + 2, kStart};
   Expect(thread, {kRecord, kRecord + 1}, StackEnd::kStackTooShort);
+}
+
+TEST_F(UnwinderTest, FollowsTheChainPastGosFramelessStubs) {
+  const Words chain = {kGoStub, kRecord, kGoStub, kStart};
+  Expect({.ip = kGoStub, .bp = kSp + 4096, .chain = chain}, chain);
 }
 
 TEST_F(UnwinderTest, WaitsForRulesThatMayStillCome) {
