@@ -61,12 +61,14 @@ Result<std::unique_ptr<BundleArchive>> BundleArchive::Open(Sink& sink, Nanos wal
     }
     return static_cast<la_ssize_t>(size);
   };
-  PROFD_TRY(bundle->Check(archive_write_set_format_gnutar(writer) == ARCHIVE_OK &&
-                          archive_write_add_filter_zstd(writer) == ARCHIVE_OK &&
-                          // Padding after the last frame is an error to zstd.
-                          archive_write_set_bytes_in_last_block(writer, 1) == ARCHIVE_OK &&
-                          archive_write_open(writer, bundle.get(), nullptr, write, nullptr) ==
-                              ARCHIVE_OK));
+  PROFD_TRY(bundle->Check(
+      archive_write_set_format_gnutar(writer) == ARCHIVE_OK &&
+      archive_write_add_filter_zstd(writer) == ARCHIVE_OK &&
+      // The default level takes more of the daemon's memory.
+      archive_write_set_filter_option(writer, nullptr, "compression-level", "1") == ARCHIVE_OK &&
+      // Padding after the last frame is an error to zstd.
+      archive_write_set_bytes_in_last_block(writer, 1) == ARCHIVE_OK &&
+      archive_write_open(writer, bundle.get(), nullptr, write, nullptr) == ARCHIVE_OK));
   return bundle;
 }
 

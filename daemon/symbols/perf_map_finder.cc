@@ -52,10 +52,10 @@ Result<int> PerfMapFinder::Find(const ProcessHandle& process) {
     const Result<UniqueFd> host_tmp = OpenFile(HostPath("/tmp"), O_PATH | O_DIRECTORY);
     if (host_tmp.ok()) map = OpenMap(host_tmp->get(), process.key.pid);
   }
+  // Some programs delete their map as they exit, so the one that is held stays.
+  if (!map.ok() && !map_.valid()) return map.error();
   if (map.ok()) map_ = *std::move(map);
-  // Some programs delete their map as they exit.
-  if (map_.valid()) return map_.get();
-  return map.error();
+  return map_.get();
 }
 
 void PerfMapFinder::Release() {

@@ -81,17 +81,11 @@ class Symbols : public testing::Test {
 
   // A mount and a pid namespace, with a /tmp of its own that holds `program` as /tmp/app.
   static Argv Container(const std::string& program, const std::string& name) {
-    return {"unshare",
-            "--mount",
-            "--pid",
-            "--fork",
-            "--kill-child",
-            "sh",
-            "-c",
-            "exec 3<\"$1\" && mount -t tmpfs none /tmp && cat <&3 >/tmp/app && exec 3<&- && "
-            "chmod +x /tmp/app && ln -s app /tmp/$0 && shift && exec /tmp/$0 \"$@\"",
-            name,
-            program};
+    const std::string script =
+        "exec 3<\"$1\" && mount -t tmpfs none /tmp && cat <&3 >/tmp/app && exec 3<&- && "
+        "chmod +x /tmp/app && ln -s app /tmp/$0 && shift && exec /tmp/$0 \"$@\"";
+    return {"unshare", "--mount", "--pid", "--fork", "--kill-child",
+            "sh",      "-c",      script,  name,     program};
   }
 
   // With a build ID that no other test's program has.
@@ -353,12 +347,11 @@ TEST_F(Symbols, NamesJavaMethodsFromAMapWrittenAfterTheFact) {
 
 TEST_F(Symbols, HoldsNoFilesystemOfAFinishedProcessBusy) {
   // The shell keeps the mount namespace alive, and unmounts when told to.
-  Child shell(
-      {"unshare", "--mount", "bash", "-c",
-       "exec 3<\"$0\" && mount -t tmpfs none /tmp && cat <&3 >/tmp/app && chmod +x /tmp/app "
-       "|| exit; /tmp/app jitted 1000000 & trap 'kill $!' USR1; wait; wait; "
-       "until umount /tmp; do sleep 0.1; done; echo unmounted",
-       WorkloadPath("jit")});
+  const std::string script =
+      "exec 3<\"$0\" && mount -t tmpfs none /tmp && cat <&3 >/tmp/app && chmod +x /tmp/app "
+      "|| exit; /tmp/app jitted 1000000 & trap 'kill $!' USR1; wait; wait; "
+      "until umount /tmp; do sleep 0.1; done; echo unmounted";
+  Child shell({"unshare", "--mount", "bash", "-c", script, WorkloadPath("jit")});
   ASSERT_TRUE(shell.AwaitOutput("code at")) << shell.err();
   AwaitSamples(shell.pid());
   kill(shell.pid(), SIGUSR1);

@@ -273,11 +273,7 @@ TEST(Tasks, AnAwaitedTaskPassesThoseBeforeItAndRunsOnce) {
 class Jit {
  public:
   explicit Jit(const Argv& options)
-      : child_(Argv{"unshare", "--mount", "sh", "-c",
-                    "exec 3<\"$0\" && mount -t tmpfs none /tmp && "
-                    "exec /proc/self/fd/3 jitted 0 wait \"$@\"",
-                    WorkloadPath("jit")} +
-               options) {
+      : child_(Argv{"unshare", "--mount", "sh", "-c", kScript, WorkloadPath("jit")} + options) {
     if (!child_.AwaitOutput("ran")) throw std::runtime_error(child_.err());
     code_ = std::stoull(child_.out().substr(std::string_view("code at ").size()), nullptr, 16);
     handle_ = {{child_.pid(), MonotonicNow()}, child_.pid(), {getpid()}};
@@ -295,6 +291,10 @@ class Jit {
   }
 
  private:
+  // The program may itself lie under /tmp.
+  static constexpr const char* kScript =
+      "exec 3<\"$0\" && mount -t tmpfs none /tmp && exec /proc/self/fd/3 jitted 0 wait \"$@\"";
+
   Child child_;
   uint64_t code_ = 0;
   ProcessHandle handle_;
