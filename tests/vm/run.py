@@ -38,8 +38,7 @@ def load_cases() -> list[Case]:
         full = getattr(module, "FULL", False)
         arguments = getattr(module, "KERNEL_ARGUMENTS", "")
         cases.append(Case(path.stem, str(module.__doc__), module.run, full, arguments))
-    # The cases that replace the package come after those that use it.
-    return sorted(cases, key=lambda c: (c.kernel_arguments, c.full, c.name == "package", c.name))
+    return sorted(cases, key=lambda case: (case.kernel_arguments, case.full, case.name))
 
 
 def parse_arguments(cases: list[Case]) -> argparse.Namespace:

@@ -3,6 +3,7 @@
 from harness.guest import CONFIG, Guest
 from harness.package import GUEST_PACKAGE, INSTALL, build_package, purge
 
+FULL = True
 LEFTOVERS = (
     "find /etc /usr /var /run -xdev -path /var/log/journal -prune -o"
     " \\( -name '*profd*' -o -name '*profctl*' \\) -print; grep profd /etc/group || true"
@@ -37,4 +38,5 @@ def run(guest: Guest) -> None:
     assert not guest.succeeds("pgrep -x profd")
     guest.run(f"test -s {CONFIG}; test -d /var/lib/profd/captures")
     guest.run("dpkg --purge profd")
-    assert guest.run(LEFTOVERS) == ""
+    leftovers = guest.run(LEFTOVERS)
+    assert not leftovers, leftovers

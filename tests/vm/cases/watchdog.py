@@ -7,7 +7,7 @@ DROP_IN = "/run/systemd/system/profd.service.d/watchdog.conf"
 
 def run(guest: Guest) -> None:
     assert guest.run("systemctl cat profd | grep ^WatchdogSec") == "WatchdogSec=30s"
-    guest.afterwards(f"systemctl stop profd; rm {DROP_IN}; systemctl daemon-reload")
+    guest.afterwards(f"systemctl stop profd; rm -r $(dirname {DROP_IN}); systemctl daemon-reload")
     guest.write(DROP_IN, "[Service]\nWatchdogSec=12s\n")
     guest.run("systemctl daemon-reload")
     guest.start_profd()
