@@ -94,7 +94,8 @@ TEST_F(Remote, ServesNothingInTheClearAndOutlastsSilentConnections) {
   for (UniqueFd& socket : silent) socket = ConnectToPort(port_);
   const v1::GetStatusResponse status = Connect(authority_.Issue("oncall")).Status();
   EXPECT_EQ(status.server().listen(), Address(port_));
-  EXPECT_LT(status.cost().open_files(), silent.size() / 2 + 8 * status.host().cpus_online());
+  char byte = 0;
+  EXPECT_EQ(recv(silent.front().get(), &byte, 1, MSG_DONTWAIT), 0) << "the oldest is still open";
 }
 
 TEST_F(Remote, ReadersReadAdminsDeleteAndOtherNamesAreRefused) {
