@@ -139,6 +139,7 @@ void Collector::FollowHotplug(bool suspect) {
     if (const Status opened = OpenCpu(cpu); !opened.ok()) {
       if (suspect)
         Log(LogLevel::kWarning, "CPU {} is not recorded: {}", cpu, opened.error().message);
+      if (opened.error().code != Code::kUnavailable) sink_.OnBlind(now);
       continue;
     }
     const Nanos opened = MonotonicNow();

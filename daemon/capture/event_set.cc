@@ -32,6 +32,7 @@ struct EventSet::OnCpu {
   std::vector<PerfEvent> events;  // The first owns the ring.
   std::optional<RingMemory> memory;
   std::optional<RecordStream> stream;
+  bool enabled = false;
 };
 
 EventSet::EventSet(RingPlan plan, int epoll_fd) : plan_(std::move(plan)), epoll_fd_(epoll_fd) {}
@@ -64,6 +65,11 @@ Status EventSet::Open(int cpu) {
       return lost;
     };
   }
+  options.restart_events = [this, cpu] {
+    if (!Find(cpu)->enabled) return;
+    Disable(cpu);
+    Enable(cpu);
+  };
   on_cpu->stream.emplace(on_cpu->memory->Reader(), std::move(options));
   epoll_event interest{.events = EPOLLIN | EPOLLET};
   if (!plan_.steady &&
@@ -76,17 +82,16 @@ Status EventSet::Open(int cpu) {
 
 void EventSet::Close(int cpu) { cpus_.erase(cpu); }
 
-const EventSet::OnCpu* EventSet::Find(int cpu) const {
+EventSet::OnCpu* EventSet::Find(int cpu) const {
   const auto found = cpus_.find(cpu);
   return found == cpus_.end() ? nullptr : found->second.get();
 }
 
-void EventSet::Enable(int cpu) const {
-  if (const OnCpu* on_cpu = Find(cpu)) std::ranges::for_each(on_cpu->events, &PerfEvent::Enable);
-}
-
-void EventSet::Disable(int cpu) const {
-  if (const OnCpu* on_cpu = Find(cpu)) std::ranges::for_each(on_cpu->events, &PerfEvent::Disable);
+void EventSet::Switch(int cpu, bool enabled) {
+  OnCpu* on_cpu = Find(cpu);
+  if (on_cpu == nullptr) return;
+  on_cpu->enabled = enabled;
+  std::ranges::for_each(on_cpu->events, enabled ? &PerfEvent::Enable : &PerfEvent::Disable);
 }
 
 uint64_t EventSet::TimeEnabled(int cpu) const {

@@ -18,8 +18,8 @@ class EventSet {
   // Opens the events, disabled, unless the plan leaves the CPU out. kUnavailable if it is offline.
   Status Open(int cpu);
   void Close(int cpu);
-  void Enable(int cpu) const;
-  void Disable(int cpu) const;
+  void Enable(int cpu) { Switch(cpu, true); }
+  void Disable(int cpu) { Switch(cpu, false); }
 
   // Both are 0 for a CPU that is not open. The first interrupts the CPU.
   uint64_t TimeEnabled(int cpu) const;
@@ -32,7 +32,8 @@ class EventSet {
 
  private:
   struct OnCpu;
-  const OnCpu* Find(int cpu) const;
+  OnCpu* Find(int cpu) const;
+  void Switch(int cpu, bool enabled);
 
   RingPlan plan_;
   int epoll_fd_;

@@ -58,6 +58,11 @@ void RecordStream::DeliverSampling(RecordSink& sink) {
     sample.cpu = options_.cpu;
     sample.event = event->event;
     sink.OnSample(sample);
+  } else if (type == PERF_RECORD_THROTTLE && PidInTrailer(record_) == 0 &&
+             options_.restart_events) {
+    // The kernel counts samples between ticks, and an idle CPU has none, so it is throttled after
+    // a few seconds at any rate. That would hide its interrupts until it next ran a task.
+    options_.restart_events();
   } else if (type == PERF_RECORD_THROTTLE) {
     sink.OnHole({HoleCause::kThrottled, next_time_, next_time_, options_.cpu, 1});
     throttled_since_ = std::min(throttled_since_, next_time_);

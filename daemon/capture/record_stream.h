@@ -27,6 +27,7 @@ class RecordStream {
     // The kernel's count of all records lost so far. Empty before Linux 6.0.
     std::function<uint64_t()> count_lost;
     std::function<Nanos()> clock = MonotonicNow;
+    std::function<void()> restart_events;
   };
 
   RecordStream(Ring ring, Options options);

@@ -10,6 +10,23 @@ namespace {
 constexpr size_t kMostCgroups = 65536;
 constexpr uint64_t kPageBytes = 4096;
 
+// A sample that could not wait for its file's identity borrows it from the samples that came later.
+StoredBinary Identified(StoredBinary binary, const Dictionary& dictionary) {
+  const FileName& file = binary.file;
+  if (!HasFileOffsets(file.kind) || binary.identity.origin != IdOrigin::kNone) return binary;
+  const Identity* found = nullptr;
+  for (const auto& [other, identity, start, end] : dictionary.binaries) {
+    if (identity.origin == IdOrigin::kNone || other.inode != file.inode ||
+        other.major != file.major || other.minor != file.minor || other.path != file.path) {
+      continue;
+    }
+    if (found != nullptr && *found != identity) return binary;
+    found = &identity;
+  }
+  if (found != nullptr) binary.identity = *found;
+  return binary;
+}
+
 }  // namespace
 
 PerfBody::PerfBody(const Window& window, const WindowFacts& facts, const Filter& filter,
@@ -133,6 +150,11 @@ void PerfBody::Write(const Sample& sample) {
         bias = PlaceModule(module, thread.process, reader);
       }
     }
+    if (chain == &kernel_chain_ && !kernel_.empty() &&
+        module_kinds_[module] == BinaryKind::kKernel) {
+      // The reader may still have code there that has since been unloaded.
+      RemoveKernelCode(kernel_.Erase(frame.offset, frame.offset + 1));
+    }
     chain->push_back(frame.offset + bias);
   });
   out_.Sample({sample.time,
@@ -176,7 +198,8 @@ uint64_t PerfBody::PlaceModule(uint32_t module, uint32_t process_index,
   if (versions.empty()) versions.resize(process.placements.size());
   uint64_t& version = versions[placement - process.placements.data()];
   if (version != reader.mappings_version) {
-    StoredBinary binary = dictionary_->binaries[dictionary_->modules[module]];
+    StoredBinary binary =
+        Identified(dictionary_->binaries[dictionary_->modules[module]], *dictionary_);
     Placement shown = *placement;
     const bool generated =
         binary.file.kind == BinaryKind::kAnonymous || binary.file.path.starts_with("/memfd:");
@@ -200,10 +223,7 @@ void PerfBody::PlaceKernelCode(uint32_t index) {
   binaries_[number].sampled = true;
   if (binary.file.kind != BinaryKind::kKernel &&
       !kernel_.Has(binary.start, binary.end, 0, number)) {
-    // perf does not replace kernel mappings, but this record removes whichever is at an address.
-    const std::vector<uint64_t> overlapped = kernel_.Put(binary.start, binary.end, 0, number);
-    for (const uint64_t start : overlapped) out_.KernelSymbol("", start, start + 1, true);
-    kernel_version_ += overlapped.size();
+    RemoveKernelCode(kernel_.Put(binary.start, binary.end, 0, number));
     if (binary.file.kind == BinaryKind::kKernelSymbol) {
       out_.KernelSymbol(binary.file.path, binary.start, binary.end, false);
     } else if (std::ranges::none_of(binaries_, [&](const Known& known) {
@@ -217,6 +237,12 @@ void PerfBody::PlaceKernelCode(uint32_t index) {
     }
   }
   kernel_versions_[index] = kernel_version_;
+}
+
+// perf does not replace kernel mappings, but this record removes whichever is at an address.
+void PerfBody::RemoveKernelCode(const std::vector<uint64_t>& starts) {
+  for (const uint64_t start : starts) out_.KernelSymbol("", start, start + 1, true);
+  kernel_version_ += starts.size();
 }
 
 uint32_t PerfBody::Intern(const StoredBinary& binary) {

@@ -50,6 +50,7 @@ class PerfBody final : public SampleVisitor {
   ReaderTasks::Process& Introduce(const Sample& sample);
   uint64_t PlaceModule(uint32_t module, uint32_t process, ReaderTasks::Process& reader);
   void PlaceKernelCode(uint32_t binary);
+  void RemoveKernelCode(const std::vector<uint64_t>& starts);
   uint32_t Intern(const StoredBinary& binary);
 
   const Window& window_;

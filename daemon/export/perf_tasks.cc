@@ -17,13 +17,18 @@ bool ReaderRanges::Has(uint64_t start, uint64_t end, uint64_t offset, uint32_t c
 
 std::vector<uint64_t> ReaderRanges::Put(uint64_t start, uint64_t end, uint64_t offset,
                                         uint32_t content) {
+  std::vector<uint64_t> overlapped = Erase(start, end);
+  ranges_[start] = {end, offset, content};
+  return overlapped;
+}
+
+std::vector<uint64_t> ReaderRanges::Erase(uint64_t start, uint64_t end) {
   std::vector<uint64_t> overlapped;
   auto next = ranges_.lower_bound(start);
   if (next != ranges_.begin() && std::prev(next)->second.end > start) --next;
   for (; next != ranges_.end() && next->first < end; next = ranges_.erase(next)) {
     overlapped.push_back(next->first);
   }
-  ranges_[start] = {end, offset, content};
   return overlapped;
 }
 

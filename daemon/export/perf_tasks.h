@@ -18,6 +18,8 @@ class ReaderRanges {
 
   // Returns the starts of the ranges that it overlaps, which are forgotten whole.
   std::vector<uint64_t> Put(uint64_t start, uint64_t end, uint64_t offset, uint32_t content);
+  std::vector<uint64_t> Erase(uint64_t start, uint64_t end);
+  bool empty() const { return ranges_.empty(); }
 
  private:
   struct Range {

@@ -8,12 +8,13 @@
 
 #include "base/bytes.h"
 #include "base/text.h"
+#include "process/bpf_programs.h"
 
 namespace profd {
 namespace {
 
-// kallsyms gives no sizes, and a later record or the next symbol cuts this short.
-constexpr uint64_t kLongestGeneratedCode = 1 << 20;
+// kallsyms gives no sizes. Trampolines, whose sizes nothing else gives, fit in a page.
+constexpr uint64_t kLongestGeneratedCode = 4096;
 
 // These do interrupts' work straight from the idle loop, outside the marked sections.
 bool RunsDeferredWork(std::string_view name) {
@@ -34,7 +35,6 @@ void CutOverlaps(std::vector<KernelRange>& ranges) {
 KernelLayout ReadKernelLayout(const SystemRoots& roots) {
   KernelLayout layout;
   std::map<std::string, uint64_t, std::less<>> marks;
-  std::vector<uint64_t> module_symbols;
   std::ifstream file(roots.host + roots.proc + "/kallsyms");
   for (std::string line; std::getline(file, line);) {
     std::string_view rest = line;
@@ -46,9 +46,7 @@ KernelLayout ReadKernelLayout(const SystemRoots& roots) {
     if (owner == "[bpf]" || owner.starts_with("[__builtin__")) {
       layout.generated_code.push_back(
           {address, address + kLongestGeneratedCode, std::string(name)});
-    } else if (!owner.empty()) {
-      module_symbols.push_back(address);
-    } else {
+    } else if (owner.empty()) {
       auto& open = layout.interrupt_code;
       if (!open.empty() && open.back().end == 0 && address > open.back().start) {
         open.back().end = address;
@@ -62,12 +60,13 @@ KernelLayout ReadKernelLayout(const SystemRoots& roots) {
     const KernelRange range{marks[section + "_start"], marks[section + "_end"]};
     if (range.start != 0) layout.interrupt_code.push_back(range);
   }
-  CutOverlaps(layout.generated_code);
-  std::ranges::sort(module_symbols);
+  // Seccomp filters lie between BPF programs and have no symbol, so the next symbol is no bound.
+  const std::map<uint64_t, uint32_t> lengths = BpfFunctionLengths();
   for (KernelRange& code : layout.generated_code) {
-    const auto next = std::ranges::upper_bound(module_symbols, code.start);
-    if (next != module_symbols.end()) code.end = std::min(code.end, *next & ~uint64_t{0xfff});
+    if (const auto known = lengths.find(code.start); known != lengths.end())
+      code.end = code.start + known->second;
   }
+  CutOverlaps(layout.generated_code);
   return layout;
 }
 

@@ -8,6 +8,7 @@ namespace {
 constexpr Nanos kListingInterval = 2 * kSecond;
 // Some code, such as a seccomp filter, is never announced, and must not cause a listing each time.
 constexpr Nanos kShortestPause = 50 * kMillisecond;
+constexpr size_t kRemovalsKept = 1024;
 
 }  // namespace
 
@@ -28,9 +29,20 @@ void KernelWatch::Apply(Nanos time, const KsymbolRecord& record) {
     const Mapping* known = maps_.Find(record.start);
     const bool generated = known->binary->file->kind == BinaryKind::kKernelSymbol;
     maps_.RemoveGenerated(record.start, generated ? known->end : end);
+    removed_.emplace_back(time, record.start);
+    if (removed_.size() > kRemovalsKept) removed_.pop_front();
   } else {
     maps_.AddGenerated({record.start, end, std::string(record.name)}, time);
   }
+}
+
+void KernelWatch::Merge(Nanos began, KernelLayout listed) {
+  for (const auto& removal : removed_) {
+    if (removal.first < began) continue;
+    std::erase_if(listed.generated_code,
+                  [&](const auto& code) { return code.start == removal.second; });
+  }
+  maps_.Merge(began, listed);
 }
 
 void KernelWatch::Refresh(Nanos now, bool suspect) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <functional>
 
 #include "process/kernel_maps.h"
@@ -17,7 +18,7 @@ class KernelWatch {
   const KernelMaps& maps() const { return maps_; }
 
   void Apply(Nanos time, const KsymbolRecord& record);
-  void Merge(Nanos began, const KernelLayout& listed) { maps_.Merge(began, listed); }
+  void Merge(Nanos began, KernelLayout listed);
 
   // Call before reading records. `suspect` says that the kernel has announced some change.
   void Refresh(Nanos now, bool suspect);
@@ -37,6 +38,8 @@ class KernelWatch {
   KernelMaps maps_;
   std::vector<KernelModule> settled_;  // In force at the time reached.
   std::vector<KernelModule> latest_;
+  std::deque<std::pair<Nanos, uint64_t>>
+      removed_;  // The latest generated code to go: when and where.
   Nanos listed_ = 0;
   Nanos settles_at_ = kNever;
   Nanos look_again_after_ = 0;

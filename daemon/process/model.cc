@@ -11,7 +11,10 @@ namespace {
 constexpr Nanos kExitGrace = 2 * kSecond;
 constexpr size_t kMostTombstones = 4096;
 constexpr size_t kMostAncestors = 4;
-constexpr size_t kStaleMappingsAllowed = 4096;
+constexpr size_t kBytesPerMapping = 256;
+constexpr size_t kGrowthAllowed = size_t{256} << 10;
+constexpr size_t kMostGrowth = size_t{32} << 20;
+constexpr Nanos kPausePerMapping = 100 * kMicrosecond;
 // How long a request for a scan is taken to be under way.
 constexpr Nanos kScanPatience = 10 * kSecond;
 
@@ -32,7 +35,8 @@ void ProcessModel::Apply(Nanos time, const MmapRecord& record) {
   if (entry.exited != kNever) Revive(entry);
   Process& process = *entry.thread->process;
   Mapping mapping = MappingFor(record, time);
-  if (const Mapping* old = process.space.Find(mapping.start)) {
+  const Mapping* old = process.space.Find(mapping.start);
+  if (old != nullptr) {
     // A JIT that flips its pages between writable and executable reports them each time.
     const FileName& file = *mapping.binary->file;
     if (file.kind == BinaryKind::kAnonymous && old->binary->file->kind == file.kind &&
@@ -41,11 +45,27 @@ void ProcessModel::Apply(Nanos time, const MmapRecord& record) {
     }
     process.remaps |= old->binary->file->inode != file.inode;
   }
+  const bool replaces = old != nullptr && old->start == mapping.start && old->end == mapping.end &&
+                        old->binary->file->path.size() >= mapping.binary->file->path.size();
   Map(process, std::move(mapping));
-  if (record.path == kPathTooLong ||
-      process.space.size() > 2 * process.scanned_mappings + kStaleMappingsAllowed) {
-    WantScan(process, time);
+  if (!replaces) NoteGrowth(process, record.path, time);
+}
+
+// Unmapping leaves no record, so only a scan can tell which of a process's mappings are stale.
+void ProcessModel::NoteGrowth(Process& process, std::string_view path, Nanos time) {
+  Growth& growth = growth_[process.key.pid];
+  growth.bytes += kBytesPerMapping + path.size();
+  if (growth.bytes > kMostGrowth) {
+    process.space = {};
+    process.known_since = 0;
+    growth.bytes = 0;
   }
+  const size_t allowed = kGrowthAllowed + process.scanned_mappings * kBytesPerMapping;
+  if ((growth.bytes <= allowed && path != kPathTooLong) || std::exchange(growth.rescan_due, true))
+    return;
+  // A process must not be able to keep the scanner busy with itself.
+  const Nanos pause = kSecond + static_cast<Nanos>(process.scanned_mappings) * kPausePerMapping;
+  rescans_.emplace(std::max(time, process.scanned + pause), process.key.pid);
 }
 
 void ProcessModel::Apply(Nanos time, const CommRecord& record) {
@@ -81,6 +101,12 @@ void ProcessModel::Apply(Nanos time, const ForkRecord& record) {
     process->known_since = parent.known_since;
     process->scanned_mappings = parent.scanned_mappings;
     process->remaps = parent.remaps;
+    // It keeps its parent's stale mappings alive.
+    if (const auto grown = growth_.find(record.parent_pid); grown != growth_.end()) {
+      const size_t bytes = grown->second.bytes;
+      growth_[record.pid].bytes = bytes;
+      if (bytes > kGrowthAllowed) NoteGrowth(*process, "", time);
+    }
   } else {
     process = FindOrAdd(record.pid, time);
   }
@@ -99,6 +125,12 @@ void ProcessModel::Apply(Nanos time, const ExitRecord& record) {
 }
 
 void ProcessModel::Expire(Nanos now) {
+  for (; !rescans_.empty() && rescans_.begin()->first <= now; rescans_.erase(rescans_.begin())) {
+    const auto grown = growth_.find(rescans_.begin()->second);
+    if (grown != growth_.end() && std::exchange(grown->second.rescan_due, false)) {
+      WantScan(*Find(grown->first), now);
+    }
+  }
   while (!tombstones_.empty()) {
     const Tombstone tombstone = tombstones_.front();
     const bool crowded = tombstones_.size() > kMostTombstones;
@@ -200,6 +232,7 @@ void ProcessModel::Retire(int32_t pid) {
   if (found == processes_.end()) return;
   const std::shared_ptr<Process> process = std::move(found->second);
   processes_.erase(found);
+  growth_.erase(pid);
   for (const int32_t tid : std::exchange(process->tids, {})) threads_.erase(tid);
   if (process->ended == kNever) listener_.on_replaced(*process);
 }

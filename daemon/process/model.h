@@ -3,6 +3,7 @@
 #include <boost/unordered/unordered_flat_map.hpp>
 #include <deque>
 #include <functional>
+#include <map>
 #include <memory>
 #include <utility>
 #include <vector>
@@ -42,7 +43,7 @@ class ProcessModel {
   // Call once every record up to `scan.ended` has been applied. False if it must be read again.
   bool Merge(const ScannedProcess& scan);
 
-  // Forgets threads that exited a while before `now`.
+  // Forgets threads that exited a while before `now`, and asks for the scans that are due.
   void Expire(Nanos now);
 
   // Null if it or its name is unknown. Valid until the model changes.
@@ -77,6 +78,10 @@ class ProcessModel {
     Nanos exited = kNever;
     Nanos sampled = 0;
   };
+  struct Growth {
+    size_t bytes = 0;  // Of the mappings that were added since the last scan.
+    bool rescan_due = false;
+  };
   struct Tombstone {
     int32_t tid;
     Nanos exited;
@@ -94,6 +99,7 @@ class ProcessModel {
   void MarkExited(Entry& entry, Nanos time);
   void Revive(Entry& entry);
   void Map(Process& process, Mapping mapping);
+  void NoteGrowth(Process& process, std::string_view path, Nanos time);
   Mapping MappingFor(const MmapRecord& record, Nanos time);
 
   // In model_merge.cc.
@@ -105,6 +111,8 @@ class ProcessModel {
   boost::unordered_flat_map<int32_t, std::shared_ptr<Process>> processes_;
   boost::unordered_flat_map<int32_t, Entry> threads_;
   std::deque<Tombstone> tombstones_;
+  boost::unordered_flat_map<int32_t, Growth> growth_;
+  std::multimap<Nanos, int32_t> rescans_;
   std::vector<int32_t> wanted_;
   FileNames file_names_;
   std::shared_ptr<const Thread> idle_;

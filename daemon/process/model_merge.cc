@@ -62,6 +62,9 @@ bool ProcessModel::Merge(const ScannedProcess& scan) {
   // There are none in a kernel thread, in mid-exec, or on the way out.
   if (!scan.mappings.empty()) MergeMappings(*process, known, scan);
   const bool alive = process->live_threads > 0;
+  // What could not be checked must not come to be trusted.
+  if (alive && scan.mappings.empty() && process->known_since != 0 && !Trusts(*process))
+    process->space = {};
   if (alive || !scan.mappings.empty()) {
     process->known_since = std::max(process->known_since, scan.began);
   }
@@ -151,6 +154,7 @@ void ProcessModel::MergeMappings(Process& process, const AddressSpace& known,
     if (mapping.binary->mapped_at >= scan.began) Map(process, std::move(mapping));
   }
   process.scanned_mappings = process.space.size();
+  if (const auto grown = growth_.find(scan.pid); grown != growth_.end()) grown->second.bytes = 0;
 }
 
 }  // namespace profd

@@ -13,8 +13,25 @@ constexpr Nanos kJitInterval = kSecond;
 constexpr Nanos kCgroupLifetime = 500 * kMillisecond;
 constexpr Nanos kRescanInterval = 10 * kSecond;
 constexpr size_t kRecentHoles = 64;
-// Above this, mappings are placed at random.
-constexpr uint64_t kRandomizedAddresses = uint64_t{1} << 32;
+// While loss goes on, a process is read again at most this often.
+constexpr Nanos kRecentReading = kSecond;
+
+// Not the addresses of a program that is not position-independent, nor those that the kernel
+// chooses when randomization is off.
+bool IsRandomized(uint64_t address) {
+  const auto near = [address](uint64_t start) { return address - start < 256 * kMiB; };
+  return address >> 32 != 0 && !near(0x555555554000) && !near(0x7ffff0000000);
+}
+
+uint64_t UserAddressOf(const RawSample& sample) {
+  return sample.user_chain.empty() ? 0 : ChainAt(sample.user_chain, 0);
+}
+
+// A program that replaced the one with these mappings would not run at a random address of theirs.
+bool RunsIn(const RawSample& sample, const AddressSpace& space) {
+  if (sample.user_chain.empty()) return space.size() == 0;
+  return IsRandomized(UserAddressOf(sample)) && space.Find(UserAddressOf(sample)) != nullptr;
+}
 
 }  // namespace
 
@@ -89,14 +106,10 @@ void Attributor::OnSample(const RawSample& sample) {
   Wait(std::move(waiting));
 }
 
-// After a loss, a process may have been replaced unseen. If it runs at a random address that it
-// had before, it has not.
 bool Attributor::CanTrust(const RawSample& sample, const Process& process) const {
-  if (state_.processes.Trusts(process)) return true;
-  if (process.known_since == 0 || process.remaps) return false;
-  if (sample.user_chain.empty()) return process.space.size() == 0;
-  const uint64_t address = ChainAt(sample.user_chain, 0);
-  return address >= kRandomizedAddresses && process.space.Find(address) != nullptr;
+  return state_.processes.Trusts(process) ||
+         (process.scanned > sample.time - kRecentReading && process.known_since != 0 &&
+          !process.remaps && RunsIn(sample, process.space));
 }
 
 // Null if it is not known yet.
@@ -217,20 +230,21 @@ bool Attributor::Verify(WaitingSample& waiting, bool last_chance) {
     return false;
   }
 
-  const uint64_t address = sample.user_chain.empty() ? 0 : ChainAt(sample.user_chain, 0);
   const std::shared_ptr<const Thread>* thread =
       model.ThreadFor(sample.pid, sample.tid, sample.time);
-  const bool read_since = thread != nullptr && now->known_since > sample.time;
-  const bool confirmed = read_since && now == &before;
-  // The program that was found in its place may have started before the sample or after it.
-  const bool successor = read_since && now->origin == ProcessOrigin::kFound &&
-                         now->space.Find(address) != nullptr &&
-                         waiting.space.Find(address) == nullptr;
-  if (confirmed || successor) {
+  const bool read_since = thread != nullptr && now->known_since > sample.time &&
+                          (now == &before || now->origin == ProcessOrigin::kFound);
+  // If records since the sample are missing, what was read may have started after it.
+  const bool blind = sample.time < model.blind_until();
+  const bool confirmed = now == &before && waiting.space.size() > 0;
+  if (read_since &&
+      (!blind || confirmed ||
+       (RunsIn(sample, now->space) && waiting.space.Find(UserAddressOf(sample)) == nullptr))) {
     waiting.thread = *thread;
     // With one file after another at an address, the scan cannot tell which was there.
-    waiting.space = now->remaps && sample.time < model.blind_until() ? AddressSpace() : now->space;
-  } else if (!model.Trusts(before) || before.known_since > sample.time) {
+    waiting.space = now->remaps && blind ? AddressSpace() : now->space;
+  } else if (read_since || (!model.Trusts(before) && (before.remaps || waiting.space.size() == 0 ||
+                                                      !RunsIn(sample, waiting.space)))) {
     waiting.thread = ProcessModel::Nameless(sample.pid, sample.tid);
     waiting.space = {};
   }

@@ -152,8 +152,10 @@ void Pipeline::FollowClocks() {
 
 void Pipeline::Regulate(Nanos now) {
   const size_t cpus = std::max<size_t>(collector_->events(StreamRole::kTracking)->cpus().size(), 1);
-  sampling_->Regulate(100 * ToSeconds(ThreadCpuTime() - regulated_cpu_) /
-                      ToSeconds(now - regulated_) / static_cast<double>(cpus));
+  const auto reopened =
+      sampling_->Regulate(100 * ToSeconds(ThreadCpuTime() - regulated_cpu_) /
+                          ToSeconds(now - regulated_) / static_cast<double>(cpus));
+  if (reopened && sampling_->events() != buffer_.header().events) StartSegment(*reopened);
   regulated_ = now;
   regulated_cpu_ = ThreadCpuTime();
 }

@@ -41,9 +41,9 @@ class ThreadedRecorder final : public Recorder {
     std::future<Status> outcome = started.get_future();
     thread_ = std::thread([&, started = std::move(started)]() mutable {
       pthread_setname_np(pthread_self(), "profd-capture");
+      RaisePriority();
       auto pipeline = Pipeline::Start(config, inspector, std::move(hooks), wakeup_.fd());
       if (!pipeline.ok()) return started.set_value(pipeline.error());
-      RaisePriority();
       pipeline_ = *std::move(pipeline);
       status_ = pipeline_->Report();
       progress_ = MonotonicNow();

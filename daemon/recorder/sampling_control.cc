@@ -8,6 +8,7 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "config/event_names.h"
 #include "unwind/unwinder.h"
 
 namespace profd {
@@ -83,25 +84,36 @@ Nanos SamplingControl::ApplySampling(Change change) {
   Declare(since);
   config_ = std::move(change.config);
   effort_ = change.effort;
+  planned_cpus_ = collector_.events(StreamRole::kTracking)->cpus();
   limiter_ = CostLimiter(FullEffort(config_.sampling), config_.sampling.max_cpu_percent);
   return since;
 }
 
-void SamplingControl::Regulate(double cpu_percent) {
+std::optional<Nanos> SamplingControl::Regulate(double cpu_percent) {
   limiter_.Observe(cpu_percent);
   const SamplingEffort effort = Capped(limiter_.effort());
-  if (effort == effort_) return;
+  // A hybrid CPU's PMUs list only the cores that are online.
+  const bool hardware = std::ranges::any_of(config().events, [](const std::string& name) {
+    return FindEvent(name)->type == PERF_TYPE_HARDWARE;
+  });
+  const std::vector<int> cpus = collector_.events(StreamRole::kTracking)->cpus();
+  const bool new_cpus = hardware && !std::ranges::includes(planned_cpus_, cpus);
+  if (effort == effort_ && !new_cpus) return std::nullopt;
   auto samples = PrepareSamples(config_.sampling, effort, sizes_.samples);
   if (!samples.ok()) {
-    return Log(LogLevel::kWarning, "cannot change the sampling: {}", samples.error().message);
+    Log(LogLevel::kWarning, "cannot change the sampling: {}", samples.error().message);
+    return std::nullopt;
   }
-  Declare(collector_.Install(StreamRole::kSamples, *std::move(samples)));
+  const Nanos since = collector_.Install(StreamRole::kSamples, *std::move(samples));
+  Declare(since);
   effort_ = effort;
+  planned_cpus_ = cpus;
   const char* cause = effort == limiter_.effort() ? "sampling.max_cpu_percent"
                                                   : "kernel.perf_event_max_sample_rate";
   Log(LogLevel::kInfo, "sampling at {} Hz with {} bytes of stack{}", effort.frequency,
       effort.stack_bytes,
       effort == limiter_.full() ? " again" : fmt::format(", because of {}", cause));
+  return since;
 }
 
 void SamplingControl::Declare(Nanos until) {

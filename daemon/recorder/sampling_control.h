@@ -33,8 +33,9 @@ class SamplingControl {
   void ApplyTracking(Change& change);
   Nanos ApplySampling(Change change);
 
-  // Call about once a second, with the share of all CPUs that recording has used since.
-  void Regulate(double cpu_percent);
+  // Call about once a second, with the share of all CPUs that recording has used since. Returns
+  // a time as ApplySampling does, if it has reopened the events.
+  std::optional<Nanos> Regulate(double cpu_percent);
 
   // Declares any reduced effort up to this time.
   void Declare(Nanos until);
@@ -58,6 +59,7 @@ class SamplingControl {
   RingSizes sizes_;
   SamplingEffort effort_;
   CostLimiter limiter_{{}, 0};
+  std::vector<int> planned_cpus_;
   Nanos declared_ = 0;
 };
 

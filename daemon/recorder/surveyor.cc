@@ -8,8 +8,9 @@ namespace profd {
 namespace {
 
 // A process can keep its reader waiting for ever, so the work is spread over lanes.
-enum Lane : uint8_t { kListings, kUrgent, kCgroups, kFirstBulk };
 constexpr int kBulkLanes = 2;
+constexpr int kUrgentLanes = 3;
+enum Lane : uint8_t { kListings, kCgroups, kFirstBulk, kFirstUrgent = kFirstBulk + kBulkLanes };
 
 constexpr Nanos kShortestBackoff = 250 * kMillisecond;
 constexpr Nanos kLongestBackoff = 30 * kSecond;
@@ -40,8 +41,8 @@ Surveyor::~Surveyor() = default;
 
 // `read` runs on another thread and must not touch this object. What it returns runs on this one,
 // once every record from the time of the reading has been applied.
-void Surveyor::Submit(uint64_t lane, std::function<Merge()> read) {
-  pool_.Submit(lane, kNever, [inbox = inbox_, read = std::move(read)] {
+bool Surveyor::Submit(uint64_t lane, std::function<Merge()> read) {
+  return pool_.Submit(lane, kNever, [inbox = inbox_, read = std::move(read)] {
     Merge merge = read();
     const std::lock_guard lock(inbox->mutex);
     inbox->results.push_back({MonotonicNow(), std::move(merge)});
@@ -66,9 +67,10 @@ void Surveyor::Advance(Nanos drained) {
   if (state_.cgroups.wants_listing()) ListCgroupsAgain();
 
   if (survey_) FinishSurveyIfDone(drained);
-  if (!survey_ && behind() &&
-      drained >= std::max(finished_ + backoff_, state_.processes.blind_until())) {
-    StartSurvey(drained);
+  if (!survey_ && behind()) {
+    // It waits for the end of the first loss only, since loss may go on for ever.
+    start_after_ = std::min(start_after_, state_.processes.blind_until());
+    if (drained >= std::max(finished_ + backoff_, start_after_)) StartSurvey(drained);
   }
   if (drained >= next_tick_) {
     pool_.Tick();
@@ -80,24 +82,27 @@ void Surveyor::StartSurvey(Nanos now) {
   const bool persistent = surveys_ > 1 && now - finished_ < 2 * backoff_ + kSecond;
   backoff_ = persistent ? std::min(2 * backoff_, kLongestBackoff) : kShortestBackoff;
   survey_ = {.began = now, .progressed = now};
+  start_after_ = kNever;
   ++surveys_;
-  Submit(kListings, [this, roots = roots_, mount = cgroup_mount_]() -> Merge {
-    const Nanos began = MonotonicNow();
-    return [this, began, pids = ListProcesses(roots),
-            cgroups = mount.empty() ? std::vector<Cgroup>() : ListCgroups(mount),
-            layout = ReadKernelLayout(roots)]() mutable {
-      state_.cgroups.Merge(began, std::move(cgroups));
-      state_.kernel.Merge(began, layout);
-      state_.idle = IdleFilter(layout.interrupt_code);
-      if (survey_) *survey_ = {survey_->began, true, now_};
-      // The model's own are read too, since those that are gone must be found out.
-      for (const int32_t pid : state_.processes.Untrusted()) Scan(pid, false);
-      for (const int32_t pid : pids) {
-        const Process* known = state_.processes.Find(pid);
-        if (known == nullptr || !state_.processes.Trusts(*known)) Scan(pid, false);
-      }
-    };
-  });
+  const bool submitted =
+      Submit(kListings, [this, roots = roots_, mount = cgroup_mount_]() -> Merge {
+        const Nanos began = MonotonicNow();
+        return [this, began, pids = ListProcesses(roots),
+                cgroups = mount.empty() ? std::vector<Cgroup>() : ListCgroups(mount),
+                layout = ReadKernelLayout(roots)]() mutable {
+          state_.cgroups.Merge(began, std::move(cgroups));
+          state_.kernel.Merge(began, layout);
+          state_.idle = IdleFilter(layout.interrupt_code);
+          if (survey_) *survey_ = {survey_->began, true, now_};
+          // The model's own are read too, since those that are gone must be found out.
+          for (const int32_t pid : state_.processes.Untrusted()) Scan(pid, false);
+          for (const int32_t pid : pids) {
+            const Process* known = state_.processes.Find(pid);
+            if (known == nullptr || !state_.processes.Trusts(*known)) Scan(pid, false);
+          }
+        };
+      });
+  if (!submitted) survey_->listed = true;
 }
 
 void Surveyor::FinishSurveyIfDone(Nanos now) {
@@ -112,16 +117,19 @@ void Surveyor::FinishSurveyIfDone(Nanos now) {
 }
 
 void Surveyor::Scan(int32_t pid, bool urgent) {
-  if (!(urgent ? urgent_pids_ : surveyed_pids_).insert(pid).second) return;
-  Submit(urgent ? kUrgent : kFirstBulk + pid % kBulkLanes,
-         [this, roots = roots_, pid, urgent]() -> Merge {
-           return [this, urgent, scan = ScanProcess(roots, pid)] {
-             (urgent ? urgent_pids_ : surveyed_pids_).erase(scan.pid);
-             if (survey_ && !urgent) survey_->progressed = now_;
-             denied_ |= scan.denied;
-             if (!state_.processes.Merge(scan)) Scan(scan.pid, true);
-           };
-         });
+  auto& under_way = urgent ? urgent_pids_ : surveyed_pids_;
+  if (under_way.contains(pid)) return;
+  const bool submitted =
+      Submit(urgent ? kFirstUrgent + pid % kUrgentLanes : kFirstBulk + pid % kBulkLanes,
+             [this, roots = roots_, pid, urgent]() -> Merge {
+               return [this, urgent, scan = ScanProcess(roots, pid)] {
+                 (urgent ? urgent_pids_ : surveyed_pids_).erase(scan.pid);
+                 if (survey_ && !urgent) survey_->progressed = now_;
+                 denied_ |= scan.denied;
+                 if (!state_.processes.Merge(scan)) Scan(scan.pid, true);
+               };
+             });
+  if (submitted) under_way.insert(pid);
 }
 
 void Surveyor::ReadCgroupOf(const ProcessHandle& handle) {
@@ -139,8 +147,8 @@ void Surveyor::ReadCgroupOf(const ProcessHandle& handle) {
 }
 
 void Surveyor::ListCgroupsAgain() {
-  if (std::exchange(listing_cgroups_, true)) return;
-  Submit(kListings, [this, mount = cgroup_mount_]() -> Merge {
+  if (listing_cgroups_) return;
+  listing_cgroups_ = Submit(kListings, [this, mount = cgroup_mount_]() -> Merge {
     const Nanos began = MonotonicNow();
     return [this, began, cgroups = mount.empty() ? std::vector<Cgroup>() : ListCgroups(mount)] {
       state_.cgroups.Merge(began, cgroups);

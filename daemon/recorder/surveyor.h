@@ -36,7 +36,7 @@ class Surveyor {
   };
   using Merge = std::function<void()>;
 
-  void Submit(uint64_t lane, std::function<Merge()> read);
+  bool Submit(uint64_t lane, std::function<Merge()> read);
   void StartSurvey(Nanos now);
   void FinishSurveyIfDone(Nanos now);
   void Scan(int32_t pid, bool urgent);
@@ -55,6 +55,7 @@ class Surveyor {
   bool listing_cgroups_ = false;
   Nanos now_ = 0;
   Nanos next_tick_ = 0;
+  Nanos start_after_ = kNever;
   Nanos surveyed_ = 0;
   Nanos finished_ = 0;
   Nanos backoff_ = 0;

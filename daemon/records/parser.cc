@@ -160,6 +160,12 @@ std::optional<TrackingRecord> ParseTracking(std::string_view record) {
   return parsed;
 }
 
+int32_t PidInTrailer(std::string_view record) {
+  return record.size() > 3 * kWord
+             ? ByteReader(record.substr(record.size() - 3 * kWord)).Raw<int32_t>()
+             : -1;
+}
+
 uint64_t LostCountOf(std::string_view record) {
   ByteReader in = BodyOf(record);
   in.Raw<uint64_t>();  // The ID of whichever event wrote next.

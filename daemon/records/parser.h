@@ -37,6 +37,9 @@ bool ParseSample(std::string_view record, const SampleLayout& layout, RawSample&
 // Empty for a malformed record, or one of another type.
 std::optional<TrackingRecord> ParseTracking(std::string_view record);
 
+// The process that ran when a sampling event wrote a record that is not a sample.
+int32_t PidInTrailer(std::string_view record);
+
 // Of a PERF_RECORD_LOST.
 uint64_t LostCountOf(std::string_view record);
 

@@ -89,10 +89,10 @@ std::string EncodeLost(uint64_t count) {
   return Record(PERF_RECORD_LOST, 0, Words(uint64_t{0}, count, Nanos{0}));
 }
 
-std::string EncodeThrottle(Nanos time, bool throttled) {
+std::string EncodeThrottle(Nanos time, bool throttled, int32_t pid) {
   const uint64_t none = 0;
   return Record(throttled ? PERF_RECORD_THROTTLE : PERF_RECORD_UNTHROTTLE, 0,
-                Words(time, none, none, none, time, none));
+                Words(time, none, none, pid, pid, time, none));
 }
 
 }  // namespace profd::test

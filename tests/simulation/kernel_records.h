@@ -14,6 +14,6 @@ std::string EncodeSample(const RawSample& sample, const SampleLayout& layout,
                          size_t reserved_stack = 0);
 
 std::string EncodeLost(uint64_t count);
-std::string EncodeThrottle(Nanos time, bool throttled);
+std::string EncodeThrottle(Nanos time, bool throttled, int32_t pid = 1);
 
 }  // namespace profd::test

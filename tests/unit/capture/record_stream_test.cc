@@ -94,6 +94,17 @@ TEST_F(Streams, ThrottlingIsAHoleUntilItEnds) {
   EXPECT_EQ(Drain({ring.stream()}, 10), Lines{"throttled 5-7 0"});
 }
 
+TEST_F(Streams, AnIdleCpuThatIsThrottledIsRestarted) {
+  int restarts = 0;
+  RecordStream::Options options = Options(StreamRole::kSamples);
+  options.restart_events = [&] { ++restarts; };
+  MemoryRing ring(1024, options);
+  ring.Write(EncodeThrottle(2, true, 0));
+  ring.Write(EncodeThrottle(3, false, 0));
+  EXPECT_EQ(Drain({ring.stream()}, 5), Lines{});
+  EXPECT_EQ(restarts, 1);
+}
+
 TEST(Parser, FindsTheTimeOfARecordWhoseSizeIsOverstated) {
   const std::string record = EncodeTracking({42, KsymbolRecord{1, 2, false, "bpf_prog_x"}});
   const std::string inflated = record + std::string(24, 'x');

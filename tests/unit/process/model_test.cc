@@ -126,15 +126,38 @@ TEST_F(Model, TablesLevelOffUnderEndlessProcesses) {
   EXPECT_EQ(model_.processes(), 1);
 }
 
-TEST_F(Model, MappingsThatWereUnmappedUnseenArePruned) {
+TEST_F(Model, MappingsThatWereUnmappedUnseenArePrunedAtALimitedRate) {
   model_.Merge(Scan(7, 100, "app", 0x1000));
   size_t most = 0;
+  int scans = 0;
   for (Nanos i = 1; i <= 20'000; ++i) {
-    model_.Apply(1000 * i, Mmap(7, 0x10000 + 0x1000 * i, "/plugin"));
+    const Nanos time = i * kMillisecond;
+    model_.Apply(time, Mmap(7, 0x10000 + 0x1000 * i, i % 10 == 0 ? kPathTooLong : "/plugin"));
     most = std::max(most, model_.Find(7)->space.size());
-    if (!model_.TakeWantedScans().empty()) model_.Merge(Scan(7, 1000 * i + 1, "app", 0x1000));
+    model_.Expire(time);
+    if (!model_.TakeWantedScans().empty()) scans += model_.Merge(Scan(7, time + 1, "app", 0x1000));
   }
-  EXPECT_LT(most, 5000);
+  EXPECT_LT(most, 1100);
+  EXPECT_LE(scans, 20);
+}
+
+TEST_F(Model, AFewMappingsWithLongPathsArePrunedInAChildToo) {
+  model_.Merge(Scan(7, 100, "app", 0x1000));
+  for (Nanos i = 1; i <= 100; ++i) {
+    model_.Apply(200 + i, Mmap(7, 0x10000 + 0x1000 * i, "/" + std::string(4000, 'x')));
+  }
+  model_.Apply(400, ForkRecord{8, 7, 8, 7});
+  model_.Expire(kMinute);
+  EXPECT_EQ(model_.TakeWantedScans().size(), 2);
+}
+
+TEST_F(Model, AScanWithoutMappingsDoesNotVouchForOldOnes) {
+  model_.Merge(Scan(7, 100, "old", 0x1000));
+  model_.Distrust(200);
+  ScannedProcess scan = Scan(7, 300, "new", 0x1000);
+  scan.mappings.clear();
+  model_.Merge(scan);
+  EXPECT_EQ(NameOf(7, 7) + At(7, 0x1000), "new");
 }
 
 TEST(AddressSpace, AgreesWithAnArrayOfPages) {

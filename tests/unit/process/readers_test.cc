@@ -75,7 +75,7 @@ TEST(KernelLayout, FindsInterruptsAndGeneratedCode) {
   const KernelLayout layout = ReadKernelLayout({proc.path()});
   EXPECT_EQ(layout.text, (KernelRange{0x1000, 0x2000}));
   EXPECT_EQ(layout.generated_code, (std::vector<KernelRange>{{0x5000, 0x5100, "bpf_prog_a"},
-                                                             {0x5100, 0x9000, "bpf_prog_b"}}));
+                                                             {0x5100, 0x6100, "bpf_prog_b"}}));
   IdleFilter idle(layout.interrupt_code);
   EXPECT_TRUE(idle.InIdleLoop(Chain({0x1800, 0x1210})));
   EXPECT_FALSE(idle.InIdleLoop(Chain({0x1800, 0x1110, 0x1210})));
@@ -87,6 +87,15 @@ TEST(IdleFilter, LearnsTheHaltWhenAddressesAreHidden) {
   for (int i = 0; i < 20; ++i) idle.InIdleLoop(Chain({1, 2, 3}));
   for (int i = 0; i < 100; ++i) EXPECT_FALSE(idle.InIdleLoop(Chain({7, 8, 1, 2, 3})));
   EXPECT_TRUE(idle.InIdleLoop(Chain({1, 2, 3})));
+}
+
+TEST(KernelWatch, AListingDoesNotBringBackWhatWasUnloadedDuringIt) {
+  KernelWatch watch({"/nonexistent"}, "", nullptr);
+  watch.Apply(105, {0x5000, 16, true, "bpf_prog_gone"});
+  watch.Merge(
+      100, {{0x1000, 0x2000}, {}, {{0x5000, 0x5010, "bpf_prog_gone"}, {0x6000, 0x6010, "kept"}}});
+  EXPECT_EQ(watch.maps().Find(0x5000)->binary->file->kind, BinaryKind::kKernel);
+  EXPECT_EQ(watch.maps().Find(0x6000)->binary->file->path, "kept");
 }
 
 TEST(KernelWatch, AnAddressThatTwoModulesHadBetweenListingsIsNeithers) {

@@ -1,6 +1,10 @@
 #include "base/bytes.h"
 #include "binaries/image.h"
+#include "export/perf_data.h"
+#include "recorder/surveyor.h"
 #include "rig.h"
+#include "support/paths.h"
+#include "support/perf_script.h"
 
 namespace profd::test {
 namespace {
@@ -40,6 +44,8 @@ class Attribution : public testing::Test {
                    {{address, address + 0x1000, 0, 8, 1, name.size(), "/" + name}}});
   }
 
+  void LoseRecordsFor(int samples) { rig_.attributor.OnBlind(now_ + samples * kMicrosecond + 1); }
+
   // Each stored sample, as "name binary".
   std::vector<std::string> Stored() {
     rig_.attributor.Settle(now_ += kMicrosecond);
@@ -66,7 +72,7 @@ TEST_F(Attribution, ReapedTasksAreCountedAndLeaveNothing) {
 
 TEST_F(Attribution, AnExecThatWasLostNeverGivesTheOldProgramsName) {
   Launch(7, "old", kFixed);
-  rig_.attributor.OnBlind(now_ + 1);
+  LoseRecordsFor(1);
   Sample(7, kFixed);
   Found(7, "another", kFixed);
   Sample(7, kFixed);
@@ -74,7 +80,7 @@ TEST_F(Attribution, AnExecThatWasLostNeverGivesTheOldProgramsName) {
 }
 
 TEST_F(Attribution, SamplesWaitForTheScanOfAProcessWhoseStartWasLost) {
-  rig_.attributor.OnBlind(now_ + 1);
+  LoseRecordsFor(1);
   Sample(7, kRandom);
   EXPECT_EQ(model().TakeWantedScans(), std::vector{7});
   EXPECT_LE(rig_.attributor.Settle(now_ + kSecond), now_);
@@ -85,16 +91,64 @@ TEST_F(Attribution, SamplesWaitForTheScanOfAProcessWhoseStartWasLost) {
 TEST_F(Attribution, ALossDoesNotCostTheNamesOfProcessesThatGoOn) {
   Launch(7, "pie", kRandom);
   Launch(8, "fixed", kFixed);
-  rig_.attributor.OnBlind(now_ + 1);
+  LoseRecordsFor(2);
   Sample(7, kRandom);
   Sample(8, kFixed);
   Found(8, "fixed", kFixed);
+  model().Merge({7, now_, now_});  // Gone by now.
   EXPECT_EQ(Stored(), (Names{"pie /pie", "fixed /fixed"}));
+}
+
+TEST_F(Attribution, ALibraryThatWasReplacedDuringALossIsNotNamed) {
+  Launch(7, "old", kRandom);
+  LoseRecordsFor(1);
+  Sample(7, kRandom);
+  Sample(7, kRandom);
+  Found(7, "another", kRandom);
+  EXPECT_EQ(Stored(), (Names{" ", "another /another"}));
+}
+
+TEST_F(Attribution, AnUnknownProcessAtAFixedAddressMayHaveBeenAnother) {
+  LoseRecordsFor(1);
+  Sample(7, kFixed);
+  Found(7, "later", kFixed);
+  EXPECT_EQ(Stored(), Names{" "});
+}
+
+TEST_F(Attribution, ASurveyStartsEvenIfTheLossNeverEnds) {
+  Surveyor surveyor({"/nonexistent", "/nonexistent"}, "", rig_.attributor.state());
+  for (int round = 0; round < 2; ++round) {
+    rig_.attributor.OnBlind((now_ += kMillisecond) + kMicrosecond);
+    surveyor.Advance(now_);
+  }
+  EXPECT_EQ(surveyor.surveys(), 1);
+}
+
+TEST_F(Attribution, PerfGetsNoNameFromCodeThatIsGoneOrWasNeverRead) {
+  constexpr uint64_t kCode = 0xffffffffc0000000;
+  model().Merge(
+      {7, now_, now_, 1, 1, {{7, "app"}}, {{kFixed, kFixed + 0x1000, 0, 8, 1, 5, "/unread"}}});
+  model().Find(7)->space.Find(kFixed)->binary->state = Binary::State::kSettled;
+  rig_.attributor.state().kernel.Merge(now_, {{kKernelStart, kKernelStart + 0x1000000}});
+  Sample(7, kFixed);
+  Track(KsymbolRecord{kCode, 256, false, "bpf_prog_gone"});
+  Sample(7, kCode + 8);
+  Track(KsymbolRecord{kCode, 256, true, "bpf_prog_gone"});
+  Sample(7, kCode + 8);
+  rig_.buffer.Publish(rig_.attributor.Settle(now_ += kMicrosecond));
+  const Window window = Must(rig_.Open(kStart, now_));
+  StringSink sink;
+  Must(WritePerfData(window, Must(ReadFacts(window)), {}, {}, sink));
+  const TempDir dir;
+  const auto samples = PerfScript(dir.Write("perf.data", sink.bytes()));
+  EXPECT_EQ(samples.at(0).frames.at(0).binary, "/unread (unidentified)");
+  EXPECT_EQ(samples.at(1).frames.at(0).symbol, "bpf_prog_gone");
+  EXPECT_EQ(samples.at(2).frames.at(0).symbol, "[unknown]");
 }
 
 TEST_F(Attribution, AProcessThatIsGoneBeforeItsScanHasNoName) {
   Launch(7, "old", kFixed);
-  rig_.attributor.OnBlind(now_ + 1);
+  LoseRecordsFor(1);
   Sample(7, kFixed);
   now_ += kMicrosecond;
   model().Merge({7, now_, now_});
