@@ -60,6 +60,8 @@ Status DownloadSymbols(Backend& backend, Call& call, const v1::DownloadSymbolsRe
                           : "no symbols are held for build ID " + ToHex(build_id) +
                                 ": it has none, was never sampled, or passed symbols.disk"};
     }
+    Audit(call.caller().name,
+          kernel ? "took the kernel's symbols" : "took the symbols of build ID " + ToHex(build_id));
     ChunkSink sink([&](std::string chunk) {
       v1::DownloadSymbolsResponse response;
       response.set_chunk(std::move(chunk));

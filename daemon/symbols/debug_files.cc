@@ -1,7 +1,10 @@
 #include "symbols/debug_files.h"
 
+#include <elf.h>
 #include <fcntl.h>
 #include <fmt/core.h>
+
+#include <array>
 
 #include "base/file.h"
 #include "base/host_path.h"
@@ -19,6 +22,13 @@ Result<UniqueFd> OpenLikelyRoot(const ProcessHandle& process) {
     if (!root.ok()) root = OpenProcessRoot(ancestor);
   }
   return root;
+}
+
+// The binary chooses the name, and shares a worker with what is found. That must be no secret.
+bool BeginsLikeElf(int fd) {
+  std::array<char, SELFMAG> magic{};
+  return pread(fd, magic.data(), magic.size(), 0) == SELFMAG &&
+         std::string_view(magic.data(), magic.size()) == ELFMAG;
 }
 
 }  // namespace
@@ -43,15 +53,16 @@ std::vector<std::string> DebugFilePaths(std::string_view binary_path, const Iden
 std::vector<UniqueFd> OpenDebugFiles(const std::vector<std::string>& paths,
                                      const ProcessHandle& process) {
   std::vector<UniqueFd> files;
-  const auto search = [&](const Result<UniqueFd>& root) {
+  const auto search = [&](const Result<UniqueFd>& root, std::string_view below) {
     if (!root.ok()) return;
     for (const std::string& path : paths) {
+      if (!path.starts_with(below)) continue;
       Result<UniqueFd> file = OpenRegularFileInRoot(root->get(), path);
-      if (file.ok()) files.push_back(*std::move(file));
+      if (file.ok() && BeginsLikeElf(file->get())) files.push_back(*std::move(file));
     }
   };
-  search(OpenLikelyRoot(process));
-  search(OpenFile(HostPath("/"), O_PATH | O_DIRECTORY));
+  search(OpenLikelyRoot(process), "/");
+  search(OpenFile(HostPath("/"), O_PATH | O_DIRECTORY), "/usr/lib/debug/");
   return files;
 }
 

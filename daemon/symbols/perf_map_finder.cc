@@ -41,6 +41,11 @@ std::optional<Nanos> StartOnBootClock(uint32_t pid) {
   return *ticks * (kSecond / sysconf(_SC_CLK_TCK));
 }
 
+// Unlike statx, this works before Linux 5.8.
+std::vector<uint32_t> MountOf(int fd) {
+  return StatusNumbers(ReadFile(fmt::format("/proc/self/fdinfo/{}", fd)).value_or(""), "mnt_id");
+}
+
 }  // namespace
 
 Result<int> PerfMapFinder::Find(const ProcessHandle& process) {
@@ -108,7 +113,7 @@ void PerfMapFinder::Follow(const ProcessHandle& process) {
 Result<UniqueFd> PerfMapFinder::OpenMap(int directory, int32_t pid) const {
   if (directory < 0) return Error{Code::kNotFound, "it has no /tmp"};
   const std::string name = fmt::format("perf-{}.map", pid);
-  // No symlink at all: it could lend this process one of root's files.
+  // No link or mount at all: it could lend this process one of root's files.
   const UniqueFd path(openat(directory, name.c_str(), O_PATH | O_NOFOLLOW | O_CLOEXEC));
   struct stat status{};
   if (!path.valid() || fstat(path.get(), &status) != 0) return SystemError("/tmp/" + name);
@@ -116,6 +121,9 @@ Result<UniqueFd> PerfMapFinder::OpenMap(int directory, int32_t pid) const {
     return Error{Code::kFailedPrecondition, fmt::format("/tmp/{} {}", name, why)};
   };
   if (!S_ISREG(status.st_mode)) return refuse("is not an ordinary file");
+  if (status.st_nlink > 1 || MountOf(path.get()) != MountOf(directory)) {
+    return refuse("is a hard link to another file, or has one mounted on it");
+  }
   if (status.st_uid != 0 && std::ranges::count(owner_->uids, status.st_uid) == 0) {
     return refuse("belongs to neither the process's user nor root");
   }

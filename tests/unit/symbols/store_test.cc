@@ -17,6 +17,7 @@
 #include "support/child.h"
 #include "support/paths.h"
 #include "support/recording.h"
+#include "symbols/debug_files.h"
 #include "symbols/jobs.h"
 #include "symbols/kernel_collector.h"
 #include "symbols/symbol_store.h"
@@ -389,6 +390,12 @@ TEST_F(Store, FollowsADebugLinkButNotIntoAFifo) {
   EXPECT_TRUE(Lists(Table(BinaryKey("id")), "hidden_helper"));
 }
 
+TEST_F(Store, OpensNoDebugFileThatIsNotElf) {
+  const ProcessHandle self{{getpid(), 0}, getpid()};
+  EXPECT_EQ(OpenDebugFiles({dir_.Write("secret", "root:hash")}, self).size(), 0);
+  EXPECT_EQ(OpenDebugFiles({library_}, self).size(), 1);
+}
+
 TEST_F(Store, CountsAFileThatIsNoElfFile) {
   Show(dir_.Write("junk", "\177ELF and then nothing"), "id");
   EXPECT_FALSE(Table(BinaryKey("id")));
@@ -512,10 +519,21 @@ TEST_F(Store, TakesAMapOnlyFromItsUserOrRoot) {
   EXPECT_EQ(store_->usage().failed_total, 1);
 }
 
-TEST_F(Store, RefusesAFifoASymlinkAndALeftOverMap) {
+TEST_F(Store, RefusesAFifoALinkAMountAndALeftOverMap) {
   const std::function<void(const Jit&)> tricks[] = {
       [](const Jit& jit) { ASSERT_EQ(mkfifo(jit.map().c_str(), 0600), 0); },
       [&](const Jit& jit) { fs::create_symlink(dir_.Write("outside", jit.Line("no")), jit.map()); },
+      [](const Jit& jit) {
+        std::ofstream(jit.map() + ".other") << jit.Line("no");
+        fs::create_hard_link(jit.map() + ".other", jit.map());
+      },
+      [&](const Jit& jit) {
+        std::ofstream(jit.map()) << "";
+        const std::string inside = "/tmp/" + fs::path(jit.map()).filename().string();
+        std::ofstream(jit.map() + ".other") << jit.Line("no");
+        OutputOf({"nsenter", "-m", "-t", std::to_string(jit.handle().key.pid), "mount", "--bind",
+                  inside + ".other", inside});
+      },
       [](const Jit& jit) {
         std::ofstream(jit.map()) << jit.Line("an earlier process's");
         OutputOf({"touch", "-d", "1 hour ago", jit.map()});
