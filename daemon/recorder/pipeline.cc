@@ -15,9 +15,10 @@
 namespace profd {
 namespace {
 
-constexpr Nanos kLongestRound = 100 * kMillisecond;
+// Each round starts with cold caches, so fewer and larger ones are cheaper.
+constexpr Nanos kLongestRound = 200 * kMillisecond;
 // While another thread reads something that samples or the model wait for.
-constexpr Nanos kWaitingRound = 25 * kMillisecond;
+constexpr Nanos kWaitingRound = 50 * kMillisecond;
 constexpr Nanos kStartUpRound = 2 * kMillisecond;
 constexpr Nanos kLookAroundInterval = 80 * kMillisecond;
 // A CPU may be held up between stamping a sample and writing it.
@@ -97,7 +98,7 @@ void Pipeline::StartSegment(Nanos begin) {
 void Pipeline::Wait(Nanos limit) {
   Nanos round = kLongestRound;
   if (const EventSet* samples = collector_->events(StreamRole::kSamples)) {
-    round = std::min(round, samples->plan().time_to_fill / 2);
+    round = std::min(round, samples->plan().time_to_fill * 5 / 8);
   }
   if (attributor_->has_waiting() || surveyor_->surveying()) round = std::min(round, kWaitingRound);
   const Nanos timeout = std::min(limit, round_began_ + round - MonotonicNow());
