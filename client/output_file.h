@@ -51,6 +51,7 @@ class OutputFile final : public Sink {
   Earlier earlier_;
   UniqueFd fd_;
   bool in_place_ = false;
+  size_t unsynced_bytes_ = 0;
   std::string hidden_path_;
   std::string earlier_renamed_to_;
 };

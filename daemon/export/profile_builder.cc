@@ -1,6 +1,7 @@
 #include "export/profile_builder.h"
 
 #include <algorithm>
+#include <map>
 #include <unordered_map>
 
 #include "base/text.h"
@@ -33,6 +34,7 @@ class StackNamer {
         accumulator_(accumulator),
         addresses_(addresses),
         binaries_(dictionary.binaries.size(), kUnresolved),
+        extents_(dictionary.binaries.size()),
         functions_{std::vector<uint32_t>(2 * dictionary.frames.size(), kUnresolved)},
         nodes_{std::vector<uint32_t>(2 * dictionary.nodes.size(), kUnresolved)},
         has_jit_(dictionary.nodes.size()) {
@@ -66,6 +68,12 @@ class StackNamer {
   struct Level {
     uint32_t node;
     bool return_address;
+  };
+
+  // A function has many frames, and is looked up for the first only.
+  struct Extent {
+    uint64_t begin;
+    uint32_t function;
   };
 
   // Answers that hold for all processes, and those for JIT code, which hold for one.
@@ -117,11 +125,20 @@ class StackNamer {
     if (binaries_[frame.binary] == kUnresolved) {
       binaries_[frame.binary] = InternBinaryOf(frame, dictionary_.processes[process]);
     }
+    const uint64_t address = frame.offset - (level.return_address && frame.offset > 0 ? 1 : 0);
+    std::map<uint64_t, Extent>& extents = extents_[frame.binary];
+    const auto known = extents.upper_bound(address);
+    if (known != extents.end() && known->second.begin <= address)
+      return slot = known->second.function;
+
     const FrameName name =
         symbolizer_.Name(dictionary_, frame, dictionary_.processes[process], level.return_address);
-    const uint64_t address = frame.offset - (level.return_address && frame.offset > 0 ? 1 : 0);
-    return slot = accumulator_.InternFunction(
-               {Printable(name.text), binaries_[frame.binary], addresses_ ? address : 0});
+    slot = accumulator_.InternFunction(
+        {Printable(name.text), binaries_[frame.binary], addresses_ ? address : 0});
+    if (!addresses_ && !is_jit_[frame.binary] && name.same_from < name.same_until) {
+      extents[name.same_until] = {name.same_from, slot};
+    }
+    return slot;
   }
 
   const Dictionary& dictionary_;
@@ -129,6 +146,7 @@ class StackNamer {
   Accumulator& accumulator_;
   bool addresses_;
   std::vector<uint32_t> binaries_;
+  std::vector<std::map<uint64_t, Extent>> extents_;  // By binary and end.
   Memo functions_;
   Memo nodes_;
   std::vector<bool> is_jit_;   // By binary.

@@ -55,7 +55,7 @@ Status SymbolTable::Verify() const {
   return {};
 }
 
-std::optional<std::string> SymbolTable::NameAt(uint64_t address) const {
+std::optional<std::string> SymbolTable::NameAt(uint64_t address, NameReach* reach) const {
   const auto after = std::ranges::upper_bound(index_, address);
   if (after == index_.begin()) return std::nullopt;
   const auto entries = ReadBlock(after - index_.begin() - 1);
@@ -67,13 +67,21 @@ std::optional<std::string> SymbolTable::NameAt(uint64_t address) const {
   if (address - entry.address >= entry.size) return std::nullopt;
   std::string name(next->name - entry.name - 1, '\0');
   if (!Read(names_offset_ + entry.name, name.data(), name.size()).ok()) return std::nullopt;
+  if (reach != nullptr) {
+    *reach = {address - entry.address, entry.size - (address - entry.address)};
+    if (next->address > address) reach->after = std::min(reach->after, next->address - address);
+  }
   return name;
 }
 
-std::optional<std::string> SymbolTable::NameAtFileOffset(uint64_t offset) const {
+std::optional<std::string> SymbolTable::NameAtFileOffset(uint64_t offset, NameReach* reach) const {
   for (const CodeSegment& segment : segments_) {
     const uint64_t inside = offset - segment.file_offset;
-    if (inside < segment.size) return NameAt(segment.address + inside);
+    if (inside >= segment.size) continue;
+    std::optional<std::string> name = NameAt(segment.address + inside, reach);
+    if (reach != nullptr)
+      *reach = {std::min(reach->before, inside), std::min(reach->after, segment.size - inside)};
+    return name;
   }
   return std::nullopt;
 }

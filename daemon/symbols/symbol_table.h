@@ -15,6 +15,11 @@
 
 namespace profd {
 
+struct NameReach {
+  uint64_t before = 0;
+  uint64_t after = 0;
+};
+
 // A table in a file, which may be damaged or hostile. Only its index is in memory, an eighth of a
 // byte a symbol. The rest is read on demand rather than mapped, so that it never counts as
 // resident and a failing disk cannot raise SIGBUS. Thread-safe.
@@ -31,8 +36,9 @@ class SymbolTable {
   // Reads all of it and compares the checksum.
   Status Verify() const;
 
-  std::optional<std::string> NameAt(uint64_t address) const;
-  std::optional<std::string> NameAtFileOffset(uint64_t offset) const;
+  // `reach` gets the distance from the place to where the name stops holding, either way.
+  std::optional<std::string> NameAt(uint64_t address, NameReach* reach = nullptr) const;
+  std::optional<std::string> NameAtFileOffset(uint64_t offset, NameReach* reach = nullptr) const;
 
   // In order of address.
   Status ForEach(const std::function<Status(const Symbol&)>& visit) const;

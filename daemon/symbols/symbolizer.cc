@@ -70,11 +70,13 @@ FrameName Symbolizer::Name(const Dictionary& dictionary, const Frame& frame,
   if (const TablePtr table = Table(KeyOf(binary, process))) {
     // A call may be its function's last instruction, so that it returns into the next function.
     const uint64_t back = return_address ? 1 : 0;
+    const uint64_t offset = frame.offset - back;
+    NameReach reach;
     std::optional<std::string> name =
         HasFileOffsets(binary.file.kind) && !NameDependsOnProcess(binary)
-            ? table->NameAtFileOffset(frame.offset - back)
-            : table->NameAt(dictionary.AddressOf(frame, process) - back);
-    if (name) return {*std::move(name), true};
+            ? table->NameAtFileOffset(offset, &reach)
+            : table->NameAt(dictionary.AddressOf(frame, process) - back, &reach);
+    if (name) return {*std::move(name), true, offset - reach.before, offset + reach.after};
   }
   const uint64_t base = binary.file.kind == BinaryKind::kKernelModule ? binary.start : 0;
   return {fmt::format("{}+{:#x}", BinaryLabel(binary), frame.offset - base), false};

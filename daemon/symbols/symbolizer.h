@@ -24,6 +24,9 @@ std::string BinaryLabel(const StoredBinary& binary);
 struct FrameName {
   std::string text;    // Demangled; `binary+0xoffset` if unknown. Raw bytes: see Printable.
   bool known = false;  // Whether it is a function's name.
+  // The frame offsets that have this name too, with 1 taken off a return address. May be empty.
+  uint64_t same_from = 0;
+  uint64_t same_until = 0;
 };
 
 // Holds a bounded cache of tables. For one thread and one boot; from SymbolStore::NewSymbolizer.
