@@ -41,7 +41,7 @@ std::string JsonString(std::string_view text) {
   return json + '"';
 }
 
-double ToMilliseconds(Nanos time) { return static_cast<double>(time / kMicrosecond) / 1000; }
+double ToMilliseconds(Nanos time) { return static_cast<double>(time) / kMillisecond; }
 
 // Writes the members of a JSON object. After an error it writes no more.
 class PageData {
