@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <boost/unordered/unordered_flat_map.hpp>
-#include <unordered_map>
 #include <utility>
 
 namespace profd {
@@ -40,18 +39,20 @@ struct PartHash {
   }
 };
 
-// From a part's hash to its positions, so that its strings are held only once.
-using PartIndex = std::unordered_multimap<size_t, uint32_t>;
+// From a part's hash to its position, so that its strings are held only once. A part whose hash is
+// taken uses the next.
+using PartIndex = boost::unordered_flat_map<size_t, uint32_t>;
 
 template <typename Part>
 uint32_t InternPart(Part part, std::vector<Part>& parts, PartIndex& index, size_t& text_bytes) {
-  const size_t hash = PartHash()(part);
-  for (auto [entry, end] = index.equal_range(hash); entry != end; ++entry) {
+  for (size_t hash = PartHash()(part);; ++hash) {
+    const auto [entry, added] = index.try_emplace(hash, parts.size());
+    if (added) break;
     if (parts[entry->second] == part) return entry->second;
   }
   text_bytes += BytesOf(part);
   parts.push_back(std::move(part));
-  return index.emplace(hash, parts.size() - 1)->second;
+  return parts.size() - 1;
 }
 
 }  // namespace
