@@ -80,7 +80,8 @@ def memory_row(bench: Bench, when: str, run: Run) -> None:
     megabytes = run.other_memory / MIB
     measure = f"Memory beyond buffer and rings, {when}"
     bench.row(measure, f"{megabytes:.1f} MiB", "at most 48 MiB", megabytes <= 48)
-    bench.row("  as a sum of RSS, which counts shared pages twice", f"{run.other_memory_summed / MIB:.1f} MiB")
+    summed = run.other_memory_summed / MIB
+    bench.row("  as a sum of RSS, which counts shared pages twice", f"{summed:.1f} MiB")
 
 
 def stacks(bench: Bench) -> None:
@@ -105,12 +106,14 @@ def unwind(bench: Bench) -> None:
     """CPU, bytes and memory when unwinding at 999 Hz, beside perf's DWARF mode"""
     run = run_profd(bench, 25 - WARM_UP, "sampling.frequency=999", UNLIMITED)
     # This mode copies raw stacks, so perf sees only the load.
-    dwarf = ["-F", "999", "-m", "2M", "--call-graph", "dwarf,32768"]
+    dwarf = ["-F", "999", "--call-graph", "dwarf,32768"]
     _, theirs = run_perf(bench, 12, *dwarf)
     ours, limit = run.microseconds_a_sample(), theirs / 10
-    bench.row("CPU a sample, unwinding, 999 Hz", f"{ours:.2f} us", f"at most {limit:.2f} us", ours <= limit)
+    measure = "CPU a sample, unwinding, 999 Hz"
+    bench.row(measure, f"{ours:.2f} us", f"at most {limit:.2f} us", ours <= limit)
     bench.row("  perf record --call-graph dwarf,32768 -z", f"{theirs:.2f} us")
-    bench.row(f"  profd's start and first {WARM_UP} s, not counted", f"{run.warm_up_cpu_seconds:.2f} s")
+    measure = f"  profd's start and first {WARM_UP} s, not counted"
+    bench.row(measure, f"{run.warm_up_cpu_seconds:.2f} s")
     bench.row("  records lost", str(run.lost()))
     size = run.bytes_a_sample()
     bench.row("Buffer bytes a sample, 999 Hz for 25 s", f"{size:.2f}", "at most 12", size <= 12)
@@ -160,23 +163,24 @@ def export(bench: Bench) -> None:
         script = median_seconds(["perf", "script", "--no-inline", "-i", str(data)], copy, 3)
     samples = len(output_of(["perf", "script", "-G", "-F", "tid", "-i", str(data)]).split())
     met = ours <= inject and samples >= 200_000
-    bench.row(f"Snapshot of {samples} samples", f"{ours:.3f} s", f"at most {inject:.3f} s (inject)", met)
+    measure = f"Snapshot of {samples} samples"
+    bench.row(measure, f"{ours:.3f} s", f"at most {inject:.3f} s (inject)", met)
     limit = script / 5
-    bench.row("Folded export of them", f"{ours_folded:.3f} s", f"at most {limit:.3f} s", ours_folded <= limit)
+    met = ours_folded <= limit
+    bench.row("Folded export of them", f"{ours_folded:.3f} s", f"at most {limit:.3f} s", met)
     bench.row("  perf script --no-inline", f"{script:.3f} s")
 
 
 def kernel_microseconds_a_sample(bench: Bench) -> float:
-    """At 999 Hz, since at 99 Hz the samples would drown among other interrupts."""
+    """At 9,999 Hz, since fewer samples drown among other interrupts and a hypervisor's work."""
 
-    def stolen() -> float:
-        return statistics.median(
-            float(output_of([bench.workload("stolen_time"), "1"])) for _ in range(5)
-        )
+    def stolen() -> list[float]:
+        return [float(output_of([bench.workload("stolen_time"), "0.5"])) for _ in range(7)]
 
     without = stolen()
-    with profd(bench, "sampling.frequency=999", UNLIMITED):
-        return (stolen() - without) / 999
+    with profd(bench, "sampling.frequency=9999", "sampling.ring_memory=64MiB", UNLIMITED):
+        sampled = stolen()
+    return max(statistics.median(sampled) - statistics.median(without + stolen()), 0) / 9999
 
 
 def defaults(bench: Bench) -> None:
@@ -244,7 +248,8 @@ def main() -> int:
 
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))
     version = output_of(["perf", "--version"]).strip()
-    print(f"Linux {platform.release()}, {CPUS} CPUs, {version}, load {os.getloadavg()[0]:.1f}", flush=True)
+    load = os.getloadavg()[0]
+    print(f"Linux {platform.release()}, {CPUS} CPUs, {version}, load {load:.1f}", flush=True)
     with tempfile.TemporaryDirectory(prefix="profd-bench-") as work:
         os.environ.update(HOME=work, DEBUGINFOD_URLS="")  # perf's build-id cache goes there too.
         bench = Bench(arguments.build.resolve(), Path(work))

@@ -13,6 +13,7 @@ from typing import Any
 
 MIB = 1 << 20
 PAGE = os.sysconf("SC_PAGE_SIZE")
+TICKS = os.sysconf("SC_CLK_TCK")
 LOAD = str(Path(__file__).resolve().parent / "load/mixed.sh")
 
 
@@ -95,7 +96,7 @@ class Profd:
         while True:
             try:
                 return sum(
-                    own_cpu_seconds(pid) + (int(stat[13]) + int(stat[14])) / os.sysconf("SC_CLK_TCK")
+                    own_cpu_seconds(pid) + (int(stat[13]) + int(stat[14])) / TICKS
                     for pid, stat in family(self.pid).items()
                 )
             except OSError:  # A job ended meanwhile, and now counts under its parent.

@@ -21,7 +21,8 @@ def read_elf(path: str) -> tuple[bytes, int]:
     data = Path(path).read_bytes()
     entry, headers = struct.unpack_from("<QQ", data, 24)
     for index in range(struct.unpack_from("<H", data, 56)[0]):
-        kind, _, offset, address, _, size = struct.unpack_from("<IIQQQQ", data, headers + 56 * index)
+        header = headers + 56 * index
+        kind, _, offset, address, _, size = struct.unpack_from("<IIQQQQ", data, header)
         if kind == 1 and entry != 0 and address <= entry < address + size:
             return data, entry - address + offset
     return data, len(data)

@@ -19,7 +19,8 @@ fn outer(rounds: u64) {
 }
 
 fn index_words(seed: u64) -> usize {
-    let mut words: Vec<String> = (0..2000).map(|i| format!("{:x}", (seed + i) * 7919 % 1009)).collect();
+    let mut words: Vec<String> =
+        (0..2000).map(|i| format!("{:x}", (seed + i) * 7919 % 1009)).collect();
     words.sort();
     let mut counts = HashMap::new();
     for word in words {
