@@ -9,6 +9,7 @@ from harness.package import GUEST_PACKAGE, SOURCE, purge
 from harness.recording import Json
 
 FULL = True
+SKIP_INSTALL = "--start-at-task 'Write the settings'"
 
 SETTINGS: Json = {
     "sampling": {"frequency": 49, "max_cpu_percent": 0, "events": ["cpu-clock"]},
@@ -19,7 +20,7 @@ SETTINGS: Json = {
 }
 
 
-def play(guest: Guest, settings: Json) -> dict[str, int]:
+def play(guest: Guest, settings: Json, options: str = "") -> dict[str, int]:
     """The counts of the recap."""
     variables = {
         "profd_deb": GUEST_PACKAGE,
@@ -28,7 +29,7 @@ def play(guest: Guest, settings: Json) -> dict[str, int]:
         "profd_secrets": {"token": "a-token-for-this-test-only"},
     }
     guest.write("/root/ansible/variables.json", json.dumps(variables))
-    command = "ansible-playbook -i localhost, -c local -e @variables.json playbook.yml"
+    command = f"ansible-playbook {options} -i localhost, -c local -e @variables.json playbook.yml"
     reply = guest.attempt(f"cd ansible; LC_ALL=C.UTF-8 ANSIBLE_PIPELINING=1 {command} 2>&1 | cat")
     recap = reply.output.decode().partition("PLAY RECAP")[2]
     assert recap, reply
@@ -50,8 +51,8 @@ def run(guest: Guest) -> None:
     second = play(guest, SETTINGS)
     assert (second["changed"], second["failed"]) == (0, 0), second
 
-    assert play(guest, SETTINGS | {"labels": {"rack": "r8"}})["failed"] == 0
-    assert play(guest, SETTINGS | {"buffer": {"memory": "lots"}})["failed"] == 1
+    assert play(guest, SETTINGS | {"labels": {"rack": "r8"}}, SKIP_INSTALL)["failed"] == 0
+    assert play(guest, SETTINGS | {"buffer": {"memory": "lots"}}, SKIP_INSTALL)["failed"] == 1
     guest.run("profd --check-config")
     reloaded = guest.status()
     assert (reloaded["pid"], reloaded["labels"]) == (status["pid"], {"rack": "r8"}), reloaded

@@ -41,14 +41,18 @@ def run(guest: Guest) -> None:
     # Too quick for anything that only polls the list of online CPUs.
     guest.run(f"echo 0 >{CPUS}/cpu3/online; echo 1 >{CPUS}/cpu3/online")
     switch(guest, 1, 5)
-    plug_in_ninth_cpu(guest)
-    guest.wait_for_sampling("0,2-3,5,8")
-    for cpu, name in ((5, "came_later"), (8, "plugged_in"), (3, "blinked")):
+    later = {"came_later": 5, "blinked": 3}
+    # Linux 6.12 does not count QEMU 7.2's free socket as a possible CPU.
+    if guest.run("uname -r").startswith("6.1."):
+        plug_in_ninth_cpu(guest)
+        later["plugged_in"] = 8
+    guest.wait_for_sampling("0,2-3,5,8" if "plugged_in" in later else "0,2-3,5")
+    for name, cpu in later.items():
         guest.run(f"taskset -c {cpu} {guest.alias('spin_a', name)} 500")
 
     recording = guest.snapshot("hotplug.tar.zst")
     samples = [sample for sample in recording.samples() if sample.runs("hot_a")]
-    expected = {"at_start": 3, "came_back": 2, "came_later": 5, "plugged_in": 8, "blinked": 3}
+    expected = {"at_start": 3, "came_back": 2} | later
     for name, cpu in expected.items():
         found = [sample.cpu for sample in samples if sample.comm == name]
         assert len(found) >= ENOUGH_SAMPLES and set(found) == {cpu}, (name, found)
