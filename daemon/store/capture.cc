@@ -9,10 +9,22 @@
 namespace profd {
 namespace {
 
+constexpr size_t kMaxCaptureFilterBytes = 8 * kKiB;
+
 Status CheckLength(std::string_view what, std::string_view text, size_t limit) {
   if (text.size() <= limit) return {};
   return Error{Code::kInvalidArgument,
                fmt::format("{} has {} bytes; shorten it to {}", what, text.size(), limit)};
+}
+
+// In memory, where it stays for as long as the capture.
+size_t SizeOf(const Filter& filter) {
+  size_t bytes = sizeof(int32_t) * (filter.pids.size() + filter.cpus.size());
+  for (const auto* list :
+       {&filter.comms, &filter.cgroups, &filter.units, &filter.containers, &filter.events}) {
+    for (const std::string& text : *list) bytes += sizeof(std::string) + text.size();
+  }
+  return bytes;
 }
 
 }  // namespace
@@ -41,6 +53,11 @@ Status CheckDetails(const CaptureDetails& details) {
     if (name.empty()) return Error{Code::kInvalidArgument, "a label needs a name: NAME=VALUE"};
     PROFD_TRY(CheckLength("a label's name", name, kMaxLabelNameBytes));
     PROFD_TRY(CheckLength("a label's value", value, kMaxLabelValueBytes));
+  }
+  if (const size_t bytes = SizeOf(details.filter); bytes > kMaxCaptureFilterBytes) {
+    return Error{Code::kInvalidArgument,
+                 fmt::format("a capture's filter may take {} bytes, not {}; give fewer values",
+                             kMaxCaptureFilterBytes, bytes)};
   }
   PROFD_TRY(CheckLength("the note", details.note, kMaxNoteBytes));
   PROFD_TRY(CheckLength("the reason", details.reason, kMaxNoteBytes));

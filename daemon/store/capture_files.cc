@@ -112,6 +112,8 @@ Result<std::vector<SegmentRef>> CaptureFiles::CopySegments(
     KeptSegment kept{ref.begin, std::min(ref.end, live.end), ref.begin, ref.wall_offset,
                      ref.run_started};
     Result<Segment> segment = ref.load();
+    // A shortage of memory or descriptors passes, and must not become a hole.
+    if (!segment.ok() && segment.error().code == Code::kResourceExhausted) return segment.error();
     if (segment.ok()) kept.readable_end = std::min(segment->end(), kept.end);
     if (known && place->readable_end >= kept.readable_end) {
       place->end = kept.end;
@@ -131,6 +133,26 @@ Result<std::vector<SegmentRef>> CaptureFiles::CopySegments(
     *place = kept;
   }
   return copied;
+}
+
+Status CaptureFiles::Shrink(CaptureRecord& record, uint64_t bytes) {
+  std::vector<KeptSegment>& segments = record.segments;
+  while (segments.size() > 1 && segments.back().bytes == 0) segments.pop_back();
+  if (segments.size() == 1 && TreeFootprint(symbols_directory()) > 0) {
+    return disk_.RemoveTree(symbols_directory());
+  }
+  uint64_t freed = 0;
+  do {
+    PROFD_TRY(disk_.Remove(SegmentPath(segments.back().begin)));
+    freed += DiskFootprint(segments.back().bytes);
+    segments.pop_back();
+  } while (freed < bytes && segments.size() > 1);
+  return {};
+}
+
+uint64_t CaptureFiles::Footprint(const CaptureRecord& record) const {
+  return TreeFootprint(directory_) - TreeFootprint(JoinPath(directory_, kRecordName)) +
+         DiskFootprint(EncodeCapture(record).size());
 }
 
 Window CaptureFiles::WindowOf(const CaptureRecord& record) const {

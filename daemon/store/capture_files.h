@@ -31,6 +31,13 @@ class CaptureFiles {
   Result<std::vector<SegmentRef>> CopySegments(const Window& live, CaptureRecord& record,
                                                const std::function<Status(uint64_t bytes)>& admit);
 
+  // Deletes `bytes` or more from its end, as far as that leaves a segment. With nothing to delete
+  // there, it deletes the symbols, and failing that the last segment.
+  Status Shrink(CaptureRecord& record, uint64_t bytes);
+
+  // What it takes on disk once this record is written.
+  uint64_t Footprint(const CaptureRecord& record) const;
+
   // Reads from the files. The record must have a segment.
   Window WindowOf(const CaptureRecord& record) const;
 

@@ -34,6 +34,8 @@ Nanos AgeOf(const Capture& capture, const RetentionInput& input) {
 }  // namespace
 
 uint64_t RoomFor(const Capture& capture, const RetentionInput& input) {
+  // With captures turned off, a pending one keeps what it has, and its record may still grow.
+  if (input.config.disk == 0) return capture.bytes + 16 * kKiB;
   uint64_t taken = 0;
   for (const Capture* other : input.captures) {
     const bool pending = other->state == CaptureState::kPending;

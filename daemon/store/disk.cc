@@ -29,7 +29,7 @@ uint64_t DiskSpace::Shortfall(uint64_t bytes) const {
 }
 
 Status Disk::MakeDirectory(const std::string& path) {
-  struct stat info {};
+  struct stat info{};
   if (stat(path.c_str(), &info) != 0) {
     if (errno != ENOENT) return SystemError("cannot use " + path);
     const std::string parent = ParentOf(path);
@@ -88,7 +88,7 @@ Status Disk::Remove(const std::string& path) {
 }
 
 Result<DiskSpace> Disk::Space(const std::string& path) {
-  struct statvfs info {};
+  struct statvfs info{};
   if (statvfs(path.c_str(), &info) != 0) return SystemError("cannot measure " + path);
   return DiskSpace{info.f_blocks * info.f_frsize, info.f_bavail * info.f_frsize};
 }
@@ -110,7 +110,7 @@ Status Disk::Replace(const std::string& path, std::string_view bytes) {
 }
 
 Status Disk::RemoveTree(const std::string& path) {
-  struct stat info {};
+  struct stat info{};
   if (lstat(path.c_str(), &info) == 0 && S_ISDIR(info.st_mode)) {
     PROFD_ASSIGN(const auto names, ListDirectory(path));
     for (const std::string& name : names) PROFD_TRY(RemoveTree(JoinPath(path, name)));
@@ -123,7 +123,7 @@ std::string JoinPath(std::string_view directory, std::string_view name) {
 }
 
 uint64_t TreeFootprint(const std::string& path) {
-  struct stat info {};
+  struct stat info{};
   if (lstat(path.c_str(), &info) != 0) return 0;
   if (!S_ISDIR(info.st_mode)) return DiskFootprint(info.st_size);
   uint64_t bytes = 0;

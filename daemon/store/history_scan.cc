@@ -32,7 +32,7 @@ Result<SegmentInfo> Examine(const std::string& directory, SegmentInfo info,
                            next->run_started <= info.begin && info.begin < next->begin;
   const auto file = ReadSegmentFile(path);
   if (!file.ok()) {
-    struct stat status {};
+    struct stat status{};
     if (IsNewerFormat(file.error()) || !run_went_on || stat(path.c_str(), &status) != 0) {
       return file.error();
     }

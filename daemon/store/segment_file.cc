@@ -16,7 +16,7 @@ constexpr uint64_t kLargestSegmentFile = 512 * kMiB;
 // Stops early at an unreadable sector, since what precedes it is still of use.
 Result<std::string> ReadPrefix(const std::string& path, uint64_t limit) {
   PROFD_ASSIGN(const UniqueFd fd, OpenFile(path, O_RDONLY | O_NONBLOCK));
-  struct stat info {};
+  struct stat info{};
   if (fstat(fd.get(), &info) != 0) return SystemError("cannot read " + path);
   std::string bytes(std::min({static_cast<uint64_t>(info.st_size), limit, kLargestSegmentFile}), 0);
   size_t done = 0;

@@ -118,12 +118,25 @@ Status FillCapture(const CaptureOptions& options, CaptureStore& store, CaptureRe
   // The last pass goes over all of it, for tables that were not ready at first.
   if (!over) kept.segments = std::move(fresh);
   PROFD_ASSIGN(const bool named, CopySymbols(options, kept, capture, files.symbols_directory()));
-  if (over && (named || cut_short || !MayWaitForNames(capture, options.timeline->boot_id()))) {
-    PROFD_TRY(Complete(kept, capture));
-    if (!named && !cut_short) capture.error = "some function names had not been read in time";
+  bool finish =
+      over && (named || cut_short || !MayWaitForNames(capture, options.timeline->boot_id()));
+  if (finish && !named && !cut_short) capture.error = "some function names were not read in time";
+
+  // Only now are the sizes of the symbols and the record known.
+  while (true) {
+    kept.segments = files.WindowOf(draft).segments;
+    if (finish) PROFD_TRY(Complete(kept, capture));
+    capture.bytes = files.Footprint(draft);
+    if (capture.bytes <= room) return {};
+    if (!promised) return NoRoom(capture, room);
+    PROFD_TRY(files.Shrink(draft, capture.bytes - room));
+    if (draft.segments.empty()) {
+      capture.bytes = files.Footprint(draft);
+      return NoRoom(capture, room);
+    }
+    CutShort(draft, NoRoom(capture, room));
+    finish = true;
   }
-  capture.bytes = TreeFootprint(files.directory()) + (promised ? 0 : DiskFootprint(1));
-  return capture.bytes > room && !promised ? NoRoom(capture, room) : Status();
 }
 
 }  // namespace profd

@@ -4,7 +4,7 @@
 #include <future>
 #include <set>
 
-#include "store/capture_record.h"
+#include "store/capture_files.h"
 #include "support/paths.h"
 #include "support/recording.h"
 #include "symbols/symbol_store.h"
@@ -84,8 +84,11 @@ struct LateSymbols final : SymbolStore {
   std::unique_ptr<Symbolizer> NewSymbolizer(const std::string&, const std::string&) override {
     return nullptr;
   }
-  Result<uint64_t> CopyForWindow(const Window&, const Filter&, const std::string&) override {
+  Result<uint64_t> CopyForWindow(const Window&, const Filter&,
+                                 const std::string& directory) override {
     ++calls;
+    Must(Disk().MakeDirectory(directory));
+    std::ofstream(directory + "/table") << std::string(16 * kKiB, 's');
     if (!ready) return Error{Code::kUnavailable, "still being read"};
     return uint64_t{0};
   }
@@ -161,6 +164,8 @@ TEST_F(CapturesTest, BadRequestsAreRefusedAndLeaveNothing) {
   const auto code = [&](const CaptureRequest& r) { return service_->Create(r).error().code; };
   EXPECT_EQ(code(Last(kSecond, 0, {.note = std::string(5000, 'n')})), Code::kInvalidArgument);
   EXPECT_EQ(code(Last(kSecond, 0, {.filter = {.cpus = {99}}})), Code::kInvalidArgument);
+  EXPECT_EQ(code(Last(kSecond, 0, {.filter = {.comms = std::vector<std::string>(300, "a")}})),
+            Code::kInvalidArgument);
   EXPECT_EQ(code(Last(kSecond, 2 * kDay)), Code::kInvalidArgument);
   CaptureRequest ancient = Last(0);
   ancient.window = {.wall_since = kDay, .wall_until = 2 * kDay};
@@ -272,17 +277,46 @@ TEST_F(CapturesTest, ANoisyTriggerEvictsOnlyItsOwn) {
   EXPECT_EQ(SamplesIn(mine.id), 200);
 }
 
-TEST_F(CapturesTest, APendingOneThatOutgrowsItsRoomIsCutShort) {
+TEST_F(CapturesTest, APendingOneThatOutgrowsItsRoomIsCutShortAndEvictsNothing) {
+  symbols_ = std::make_unique<LateSymbols>();
+  symbols_->ready = true;
   Start();
-  const Capture pending = Keep(Last(500 * kMillisecond, kHour));
-  config_.captures.disk = pending.bytes;
+  const Capture neighbour = Keep(Last(kSecond));
+  const Capture pending = Keep(Last(500 * kMillisecond, kHour, FromTrigger()));
+  config_.captures.disk = neighbour.bytes + pending.bytes + 4096;
   config_.buffer.max_age = 300 * kMillisecond;
   Start();
   const Capture done = Must(service_->Await(pending.id, {}));
-  EXPECT_GE(SamplesIn(done.id), 50);
   EXPECT_TRUE(Contains(done.error, "cut short"));
   EXPECT_EQ(done.holes.at(0).cause, HoleCause::kEvicted);
   EXPECT_EQ(done.holes.at(0).end, done.end);
+  Start();
+  Start();  // Each start and stop applies the limits.
+  EXPECT_GE(SamplesIn(done.id), 50);
+  EXPECT_EQ(SamplesIn(neighbour.id), 100);
+  EXPECT_TRUE(std::filesystem::exists(PathOf(done) + "/symbols/table"));
+  EXPECT_LE(TreeFootprint(dir_.path()), config_.captures.disk);
+}
+
+TEST_F(CapturesTest, ItsRecordIsChargedToo) {
+  Start();
+  CaptureDetails details;
+  for (int i = 0; i < 20; ++i) details.labels[std::to_string(i)] = std::string(1000, 'v');
+  const Capture made = Keep(Last(kSecond, 0, details));
+  EXPECT_EQ(made.bytes, TreeFootprint(PathOf(made)));
+}
+
+TEST_F(CapturesTest, AShortageOfDescriptorsIsNoHole) {
+  Must(tape_.Flush(MonotonicNow()));
+  Window live = Must(timeline_.Open("boot-a", -kDay, MonotonicNow()));
+  live.segments[0].load = []() -> Result<Segment> { return SystemError("cannot open", EMFILE); };
+  CaptureRecord record;
+  const auto copied =
+      CaptureFiles(*disk_, dir_.path(), "id").CopySegments(live, record, [](uint64_t) {
+        return Status();
+      });
+  EXPECT_EQ(copied.error().system_errno, EMFILE);
+  EXPECT_TRUE(record.segments.empty());
 }
 
 TEST_F(CapturesTest, ATriggersCaptureWaitsOutAFullDisk) {
