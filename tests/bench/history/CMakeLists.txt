@@ -1,0 +1,3 @@
+add_executable(bench_history bench_history.cc simulated_host.cc)
+target_link_libraries(bench_history PRIVATE profd_test_support profd_store)
+add_dependencies(bench_history profd profctl)
