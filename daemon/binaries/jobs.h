@@ -9,7 +9,7 @@
 namespace profd {
 
 // Each takes one ELF file.
-inline constexpr std::string_view kIdentifyJob = "identify";   // An IdOrigin byte, then the ID.
+inline constexpr std::string_view kIdentifyJob = "identify";  // An IdOrigin byte, then the ID.
 inline constexpr std::string_view kUnwindRulesJob = "rules";  // A RuleTable.
 
 inline constexpr size_t kMaxBuildIdBytes = 64;
