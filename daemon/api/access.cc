@@ -48,6 +48,11 @@ Caller Identify(const Peer& peer, const ServerConfig::Tls& lists) {
       .pid = peer.pid};
 }
 
+bool IsListed(const Peer& peer, const ServerConfig::Tls& lists) {
+  return lists.readers.empty() || Listed(peer, lists.readers) != nullptr ||
+         Listed(peer, lists.admins) != nullptr;
+}
+
 Status Authorize(const Peer& peer, const ServerConfig::Tls& lists, Role role) {
   if (peer.kind != Peer::Kind::kRemote) {
     if (role == Role::kReader || peer.kind == Peer::Kind::kRoot) return {};
@@ -61,7 +66,7 @@ Status Authorize(const Peer& peer, const ServerConfig::Tls& lists, Role role) {
                              "server.tls.admins",
                              RemoteName(peer, lists))};
   }
-  if (lists.readers.empty() || Listed(peer, lists.readers) != nullptr) return {};
+  if (IsListed(peer, lists)) return {};
   return Error{Code::kPermissionDenied,
                fmt::format("{} is not in this host's server.tls.readers; add it there and reload "
                            "profd, or use another certificate",

@@ -22,12 +22,16 @@ struct Peer {
   std::vector<std::string> names;  // The certificate's, its common name first.
   // A connection can outlive its certificate or its CA, so each call asks again.
   std::function<Status()> check_certificate;
+  bool unlisted = false;  // When it connected. Such a peer is let in only to be told so.
 };
 
 enum class Role : uint8_t { kReader, kAdmin };
 
 // The name that the audit log uses, and whether the peer is an admin.
 Caller Identify(const Peer& peer, const ServerConfig::Tls& lists);
+
+// Whether the lists let a peer on TCP read.
+bool IsListed(const Peer& peer, const ServerConfig::Tls& lists);
 
 // kPermissionDenied unless the peer has the role. Whoever could open the Unix socket is a reader.
 Status Authorize(const Peer& peer, const ServerConfig::Tls& lists, Role role);

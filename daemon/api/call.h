@@ -1,6 +1,7 @@
 // One call of the API, as its handler sees it. Handlers know nothing of gRPC.
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -42,13 +43,15 @@ class Call {
   virtual void Disconnect() = 0;
 };
 
-// A call that the daemon makes on someone's behalf, of a method with one answer.
+// A call that the daemon makes on someone's behalf, of a method with one answer. It is
+// cancelled once `stopping` is set, or after a minute, when nobody waits for it any more.
 class InternalCall final : public Call {
  public:
-  explicit InternalCall(std::string caller_name) : caller_{std::move(caller_name)} {}
+  InternalCall(std::string caller_name, const std::atomic<bool>& stopping)
+      : caller_{std::move(caller_name)}, stopping_(stopping) {}
 
   const Caller& caller() const override { return caller_; }
-  bool cancelled() const override { return false; }
+  bool cancelled() const override { return stopping_ || MonotonicNow() > deadline_; }
   Status Send(const google::protobuf::Message& /*message*/) override {
     return Error{Code::kInternal, "this call has no stream"};
   }
@@ -57,6 +60,8 @@ class InternalCall final : public Call {
 
  private:
   Caller caller_;
+  const std::atomic<bool>& stopping_;
+  const Nanos deadline_ = MonotonicNow() + kMinute;
 };
 
 // What a handler returns when it finds the call cancelled.

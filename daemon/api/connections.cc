@@ -27,9 +27,10 @@ bool Connections::Add(int fd, Peer peer) {
   const std::lock_guard lock(mutex_);
   std::erase_if(by_fd_,
                 [](const auto& entry) { return SocketInode(entry.first) != entry.second.inode; });
-  const size_t alike = std::ranges::count_if(
-      by_fd_, [&](const auto& entry) { return entry.second.peer.kind == peer.kind; });
-  if (alike >= kMaxConnections) return false;
+  const size_t alike = std::ranges::count_if(by_fd_, [&](const auto& entry) {
+    return entry.second.peer.kind == peer.kind && entry.second.peer.unlisted == peer.unlisted;
+  });
+  if (alike >= (peer.unlisted ? kMaxUnlistedConnections : kMaxConnections)) return false;
   by_fd_[fd] = {fd, SocketInode(fd), std::move(peer)};
   return true;
 }

@@ -15,6 +15,7 @@ namespace profd {
 
 // For each kind of peer, so that neither the group nor the network can lock root out.
 inline constexpr size_t kMaxConnections = 256;
+inline constexpr size_t kMaxUnlistedConnections = 8;  // Counted apart.
 
 struct Connection {
   int fd = -1;

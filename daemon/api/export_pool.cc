@@ -113,10 +113,16 @@ Status ExportPool::Run(Call& call, const Job& job) {
   Supervised supervised(*this, call);
   PROFD_TRY(supervised.AwaitTurn());
   // A thread for each job, since one without privileges cannot raise its priority again.
-  std::future<Status> outcome = std::async(std::launch::async, [&] {
-    LowerThreadPriority();
-    return job(supervised);
-  });
+  std::future<Status> outcome;
+  try {
+    outcome = std::async(std::launch::async, [&] {
+      LowerThreadPriority();
+      return job(supervised);
+    });
+  } catch (const std::system_error&) {
+    return Error{Code::kResourceExhausted,
+                 "cannot start a thread: the host or the service is out of pids or memory"};
+  }
   while (outcome.wait_for(kTick) != std::future_status::ready) supervised.Inspect();
   // An export's memory would otherwise stay resident in the allocator.
   if (admitted_.used() == 1) malloc_trim(0);

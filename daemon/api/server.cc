@@ -32,6 +32,7 @@ class Acceptor : public std::enable_shared_from_this<Acceptor> {
         pause_(loop),
         on_connection_(std::move(on_connection)) {}
 
+  int fd() { return listener_.native_handle(); }
   std::string address() { return LocalAddress(listener_.native_handle()); }
 
   void Accept() {
@@ -84,16 +85,12 @@ class Server final : public ApiServer {
     local_.reset();
     remote_.reset();
     CloseRelays(/*established_too=*/false);
-    // The relays need the loop to deliver each call's last status.
-    const auto ended = std::async(std::launch::async, [this] { service_->Shutdown(); });
-    const auto work = asio::make_work_guard(loop_);
-    loop_.restart();
-    for (const Nanos patience = MonotonicNow() + kDisconnectAfter;
-         ended.wait_for(std::chrono::seconds(0)) != std::future_status::ready;) {
-      if (MonotonicNow() > patience) service_->DisconnectAll();
-      loop_.run_for(std::chrono::milliseconds(5));
+    try {
+      ShutDownGracefully();
+    } catch (const std::system_error&) {  // No thread could be started.
+      service_->DisconnectAll();
+      service_->Shutdown();
     }
-    loop_.poll();
     CloseRelays(/*established_too=*/true);
   }
 
@@ -114,7 +111,7 @@ class Server final : public ApiServer {
       PROFD_TRY(TlsCredentials::Check(config.tls));
       remote = remote_;
       if (config.listen != listen_) {
-        PROFD_ASSIGN(UniqueFd listener, ListenOnTcp(config.listen));
+        PROFD_ASSIGN(UniqueFd listener, ListenOnTcp(config.listen, remote_ ? remote_->fd() : -1));
         remote = std::make_shared<Acceptor>(
             loop_, std::move(listener), [this](UniqueFd socket) { OnRemote(std::move(socket)); });
       }
@@ -128,6 +125,19 @@ class Server final : public ApiServer {
   }
 
  private:
+  // The relays need the loop to deliver each call's last status.
+  void ShutDownGracefully() {
+    const auto ended = std::async(std::launch::async, [this] { service_->Shutdown(); });
+    const auto work = asio::make_work_guard(loop_);
+    loop_.restart();
+    for (const Nanos patience = MonotonicNow() + kDisconnectAfter;
+         ended.wait_for(std::chrono::seconds(0)) != std::future_status::ready;) {
+      if (MonotonicNow() > patience) service_->DisconnectAll();
+      loop_.run_for(std::chrono::milliseconds(5));
+    }
+    loop_.poll();
+  }
+
   void Apply(const ServerConfig& config, const std::shared_ptr<Acceptor>& remote) {
     const Status shared = ShareWithGroup(socket_path_, config.group);
     if (!shared.ok()) LogLine(LogLevel::kWarning, shared.error().message);
@@ -185,6 +195,8 @@ class Server final : public ApiServer {
   }
 
   void Serve(UniqueFd socket, const std::string& who, Peer peer) {
+    peer.unlisted =
+        peer.kind == Peer::Kind::kRemote && !IsListed(peer, backend_.config.Get()->server.tls);
     const Status served = service_->Serve(std::move(socket), std::move(peer));
     if (!served.ok()) refusals_.Add(who, served.error().message);
   }

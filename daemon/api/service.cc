@@ -25,6 +25,8 @@ namespace {
 using Context = grpc::ServerContext;
 
 constexpr int kMaxRequestBytes = 1 * kMiB;
+// gRPC reads a request whole before it looks at the size. Past this, it cancels calls.
+constexpr size_t kMaxBufferedBytes = 48 * kMiB;
 constexpr int kMaxCallsPerConnection = 256;
 // Each call has a thread. This is above the sum of what exports, waiters and watches may hold.
 constexpr int kMaxThreads = 1280;
@@ -148,7 +150,7 @@ class Service final : public GrpcService {
     grpc::EnableDefaultHealthCheckService(true);
     grpc::reflection::InitProtoReflectionServerBuilderPlugin();
     grpc::ResourceQuota quota;
-    quota.SetMaxThreads(kMaxThreads);
+    quota.SetMaxThreads(kMaxThreads).Resize(kMaxBufferedBytes);
     grpc::ServerBuilder builder;
     builder.RegisterService(&profiler_)
         .SetResourceQuota(quota)
@@ -169,8 +171,7 @@ class Service final : public GrpcService {
 
   Status Serve(UniqueFd socket, Peer peer) override {
     if (!connections_.Add(socket.get(), std::move(peer))) {
-      return Error{Code::kResourceExhausted,
-                   fmt::format("{} connections like it are open", kMaxConnections)};
+      return Error{Code::kResourceExhausted, "too many connections like it are open"};
     }
     grpc::AddInsecureChannelFromFd(server_.get(), socket.Release());
     return {};

@@ -100,7 +100,7 @@ Status ShareWithGroup(const std::string& path, const std::string& group) {
   return group.empty() ? Status() : error;
 }
 
-Result<UniqueFd> ListenOnTcp(const std::string& address) {
+Result<UniqueFd> ListenOnTcp(const std::string& address, int replaced) {
   PROFD_ASSIGN(const HostPort wanted, ParseHostPort(address));
   const addrinfo hints{.ai_flags = AI_PASSIVE | AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
   addrinfo* first = nullptr;
@@ -115,11 +115,18 @@ Result<UniqueFd> ListenOnTcp(const std::string& address) {
        choice = choice->ai_next) {
     UniqueFd listener(socket(choice->ai_family, kSocketType, 0));
     SetOption(listener.get(), SOL_SOCKET, SO_REUSEADDR, 1);
-    if (bind(listener.get(), choice->ai_addr, choice->ai_addrlen) == 0 &&
-        listen(listener.get(), SOMAXCONN) == 0) {
-      return listener;
-    }
+    // Shared only for this moment, so that the old one need not close before the new one works.
+    const auto share_port = [&](bool share) {
+      if (replaced < 0) return;
+      for (const int fd : {replaced, listener.get()})
+        SetOption(fd, SOL_SOCKET, SO_REUSEPORT, share);
+    };
+    share_port(true);
+    const bool listening = bind(listener.get(), choice->ai_addr, choice->ai_addrlen) == 0 &&
+                           listen(listener.get(), SOMAXCONN) == 0;
     failure = errno;
+    share_port(false);
+    if (listening) return listener;
   }
   Error error = SystemError("cannot listen on " + address, failure);
   error.message += "; choose another server.listen";

@@ -14,8 +14,8 @@ Result<UniqueFd> ListenOnPath(const std::string& path);
 // Lets the group, a name or a number, connect too. After an error, or with "", only the owner may.
 Status ShareWithGroup(const std::string& path, const std::string& group);
 
-// `address` is HOST:PORT.
-Result<UniqueFd> ListenOnTcp(const std::string& address);
+// `address` is HOST:PORT. It may overlap that of `replaced`, a listener about to be closed, or -1.
+Result<UniqueFd> ListenOnTcp(const std::string& address, int replaced);
 
 // As HOST:PORT, in numbers.
 std::string LocalAddress(int socket);

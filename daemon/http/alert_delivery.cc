@@ -98,12 +98,21 @@ std::vector<Delivery> DeliverAlerts(const std::vector<Alert>& alerts, const Aler
   const auto work = [&] {
     for (size_t i = next++; i < queue.size(); i = next++) {
       std::span<const Parcel> parcels = queue[i].second;
-      const Status status = courier.Deliver(queue[i].first, parcels);
+      Status status;
+      try {
+        status = courier.Deliver(queue[i].first, parcels);
+      } catch (const std::exception& exception) {
+        status = Error{Code::kResourceExhausted, exception.what()};
+      }
       for (const Parcel& parcel : parcels) RecordError(*parcel.delivery, status.error());
     }
   };
   std::vector<std::jthread> helpers;
-  while (helpers.size() + 1 < std::min(queue.size(), kHostsAtOnce)) helpers.emplace_back(work);
+  try {
+    while (helpers.size() + 1 < std::min(queue.size(), kHostsAtOnce)) helpers.emplace_back(work);
+  } catch (const std::system_error&) {
+    // Out of threads: those that there are do all the work.
+  }
   work();
   helpers.clear();
   return deliveries;

@@ -105,7 +105,13 @@ class Connection : public std::enable_shared_from_this<Connection> {
   // The loop does not wait for files or handlers. The connection is only ever released on it.
   void Offload(asio::thread_pool& pool, std::function<void()> work, Step next) {
     asio::post(pool, [this, work = std::move(work), done = Then(next)]() mutable {
-      if (!listener_->stopping) work();
+      // A lack of memory or threads should cost one request, and not the recording.
+      try {
+        if (!listener_->stopping) work();
+      } catch (const std::exception& exception) {
+        Log(LogLevel::kError, "an HTTP request failed: {}", exception.what());
+        response_ = {503, "profd is short of memory or threads; try again\n"};
+      }
       asio::post(listener_->loop, [done = std::move(done)] { done({}, 0); });
     });
   }
@@ -118,6 +124,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   }
 
   void Handshake() {
+    if (!context_) return Close();
     tls_.emplace(socket_, SSL_new(context_.get()));
     tls_->async_handshake(asio::ssl::stream_base::server,
                           [done = Then(&Connection::ReadHeader)](error_code e) { done(e, 0); });

@@ -28,15 +28,15 @@ using boost::system::error_code;
 constexpr Nanos kLongestTick = 5 * kSecond;
 constexpr Nanos kTrimInterval = kMinute;
 
-HttpBackend HttpCallsOn(Backend& backend) {
+HttpBackend HttpCallsOn(Backend& backend, const std::atomic<bool>& stopping) {
   HttpBackend calls;
-  calls.get_status = [&backend] {
-    InternalCall call("HTTP");
+  calls.get_status = [&backend, &stopping] {
+    InternalCall call("HTTP", stopping);
     return GetStatus(backend, call, {});
   };
-  calls.create_capture = [&backend](const v1::CreateCaptureRequest& request,
-                                    const std::string& creator) {
-    InternalCall call(creator);
+  calls.create_capture = [&backend, &stopping](const v1::CreateCaptureRequest& request,
+                                               const std::string& creator) {
+    InternalCall call(creator, stopping);
     return CreateCapture(backend, call, request);
   };
   return calls;
@@ -50,7 +50,7 @@ class ControlLoop {
     PROFD_ASSIGN(lock_, InstanceLock::Take(config.server.socket, config.state_dir));
     PROFD_ASSIGN(stages_, Stages::Start(config));
     PROFD_ASSIGN(server_, ApiServer::Start(loop_, backend()));
-    PROFD_ASSIGN(http_, HttpEndpoints::Start(loop_, config, HttpCallsOn(backend())));
+    PROFD_ASSIGN(http_, HttpEndpoints::Start(loop_, config, HttpCallsOn(backend(), stopping_)));
     Log(LogLevel::kInfo, "profd {} is {}; listening on {}", Version(), Activity(),
         config.server.socket);
     NotifyReady(Activity());
@@ -61,7 +61,8 @@ class ControlLoop {
     AwaitSignal();
     Tick();
     loop_.run();
-    // The server's destructor runs the loop once more, when there is nothing left to tend.
+    // This cancels the webhook's calls. Timers and signals heed it too, since the server's
+    // destructor runs the loop once more.
     stopping_ = true;
     NotifyStopping();
   }
@@ -144,7 +145,7 @@ class ControlLoop {
   asio::steady_timer timer_{loop_};
   Watchdog watchdog_;
   Nanos next_trim_ = 0;
-  bool stopping_ = false;
+  std::atomic<bool> stopping_ = false;
   std::unique_ptr<InstanceLock> lock_;
   std::unique_ptr<Stages> stages_;
   std::unique_ptr<ApiServer> server_;

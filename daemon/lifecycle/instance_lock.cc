@@ -4,8 +4,11 @@
 #include <sys/file.h>
 #include <sys/stat.h>
 
+#include <cstdlib>
+
 #include "base/file.h"
 #include "base/log.h"
+#include "base/text.h"
 
 namespace profd {
 namespace {
@@ -23,6 +26,34 @@ Status Lock(int fd, const std::string& what, std::string_view option) {
   return Error{Code::kAlreadyExists,
                fmt::format("another profd is already running on {}; stop it, or choose another {}",
                            what, option)};
+}
+
+// Whoever owns a directory can plant links in it, for root to write through. The user who ran sudo
+// could write there anyway.
+Status CheckOwner(std::string path, std::string_view option) {
+  const char* sudo_uid = std::getenv("SUDO_UID");
+  const uid_t invoker = ParseInteger<uid_t>(sudo_uid != nullptr ? sudo_uid : "").value_or(0);
+  while (path.size() > 1 && path.ends_with('/')) path.pop_back();
+  for (const auto examine : {lstat, stat}) {
+    struct stat status{};
+    if (examine(path.c_str(), &status) != 0) continue;
+    if (status.st_uid == 0 || status.st_uid == geteuid() || status.st_uid == invoker) continue;
+    return Error{Code::kPermissionDenied,
+                 fmt::format("{} belongs to uid {}, who could redirect what profd writes there; "
+                             "give it to root, or choose another {}",
+                             path, status.st_uid, option)};
+  }
+  return {};
+}
+
+// Such as a fresh tmpfs or container volume. One with anything in it may be /tmp, and is left
+// alone.
+void CloseToOthers(int directory, const std::string& path) {
+  struct stat status{};
+  if (fstat(directory, &status) != 0 || (status.st_mode & (S_IWGRP | S_IWOTH)) == 0) return;
+  const auto names = ListDirectory(path);
+  if (names.ok() && names->empty() && fchmod(directory, 0700) == 0) return;
+  Log(LogLevel::kWarning, "other users can write to {0}; give profd a directory of its own", path);
 }
 
 // Whatever the umask, since the socket's group must be able to reach it.
@@ -56,6 +87,8 @@ Status InstanceLock::LockSocket(const std::string& socket) {
   if (const Status made = MakeSocketDirectory(socket); !made.ok()) {
     return WithRemedy(made.error(), "--socket");
   }
+  const size_t slash = socket.rfind('/');
+  PROFD_TRY(CheckOwner(slash == std::string::npos ? "." : socket.substr(0, slash + 1), "--socket"));
   socket_lock_path_ = socket + ".lock";
   while (!socket_lock_.valid()) {
     Result<UniqueFd> file = OpenFile(socket_lock_path_, O_RDWR | O_CREAT | O_NOFOLLOW);
@@ -80,7 +113,12 @@ Status InstanceLock::LockStateDirectory(const std::string& path) {
     Log(LogLevel::kWarning, "{}; recording in memory only", directory.error().message);
     return {};
   }
+  PROFD_TRY(CheckOwner(path, "--state-dir"));
+  for (const std::string& name : ListDirectory(path).value_or({})) {
+    PROFD_TRY(CheckOwner(path + "/" + name, "--state-dir"));
+  }
   PROFD_TRY(Lock(directory->get(), path, "--state-dir"));
+  CloseToOthers(directory->get(), path);
   state_lock_ = *std::move(directory);
   return {};
 }

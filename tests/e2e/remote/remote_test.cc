@@ -181,6 +181,28 @@ TEST_F(Remote, AReloadMovesOrClosesThePort) {
   EXPECT_FALSE(ConnectToPort(moved).valid());
 }
 
+TEST_F(Remote, AReloadCanChangeTheAddressAndKeepThePort) {
+  // Another spelling of the address overlaps the old one, as 0.0.0.0 would.
+  std::string settings = Must(ReadFile(daemon_.config_file()));
+  settings.replace(settings.find("127.0.0.1"), 9, "127.1");
+  daemon_.dir().Write("profd.toml", settings);
+  daemon_.process().Signal(SIGHUP);
+  ASSERT_TRUE(Logs("changed: server.listen\n"));
+  EXPECT_TRUE(Connect(authority_.Issue("oncall")).TryStatus().ok());
+}
+
+TEST_F(Remote, UnlistedNamesCannotUseUpTheConnections) {
+  Configure(port_, "readers = ['oncall']\n");
+  const Certificate unlisted = authority_.Issue("intern");
+  std::vector<ApiClient> held;
+  for (int i = 0; i < 8; ++i) {
+    EXPECT_EQ(held.emplace_back(Connect(unlisted)).TryStatus().error_code(),
+              grpc::PERMISSION_DENIED);
+  }
+  EXPECT_EQ(Connect(unlisted).TryStatus().error_code(), grpc::UNAVAILABLE);
+  EXPECT_TRUE(Connect(authority_.Issue("oncall")).TryStatus().ok());
+}
+
 TEST_F(Remote, GrpcurlGetsTheStatus) {
   const Certificate oncall = authority_.Issue("oncall");
   EXPECT_THAT(OutputOf({"grpcurl", "-cacert", authority_.ca(), "-cert", oncall.cert, "-key",

@@ -7,6 +7,7 @@
 #include <future>
 #include <list>
 
+#include "base/file.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "support/api/client.h"
@@ -167,6 +168,19 @@ TEST(Snapshot, BadRequestsGetTheCanonicalStatusAndNoBytes) {
     EXPECT_THAT(status.error_message(), HasSubstr(text));
     EXPECT_EQ(call.parts, "");
   }
+}
+
+TEST(Clients, AHugeRequestIsNotReadIntoMemory) {
+  Daemon daemon(kLightSampling);
+  const auto peak_bytes = [&] {
+    const std::string status =
+        Must(ReadFile("/proc/" + std::to_string(daemon.process().pid()) + "/status"));
+    return std::stoull(status.substr(status.find("VmHWM:") + 6)) * kKiB;
+  };
+  const uint64_t before = peak_bytes();
+  EXPECT_FALSE(ApiClient(daemon).Delete(std::string(320 * kMiB, 'x')).ok());
+  EXPECT_LT(peak_bytes() - before, 200 * kMiB);
+  EXPECT_TRUE(ApiClient(daemon).TryStatus().ok());
 }
 
 TEST(Clients, ManyAtOnceGetTheSameFile) {

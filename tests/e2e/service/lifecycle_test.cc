@@ -131,6 +131,17 @@ TEST(Start, NeverReplacesAFileOrAnotherProgramsSocket) {
   EXPECT_TRUE(exists(dir / "other.sock"));
 }
 
+TEST(Start, RefusesDirectoriesThatAnotherUserPrepared) {
+  for (const char* foreign : {"run", "state", "state/history"}) {
+    const TempDir dir;
+    Must(MakeDirectories(dir / foreign));
+    ASSERT_EQ(chown((dir / foreign).c_str(), kUnusedId, kUnusedId), 0);
+    const Outcome outcome = Child(Profd(dir)).Wait(30 * kSecond);
+    EXPECT_EQ(outcome.status, 1) << foreign;
+    EXPECT_THAT(outcome.err, HasSubstr(dir / foreign + " belongs to uid 54321"));
+  }
+}
+
 TEST(Start, WithoutPrivilegesNamesTheCauseAndTheRemedy) {
   const TempDir dir;
   Argv profd = Profd(dir);
@@ -160,6 +171,7 @@ TEST(Start, WithoutAPmuNamesTheEventAndTheRemedy) {
 
 TEST(Start, KeepsItsMemoryAndItsStatePrivate) {
   const TempDir dir;
+  OutputOf({"mkdir", "--mode=0777", dir / "state"});
   const Child profd(Argv{"setpriv", "--regid", std::to_string(kUnusedId), "--clear-groups"} +
                     Profd(dir) + Argv{"--set", "server.group=no-such-group"});
   ASSERT_TRUE(profd.AwaitOutput("is recording"));
