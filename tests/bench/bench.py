@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from harness import LOAD, MIB, Bench, Profd, output_of, own_cpu_seconds, profd, running
+from rig import LOAD, MIB, Bench, Profd, output_of, own_cpu_seconds, profd, running
 from whole_stacks import count_stacks
 
 WARM_UP = 6  # Seconds in which new binaries are read. Reported apart.

@@ -6,7 +6,7 @@ import struct
 from collections import Counter, defaultdict
 from pathlib import Path
 
-from harness import output_of
+from rig import output_of
 
 # Go's scheduler starts a stack afresh at each of these.
 GO_ROOTS = re.compile(r"runtime\.(goexit|mstart|rt0_go|mcall|morestack)(\.abi0)?")
