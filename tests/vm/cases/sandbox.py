@@ -42,6 +42,7 @@ def run(guest: Guest) -> None:
     private = "systemd-run --quiet --wait --uid member -p PrivateTmp=yes taskset -c 3"
     guest.run(f"{private} sh -c 'cp /usr/local/bin/spin_b /tmp/private; exec /tmp/private 1000'")
     guest.run(f"{private} guest_load jit generated_loop 1500; systemctl stop older")
+    guest.run(f"{private} guest_load udp 1000")
     check_processes(guest)
 
     recording = guest.snapshot("sandbox.folded")
@@ -49,7 +50,7 @@ def run(guest: Guest) -> None:
     recording.expect("hot_b", "private")
     recording.expect("__libc_start_main.*", "private")
     recording.expect("generated_loop")
-    recording.expect("do_syscall_64")
+    recording.expect("udp_sendmsg", "guest_load")
     assert "profd_samples_total" in guest.run("curl -fsS http://127.0.0.1:9464/metrics")
 
     guest.run("profctl --timeout 5m snapshot --last 5s --keep")
