@@ -74,10 +74,9 @@ class FileReader::OpenOnDemand {
   std::shared_ptr<UniqueFd> opened_;
 };
 
-FileReader::FileReader(Worker& worker, Inspector::Options options, Wakeup ready, Wakeup stop)
+FileReader::FileReader(Worker& worker, Inspector::Options options, Wakeup stop)
     : worker_(worker),
       options_(std::move(options)),
-      ready_(std::move(ready)),
       stop_(std::move(stop)),
       not_elf_(ContentWithoutRules()),
       finders_("profd-find", {.slow_after = 100 * kMillisecond}),
@@ -98,14 +97,8 @@ bool FileReader::Find(uint64_t ticket, FileUse use, bool with_rules, Nanos expir
       });
 }
 
-void FileReader::SignalReady() {
-  const std::lock_guard lock(mutex_);
-  if (!std::exchange(signalled_, true)) ready_.Signal();
-}
-
 FileReader::Results FileReader::TakeResults() {
   const std::lock_guard lock(mutex_);
-  if (std::exchange(signalled_, false)) ready_.Clear();
   return std::exchange(results_, {});
 }
 
@@ -124,11 +117,16 @@ void FileReader::Stop() {
 
 Status FileReader::Examine(const FileUse& use, bool with_rules, Found& found) {
   PROFD_ASSIGN(const MappedFile mapped, Locate(use));
+  const bool settled = mapped.stamp.IsSettled();
   OpenOnDemand file(mapped.path_fd.get());
   PROFD_ASSIGN(found.content, ContentOf(use, mapped, file));
   found.same_from = mapped.same_from;
   found.same_until = mapped.same_until;
   if (found.content == not_elf_) return {};
+  // With another device, the file that was found only passes on the one that was mapped.
+  if (settled && mapped.stamp.device == makedev(use.name->major, use.name->minor)) {
+    found.watch = changes_.Add(mapped.path_fd.get(), mapped.stamp);
+  }
   if (with_rules && !found.content->rules_claimed.exchange(true)) {
     FetchRules(use, mapped.stamp, found.content, file);
   }
@@ -269,7 +267,6 @@ template <typename T>
 void FileReader::Post(std::vector<T>& queue, T result) {
   const std::lock_guard lock(mutex_);
   queue.push_back(std::move(result));
-  if (!std::exchange(signalled_, true)) ready_.Signal();
 }
 
 }  // namespace profd

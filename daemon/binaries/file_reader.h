@@ -10,6 +10,7 @@
 #include "base/hash.h"
 #include "base/lane_pool.h"
 #include "base/wakeup.h"
+#include "binaries/change_watch.h"
 #include "binaries/content.h"
 #include "binaries/inspector.h"
 #include "binaries/mapped_file.h"
@@ -26,6 +27,7 @@ class FileReader : public std::enable_shared_from_this<FileReader> {
     bool gone = false;
     Nanos same_from = kNever;  // As in MappedFile.
     Nanos same_until = 0;
+    int watch = ChangeWatch::kUnwatched;  // From after `same_until`.
   };
   struct Rules {
     std::shared_ptr<Content> content;
@@ -36,15 +38,14 @@ class FileReader : public std::enable_shared_from_this<FileReader> {
     std::vector<Rules> rules;
   };
 
-  FileReader(Worker& worker, Inspector::Options options, Wakeup ready, Wakeup stop);
+  FileReader(Worker& worker, Inspector::Options options, Wakeup stop);
 
   // Leads to a Found, unless it returns false or the file's device stalls. With `with_rules`, Rules
   // follow if nobody has claimed them.
   bool Find(uint64_t ticket, FileUse use, bool with_rules, Nanos expires);
 
-  int ready_fd() const { return ready_.fd(); }
-  void SignalReady();
   Results TakeResults();
+  ChangeWatch& changes() { return changes_; }
 
   void Tick();
   void Stop();
@@ -73,17 +74,16 @@ class FileReader : public std::enable_shared_from_this<FileReader> {
 
   Worker& worker_;
   const Inspector::Options options_;
-  const Wakeup ready_;
   const Wakeup stop_;
   const Result<UniqueFd> vdso_ = CopyVdso();
   const std::shared_ptr<Content> not_elf_;
+  ChangeWatch changes_;
 
   std::atomic<bool> stopped_ = false;
   std::shared_mutex outside_;  // Shared while the worker or on_file is in use.
 
   std::mutex mutex_;
   Results results_;
-  bool signalled_ = false;
   std::atomic<Nanos> urgency_repaid_ = 0;  // When the time at raised priority is earned back.
 
   std::mutex known_mutex_;  // Which the capture thread never waits for.

@@ -13,6 +13,8 @@ constexpr Nanos kTickInterval = 500 * kMillisecond;
 constexpr Nanos kLateAnswersFor = kMinute;
 constexpr Nanos kPauseAfterMiss = kSecond;  // Another process may still have the file.
 constexpr Nanos kPauseAfterFailure = 15 * kSecond;
+// A write through a mapping that stays open goes unnoticed, and on_file wants its reminders.
+constexpr Nanos kWatchTrustedFor = kMinute;
 constexpr size_t kMaxInodes = 4096;
 
 using InodeKey = std::array<uint64_t, 3>;
@@ -66,8 +68,6 @@ class FileInspector final : public Inspector {
     Start(std::move(waiter));
   }
 
-  int ready_fd() const override { return reader_->ready_fd(); }
-
   bool Collect() override {
     FileReader::Results results = reader_->TakeResults();
     const Nanos now = MonotonicNow();
@@ -99,23 +99,25 @@ class FileInspector final : public Inspector {
     std::vector<Waiter> followers;  // Other uses of the inode, which the answer may cover too.
     bool overdue = false;
   };
-  // Lets one look at a file serve all the short-lived processes that mapped it before.
+  // Lets one look at a file serve all the short-lived processes that mapped it before, and
+  // those that map it while it is watched.
   struct Inode {
     FileReader::Found found;
     uint64_t ticket = 0;
   };
 
-  static bool Covers(const FileReader::Found& found, Nanos mapped_at) {
-    return found.content && found.same_from <= mapped_at && mapped_at <= found.same_until;
+  bool Covers(const FileReader::Found& found, Nanos mapped_at) const {
+    if (!found.content || mapped_at < found.same_from) return false;
+    return mapped_at <= found.same_until ||
+           (mapped_at <= found.same_until + kWatchTrustedFor &&
+            reader_->changes().Unchanged(found.watch, found.same_until, mapped_at));
   }
 
   static bool LacksRules(const Binary& binary) {
     return binary.image && binary.image->state == Image::State::kAbsent;
   }
 
-  void NoteProgress() {
-    if (!std::exchange(progress_, true)) reader_->SignalReady();
-  }
+  void NoteProgress() { progress_ = true; }
 
   void Refetch(const Binary& binary, Waiter waiter) {
     binary.image->state = Image::State::kRequested;
@@ -217,10 +219,9 @@ class FileInspector final : public Inspector {
 }  // namespace
 
 Result<std::unique_ptr<Inspector>> Inspector::Create(Worker& worker, Options options) {
-  PROFD_ASSIGN(Wakeup ready, Wakeup::Create());
   PROFD_ASSIGN(Wakeup stop, Wakeup::Create());
   return std::make_unique<FileInspector>(
-      std::make_shared<FileReader>(worker, options, std::move(ready), std::move(stop)), options);
+      std::make_shared<FileReader>(worker, options, std::move(stop)), options);
 }
 
 }  // namespace profd

@@ -42,9 +42,6 @@ class Inspector {
   virtual void Request(const Mapping& mapping, const ProcessHandle& process,
                        bool for_unwinding) = 0;
 
-  // Readable when Collect() has something to do.
-  virtual int ready_fd() const = 0;
-
   // Applies finished work to its binaries, and returns whether there was any. Call it at least
   // once a second, since it also enforces deadlines.
   virtual bool Collect() = 0;

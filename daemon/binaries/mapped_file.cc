@@ -5,7 +5,6 @@
 #include <linux/magic.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
-#include <sys/statfs.h>
 #include <sys/sysmacros.h>
 
 #include <algorithm>
@@ -15,6 +14,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "binaries/safe_open.h"
+#include "process/proc_reader.h"
 
 namespace profd {
 namespace {
@@ -25,36 +25,6 @@ constexpr uint32_t kBcachefsMagic = 0xca451a4e;
 Nanos ToNanos(const timespec& time) {
   constexpr int64_t kLatest = kNever / kSecond / 2;  // Anyone may set a file's times.
   return std::clamp<int64_t>(time.tv_sec, -kLatest, kLatest) * kSecond + time.tv_nsec;
-}
-
-struct MapsLine {
-  uint64_t start = 0;
-  uint64_t end = 0;
-  uint64_t major = 0;
-  uint64_t minor = 0;
-  uint64_t inode = 0;
-  std::string_view path;
-};
-
-MapsLine ParseMapsLine(std::string_view text) {
-  const auto pair = [](std::string_view word, char separator) {
-    const size_t at = word.find(separator);
-    return std::pair(ParseInteger<uint64_t>(word.substr(0, at), 16).value_or(0),
-                     ParseInteger<uint64_t>(word.substr(at + 1), 16).value_or(0));
-  };
-  MapsLine line;
-  std::tie(line.start, line.end) = pair(TakeWord(text), '-');
-  TakeWord(text);
-  TakeWord(text);
-  std::tie(line.major, line.minor) = pair(TakeWord(text), ':');
-  line.inode = ParseInteger<uint64_t>(TakeWord(text)).value_or(0);
-  line.path = Trim(text);
-  return line;
-}
-
-uint32_t FilesystemType(int fd) {
-  struct statfs filesystem{};
-  return fstatfs(fd, &filesystem) == 0 ? static_cast<uint32_t>(filesystem.f_type) : 0;
 }
 
 // How a candidate was reached, which decides what else must agree.
@@ -102,10 +72,10 @@ class Search {
     const Result<std::string> maps = ReadFile(fmt::format("/proc/{}/maps", pid), kLongestMaps);
     if (!maps.ok()) return false;
     for (const std::string_view text : Split(*maps, '\n')) {
-      const MapsLine line = ParseMapsLine(text);
-      if (line.start < use_.end && line.end > use_.start && line.inode == name_.inode &&
-          line.major == name_.major && line.minor == name_.minor) {
-        return TryRange(pid, line.start, line.end, Route::kSameNumbers);
+      const std::optional<ScannedMapping> line = ParseMapsLine(text);
+      if (line && line->start < use_.end && line->end > use_.start && line->inode == name_.inode &&
+          line->major == name_.major && line->minor == name_.minor) {
+        return TryRange(pid, line->start, line->end, Route::kSameNumbers);
       }
     }
     return false;
@@ -181,12 +151,12 @@ Result<MappedFile> FindMappedFile(const FileUse& use) { return Search(use).Run()
 Result<UniqueFd> CopyVdso() {
   PROFD_ASSIGN(const std::string maps, ReadFile("/proc/self/maps"));
   for (const std::string_view text : Split(maps, '\n')) {
-    const MapsLine line = ParseMapsLine(text);
-    if (line.path != "[vdso]") continue;
+    const std::optional<ScannedMapping> line = ParseMapsLine(text);
+    if (!line || line->path != "[vdso]") continue;
     UniqueFd copy(memfd_create("vdso", MFD_CLOEXEC));
     if (!copy.valid()) return SystemError("cannot create a memfd");
-    PROFD_TRY(
-        WriteAll(copy.get(), {reinterpret_cast<const char*>(line.start), line.end - line.start}));
+    PROFD_TRY(WriteAll(copy.get(),
+                       {reinterpret_cast<const char*>(line->start), line->end - line->start}));
     return copy;
   }
   return Error{Code::kNotFound, "this kernel has no vdso"};

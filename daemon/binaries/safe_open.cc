@@ -22,9 +22,7 @@ constexpr int kMaxSymlinks = 40;
 constexpr size_t kMaxDepth = 256;  // Each level holds a descriptor.
 
 bool OnKernelFilesystem(int fd) {
-  struct statfs filesystem{};
-  if (fstatfs(fd, &filesystem) != 0) return false;
-  switch (filesystem.f_type) {
+  switch (FilesystemType(fd)) {
     case PROC_SUPER_MAGIC:
     case SYSFS_MAGIC:
     case DEBUGFS_MAGIC:
@@ -45,6 +43,11 @@ void Schedule(std::string_view path, std::vector<std::string>& pending) {
 }
 
 }  // namespace
+
+uint32_t FilesystemType(int fd) {
+  struct statfs filesystem{};
+  return fstatfs(fd, &filesystem) == 0 ? static_cast<uint32_t>(filesystem.f_type) : 0;
+}
 
 Result<UniqueFd> OpenProcessRoot(int32_t pid) {
   return OpenFile(fmt::format("/proc/{}/root", pid), O_PATH | O_DIRECTORY);

@@ -10,6 +10,9 @@
 
 namespace profd {
 
+// A constant of <linux/magic.h>, or 0.
+uint32_t FilesystemType(int fd);
+
 // The root directory of a process or thread, as an O_PATH descriptor.
 Result<UniqueFd> OpenProcessRoot(int32_t pid);
 

@@ -176,6 +176,19 @@ Result<SegmentReader> SegmentReader::Open(Segment segment, Nanos until) {
   return reader;
 }
 
+Result<Dictionary> SegmentReader::ReadEntries(const Segment& segment) {
+  Dictionary dictionary;
+  for (const auto& block : segment.blocks) {
+    std::string storage;
+    std::array<ColumnReader, kColumns> columns;
+    PROFD_TRY(UnpackColumns(block->dictionary, storage, columns));
+    ByteReader& entries = columns[kEntries].records();
+    while (!entries.empty()) ReadEntry(entries, dictionary);
+    if (!entries.ok()) return Damaged("dictionary");
+  }
+  return dictionary;
+}
+
 Status SegmentReader::ReadSamples(const Block& block, std::vector<Sample>& samples) const {
   PROFD_TRY(DecodeSamples(block, segment_.header->events, samples));
   for (Sample& sample : samples) {

@@ -13,6 +13,9 @@ class SegmentReader {
   // Reads the dictionary as far as the blocks that begin before `until` need it.
   static Result<SegmentReader> Open(Segment segment, Nanos until = kNever);
 
+  // The dictionary without its frames and stacks, which are most of the work.
+  static Result<Dictionary> ReadEntries(const Segment& segment);
+
   const Segment& segment() const { return segment_; }  // Without the later blocks.
   const Dictionary& dictionary() const { return dictionary_; }
 

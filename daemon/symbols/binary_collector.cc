@@ -75,11 +75,12 @@ bool BinaryCollector::ClaimVisit(const std::string& key) {
 Status BinaryCollector::Visit(const FileUse& use, const Identity& identity) {
   PROFD_ASSIGN(const MappedFile mapped, FindMappedFile(use));
   PROFD_ASSIGN(const UniqueFd file, ReopenRegularFile(mapped.path_fd.get()));
-  const int files[] = {file.get()};
-  PROFD_ASSIGN(const std::string reply, tasks_.RunJob(kIdentifyJob, files, ""));
-  if (reply == static_cast<char>(identity.origin) + identity.build_id) {
-    OnFile({file.get(), *use.name, identity, use.process});
+  if (mapped.rewritten || LastReading(StampOf(file.get())).key != BinaryKey(identity.build_id)) {
+    const int files[] = {file.get()};
+    PROFD_ASSIGN(const std::string reply, tasks_.RunJob(kIdentifyJob, files, ""));
+    if (reply != static_cast<char>(identity.origin) + identity.build_id) return {};
   }
+  OnFile({file.get(), *use.name, identity, use.process});
   return {};
 }
 
@@ -96,31 +97,44 @@ bool BinaryCollector::Claim(const File& file) {
   const bool held = shelf_.Has(file.key);
   const Nanos now = MonotonicNow();
   const std::lock_guard lock(mutex_);
-  if (next_reading_.size() >= kMaxRememberedFiles) next_reading_.clear();
-  Nanos& next = next_reading_[file.stamp];
+  if (readings_.size() >= kMaxRememberedFiles) readings_.clear();
+  Nanos& next = readings_[file.stamp].next;
   if (now < next && held) return false;
   next = now + kRereadStrippedAfter;
   return true;
 }
 
+BinaryCollector::Reading BinaryCollector::LastReading(const Stamp& stamp) {
+  const std::lock_guard lock(mutex_);
+  const auto found = readings_.find(stamp);
+  return found != readings_.end() ? found->second : Reading();
+}
+
 void BinaryCollector::Postpone(const File& file, Nanos delay) {
   const std::lock_guard lock(mutex_);
-  next_reading_[file.stamp] = MonotonicNow() + delay;
+  readings_[file.stamp].next = MonotonicNow() + delay;
   if (next_visit_.size() >= kMaxRememberedFiles) next_visit_.clear();
   next_visit_[file.key].if_held = MonotonicNow() + delay;
 }
 
 void BinaryCollector::ReadOwnSymbols(const std::shared_ptr<File>& file) {
-  const Result<Extracted> extracted = Extract(*file, {});
-  if (!extracted.ok()) return tasks_.NoteFailure(file->name.path, extracted.error());
-  const TablePtr best = shelf_.Find(file->key);
+  Reading reading = LastReading(file->stamp);
+  TablePtr best = shelf_.Find(file->key);
+  if (!best || reading.key != file->key || best->header().symbols < reading.symbols) {
+    const Result<Extracted> extracted = Extract(*file, {});
+    if (!extracted.ok()) return tasks_.NoteFailure(file->name.path, extracted.error());
+    best = shelf_.Find(file->key);
+    reading = {reading.next, file->key, best ? best->header().symbols : 0, extracted->note};
+    const std::lock_guard lock(mutex_);
+    readings_[file->stamp] = reading;
+  }
   const SymbolSource source = best ? best->header().source : SymbolSource::kDynamic;
   Postpone(*file, source >= SymbolSource::kGo ? kDay : kRereadStrippedAfter);
   if (source == SymbolSource::kDebugFile) return;
-  if (source == SymbolSource::kSymtab && extracted->note.empty()) return;
+  if (source == SymbolSource::kSymtab && reading.debug_link.empty()) return;
   // In another lane, since the search goes through mounts that the process chose.
   tasks_.Submit(MountNamespaceLane(file->process.tid), file->key,
-                [this, file, link = extracted->note] { ReadDebugFile(*file, link); });
+                [this, file, link = reading.debug_link] { ReadDebugFile(*file, link); });
 }
 
 void BinaryCollector::ReadDebugFile(const File& file, const std::string& debug_link) {

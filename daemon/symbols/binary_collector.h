@@ -36,6 +36,13 @@ class BinaryCollector {
 
     auto operator<=>(const Stamp&) const = default;
   };
+  struct Reading {
+    Nanos next = 0;
+    // What the last one found, so that looking for a debug file again need not parse the binary.
+    std::string key;
+    uint32_t symbols = 0;  // Of the key's table, once this file had gone into it.
+    std::string debug_link;
+  };
   struct Visits {
     Nanos if_lost = 0;
     Nanos if_held = 0;
@@ -46,6 +53,7 @@ class BinaryCollector {
   bool Claim(const File& file);
   bool ClaimVisit(const std::string& key);
   Status Visit(const FileUse& use, const Identity& identity);
+  Reading LastReading(const Stamp& stamp);
   void Postpone(const File& file, Nanos delay);
   void ReadOwnSymbols(const std::shared_ptr<File>& file);
   void ReadDebugFile(const File& file, const std::string& debug_link);
@@ -54,7 +62,7 @@ class BinaryCollector {
   TableShelf& shelf_;
   SymbolTasks& tasks_;
   std::mutex mutex_;
-  std::map<Stamp, Nanos> next_reading_;       // Several files may have one build ID.
+  std::map<Stamp, Reading> readings_;         // Several files may have one build ID.
   std::map<std::string, Visits> next_visit_;  // By key.
 };
 

@@ -52,7 +52,7 @@ void JitCollector::OnJit(const ProcessHandle& process, bool ended) {
   if (reports_.size() < 2 * kMaxWatches) reports_.push_back({process, ended});
 }
 
-void JitCollector::Tick() {
+bool JitCollector::Tick() {
   const std::lock_guard lock(mutex_);
   TakeReports();
   const Nanos now = MonotonicNow();
@@ -63,6 +63,7 @@ void JitCollector::Tick() {
     const Nanos interval = watch->sampled ? watch->interval : watch->interval + kIdleInterval;
     if (watch->ended || now >= watch->looked + interval) Schedule(watch);
   }
+  return !watches_.empty();
 }
 
 void JitCollector::Refresh(const std::string& key, Nanos since, Nanos deadline) {

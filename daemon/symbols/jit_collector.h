@@ -22,8 +22,8 @@ class JitCollector {
   // Only queues the news, for the capture thread's sake. Tick acts on it.
   void OnJit(const ProcessHandle& process, bool ended);
 
-  // Starts the readings that are due. Call it about once a second.
-  void Tick();
+  // Starts the readings that are due. While it returns true, call it about once a second.
+  bool Tick();
 
   // If the key is a watched process's, brings its table up to at least `since`.
   void Refresh(const std::string& key, Nanos since, Nanos deadline);

@@ -18,8 +18,9 @@ class KernelCollector {
 
   void OnModuleLoaded() { wanted_ = true; }
 
-  // Starts a reading if one is due. Call it about once a second.
+  // Starts a reading if one is due.
   void Tick();
+  Nanos next_due() const { return retry_at_; }
 
   // Waits for the reading that is due, if the key is the kernel's or a module's.
   void Await(const std::string& key, Nanos deadline);

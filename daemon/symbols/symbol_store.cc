@@ -6,6 +6,7 @@
 #include <pthread.h>
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <atomic>
 #include <set>
 #include <thread>
@@ -25,6 +26,7 @@ namespace {
 
 constexpr Nanos kExportPatience = 15 * kSecond;  // For all of an export's tables together.
 constexpr Nanos kStopPatience = 5 * kSecond;
+constexpr Nanos kShortestTick = 10 * kMillisecond;
 constexpr const char* kTidyTask = "tidy";
 constexpr const char* kTouchTask = "touch";
 
@@ -71,10 +73,10 @@ class FreshTables {
 // Marks the tables that the segment needs as used, and gets back those that are missing.
 void KeepTablesOf(const Segment& segment, Parts& parts) {
   TableShelf& shelf = parts.shelf;
-  const Result<SegmentReader> reader = SegmentReader::Open(segment);
-  if (!reader.ok()) return;
+  const Result<Dictionary> entries = SegmentReader::ReadEntries(segment);
+  if (!entries.ok()) return;
   Symbolizer keys(segment.header->host.boot_id, nullptr);
-  const Dictionary& dictionary = reader->dictionary();
+  const Dictionary& dictionary = *entries;
   for (const StoredBinary& binary : dictionary.binaries) {
     if (!NameDependsOnProcess(binary)) shelf.Touch(keys.KeyOf(binary, {}));
   }
@@ -150,7 +152,9 @@ class Store final : public SymbolStore {
     const std::lock_guard lock(segment_mutex_);
     if (header != growing_.header) growing_ = {header};
     growing_.blocks.push_back(block);
-    if (last) complete_ = std::exchange(growing_, {});
+    if (!last) return;
+    complete_ = std::exchange(growing_, {});
+    parts_->news.Signal();
   }
 
   void Reconfigure(const SymbolsConfig& config) override {
@@ -210,21 +214,25 @@ class Store final : public SymbolStore {
   void Run() {
     pthread_setname_np(pthread_self(), "profd-symbols");
     while (!stopping_) {
-      pollfd news{parts_->news.fd(), POLLIN, 0};
-      poll(&news, 1, static_cast<int>(kSecond / kMillisecond));
       parts_->news.Clear();
-      Tick();
+      const Nanos began = MonotonicNow();
+      const Nanos pause = std::clamp(Tick() - began, kSecond, kMinute);
+      pollfd news{parts_->news.fd(), POLLIN, 0};
+      if (!stopping_) poll(&news, 1, static_cast<int>(pause / kMillisecond) + 1);
       // A host with many JIT processes has news all the time.
-      std::this_thread::sleep_for(std::chrono::milliseconds(10));
+      std::this_thread::sleep_for(std::chrono::nanoseconds(began + kShortestTick - MonotonicNow()));
     }
   }
 
-  void Tick() {
+  // Returns when it is next needed, unless there is news before.
+  Nanos Tick() {
     parts_->tasks.Tick();
     parts_->kernel.Tick();
-    parts_->jit.Tick();
+    const bool follows_jit = parts_->jit.Tick();
     StartTouching();
-    if (parts_->shelf.NeedsTidying()) StartTidying();
+    if (parts_->shelf.tidying_due() <= MonotonicNow()) StartTidying();
+    if (follows_jit || !parts_->tasks.idle()) return 0;
+    return std::min(parts_->kernel.next_due(), parts_->shelf.tidying_due());
   }
 
   void StartTouching() {

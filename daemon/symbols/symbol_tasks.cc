@@ -71,7 +71,7 @@ class SymbolTasks::Ticket {
     lock.unlock();
     std::exchange(task, nullptr)();
     Retire();
-    if (tasks_.on_done_) tasks_.on_done_();
+    if (tasks_.on_news_) tasks_.on_news_();
   }
 
  private:
@@ -91,17 +91,19 @@ class SymbolTasks::Ticket {
 SymbolTasks::SymbolTasks(Worker& worker, Wakeup stop)
     : worker_(worker), stop_(std::move(stop)), pool_("profd-symbols", kPoolLimits) {}
 
-void SymbolTasks::Start(std::weak_ptr<void> owner, std::function<void()> on_done) {
+void SymbolTasks::Start(std::weak_ptr<void> owner, std::function<void()> on_news) {
   owner_ = std::move(owner);
-  on_done_ = std::move(on_done);
+  on_news_ = std::move(on_news);
 }
 
 bool SymbolTasks::Submit(Lane lane, const std::string& key, std::function<void()> task) {
   std::unique_lock lock(mutex_);
+  const bool was_idle = records_.empty();
   const auto record = records_.insert(records_.end(), Record{lane, key, std::move(task)});
   auto ticket = std::make_shared<Ticket>(*this, record);
   record->ticket = ticket;
   lock.unlock();
+  if (was_idle && on_news_) on_news_();
   return Enqueue(lane, std::move(ticket));
 }
 
@@ -138,6 +140,11 @@ void SymbolTasks::Await(const std::string& key, Nanos deadline) {
 bool SymbolTasks::Pending(const std::string& key) const {
   const std::lock_guard lock(mutex_);
   return std::ranges::find(records_, key, &Record::key) != records_.end();
+}
+
+bool SymbolTasks::idle() const {
+  const std::lock_guard lock(mutex_);
+  return records_.empty();
 }
 
 size_t SymbolTasks::pending_files() const {

@@ -42,8 +42,8 @@ class SymbolTasks {
   SymbolTasks(Worker& worker, Wakeup stop);
 
   // Each task keeps `owner` alive, since one that has stalled outlives the store.
-  // `on_done` is called after each.
-  void Start(std::weak_ptr<void> owner, std::function<void()> on_done);
+  // `on_news` is called after each, and when there is work after none.
+  void Start(std::weak_ptr<void> owner, std::function<void()> on_news);
 
   // Runs a task that works on the table `key`. False if its lane is full or has stalled.
   bool Submit(Lane lane, const std::string& key, std::function<void()> task);
@@ -52,6 +52,7 @@ class SymbolTasks {
   // waits for all.
   void Await(const std::string& key, Nanos deadline);
   bool Pending(const std::string& key) const;
+  bool idle() const;
   size_t pending_files() const;
 
   // For tasks. Extract runs one of the jobs in job_protocol.h, and RunJob any with a short reply.
@@ -64,6 +65,7 @@ class SymbolTasks {
   uint64_t extracted_total() const { return extracted_total_; }
   uint64_t failed_total() const { return failed_total_; }
 
+  // Call it about once a second, unless idle.
   void Tick() { pool_.Tick(); }
 
   // Afterwards no task uses the worker.
@@ -88,7 +90,7 @@ class SymbolTasks {
   std::shared_mutex using_worker_;
   std::atomic<bool> stopped_ = false;
   std::weak_ptr<void> owner_;
-  std::function<void()> on_done_;
+  std::function<void()> on_news_;
   std::atomic<uint64_t> extracted_total_ = 0;
   std::atomic<uint64_t> failed_total_ = 0;
 

@@ -141,9 +141,9 @@ void TableShelf::Tidy() {
   ShedMemory();
 }
 
-bool TableShelf::NeedsTidying() const {
+Nanos TableShelf::tidying_due() const {
   const std::lock_guard lock(mutex_);
-  return dirty_ && MonotonicNow() >= retry_at_;
+  return dirty_ ? retry_at_ : kNever;
 }
 
 void TableShelf::SetBudget(uint64_t bytes) {

@@ -46,7 +46,7 @@ class TableShelf {
   // Lists the directory the first time, writes what is in memory, and applies the budget.
   // One call at a time.
   void Tidy();
-  bool NeedsTidying() const;
+  Nanos tidying_due() const;  // kNever if there is nothing to do.
 
   void SetBudget(uint64_t bytes);
   void Describe(SymbolUsage& usage) const;

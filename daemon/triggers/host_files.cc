@@ -18,21 +18,22 @@ namespace {
 
 constexpr size_t kMostCgroups = 8192;
 
-// /proc/stat is long on a large host, and only its first line matters.
-Result<std::string> ReadFirstLine(const std::string& path) {
-  PROFD_ASSIGN(const UniqueFd fd, OpenFile(path, O_RDONLY));
-  std::array<char, 512> bytes;
-  const ssize_t count = read(fd.get(), bytes.data(), bytes.size());
-  if (count < 0) return SystemError("cannot read " + path);
-  const std::string_view text(bytes.data(), count);
-  return std::string(text.substr(0, text.find('\n')));
-}
-
 Error Unexpected(const std::string& path, std::string_view missing) {
   return {Code::kUnimplemented, path + " has no " + std::string(missing)};
 }
 
 }  // namespace
+
+Result<std::string> CounterFile::FirstLine() {
+  if (!fd_.valid()) {
+    PROFD_ASSIGN(fd_, OpenFile(path_, O_RDONLY));
+  }
+  std::array<char, 512> bytes;
+  const ssize_t count = pread(fd_.get(), bytes.data(), bytes.size(), 0);
+  if (count < 0) return SystemError("cannot read " + path_);
+  const std::string_view text(bytes.data(), count);
+  return std::string(text.substr(0, text.find('\n')));
+}
 
 std::optional<uint64_t> FindKeyed(std::string_view text, std::string_view key) {
   for (std::string_view line : Split(text, '\n')) {
@@ -48,16 +49,21 @@ Result<uint64_t> ReadKeyed(const std::string& path, std::string_view key) {
 }
 
 Result<uint64_t> ReadStallTime(const std::string& path) {
-  PROFD_ASSIGN(const std::string line, ReadFirstLine(path));
+  CounterFile pressure(path);
+  return ReadStallTime(pressure);
+}
+
+Result<uint64_t> ReadStallTime(CounterFile& pressure) {
+  PROFD_ASSIGN(const std::string line, pressure.FirstLine());
   const auto total = ParseInteger<uint64_t>(std::string_view(line).substr(line.rfind('=') + 1));
-  if (!line.starts_with("some ") || !total) return Unexpected(path, "total");
+  if (!line.starts_with("some ") || !total) return Unexpected(pressure.path(), "total");
   return *total;
 }
 
-Result<CpuTimes> ReadCpuTimes(const std::string& proc) {
-  PROFD_ASSIGN(const std::string line, ReadFirstLine(proc + "/stat"));
+Result<CpuTimes> ReadCpuTimes(CounterFile& stat) {
+  PROFD_ASSIGN(const std::string line, stat.FirstLine());
   std::string_view rest = line;
-  if (TakeWord(rest) != "cpu") return Unexpected(proc + "/stat", "CPU times");
+  if (TakeWord(rest) != "cpu") return Unexpected(stat.path(), "CPU times");
   std::array<uint64_t, 8> ticks{};
   for (uint64_t& field : ticks) field = ParseInteger<uint64_t>(TakeWord(rest)).value_or(0);
   const auto [user, nice, system, idle, iowait, irq, softirq, steal] = ticks;
@@ -96,7 +102,9 @@ std::vector<std::string> CgroupTree::Subtree(std::string_view hierarchy,
 
 std::optional<double> CgroupTree::Quota(const std::string& cgroup) const {
   const std::string directory = Directory("cpu", cgroup);
-  const auto line = [&](const char* name) { return ReadFirstLine(directory + name).value_or(""); };
+  const auto line = [&](const char* name) {
+    return CounterFile(directory + name).FirstLine().value_or("");
+  };
   const std::string text =
       unified_ ? line("/cpu.max") : line("/cpu.cfs_quota_us") + " " + line("/cpu.cfs_period_us");
   std::string_view rest = text;

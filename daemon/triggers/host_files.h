@@ -5,9 +5,11 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "base/result.h"
+#include "base/unique_fd.h"
 
 namespace profd {
 
@@ -17,11 +19,26 @@ struct HostRoots {
   std::string cgroups;  // Empty for the host's /sys/fs/cgroup.
 };
 
+// Stays open once it has been read, since opening it costs more than reading it again.
+class CounterFile {
+ public:
+  explicit CounterFile(std::string path) : path_(std::move(path)) {}
+
+  // /proc/stat is long on a large host, and only its first line matters.
+  Result<std::string> FirstLine();
+  const std::string& path() const { return path_; }
+
+ private:
+  std::string path_;
+  UniqueFd fd_;
+};
+
 // The number after `key` in a file of "key number" lines.
 Result<uint64_t> ReadKeyed(const std::string& path, std::string_view key);
 std::optional<uint64_t> FindKeyed(std::string_view text, std::string_view key);
 
 // The microseconds for which some task has stalled, from a pressure file.
+Result<uint64_t> ReadStallTime(CounterFile& pressure);
 Result<uint64_t> ReadStallTime(const std::string& path);
 
 // Of all CPUs together, in ticks.
@@ -31,7 +48,7 @@ struct CpuTimes {
   uint64_t iowait = 0;
   uint64_t steal = 0;
 };
-Result<CpuTimes> ReadCpuTimes(const std::string& proc);
+Result<CpuTimes> ReadCpuTimes(CounterFile& stat);
 
 // The inode number, which tells a cgroup from an earlier one of its name; 0 if there is none.
 uint64_t DirectoryIdentity(const std::string& path);

@@ -53,17 +53,17 @@ class TimeShare {
 
 class HostCpuProbe final : public Probe {
  public:
-  explicit HostCpuProbe(std::string proc) : proc_(std::move(proc)) {}
+  explicit HostCpuProbe(const std::string& proc) : stat_(proc + "/stat") {}
 
   Reading Read(const Vitals& vitals) override {
     // Stolen time was wanted too: a guest that gets 70% of its CPUs can be saturated.
     if (vitals.cpu_busy >= 0) return {std::min(vitals.cpu_busy + vitals.cpu_steal, 100.0F)};
-    const auto times = ReadCpuTimes(proc_);
+    const auto times = ReadCpuTimes(stat_);
     return times.ok() ? Reading{} : Unsupported(times.error().message);
   }
 
  private:
-  std::string proc_;
+  CounterFile stat_;
 };
 
 class CgroupCpuProbe final : public Probe {

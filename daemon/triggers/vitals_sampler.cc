@@ -13,11 +13,18 @@ float Rise(uint64_t before, uint64_t after) {
 
 }  // namespace
 
+VitalsSampler::VitalsSampler(const std::string& proc, Nanos now)
+    : stat_(proc + "/stat"),
+      pressures_{CounterFile(proc + "/pressure/cpu"), CounterFile(proc + "/pressure/memory"),
+                 CounterFile(proc + "/pressure/io")} {
+  Sample(now);
+}
+
 Vitals VitalsSampler::Sample(Nanos now) {
   Vitals vitals{now};
   const auto elapsed = static_cast<float>(now - std::exchange(last_, now));
 
-  const auto times = ReadCpuTimes(proc_);
+  const auto times = ReadCpuTimes(stat_);
   if (times.ok() && times_) {
     const float busy = Rise(times_->busy, times->busy);
     const float steal = Rise(times_->steal, times->steal);
@@ -30,14 +37,12 @@ Vitals VitalsSampler::Sample(Nanos now) {
   }
   times_ = times.ok() ? std::optional(*times) : std::nullopt;
 
-  constexpr std::pair<const char*, float Vitals::*> kPressures[] = {
-      {"/pressure/cpu", &Vitals::cpu_pressure},
-      {"/pressure/memory", &Vitals::memory_pressure},
-      {"/pressure/io", &Vitals::io_pressure}};
+  constexpr float Vitals::* kPressures[] = {&Vitals::cpu_pressure, &Vitals::memory_pressure,
+                                            &Vitals::io_pressure};
   for (size_t i = 0; i < stalls_.size(); ++i) {
-    const auto stall = ReadStallTime(proc_ + kPressures[i].first);
+    const auto stall = ReadStallTime(pressures_[i]);
     if (stall.ok() && stalls_[i] && elapsed > 0) {
-      vitals.*kPressures[i].second =
+      vitals.*kPressures[i] =
           std::min(100 * Rise(*stalls_[i], *stall) * kMicrosecond / elapsed, 100.0F);
     }
     stalls_[i] = stall.ok() ? std::optional(*stall) : std::nullopt;

@@ -12,12 +12,13 @@ namespace profd {
 // Turns the host's counters into percentages of the time since the last sample.
 class VitalsSampler {
  public:
-  VitalsSampler(std::string proc, Nanos now) : proc_(std::move(proc)) { Sample(now); }
+  VitalsSampler(const std::string& proc, Nanos now);
 
   Vitals Sample(Nanos now);
 
  private:
-  std::string proc_;
+  CounterFile stat_;
+  std::array<CounterFile, 3> pressures_;
   Nanos last_ = 0;
   std::optional<CpuTimes> times_;
   std::array<std::optional<uint64_t>, 3> stalls_;

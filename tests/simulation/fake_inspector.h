@@ -36,7 +36,6 @@ class FakeInspector final : public Inspector {
     return std::erase_if(requests_, [](const auto& request) { return request.first < 0; }) > 0;
   }
 
-  int ready_fd() const override { return -1; }
   uint64_t table_bytes() const override { return 0; }
 
  private:

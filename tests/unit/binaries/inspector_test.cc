@@ -3,7 +3,7 @@
 
 #include <elf.h>
 #include <fcntl.h>
-#include <poll.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 #include <sys/wait.h>
@@ -16,6 +16,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "binaries/change_watch.h"
 #include "binaries/image.h"
 #include "binaries/jobs.h"
 #include "binaries/safe_open.h"
@@ -110,8 +111,7 @@ class InspectorTest : public testing::Test {
   void Await(const std::function<bool()>& condition) {
     for (const Nanos limit = MonotonicNow() + kMinute; !condition();) {
       if (MonotonicNow() > limit) throw std::runtime_error("the Inspector never answered");
-      pollfd ready{inspector_->ready_fd(), POLLIN, 0};
-      poll(&ready, 1, 100);
+      Sleep(kMillisecond);
       inspector_->Collect();
     }
   }
@@ -209,6 +209,37 @@ TEST_F(InspectorTest, NeverTakesAnotherFileForTheOneThatWasMapped) {
     }
     EXPECT_EQ(Inspect(before).origin(), IdOrigin::kFileChanged) << i;
     EXPECT_FALSE(before.has_rules());
+  }
+}
+
+TEST_F(InspectorTest, KnowsAFileAtOnceUntilItChanges) {
+  const std::string other = Must(ReadFile(second_));
+  const std::vector<std::function<void(const std::string&)>> changes = {
+      [&](const std::string& path) { OutputOf({"cp", "-p", second_, path}); },
+      [&](const std::string& path) { fs::remove(path) && fs::copy_file(second_, path); },
+      [&](const std::string& path) {
+        const UniqueFd file = Must(OpenFile(path, O_RDWR));
+        void* bytes = mmap(nullptr, other.size(), PROT_WRITE, MAP_SHARED, file.get(), 0);
+        std::ranges::copy(other, static_cast<char*>(bytes));
+        munmap(bytes, other.size());
+      },
+  };
+  for (size_t i = 0; i < changes.size(); ++i) {
+    const std::string path = dir_.Copy(small_, "app" + std::to_string(i));
+    fs::resize_file(path, other.size());
+    NextFileTime();
+    const Use first = Inspect(UseOfFile(path));
+    const UniqueFd file = Must(OpenFile(path, O_PATH));
+    const FileStamp stamp = Must(FileStamp::Of(file.get()));
+    if (ChangeWatch().Add(file.get(), stamp) == ChangeWatch::kUnwatched) {
+      GTEST_SKIP() << "files are not watched on the filesystem of " << path;
+    }
+    const Use again = UseOfFile(path);
+    inspector_->Request(again.mapping, again.process, true);
+    EXPECT_EQ(again.binary().image, first.binary().image) << i;
+    changes[i](path);
+    NextFileTime();
+    EXPECT_EQ(Inspect(UseOfFile(path)).id(), BuildIdOf(second_)) << i;
   }
 }
 

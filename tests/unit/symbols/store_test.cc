@@ -106,7 +106,7 @@ TEST_F(Shelf, RemembersUseAcrossRestarts) {
   OutputOf({"touch", "-d", "1 hour ago", TablePath(dir_ / "symbols", "newer")});
   shelf = Open();
   shelf->Touch("older");
-  ASSERT_TRUE(shelf->NeedsTidying());
+  ASSERT_LE(shelf->tidying_due(), MonotonicNow());
   shelf->Tidy();
   shelf = Open(DiskFootprint(1));
   EXPECT_TRUE(shelf->Find("older") && !shelf->Find("newer"));
