@@ -249,10 +249,17 @@ ProcessModel::Entry& ProcessModel::EntryFor(int32_t pid, int32_t tid, Nanos time
 }
 
 ProcessModel::Entry& ProcessModel::AddThread(const std::shared_ptr<Process>& process, int32_t tid) {
-  // In this order, so that the process outlives a former thread of its own with that number.
-  process->tids.push_back(tid);
-  RemoveThread(tid);
-  Entry& entry = threads_[tid];
+  size_t slot = process->tids.size();
+  const auto former = threads_.find(tid);
+  if (former != threads_.end() && former->second.thread->process == process) {
+    // Not removed, since the process would go with its last thread.
+    slot = former->second.slot;
+    process->live_threads -= former->second.exited == kNever;
+  } else {
+    RemoveThread(tid);
+    process->tids.push_back(tid);
+  }
+  Entry& entry = threads_[tid] = {.slot = slot};
   entry.thread = std::make_shared<Thread>(Thread{++serials_, tid, "", process});
   Revive(entry);
   return entry;
@@ -263,9 +270,11 @@ void ProcessModel::RemoveThread(int32_t tid) {
   if (found == threads_.end()) return;
   const std::shared_ptr<Process> process = found->second.thread->process;
   process->live_threads -= found->second.exited == kNever;
-  threads_.erase(found);
-  *std::ranges::find(process->tids, tid) = process->tids.back();
+  const size_t slot = found->second.slot;
+  const int32_t last = process->tids[slot] = process->tids.back();
+  threads_.at(last).slot = slot;
   process->tids.pop_back();
+  threads_.erase(found);
   if (process->tids.empty()) Retire(process->key.pid);
 }
 

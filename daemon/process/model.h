@@ -77,6 +77,7 @@ class ProcessModel {
     bool named = false;
     Nanos exited = kNever;
     Nanos sampled = 0;
+    size_t slot = 0;  // In its process's `tids`.
   };
   struct Growth {
     size_t bytes = 0;  // Of the mappings that were added since the last scan.

@@ -33,6 +33,16 @@ bool RunsIn(const RawSample& sample, const AddressSpace& space) {
   return IsRandomized(UserAddressOf(sample)) && space.Find(UserAddressOf(sample)) != nullptr;
 }
 
+// With one file after another at an address, a later scan cannot tell which the sample ran in.
+bool MayHaveBeenReplaced(const RawSample& sample, const Process& process) {
+  if (process.remaps) return true;
+  const Mapping* mapping = process.space.Find(UserAddressOf(sample));
+  if (mapping == nullptr || mapping->binary->file->kind != BinaryKind::kFile) return false;
+  // What only the scan found is dated just before it.
+  const Nanos mapped_at = mapping->binary->mapped_at;
+  return mapped_at > sample.time && mapped_at != process.scanned - 1;
+}
+
 }  // namespace
 
 Attributor::Attributor(Setup setup, Inspector& inspector, RollingBuffer& buffer)
@@ -241,8 +251,7 @@ bool Attributor::Verify(WaitingSample& waiting, bool last_chance) {
       (!blind || confirmed ||
        (RunsIn(sample, now->space) && waiting.space.Find(UserAddressOf(sample)) == nullptr))) {
     waiting.thread = *thread;
-    // With one file after another at an address, the scan cannot tell which was there.
-    waiting.space = now->remaps && blind ? AddressSpace() : now->space;
+    waiting.space = MayHaveBeenReplaced(sample, *now) ? AddressSpace() : now->space;
   } else if (read_since || (!model.Trusts(before) && (before.remaps || waiting.space.size() == 0 ||
                                                       !RunsIn(sample, waiting.space)))) {
     waiting.thread = ProcessModel::Nameless(sample.pid, sample.tid);

@@ -200,6 +200,26 @@ TEST_F(Attribution, AWatchTimesTheExecAndTheLastExit) {
   EXPECT_EQ(watch->times().exit, now_);
 }
 
+TEST_F(Attribution, ASampleThatWaitsForAScanNeverGetsALibraryThatWasLoadedLater) {
+  constexpr uint64_t kLibrary = kRandom + 0x10000;
+  // The record of the first library arrives for one process, and is lost for the other.
+  for (const int32_t pid : {7, 8}) {
+    Launch(pid, "app", kRandom);
+    LoseRecordsFor(0);
+    if (pid == 7) Track(MmapRecord{pid, pid, kLibrary, 0x1000, 0, 8, 1, 10, 1, "/first"});
+    Sample(pid, kLibrary);
+    Track(MmapRecord{pid, pid, kLibrary, 0x1000, 0, 8, 1, 11, 1, "/second"});
+    now_ += kMicrosecond;
+    ScannedProcess scan{pid, now_, now_, 1, 1, {{pid, "app"}}};
+    scan.mappings = {{kRandom, kRandom + 0x1000, 0, 8, 1, 3, "/app"},
+                     {kLibrary, kLibrary + 0x1000, 0, 8, 1, 11, "/second"}};
+    model().Merge(scan);
+    Sample(pid, kLibrary);
+    Stored();
+  }
+  EXPECT_EQ(Stored(), (Names{"app ", "app /second", "app ", "app /second"}));
+}
+
 TEST(AttributionWithASlowFile, GivesUpItsSamplesBeforeOlderOnesOfOtherFiles) {
   Rig rig(kStart, {}, [] { return 1'000'000; });
   std::string chain;
