@@ -12,11 +12,41 @@ constexpr size_t kLargestUnpacked = 256 * kMiB;
 
 }  // namespace
 
+void ColumnWriter::MakeRoom() {
+  constexpr size_t kIntegers = 128;
+  constexpr size_t kLongestRest = 8;
+  for (size_t i = 0; i < kStreamsPerColumn; ++i) {
+    const size_t needed = sizes_[i] + kIntegers * (i + 1 == kStreamsPerColumn ? kLongestRest : 1);
+    if (streams_[i].size() < needed) streams_[i].resize(needed + needed / 2);
+  }
+  room_ = kIntegers - 1;
+}
+
+void ColumnWriter::PutRest(uint64_t value) {
+  for (; value != 0; value >>= 7) {
+    streams_.back()[sizes_.back()++] = static_cast<char>(value >= 0x80 ? value | 0x80 : value);
+  }
+}
+
+void ColumnWriter::Append(std::string_view bytes, size_t stream) {
+  streams_[stream].resize(sizes_[stream]);
+  streams_[stream] += bytes;
+  sizes_[stream] += bytes.size();
+  room_ = 0;
+}
+
+size_t ColumnWriter::capacity() const {
+  size_t bytes = 0;
+  for (const std::string& stream : streams_) bytes += stream.capacity();
+  return bytes;
+}
+
 std::string PackColumns(std::span<const ColumnWriter> columns) {
   std::string sizes;
   std::vector<std::string_view> parts(1);
   for (const ColumnWriter& column : columns) {
-    for (const std::string& stream : column.streams) {
+    for (size_t i = 0; i < kStreamsPerColumn; ++i) {
+      const std::string_view stream = column.stream(i);
       PutVarint(sizes, stream.size());
       if (!stream.empty()) parts.push_back(stream);
     }

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <span>
 #include <string>
+#include <utility>
 
 #include "base/bytes.h"
 #include "base/result.h"
@@ -15,20 +16,36 @@ namespace profd {
 // number then do not blur the statistics of its predictable high bits.
 inline constexpr size_t kStreamsPerColumn = 3;
 
-struct ColumnWriter {
-  std::array<std::string, kStreamsPerColumn> streams;
-
+class ColumnWriter {
+ public:
+  // Writes ahead of each stream's end, since a branch on the length would often be mispredicted.
   void Put(uint64_t value) {
-    for (size_t i = 0; i < 2; ++i, value >>= 7) {
-      if (value < 0x80) return streams[i].push_back(static_cast<char>(value));
-      streams[i].push_back(static_cast<char>(value | 0x80));
+    if (room_-- == 0) MakeRoom();
+    uint64_t present = 1;
+#pragma GCC unroll 3
+    for (size_t i = 0; i < kStreamsPerColumn; ++i, value >>= 7) {
+      const uint64_t more = value >= 0x80;
+      streams_[i][sizes_[i]] = static_cast<char>(value | more << 7);
+      sizes_[i] += std::exchange(present, more);
     }
-    PutVarint(streams[2], value);
+    if (value != 0) [[unlikely]]
+      PutRest(value);
   }
   void PutSigned(int64_t value) { Put(ZigZag(value)); }
 
-  // For a column of records instead of integers.
-  std::string& records() { return streams[0]; }
+  // For a column of records instead of integers, which uses the first stream.
+  void Append(std::string_view bytes, size_t stream = 0);
+
+  std::string_view stream(size_t index) const { return {streams_[index].data(), sizes_[index]}; }
+  size_t capacity() const;
+
+ private:
+  void MakeRoom();
+  void PutRest(uint64_t value);
+
+  std::array<std::string, kStreamsPerColumn> streams_;
+  std::array<size_t, kStreamsPerColumn> sizes_{};
+  size_t room_ = 0;  // For this many integers.
 };
 
 struct ColumnReader {

@@ -4,6 +4,7 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "buffer/dictionary.h"
 
@@ -14,6 +15,31 @@ struct FrameKey {
   uint64_t offset = 0;
 
   bool operator==(const FrameKey&) const = default;
+};
+
+// Stacks that wait to be interned, each leaf first and with at least one frame.
+class StackBatch {
+ public:
+  // Returns the new stack's frames, for the caller to fill in.
+  std::span<FrameKey> Append(size_t depth) {
+    const size_t begin = starts_.back();
+    if (frames_.size() < begin + depth) frames_.resize(begin + depth);
+    starts_.push_back(begin + depth);
+    return {&frames_[begin], depth};
+  }
+  void Clear() { starts_.resize(1); }
+
+  size_t size() const { return starts_.size() - 1; }
+  size_t frame_count() const { return starts_.back(); }
+  size_t start(size_t stack) const { return starts_[stack]; }
+  std::span<const FrameKey> operator[](size_t stack) const {
+    return {&frames_[starts_[stack]], starts_[stack + 1] - starts_[stack]};
+  }
+  size_t bytes() const { return frames_.capacity() * sizeof(FrameKey); }
+
+ private:
+  std::vector<FrameKey> frames_;
+  std::vector<uint32_t> starts_ = {0};
 };
 
 // Builds a segment's dictionary. Each Intern returns the index that a reader will see, and encodes
@@ -40,6 +66,8 @@ class DictionaryWriter {
   // Frames are leaf first, and at least one. Returns the stack's number, counted from 0, which
   // the reader turns into a node.
   uint32_t InternStack(std::span<const FrameKey> frames);
+  // The same for many, whose cache misses then overlap. The result lasts until the next call.
+  std::span<const uint32_t> InternStacks(const StackBatch& stacks);
 
   // What has been added since the last ClearAdditions, for a block.
   std::string PackAdditions() const;
@@ -51,7 +79,6 @@ class DictionaryWriter {
  private:
   struct Tables;
   uint32_t InternModule(uint32_t binary, uint32_t instance);
-  uint32_t AddNode(uint32_t parent, const FrameKey& key);
 
   std::unique_ptr<Tables> tables_;
 };

@@ -4,6 +4,8 @@
 #include <utility>
 #include <vector>
 
+#include "base/table_allocator.h"
+
 namespace profd {
 
 // Two numbers for each 64-bit hash. Interning a stack is bound by cache misses, so unlike the
@@ -33,6 +35,7 @@ class HashIndex {
   size_t bytes() const { return entries_.size() * sizeof(Entry); }
 
  private:
+  using Entries = std::vector<Entry, TableAllocator<Entry>>;
   static constexpr int kFirstBits = 6;
 
   Entry& PlaceOf(uint64_t hash) {
@@ -45,12 +48,12 @@ class HashIndex {
 
   void Grow() {
     --shift_;
-    for (const Entry& entry : std::exchange(entries_, std::vector<Entry>(2 * entries_.size()))) {
+    for (const Entry& entry : std::exchange(entries_, Entries(2 * entries_.size()))) {
       if (entry.hash != 0) PlaceOf(entry.hash) = entry;
     }
   }
 
-  std::vector<Entry> entries_ = std::vector<Entry>(size_t{1} << kFirstBits);
+  Entries entries_ = Entries(size_t{1} << kFirstBits);
   int shift_ = 64 - kFirstBits;
   size_t size_ = 0;
 };

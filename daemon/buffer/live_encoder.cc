@@ -7,10 +7,53 @@
 
 namespace profd {
 
+namespace {
+
+// A table whose latest entries are found without hashing the key or probing.
+template <size_t kWords, typename Value>
+class Shortcuts {
+ public:
+  using Key = std::array<uint64_t, kWords>;
+
+  // `hint` is any cheap function of the key. `make` may use other tables, but not this one.
+  template <typename Make>
+  [[gnu::always_inline]] Value Get(const Key& key, uint64_t hint, Make make) {
+    Recent& recent = recent_[hint * 0x9e3779b97f4a7c15 >> (64 - kRecentBits)];
+    uint64_t difference = recent.empty;
+#pragma GCC unroll 4
+    for (size_t i = 0; i < kWords; ++i) difference |= recent.key[i] ^ key[i];
+    if (difference != 0) [[unlikely]]
+      recent = {key, Fetch(key, make), false};
+    return recent.value;
+  }
+
+  size_t bytes() const { return TableBytes(all_) + sizeof recent_; }
+
+ private:
+  static constexpr int kRecentBits = 7;
+  struct Recent {
+    Key key{};
+    Value value;
+    bool empty = true;
+  };
+
+  template <typename Make>
+  [[gnu::noinline]] Value Fetch(const Key& key, Make make) {
+    const auto [found, added] = all_.try_emplace(key);
+    if (added) found->second = make();
+    return found->second;
+  }
+
+  std::array<Recent, size_t{1} << kRecentBits> recent_;
+  boost::unordered_flat_map<Key, Value, WordsHash> all_;
+};
+
+}  // namespace
+
 // Shortcuts past the dictionary's interning by value.
 struct LiveEncoder::Indexes {
-  boost::unordered_flat_map<std::array<uint64_t, 2>, ThreadIndex, WordsHash> threads;
-  boost::unordered_flat_map<std::array<uint64_t, 4>, uint32_t, WordsHash> modules;
+  Shortcuts<2, ThreadIndex> threads;
+  Shortcuts<4, Module> modules;
 };
 
 LiveEncoder::LiveEncoder(SegmentHeader header)
@@ -18,29 +61,40 @@ LiveEncoder::LiveEncoder(SegmentHeader header)
 
 LiveEncoder::~LiveEncoder() = default;
 
+inline LiveEncoder::ThreadIndex LiveEncoder::IndexOf(const Thread& thread, const Cgroup& cgroup) {
+  // A cgroup's path may become known after its ID.
+  return indexes_->threads.Get({thread.serial << 1 | cgroup.path.empty(), cgroup.id}, thread.serial,
+                               [&] { return AddThread(thread, cgroup); });
+}
+
+inline LiveEncoder::Module LiveEncoder::ModuleOf(uint32_t process, const Mapping& mapping) {
+  const Binary& binary = *mapping.binary;
+  const uint64_t owner = uint64_t{InKernel(binary.file->kind) ? UINT32_MAX : process} << 1 |
+                         (binary.identity != nullptr);
+  return indexes_->modules.Get(
+      {owner, mapping.start, mapping.end, static_cast<uint64_t>(binary.mapped_at)},
+      mapping.start + process, [&] { return AddModule(process, mapping); });
+}
+
 void LiveEncoder::Add(const LiveSample& sample) {
   DictionaryWriter& dictionary = writer_.dictionary();
   const ThreadIndex index = IndexOf(*sample.thread, *sample.cgroup);
-  keys_.resize(sample.frames.size());
+  FrameKey* key =
+      writer_
+          .Add(Sample{sample.time, sample.period, index.thread, 0, sample.cpu, sample.event},
+               sample.frames.size())
+          .data();
   const Mapping* mapping = nullptr;
-  uint32_t module = 0;
-  uint64_t bias = 0;
-  for (size_t i = 0; i < keys_.size(); ++i) {
-    const LiveFrame& frame = sample.frames[i];
-    if (frame.mapping == nullptr) {
-      module = dictionary.InternSharedModule(dictionary.InternBinary({}));
-      bias = 0;
+  Module module;
+  for (const LiveFrame& frame : sample.frames) {
+    if (frame.mapping == nullptr) [[unlikely]] {
+      module = {dictionary.InternSharedModule(dictionary.InternBinary({}))};
     } else if (frame.mapping != mapping) {
       module = ModuleOf(index.process, *frame.mapping);
-      bias = HasFileOffsets(frame.mapping->binary->file->kind)
-                 ? frame.mapping->start - frame.mapping->file_offset
-                 : 0;
     }
     mapping = frame.mapping;
-    keys_[i] = {module, frame.address - bias};
+    *key++ = {module.index, frame.address - module.bias};
   }
-  writer_.Add(Sample{sample.time, sample.period, index.thread, dictionary.InternStack(keys_),
-                     sample.cpu, sample.event});
 
   // The kernel reports an exit before it tears the process down, and readers forget a process at
   // its exit, so the stored end follows the last sample.
@@ -50,11 +104,7 @@ void LiveEncoder::Add(const LiveSample& sample) {
   }
 }
 
-LiveEncoder::ThreadIndex LiveEncoder::IndexOf(const Thread& thread, const Cgroup& cgroup) {
-  // A cgroup's path may become known after its ID.
-  const auto [found, added] =
-      indexes_->threads.try_emplace({thread.serial << 1 | cgroup.path.empty(), cgroup.id});
-  if (!added) return found->second;
+LiveEncoder::ThreadIndex LiveEncoder::AddThread(const Thread& thread, const Cgroup& cgroup) {
   DictionaryWriter& dictionary = writer_.dictionary();
   const Process& live = *thread.process;
   const uint32_t process =
@@ -65,37 +115,30 @@ LiveEncoder::ThreadIndex LiveEncoder::IndexOf(const Thread& thread, const Cgroup
                                 .name = thread.tid == live.key.pid ? thread.name : live.name,
                                 .commands = live.commands});
   if (live.jit_dump) ModuleOf(process, *live.jit_dump);
-  found->second = {
+  return {
       dictionary.InternThread({process, thread.tid, thread.name, dictionary.InternCgroup(cgroup)}),
       process};
-  return found->second;
 }
 
-uint32_t LiveEncoder::ModuleOf(uint32_t process, const Mapping& mapping) {
+LiveEncoder::Module LiveEncoder::AddModule(uint32_t process, const Mapping& mapping) {
   const Binary& binary = *mapping.binary;
-  const bool kernel = InKernel(binary.file->kind);
-  const uint64_t owner =
-      uint64_t{kernel ? UINT32_MAX : process} << 1 | (binary.identity != nullptr);
-  const auto [found, added] = indexes_->modules.try_emplace(
-      {owner, mapping.start, mapping.end, static_cast<uint64_t>(binary.mapped_at)});
-  if (!added) return found->second;
-
   DictionaryWriter& dictionary = writer_.dictionary();
   StoredBinary stored{*binary.file, binary.identity ? *binary.identity : Identity{}};
-  if (kernel) {
+  if (InKernel(binary.file->kind)) {
     stored.start = mapping.start;
     stored.end = mapping.end;
-    return found->second = dictionary.InternSharedModule(dictionary.InternBinary(stored));
+    return {dictionary.InternSharedModule(dictionary.InternBinary(stored))};
   }
   // /proc gives no generation. Where the build ID tells files apart, do without it, so that
   // processes older and newer than the daemon share their stacks.
   if (!stored.identity.build_id.empty()) stored.file.generation = 0;
-  return found->second = dictionary.InternMapping(process, dictionary.InternBinary(stored),
-                                                  mapping.start, mapping.end, mapping.file_offset);
+  return {dictionary.InternMapping(process, dictionary.InternBinary(stored), mapping.start,
+                                   mapping.end, mapping.file_offset),
+          HasFileOffsets(binary.file->kind) ? mapping.start - mapping.file_offset : 0};
 }
 
 size_t LiveEncoder::index_bytes() const {
-  return writer_.index_bytes() + TableBytes(indexes_->threads) + TableBytes(indexes_->modules);
+  return writer_.index_bytes() + indexes_->threads.bytes() + indexes_->modules.bytes();
 }
 
 }  // namespace profd

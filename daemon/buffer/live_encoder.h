@@ -37,12 +37,17 @@ class LiveEncoder {
     uint32_t thread = 0;
     uint32_t process = 0;
   };
+  struct Module {
+    uint32_t index = 0;
+    uint64_t bias = 0;  // What its addresses exceed its offsets by.
+  };
   ThreadIndex IndexOf(const Thread& thread, const Cgroup& cgroup);
-  uint32_t ModuleOf(uint32_t process, const Mapping& mapping);
+  ThreadIndex AddThread(const Thread& thread, const Cgroup& cgroup);
+  Module ModuleOf(uint32_t process, const Mapping& mapping);
+  Module AddModule(uint32_t process, const Mapping& mapping);
 
   SegmentWriter writer_;
   std::unique_ptr<Indexes> indexes_;
-  std::vector<FrameKey> keys_;
 };
 
 }  // namespace profd

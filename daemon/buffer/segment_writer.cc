@@ -9,7 +9,18 @@ SegmentWriter::SegmentWriter(SegmentHeader header)
 
 void SegmentWriter::Add(const Hole& hole) { AppendHole(notes_.holes, hole, kHoleJoinGap); }
 
+void SegmentWriter::InternStacks() {
+  const std::span<const uint32_t> numbers = dictionary_.InternStacks(stacks_);
+  for (size_t i = 0; i < numbers.size(); ++i) {
+    without_stack_[i].stack = numbers[i];
+    Add(without_stack_[i]);
+  }
+  without_stack_.clear();
+  stacks_.Clear();
+}
+
 std::shared_ptr<const Block> SegmentWriter::Preview(Nanos until) {
+  InternStacks();
   std::ranges::sort(late_, {}, &Sample::time);
   const auto first_late = staged_.insert(staged_.end(), late_.begin(), late_.end());
   std::ranges::inplace_merge(staged_, first_late, {}, &Sample::time);

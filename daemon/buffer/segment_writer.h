@@ -20,6 +20,12 @@ class SegmentWriter {
   void Add(const Sample& sample) {
     (staged_.empty() || staged_.back().time <= sample.time ? staged_ : late_).push_back(sample);
   }
+  // The same, for a sample whose stack is yet to be interned. The caller fills in its frames.
+  std::span<FrameKey> Add(const Sample& sample, size_t depth) {
+    if (stacks_.frame_count() >= kFramesInBatch) InternStacks();
+    without_stack_.push_back(sample);
+    return stacks_.Append(depth);
+  }
   void Add(const Hole& hole);
   void Add(const Vitals& vitals) { notes_.vitals.push_back(vitals); }
   void Add(const TextPoke& poke) { staged_pokes_.push_back(poke); }
@@ -31,15 +37,22 @@ class SegmentWriter {
 
   const Segment& sealed() const { return sealed_; }
   size_t sealed_bytes() const { return sealed_bytes_; }
-  size_t staged_samples() const { return staged_.size() + late_.size(); }
+  size_t staged_samples() const { return staged_.size() + late_.size() + without_stack_.size(); }
   size_t index_bytes() const {
-    return dictionary_.index_bytes() + staged_.capacity() * sizeof(Sample);
+    return dictionary_.index_bytes() + stacks_.bytes() +
+           (staged_.capacity() + without_stack_.capacity()) * sizeof(Sample);
   }
 
  private:
+  static constexpr size_t kFramesInBatch = 8192;
+
+  void InternStacks();
+
   Segment sealed_;
   size_t sealed_bytes_ = 0;
   DictionaryWriter dictionary_;
+  StackBatch stacks_;
+  std::vector<Sample> without_stack_;
   std::vector<Sample> staged_;  // In order.
   std::vector<Sample> late_;
   std::vector<TextPoke> staged_pokes_;

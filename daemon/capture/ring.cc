@@ -4,6 +4,22 @@
 
 namespace profd {
 
+// Another CPU wrote these lines, and so long ago that they are in no cache of this one.
+void Ring::FetchAhead(size_t record_bytes) const {
+  constexpr size_t kLine = 64;
+  constexpr size_t kAhead = 1024;
+  const auto fetch = [&](size_t from, size_t lines) {
+#pragma GCC unroll 4
+    for (size_t i = 0; i < lines; ++i) {
+      __builtin_prefetch(data_.data() + ((position_ + from + i * kLine) & (data_.size() - 1)));
+    }
+  };
+  if (record_bytes < kAhead) return fetch(kAhead, 4);
+  // A sample with a copy of the stack. Its last fields lie beyond that, before the next sample's
+  // first fields, its registers and the top of its stack.
+  fetch(record_bytes - 16, 16);
+}
+
 std::string_view Ring::Peek() {
   if (position_ >= head_) return {};
   // Records are multiples of 8 bytes, so a header never wraps.
@@ -17,10 +33,7 @@ std::string_view Ring::Peek() {
   }
   const std::string_view record = data_.substr(offset, header.size);
   if (record.size() == header.size) {
-    // Another CPU wrote it, and a sample's last fields lie beyond its copy of the stack.
-    __builtin_prefetch(&record.back());
-    __builtin_prefetch(record.data() + 64);
-    __builtin_prefetch(record.data() + record.size() + 32);
+    FetchAhead(header.size);
     return record;
   }
   return unwrapped_.assign(record).append(data_.substr(0, header.size - record.size()));

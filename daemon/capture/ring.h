@@ -33,6 +33,8 @@ class Ring {
   uint64_t released() const { return released_; }
 
  private:
+  void FetchAhead(size_t record_bytes) const;
+
   perf_event_mmap_page* control_;
   std::string_view data_;
   uint64_t head_ = 0;

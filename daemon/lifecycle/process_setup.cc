@@ -10,6 +10,7 @@
 #include <algorithm>
 #include <csignal>
 
+#include "base/file.h"
 #include "base/units.h"
 
 namespace profd {
@@ -48,6 +49,15 @@ void ResetSignals() {
   for (const int number : {SIGPIPE, SIGXFSZ}) signal(number, [](int) {});
 }
 
+// Where they are always on, each thread's stack and arena would take 2 MiB.
+void UseHugePagesOnlyOnRequest() {
+  constexpr unsigned long kExceptAdvised = 2;  // Linux 6.18.
+  const std::string mode = ReadFile("/sys/kernel/mm/transparent_hugepage/enabled").value_or("");
+  if (mode.find("[madvise]") != mode.npos) return;
+  if (prctl(PR_SET_THP_DISABLE, 1, kExceptAdvised, 0, 0) != 0)
+    prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
+}
+
 }  // namespace
 
 void SetUpProcess() {
@@ -59,8 +69,7 @@ void SetUpProcess() {
   // Setting these stops glibc from raising them, after which it would keep megabytes a thread.
   mallopt(M_MMAP_THRESHOLD, 512 * kKiB);
   mallopt(M_TRIM_THRESHOLD, 1 * kMiB);
-  // Where huge pages are always on, each thread's stack and arena would take 2 MiB.
-  prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
+  UseHugePagesOnlyOnRequest();
 }
 
 }  // namespace profd

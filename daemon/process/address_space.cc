@@ -14,10 +14,15 @@ T& Unshare(std::shared_ptr<T>& shared) {
   return *shared;
 }
 
+// Without branches, which a search for each frame of each sample would mispredict.
 template <typename Items>
-auto FirstEndingAfter(Items& items, uint64_t address) {
-  return std::partition_point(items.begin(), items.end(),
-                              [address](const auto& item) { return item.end <= address; });
+[[gnu::always_inline]] inline auto FirstEndingAfter(Items& items, uint64_t address) {
+  auto first = items.begin();
+  if (items.empty()) return first;
+  for (size_t count = items.size(); count > 1; count -= count / 2) {
+    first += count / 2 & -size_t{first[count / 2 - 1].end <= address};
+  }
+  return first + (first->end <= address);
 }
 
 }  // namespace

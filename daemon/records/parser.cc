@@ -27,14 +27,15 @@ std::string_view ReadName(ByteReader& in) {
 void SplitChain(std::string_view chain, RawSample& sample) {
   const size_t length = ChainLength(chain);
   for (size_t marker = 0, end = 0; marker < length; marker = end) {
-    for (end = marker + 1; end < length && ChainAt(chain, end) < PERF_CONTEXT_MAX;) ++end;
-    const std::string_view part = chain.substr((marker + 1) * kWord, (end - marker - 1) * kWord);
     const uint64_t context = ChainAt(chain, marker);
-    if (context == PERF_CONTEXT_KERNEL) sample.kernel_chain = part;
     if (context == PERF_CONTEXT_USER) {
       // It comes last, and what looks like a marker within it is data from a user's stack.
-      sample.user_chain = part;
+      sample.user_chain = chain.substr((marker + 1) * kWord);
       return;
+    }
+    for (end = marker + 1; end < length && ChainAt(chain, end) < PERF_CONTEXT_MAX;) ++end;
+    if (context == PERF_CONTEXT_KERNEL) {
+      sample.kernel_chain = chain.substr((marker + 1) * kWord, (end - marker - 1) * kWord);
     }
   }
 }

@@ -1,8 +1,8 @@
 #include "unwind/unwinder.h"
 
 #include <algorithm>
-#include <array>
 
+#include "base/table_allocator.h"
 #include "binaries/image.h"
 #include "unwind/cursor_x86_64.h"
 
@@ -53,7 +53,7 @@ struct Place {
 
 // The rules at recent addresses.
 struct Unwinder::Cache {
-  static constexpr int kBits = 15;
+  static constexpr int kBits = 16;
   struct alignas(32) Entry {
     uint64_t table = 0;
     uint64_t offset = 0;
@@ -106,7 +106,8 @@ struct Unwinder::Cache {
 
   uint64_t fetched_to = 0;  // Stack addresses, in the current walk.
   uint64_t scanned_to = 0;
-  std::array<Entry, size_t{1} << kBits> entries;
+  std::vector<Entry, TableAllocator<Entry>> entries{size_t{1} << kBits};
+  static_assert(sizeof(Entry) << kBits == kHugePageBytes);
 };
 
 uint64_t UnwindRegisterMask() {

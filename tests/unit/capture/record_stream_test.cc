@@ -149,7 +149,7 @@ TEST(Parser, AMarkerForgedOnAUserStackMakesNoKernelFrames) {
   uint64_t id = 0;
   ASSERT_TRUE(ParseSample(record, {}, parsed, id));
   EXPECT_EQ(parsed.kernel_chain, "a kernel");
-  EXPECT_EQ(ChainLength(parsed.user_chain), 1);
+  EXPECT_EQ(parsed.user_chain, chain);
 }
 
 }  // namespace

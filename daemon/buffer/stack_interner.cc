@@ -1,0 +1,150 @@
+#include "buffer/stack_interner.h"
+
+#include <algorithm>
+#include <random>
+
+#include "base/hash.h"
+#include "buffer/dictionary_format.h"
+
+namespace profd {
+namespace {
+
+using namespace dictionary_format;
+
+constexpr uint32_t kNoStack = UINT32_MAX;
+// Few enough that what is fetched for them stays in the nearest caches.
+constexpr size_t kStacksAtOnce = 128;
+
+// Not symmetric, unlike a plain exclusive or.
+uint64_t PairHash(uint64_t caller, uint64_t callee) { return caller * 3 + callee; }
+
+}  // namespace
+
+StackInterner::StackInterner(std::span<ColumnWriter> columns) : columns_(columns) {
+  std::random_device random;
+  for (uint64_t& seed : seeds_) seed = uint64_t{random()} << 32 | random() | 1;
+}
+
+uint64_t StackInterner::Hash(uint64_t parent, const FrameKey& key) const {
+  // Only the outer product waits for the parent's.
+  return MixBits(parent ^ MixBits(key.offset ^ seeds_[0], seeds_[1] + (uint64_t{key.module} << 1)),
+                 seeds_[2]);
+}
+
+std::span<const uint32_t> StackInterner::Intern(const StackBatch& stacks) {
+  numbers_.resize(stacks.size());
+  for (size_t begin = 0; begin < stacks.size(); begin += kStacksAtOnce) {
+    InternRange(stacks, begin, std::min(begin + kStacksAtOnce, stacks.size()));
+  }
+  return numbers_;
+}
+
+void StackInterner::InternRange(const StackBatch& stacks, size_t begin, size_t end) {
+  const size_t first_frame = stacks.start(begin);
+  path_hashes_.resize(std::max(path_hashes_.size(), stacks.start(end) - first_frame));
+  const auto hashes_of = [&](size_t stack) {
+    return &path_hashes_[stacks.start(stack) - first_frame];
+  };
+  for (size_t stack = begin; stack < end; ++stack) {
+    const std::span<const FrameKey> frames = stacks[stack];
+    uint64_t* hashes = hashes_of(stack);
+    uint64_t hash = seeds_[0];
+    for (size_t i = frames.size(); i-- > 0;) hashes[i] = hash = Hash(hash, frames[i]);
+  }
+  for (size_t stack = begin; stack < end; ++stack) nodes_.Prefetch(*hashes_of(stack));
+
+  newcomers_.clear();
+  for (uint32_t stack = begin; stack < end; ++stack) {
+    const HashIndex::Entry* known = nodes_.Find(*hashes_of(stack));
+    numbers_[stack] = known != nullptr ? known->second : kNoStack;
+    if (numbers_[stack] == kNoStack) newcomers_.push_back({stack, 0});
+  }
+  FetchCallers(stacks, first_frame);
+  for (const Newcomer& newcomer : newcomers_) {
+    numbers_[newcomer.stack] = Add(stacks[newcomer.stack], hashes_of(newcomer.stack));
+  }
+}
+
+// Climbs from each newcomer's leaf to its first known caller, all of them a level at a time.
+void StackInterner::FetchCallers(const StackBatch& stacks, size_t first_frame) {
+  callers_.clear();
+  for (climbing_ = newcomers_; !climbing_.empty();) {
+    for (const auto& [stack, missing] : climbing_) {
+      const std::span<const FrameKey> frames = stacks[stack];
+      const uint64_t hash = FrameHash(frames[missing]);
+      frame_indexes_.Prefetch(hash);
+      if (missing + 1 == frames.size()) continue;
+      const uint64_t caller_hash = FrameHash(frames[missing + 1]);
+      nodes_.Prefetch(path_hashes_[stacks.start(stack) - first_frame + missing + 1]);
+      frame_indexes_.Prefetch(caller_hash);
+      ranks_.Prefetch(PairHash(caller_hash, hash));
+    }
+    std::erase_if(climbing_, [&](Newcomer& climber) {
+      const std::span<const FrameKey> frames = stacks[climber.stack];
+      if (++climber.missing == frames.size()) return true;
+      if (const auto* caller = frame_indexes_.Find(FrameHash(frames[climber.missing]))) {
+        callers_.push_back(caller->first);
+      }
+      const size_t frame = stacks.start(climber.stack) - first_frame + climber.missing;
+      return nodes_.Find(path_hashes_[frame]) != nullptr;
+    });
+  }
+  for (const uint32_t caller : callers_) __builtin_prefetch(&frames_[caller]);
+}
+
+uint32_t StackInterner::Add(std::span<const FrameKey> frames, const uint64_t* path_hashes) {
+  size_t missing = 0;
+  HashIndex::Entry* known = nullptr;
+  while (missing < frames.size() && (known = nodes_.Find(path_hashes[missing])) == nullptr) {
+    ++missing;
+  }
+  // An earlier one of the batch may have been the same.
+  if (missing == 0 && known->second != kNoStack) return known->second;
+
+  columns_[kStackParent].Put(known != nullptr ? known->first : 0);
+  columns_[kStackLength].Put(missing);
+  uint64_t caller_hash = known != nullptr ? FrameHash(frames[missing]) : 0;
+  uint32_t caller = known != nullptr ? frame_indexes_.Find(caller_hash)->first : 0;
+  while (missing-- > 0) {
+    const uint64_t hash = FrameHash(frames[missing]);
+    caller = AddFrame(caller, std::exchange(caller_hash, hash), frames[missing], hash);
+    known = &nodes_.Add(path_hashes[missing], node_count_++, kNoStack);
+  }
+  return known->second = stack_count_++;
+}
+
+// Encodes a new node's frame, and returns the frame's number.
+uint32_t StackInterner::AddFrame(uint32_t caller, uint64_t caller_hash, const FrameKey& key,
+                                 uint64_t hash) {
+  const Caller site = frames_[caller];
+  const HashIndex::Entry* indexed = frame_indexes_.Find(hash);
+  const uint32_t frame = indexed != nullptr ? indexed->first : frames_.size();
+  if (indexed == nullptr) {
+    const bool same_module = key.module == site.near_module;
+    columns_[kCallee].Put(kNewFrame);
+    columns_[kFrameModule].Put(same_module ? 0 : key.module + 1);
+    columns_[kFrameOffset].PutSigned(
+        static_cast<int64_t>(key.offset - (same_module ? site.near_offset : 0)));
+    frame_indexes_.Add(hash, frame, caller);
+    frames_.push_back({key.offset, key.module, 0, site.callees});
+  } else if (indexed->second == caller) {
+    columns_[kCallee].Put(kFirstRank + frames_[frame].first_rank);
+    return frame;
+  } else if (const HashIndex::Entry* ranked = ranks_.Find(PairHash(caller_hash, hash))) {
+    columns_[kCallee].Put(kFirstRank + ranked->first);
+    return frame;
+  } else {
+    columns_[kCallee].Put(kFrameSeenElsewhere);
+    columns_[kKnownFrame].Put(frame - 1);
+    ranks_.Add(PairHash(caller_hash, hash), site.callees, 0);
+  }
+  frames_[caller] = {key.offset, key.module, site.callees + 1, site.first_rank};
+  return frame;
+}
+
+size_t StackInterner::bytes() const {
+  return nodes_.bytes() + frame_indexes_.bytes() + ranks_.bytes() +
+         frames_.capacity() * sizeof(Caller) + path_hashes_.capacity() * sizeof(uint64_t);
+}
+
+}  // namespace profd

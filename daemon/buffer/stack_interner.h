@@ -1,0 +1,71 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "buffer/columns.h"
+#include "buffer/dictionary_writer.h"
+#include "buffer/hash_index.h"
+
+namespace profd {
+
+// Numbers stacks, and encodes each new one as nodes added to a tree of callers.
+//
+// Nearly every look-up misses the caches, and each depends on the one before it. So a batch goes
+// through one step at a time, and a step fetches what the next will read for many stacks at once.
+class StackInterner {
+ public:
+  // `columns` are a dictionary's, and outlive this.
+  explicit StackInterner(std::span<ColumnWriter> columns);
+
+  // The result lasts until the next call.
+  std::span<const uint32_t> Intern(const StackBatch& stacks);
+
+  size_t bytes() const;
+
+ private:
+  struct Caller {
+    // Its latest callee, or at first itself. The callees of one call site mostly lie in one
+    // function.
+    uint64_t near_offset = 0;
+    uint32_t near_module = 0;
+    uint32_t callees = 0;
+    uint32_t first_rank = 0;  // Under the caller that it was first seen with.
+  };
+  // A stack that was not there when its batch began.
+  struct Newcomer {
+    uint32_t stack = 0;
+    uint32_t missing = 0;  // Its innermost frames that are known to have had no node.
+  };
+
+  uint64_t Hash(uint64_t parent, const FrameKey& key) const;
+  uint64_t FrameHash(const FrameKey& key) const { return Hash(seeds_[0], key); }
+  void InternRange(const StackBatch& stacks, size_t begin, size_t end);
+  void FetchCallers(const StackBatch& stacks, size_t first_frame);
+  uint32_t Add(std::span<const FrameKey> frames, const uint64_t* path_hashes);
+  uint32_t AddFrame(uint32_t caller, uint64_t caller_hash, const FrameKey& key, uint64_t hash);
+
+  std::span<ColumnWriter> columns_;
+
+  // A node is found by a hash of its whole path, so a stack that has been seen before costs one
+  // look-up instead of one a frame. The hashes are keyed at random, so that nobody can aim for a
+  // collision, and by chance one look-up in 10^13 meets one in the largest segment.
+  std::array<uint64_t, 3> seeds_{};
+  HashIndex nodes_;                    // Node and stack.
+  HashIndex frame_indexes_;            // Frame and first caller.
+  HashIndex ranks_;                    // By caller and callee, for a frame's other callers.
+  std::vector<Caller> frames_ = {{}};  // Frames count from 1 here; 0 is the root's.
+  uint32_t node_count_ = 1;
+  uint32_t stack_count_ = 0;
+
+  // Of the current batch.
+  std::vector<uint32_t> numbers_;
+  std::vector<uint64_t> path_hashes_;
+  std::vector<Newcomer> newcomers_;
+  std::vector<Newcomer> climbing_;
+  std::vector<uint32_t> callers_;
+};
+
+}  // namespace profd
