@@ -46,7 +46,8 @@ std::vector<SegmentRef> Join(std::vector<SegmentRef> written, std::vector<Segmen
 class DiskHistory final : public History {
  public:
   DiskHistory(const std::string& directory, const HistoryConfig& config, HistoryOptions options)
-      : options_(std::move(options)),
+      : directory_(directory),
+        options_(std::move(options)),
         index_(directory),
         writer_(directory, options_, index_),
         config_(config),
@@ -148,9 +149,10 @@ class DiskHistory final : public History {
   Status Work(const HistoryConfig& config, bool sync);
   Status Load();
   Status WriteQueue(const HistoryConfig& config, bool sync);
-  void DiscardQueue();
+  bool DiscardQueue();
   void Publish(const Status& outcome, const HistoryConfig& config);
 
+  const std::string directory_;
   const HistoryOptions options_;
   const std::chrono::steady_clock::time_point patience_ends_ =
       std::chrono::steady_clock::now() + std::chrono::nanoseconds(kLongestWaitForCatalog);
@@ -224,23 +226,27 @@ Status DiskHistory::Load() {
 
 Status DiskHistory::Work(const HistoryConfig& config, bool sync) {
   Status status = Load();
-  if (IsOff(config) || !refusal_.ok()) DiscardQueue();
+  const bool ended = (IsOff(config) || !refusal_.ok()) && DiscardQueue();
   if (!status.ok()) return IsOff(config) ? Status() : status;
-  if (IsOff(config)) {
+  if (!IsOff(config)) {
+    status = WriteQueue(config, sync);
+  } else if (ended) {
     writer_.EndSegment();
   } else {
-    status = WriteQueue(config, sync);
+    (void)writer_.Sync();
   }
   const Status expired = writer_.Expire(config);
   if (status.ok()) writer_.SaveCatalog();
   return status.ok() ? expired : status;
 }
 
-// The open segment stays, in case a reload turns the history on.
-void DiskHistory::DiscardQueue() {
+// True if a segment has ended. The open one stays, in case a reload turns the history on.
+bool DiskHistory::DiscardQueue() {
   const std::lock_guard lock(mutex_);
+  const size_t before = queue_.size();
   while (!queue_.empty() && queue_.front().ended) PopFront();
   if (!queue_.empty()) MarkSynced(queue_.front(), queue_.front().segment.blocks.size());
+  return queue_.size() < before;
 }
 
 Status DiskHistory::WriteQueue(const HistoryConfig& config, bool sync) {
@@ -287,7 +293,6 @@ void DiskHistory::Publish(const Status& outcome, const HistoryConfig& config) {
   }
   outcome_ = outcome;
   status_.synced_wall = writer_.synced_wall();
-  status_.written_bytes_total = writer_.written_bytes();
   status_.catalog_rebuilds_total = writer_.catalog_rebuilds();
 }
 
@@ -310,6 +315,12 @@ HistoryStatus DiskHistory::GetStatus() const {
   status.segments = totals.segments;
   status.boots = boots.size();
   status.damaged_segments_total = index_.damaged();
+  if (config_.max_age == 0 && totals.segments > 0) {
+    status.problem = fmt::format(
+        "history.max_age is 0, so the {} of history written before will never expire. Let it, "
+        "with history.disk = 0 and a history.max_age, or stop profd and delete {}",
+        FormatSize(totals.footprint), directory_);
+  }
   if (!boots.empty()) {
     status.oldest_wall = boots.front().wall_begin;
     status.newest_wall = boots.back().wall_end;
@@ -324,11 +335,6 @@ HistoryStatus DiskHistory::GetStatus() const {
 }
 
 }  // namespace
-
-std::string_view NameOf(HistoryState state) {
-  constexpr std::string_view kNames[] = {"off", "opening", "writing", "degraded", "refused"};
-  return kNames[static_cast<size_t>(state)];
-}
 
 std::unique_ptr<History> History::Open(const std::string& state_dir, const HistoryConfig& config,
                                        HistoryOptions options) {

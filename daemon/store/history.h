@@ -5,7 +5,6 @@
 #include <functional>
 #include <memory>
 #include <string>
-#include <string_view>
 
 #include "base/units.h"
 #include "buffer/timeline.h"
@@ -15,15 +14,12 @@
 namespace profd {
 
 enum class HistoryState : uint8_t {
-  kOff,       // By its settings.
+  kOff,       // By its settings. What was written before can be read until it expires.
   kOpening,   // The catalog is being read or rebuilt.
   kWriting,   // All is well.
   kDegraded,  // The disk is full, slow or failing. It is tried again every few seconds.
   kRefused,   // A newer profd wrote it, so it is neither read nor changed.
 };
-
-// "off", "opening", "writing", "degraded" or "refused".
-std::string_view NameOf(HistoryState state);
 
 struct HistoryStatus {
   HistoryState state = HistoryState::kOpening;
@@ -38,7 +34,6 @@ struct HistoryStatus {
   Nanos projected_retention = 0;  // At the rate so far, within both limits; 0 if not yet known.
   uint64_t queued_bytes = 0;      // Waiting for the disk.
 
-  uint64_t written_bytes_total = 0;
   uint64_t write_errors_total = 0;
   uint64_t dropped_blocks_total = 0;  // Never written, because the queue overflowed.
   uint64_t damaged_segments_total = 0;

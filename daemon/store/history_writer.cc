@@ -86,7 +86,6 @@ Status HistoryWriter::Append(const Segment& segment, const HistoryConfig& config
   const Status written = options_.disk->Write(open_->file, open_->written.bytes, bytes);
   if (!written.ok()) return Rewind(written.error());
   open_->written = {segment.blocks.size(), size};
-  written_bytes_ += bytes.size();
   if (!unsynced_since_) unsynced_since_ = MonotonicNow();
   open_->info.end = segment.end();
   open_->info.bytes = size;
@@ -172,12 +171,11 @@ Status HistoryWriter::DeleteEvicted() {
   return status;
 }
 
+// A limit of 0 turns the history off, which must not destroy it.
 Status HistoryWriter::Expire(const HistoryConfig& config) {
   while (const auto oldest = OldestEnded()) {
-    if (config.max_age != 0 && index_.totals().footprint <= config.disk &&
-        AgeOf(*oldest) <= config.max_age) {
-      break;
-    }
+    const bool too_large = config.disk != 0 && index_.totals().footprint > config.disk;
+    if (config.max_age == 0 || (!too_large && AgeOf(*oldest) <= config.max_age)) break;
     Evict(*oldest);
   }
   return DeleteEvicted();

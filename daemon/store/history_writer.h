@@ -32,7 +32,6 @@ class HistoryWriter {
   size_t synced_blocks() const { return open_ ? open_->synced.blocks : 0; }
   std::optional<Nanos> unsynced_since() const { return unsynced_since_; }
   Nanos synced_wall() const { return synced_wall_; }
-  uint64_t written_bytes() const { return written_bytes_; }
   uint64_t catalog_rebuilds() const { return catalog_rebuilds_; }
   const std::string& warning() const { return warning_; }
 
@@ -75,7 +74,6 @@ class HistoryWriter {
   bool catalog_due_ = false;
 
   Nanos synced_wall_ = 0;
-  uint64_t written_bytes_ = 0;
   uint64_t catalog_rebuilds_ = 0;
   std::string warning_;
 };

@@ -289,8 +289,41 @@ TEST_F(HistoryTest, ItCanBeTurnedOffAndOn) {
   Must(Record(2, 3));
   ExpectWhole(2, 3);
   history_->Reconfigure(config_);
+  Must(Record(3, 4));
+  EXPECT_EQ(FilesBelow(dir_.path(), ".seg").size(), 1);
+}
+
+TEST_F(HistoryTest, TurningItOffDeletesNothingBeforeItsTime) {
+  Open();
+  Must(Record(0, 2));
+  config_ = {.max_age = 0};
+  history_->Reconfigure(config_);
+  now_ += 2 * kDay;
+  Must(history_->Sync());
+  ExpectWhole(0, 2);
+  EXPECT_NE(history_->GetStatus().problem.find(dir_ / "history"), std::string::npos);
+
+  config_ = {.disk = 0, .max_age = 3 * kDay};
+  Open();
+  Must(history_->Sync());
+  ExpectWhole(0, 2);
+  EXPECT_EQ(history_->GetStatus().problem, "");
+  now_ += 2 * kDay;
   Must(history_->Sync());
   EXPECT_TRUE(FilesBelow(dir_.path(), ".seg").empty());
+}
+
+TEST_F(HistoryTest, ASegmentStaysWholeIfItIsOffForPartOfIt) {
+  Open();
+  const Segment segment = MakeSegment(0);
+  for (size_t i = 0; i < 3; ++i) {
+    history_->Reconfigure({.disk = i == 1 ? 0 : kGiB});
+    history_->Add(segment.header, segment.blocks[i], i == 2);
+    Must(history_->Sync());
+  }
+  Open();
+  ExpectWhole(0, 1);
+  EXPECT_EQ(FilesBelow(dir_.path(), ".seg").size(), 1);
 }
 
 TEST_F(HistoryTest, ItGoesOnAfterItsDirectoryIsDeleted) {
