@@ -10,7 +10,9 @@
 namespace profd {
 
 void NotifyReady(std::string_view status) {
-  sd_notify(0, fmt::format("READY=1\nSTATUS={}", Printable(status)).c_str());
+  // systemd ignores a message of over 4 KiB, and Printable may take four bytes for one.
+  constexpr size_t kLongest = 1000;
+  sd_notify(0, fmt::format("READY=1\nSTATUS={}", Printable(status.substr(0, kLongest))).c_str());
 }
 
 void NotifyReloading() {
