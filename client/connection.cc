@@ -11,6 +11,7 @@
 #include <chrono>
 #include <mutex>
 
+#include "api/status_codes.h"
 #include "base/units.h"
 #include "client/receiver.h"
 #include "client/selection.h"
@@ -58,27 +59,6 @@ std::shared_ptr<grpc::Channel> OpenChannel(const Target& target) {
       target.remote() ? grpc::SslCredentials({target.tls->ca, target.tls->key, target.tls->cert})
                       : grpc::InsecureChannelCredentials();
   return grpc::CreateCustomChannel(UriOf(target), credentials, arguments);
-}
-
-Code CodeOf(grpc::StatusCode code) {
-  constexpr std::pair<grpc::StatusCode, Code> kCodes[] = {
-      {grpc::INVALID_ARGUMENT, Code::kInvalidArgument},
-      {grpc::NOT_FOUND, Code::kNotFound},
-      {grpc::ALREADY_EXISTS, Code::kAlreadyExists},
-      {grpc::OUT_OF_RANGE, Code::kOutOfRange},
-      {grpc::PERMISSION_DENIED, Code::kPermissionDenied},
-      {grpc::UNAUTHENTICATED, Code::kPermissionDenied},
-      {grpc::RESOURCE_EXHAUSTED, Code::kResourceExhausted},
-      {grpc::FAILED_PRECONDITION, Code::kFailedPrecondition},
-      {grpc::UNAVAILABLE, Code::kUnavailable},
-      {grpc::UNIMPLEMENTED, Code::kUnimplemented},
-      {grpc::DATA_LOSS, Code::kDataLoss},
-      {grpc::DEADLINE_EXCEEDED, Code::kDeadlineExceeded},
-      {grpc::CANCELLED, Code::kCancelled}};
-  for (const auto& [theirs, ours] : kCodes) {
-    if (theirs == code) return ours;
-  }
-  return Code::kInternal;
 }
 
 }  // namespace

@@ -6,8 +6,8 @@
 #include <set>
 
 #include "base/cpu_list.h"
+#include "base/proto_time.h"
 #include "base/units.h"
-#include "client/proto_time.h"
 
 namespace profd::client {
 namespace {

@@ -4,11 +4,11 @@
 
 #include <algorithm>
 
+#include "base/proto_time.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "client/commands.h"
 #include "client/coverage.h"
-#include "client/proto_time.h"
 #include "client/selection.h"
 #include "client/summaries.h"
 #include "report/messages.h"

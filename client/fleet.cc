@@ -6,9 +6,9 @@
 #include <atomic>
 #include <thread>
 
+#include "base/proto_time.h"
 #include "base/units.h"
 #include "client/exit_status.h"
-#include "client/proto_time.h"
 
 namespace profd::client {
 namespace {

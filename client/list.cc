@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
+#include "base/proto_time.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "client/commands.h"
 #include "client/fleet.h"
-#include "client/proto_time.h"
 #include "client/selection.h"
 
 namespace profd::client {

@@ -5,11 +5,11 @@
 #include <map>
 
 #include "base/cpu_list.h"
+#include "base/proto_time.h"
 #include "base/text.h"
 #include "base/typed_text.h"
 #include "base/units.h"
 #include "client/console.h"
-#include "client/proto_time.h"
 #include "config/event_names.h"
 
 namespace profd::client {

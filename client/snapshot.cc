@@ -1,5 +1,6 @@
 #include <fmt/core.h>
 
+#include "base/proto_time.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "client/commands.h"
@@ -8,7 +9,6 @@
 #include "client/exit_status.h"
 #include "client/held_child.h"
 #include "client/merged_snapshot.h"
-#include "client/proto_time.h"
 #include "client/selection.h"
 
 namespace profd::client {

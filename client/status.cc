@@ -1,11 +1,11 @@
 #include <fmt/format.h>
 
+#include "base/proto_time.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "client/commands.h"
 #include "client/coverage.h"
 #include "client/fleet.h"
-#include "client/proto_time.h"
 #include "client/selection.h"
 
 namespace profd::client {
@@ -27,7 +27,10 @@ std::string DescribeSampling(const v1::SamplingStatus& sampling) {
 }
 
 std::string DescribeHistory(const v1::HistoryStatus& history) {
-  if (!history.enabled()) return "off";
+  if (!history.enabled()) {
+    return history.bytes() == 0 ? "off"
+                                : "off; " + FormatSize(history.bytes()) + " is left from before";
+  }
   std::string text = fmt::format("{}, at most {}", Usage(history.bytes(), history.limit_bytes()),
                                  FormatDuration(NanosOf(history.max_age())));
   if (history.has_projected_retention()) {
@@ -43,8 +46,7 @@ std::string DescribeTrigger(const v1::TriggerStatus& trigger) {
   if (!trigger.unsupported_reason().empty()) {
     return text + "cannot work: " + trigger.unsupported_reason();
   }
-  const bool in_percent = trigger.when() != "oom_kill";
-  if (trigger.has_value() && in_percent) text += fmt::format("at {:.0f}%, ", trigger.value());
+  if (trigger.has_value()) text += fmt::format("at {:.0f}%, ", trigger.value());
   if (trigger.fired_total() == 0) return text + "not fired";
   return text + fmt::format("fired {}, last at {}", Counted(trigger.fired_total(), "time"),
                             FormatWallTime(NanosOf(trigger.last_fired())));
@@ -79,7 +81,7 @@ void AddStorageRows(const v1::GetStatusResponse& status, std::vector<Row>& rows)
   rows.push_back({"History", DescribeHistory(status.history())});
   rows.push_back({"Symbols", fmt::format("{} in {}", Counted(symbols.files(), "file"),
                                          Usage(symbols.bytes(), symbols.limit_bytes()))});
-  rows.push_back({"Captures", fmt::format("{} ready and {} pending, in {}", captures.count(),
+  rows.push_back({"Captures", fmt::format("{} ready and {} pending, in {}", captures.ready(),
                                           captures.pending(),
                                           Usage(captures.bytes(), captures.limit_bytes()))});
 }

@@ -5,10 +5,10 @@
 #include <algorithm>
 #include <optional>
 
+#include "base/proto_time.h"
 #include "base/text.h"
 #include "client/commands.h"
 #include "client/coverage.h"
-#include "client/proto_time.h"
 #include "client/selection.h"
 #include "client/summaries.h"
 #include "report/messages.h"

@@ -1,6 +1,6 @@
 # One folder a stage. Each depends only on those before it.
 foreach(stage base config records capture process worker binaries unwind buffer recorder
-        store symbols report export triggers http api lifecycle)
+        store symbols report export triggers tls http api lifecycle)
   add_subdirectory(${stage})
 endforeach()
 

@@ -3,7 +3,6 @@
 #include <iostream>
 #include <map>
 
-#include "api/tls_credentials.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "base/version.h"
@@ -11,6 +10,7 @@
 #include "lifecycle/control_loop.h"
 #include "lifecycle/process_setup.h"
 #include "symbols/jobs.h"
+#include "tls/credentials.h"
 
 namespace profd {
 namespace {
@@ -76,7 +76,11 @@ std::optional<int> ParseOptions(int argc, char** argv, Options& options) {
 }
 
 Status Check(const Config& config) {
-  return config.server.listen.empty() ? Status() : TlsCredentials::Check(config.server.tls);
+  if (!config.server.listen.empty()) {
+    PROFD_TRY(TlsCredentials::Check(TlsFiles::ForGrpc(config.server.tls)));
+  }
+  if (config.http.listen.empty() || config.http.tls.cert.empty()) return {};
+  return TlsCredentials::Check(TlsFiles::ForHttp(config.http.tls));
 }
 
 // --check-config and --print-config.

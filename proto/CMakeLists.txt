@@ -28,20 +28,21 @@ if(PROFD_SANITIZE)
   target_compile_options(profd_proto PRIVATE -fsanitize=${PROFD_SANITIZE})
 endif()
 
-# What reflection needs besides: descriptors that no code refers to, which the linker would leave
-# out. gRPC's health service comes without its own.
+# The standard health and reflection services.
 find_path(GRPC_PROTO_DIR grpc/health/v1/health.proto REQUIRED
           PATHS /usr/share/grpc-proto /usr/local/share/grpc-proto)
+set(health ${generated}/grpc/health/v1/health)
 add_custom_command(
-  OUTPUT ${generated}/grpc/health/v1/health.pb.cc ${generated}/grpc/health/v1/health.pb.h
-  COMMAND protobuf::protoc -I${GRPC_PROTO_DIR} --cpp_out=${generated} grpc/health/v1/health.proto
+  OUTPUT ${health}.pb.cc ${health}.pb.h ${health}.grpc.pb.cc ${health}.grpc.pb.h
+  COMMAND protobuf::protoc -I${GRPC_PROTO_DIR} --cpp_out=${generated} --grpc_out=${generated}
+          --plugin=protoc-gen-grpc=${GRPC_CPP_PLUGIN} grpc/health/v1/health.proto
   VERBATIM)
 find_library(GRPC_REFLECTION_LIBRARY grpc++_reflection REQUIRED)
-add_library(profd_reflection STATIC ${generated}/grpc/health/v1/health.pb.cc)
+add_library(profd_reflection STATIC ${health}.pb.cc ${health}.grpc.pb.cc)
 target_link_libraries(profd_reflection PUBLIC profd_proto ${GRPC_REFLECTION_LIBRARY})
+# No code refers to these descriptors, so the linker would leave them out.
 target_link_options(profd_reflection INTERFACE
-  LINKER:--undefined=descriptor_table_profd_2fv1_2fprofiler_2eproto
-  LINKER:--undefined=descriptor_table_grpc_2fhealth_2fv1_2fhealth_2eproto)
+  LINKER:--undefined=descriptor_table_profd_2fv1_2fprofiler_2eproto)
 if(PROFD_SANITIZE)
   target_compile_options(profd_reflection PRIVATE -fsanitize=${PROFD_SANITIZE})
 endif()

@@ -1,1 +1,1 @@
-profd_stage(api profd_recorder profd_triggers profd_config profd_proto profd_reflection OpenSSL::SSL)
+profd_stage(api profd_recorder profd_triggers profd_tls profd_proto profd_reflection)

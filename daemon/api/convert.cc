@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/proto_time.h"
 #include "base/text.h"
 #include "store/capture.h"
 
@@ -21,12 +22,12 @@ Error Invalid(fmt::format_string<Args...> format, Args&&... args) {
 }
 
 template <typename Time>
-Result<Nanos> NanosOf(const Time& time, std::string_view field) {
+Result<Nanos> Checked(const Time& time, std::string_view field) {
   if (time.seconds() < 0 || time.nanos() < 0) return Invalid("{} must not be negative", field);
   if (time.seconds() > kLatestSeconds || time.nanos() >= kSecond) {
     return Invalid("{} is too large", field);
   }
-  return time.seconds() * kSecond + time.nanos();
+  return NanosOf(time);
 }
 
 // Undoes Printable. Text that Printable cannot have made stays as it is.
@@ -64,11 +65,11 @@ Status TakeList(const Values& values, std::string_view field, std::vector<Value>
 }  // namespace
 
 Result<Nanos> FromProto(const google::protobuf::Duration& duration, std::string_view field) {
-  return NanosOf(duration, field);
+  return Checked(duration, field);
 }
 
 Result<Nanos> FromProto(const google::protobuf::Timestamp& wall_time, std::string_view field) {
-  return NanosOf(wall_time, field);
+  return Checked(wall_time, field);
 }
 
 Result<WindowSpec> FromProto(const v1::Window& window) {
@@ -143,17 +144,13 @@ Result<Labels> FromProto(const ProtoLabels& labels) {
 
 google::protobuf::Duration ToDuration(Nanos duration) {
   google::protobuf::Duration message;
-  message.set_seconds(duration / kSecond);
-  message.set_nanos(static_cast<int32_t>(duration % kSecond));
+  SetNanos(&message, duration);
   return message;
 }
 
 google::protobuf::Timestamp ToTimestamp(Nanos wall_time) {
-  // Before 1970 too, a timestamp's nanoseconds count forward.
-  const Nanos fraction = (wall_time % kSecond + kSecond) % kSecond;
   google::protobuf::Timestamp message;
-  message.set_seconds((wall_time - fraction) / kSecond);
-  message.set_nanos(static_cast<int32_t>(fraction));
+  SetNanos(&message, wall_time);
   return message;
 }
 

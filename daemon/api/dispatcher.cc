@@ -4,48 +4,12 @@
 
 #include <exception>
 
+#include "api/status_codes.h"
 #include "base/log.h"
 #include "base/text.h"
 
 namespace profd {
 namespace {
-
-struct CanonicalCode {
-  grpc::StatusCode number;
-  std::string_view name;
-};
-
-CanonicalCode CanonicalCodeOf(Code code) {
-  switch (code) {
-    case Code::kInternal:
-      break;
-    case Code::kInvalidArgument:
-      return {grpc::INVALID_ARGUMENT, "INVALID_ARGUMENT"};
-    case Code::kNotFound:
-      return {grpc::NOT_FOUND, "NOT_FOUND"};
-    case Code::kAlreadyExists:
-      return {grpc::ALREADY_EXISTS, "ALREADY_EXISTS"};
-    case Code::kOutOfRange:
-      return {grpc::OUT_OF_RANGE, "OUT_OF_RANGE"};
-    case Code::kPermissionDenied:
-      return {grpc::PERMISSION_DENIED, "PERMISSION_DENIED"};
-    case Code::kResourceExhausted:
-      return {grpc::RESOURCE_EXHAUSTED, "RESOURCE_EXHAUSTED"};
-    case Code::kFailedPrecondition:
-      return {grpc::FAILED_PRECONDITION, "FAILED_PRECONDITION"};
-    case Code::kUnavailable:
-      return {grpc::UNAVAILABLE, "UNAVAILABLE"};
-    case Code::kUnimplemented:
-      return {grpc::UNIMPLEMENTED, "UNIMPLEMENTED"};
-    case Code::kDataLoss:
-      return {grpc::DATA_LOSS, "DATA_LOSS"};
-    case Code::kDeadlineExceeded:
-      return {grpc::DEADLINE_EXCEEDED, "DEADLINE_EXCEEDED"};
-    case Code::kCancelled:
-      return {grpc::CANCELLED, "CANCELLED"};
-  }
-  return {grpc::INTERNAL, "INTERNAL"};
-}
 
 // Printable line by line. It travels in a header, percent-encoded, and clients accept 8 KiB.
 std::string StatusMessage(const Error& error) {
@@ -107,8 +71,8 @@ grpc::Status Dispatcher::Dispatch(std::string_view method, Role role, grpc::Serv
       status = Error{Code::kDeadlineExceeded, "the call's deadline passed"};
     }
   }
-  const CanonicalCode code =
-      status.ok() ? CanonicalCode{grpc::OK, "OK"} : CanonicalCodeOf(status.error().code);
+  const CanonicalCode code = status.ok() ? CanonicalCode{.number = grpc::OK, .name = "OK"}
+                                         : CanonicalCodeOf(status.error().code);
   backend_.service.Update(
       [&](ServiceFacts& facts) { ++facts.calls[{std::string(method), std::string(code.name)}]; });
   if (status.ok()) return grpc::Status::OK;

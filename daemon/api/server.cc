@@ -9,7 +9,6 @@
 #include <boost/asio/steady_timer.hpp>
 #include <future>
 
-#include "api/liveness.h"
 #include "api/service.h"
 #include "api/sockets.h"
 #include "api/tls_relay.h"
@@ -108,7 +107,7 @@ class Server final : public ApiServer {
   Result<std::function<void()>> Prepare(const ServerConfig& config) override {
     std::shared_ptr<Acceptor> remote;
     if (!config.listen.empty()) {
-      PROFD_TRY(TlsCredentials::Check(config.tls));
+      PROFD_TRY(TlsCredentials::Check(TlsFiles::ForGrpc(config.tls)));
       remote = remote_;
       if (config.listen != listen_) {
         PROFD_ASSIGN(UniqueFd listener, ListenOnTcp(config.listen, remote_ ? remote_->fd() : -1));
@@ -119,10 +118,7 @@ class Server final : public ApiServer {
     return [this, config, remote] { Apply(config, remote); };
   }
 
-  void Refresh() override {
-    service_->SetHealthy(IsRecording(backend_.recorder));
-    CurrentCredentials();
-  }
+  void Refresh() override { CurrentCredentials(); }
 
  private:
   // The relays need the loop to deliver each call's last status.
@@ -141,7 +137,7 @@ class Server final : public ApiServer {
   void Apply(const ServerConfig& config, const std::shared_ptr<Acceptor>& remote) {
     const Status shared = ShareWithGroup(socket_path_, config.group);
     if (!shared.ok()) LogLine(LogLevel::kWarning, shared.error().message);
-    credentials_->Follow(remote ? config.tls : ServerConfig::Tls());
+    credentials_->Follow(remote ? TlsFiles::ForGrpc(config.tls) : TlsFiles());
     CurrentCredentials();
     backend_.service.Update([&](ServiceFacts& facts) {
       facts.group_problem = shared.ok() ? "" : shared.error().message;

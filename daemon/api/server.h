@@ -22,7 +22,7 @@ class ApiServer {
   // Does what can fail of a reload. Nothing changes until the result is called.
   virtual Result<std::function<void()>> Prepare(const ServerConfig& config) = 0;
 
-  // Brings the health service and the certificate's status up to date. Call it every few seconds.
+  // Brings the certificate's status up to date. Call it every few seconds.
   virtual void Refresh() = 0;
 };
 

@@ -4,7 +4,6 @@
 #include <grpc/grpc.h>
 #include <grpc/support/log.h>
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
-#include <grpcpp/health_check_service_interface.h>
 #include <grpcpp/resource_quota.h>
 #include <grpcpp/server_builder.h>
 #include <grpcpp/server_posix.h>
@@ -13,6 +12,8 @@
 #include "api/chunk_sink.h"
 #include "api/dispatcher.h"
 #include "api/download_symbols.h"
+#include "api/health.h"
+#include "api/liveness.h"
 #include "api/snapshot.h"
 #include "api/status.h"
 #include "api/summarize.h"
@@ -141,18 +142,21 @@ void RedirectLibraryLogs() {
 class Service final : public GrpcService {
  public:
   explicit Service(Backend& backend)
-      : dispatcher_(backend, connections_), profiler_(backend, dispatcher_) {}
+      : dispatcher_(backend, connections_),
+        profiler_(backend, dispatcher_),
+        health_(v1::Profiler::service_full_name(),
+                [&backend] { return IsRecording(backend.recorder); }) {}
 
   Status Build() {
     RedirectLibraryLogs();
     // Never undone: the library's own shutdown can wait 10 s for a poll to time out.
     grpc_init();
-    grpc::EnableDefaultHealthCheckService(true);
     grpc::reflection::InitProtoReflectionServerBuilderPlugin();
     grpc::ResourceQuota quota;
     quota.SetMaxThreads(kMaxThreads).Resize(kMaxBufferedBytes);
     grpc::ServerBuilder builder;
     builder.RegisterService(&profiler_)
+        .RegisterService(&health_)
         .SetResourceQuota(quota)
         .SetMaxReceiveMessageSize(kMaxRequestBytes)
         // gRPC would inflate a compressed request in full before it looked at the size.
@@ -165,7 +169,6 @@ class Service final : public GrpcService {
         .AddChannelArgument(GRPC_ARG_ENABLE_CHANNELZ, 0);
     server_ = builder.BuildAndStart();
     if (!server_) return Error{Code::kInternal, "cannot start the gRPC server"};
-    SetHealthy(true);
     return {};
   }
 
@@ -177,15 +180,9 @@ class Service final : public GrpcService {
     return {};
   }
 
-  void SetHealthy(bool healthy) override {
-    for (const char* name : {"", v1::Profiler::service_full_name()}) {
-      server_->GetHealthCheckService()->SetServingStatus(name, healthy);
-    }
-  }
-
   void Shutdown() override {
     dispatcher_.Stop();
-    server_->GetHealthCheckService()->Shutdown();
+    health_.Stop();
     server_->Shutdown(std::chrono::system_clock::now() + kShutdownGrace);
   }
 
@@ -195,6 +192,7 @@ class Service final : public GrpcService {
   Connections connections_;
   Dispatcher dispatcher_;
   Profiler profiler_;
+  HealthService health_;
   std::unique_ptr<grpc::Server> server_;
 };
 

@@ -18,8 +18,6 @@ class GrpcService {
   // Serves the non-blocking socket, or closes it if too many are open.
   virtual Status Serve(UniqueFd socket, Peer peer) = 0;
 
-  virtual void SetHealthy(bool healthy) = 0;
-
   // Blocks until all calls have ended. DisconnectAll hurries it, for clients that do not read.
   virtual void Shutdown() = 0;
   virtual void DisconnectAll() = 0;

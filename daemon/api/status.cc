@@ -89,7 +89,7 @@ void AddHistory(const HistoryStatus& history, const HistoryConfig& config, Respo
   if (history.state == HistoryState::kDegraded || history.state == HistoryState::kRefused) {
     message.set_degraded_reason(Printable(history.problem));
   }
-  message.set_write_errors_total(history.write_errors_total);
+  message.set_write_failures_total(history.write_errors_total);
   Warn(response, history.problem);
 }
 
@@ -118,7 +118,7 @@ void AddSymbols(const SymbolUsage& usage, Response& response) {
 
 void AddCaptures(const CapturesStatus& captures, Response& response) {
   v1::CapturesStatus& message = *response.mutable_captures();
-  message.set_count(captures.captures - captures.pending);
+  message.set_ready(captures.captures - captures.pending);
   message.set_pending(captures.pending);
   message.set_bytes(captures.bytes);
   message.set_limit_bytes(captures.limit_bytes);
@@ -138,7 +138,9 @@ void AddTrigger(const TriggerStatus& trigger, Response& response) {
   if (trigger.last_fired_wall != 0) {
     *message.mutable_last_fired() = ToTimestamp(trigger.last_fired_wall);
   }
-  if (trigger.value) message.set_value(*trigger.value);
+  if (trigger.value && trigger.config.when != TriggerKind::kOomKill) {
+    message.set_value(*trigger.value);
+  }
   if (trigger.state == TriggerState::kUnsupported) {
     Warn(response, fmt::format("trigger {}: {}", trigger.config.name, trigger.problem));
   }
@@ -148,7 +150,7 @@ void AddCost(const RecorderStatus& recorder, Nanos uptime, Response& response) {
   const OwnCost cost = MeasureOwnCost();
   v1::Cost& message = *response.mutable_cost();
   *message.mutable_cpu_time() = ToDuration(cost.cpu_time);
-  *message.mutable_capture_cpu_time() = ToDuration(recorder.capture_cpu_time);
+  *message.mutable_recording_cpu_time() = ToDuration(recorder.capture_cpu_time);
   // Start-up precedes the uptime, and would look like more than the whole host at first.
   const double seconds = ToSeconds(std::max(uptime, kSecond));
   message.set_cpu_percent(100 * ToSeconds(cost.cpu_time) / seconds /

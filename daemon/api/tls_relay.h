@@ -7,8 +7,8 @@
 #include <memory>
 #include <string>
 
-#include "api/tls_credentials.h"
 #include "base/unique_fd.h"
+#include "tls/credentials.h"
 
 namespace boost::asio {
 class io_context;

@@ -196,7 +196,7 @@ class ConfigBuilder {
               "off loopback the token needs TLS");
     }
     Require("alerts.forward.hosts",
-            {"alerts.forward.cert", "alerts.forward.key", "alerts.forward.ca"},
+            {"alerts.forward.tls.cert", "alerts.forward.tls.key", "alerts.forward.tls.ca"},
             "alerts are forwarded only with mutual TLS");
     if (config_.alerts.before + config_.alerts.after == 0) {
       Complain(origins_["alerts.before"], "alerts.before",

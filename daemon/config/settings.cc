@@ -78,9 +78,9 @@ std::vector<Setting> SettingsOf(Config& config) {
       Bind("alerts.after", alerts.after, DurationType(0, kHour)),
       Bind("alerts.forward.label", alerts.forward.label, RequiredTextType()),
       Bind("alerts.forward.hosts", alerts.forward.hosts, HostsType()),
-      Bind("alerts.forward.cert", alerts.forward.cert, TextType()),
-      Bind("alerts.forward.key", alerts.forward.key, TextType()),
-      Bind("alerts.forward.ca", alerts.forward.ca, TextType()),
+      Bind("alerts.forward.tls.cert", alerts.forward.cert, TextType()),
+      Bind("alerts.forward.tls.key", alerts.forward.key, TextType()),
+      Bind("alerts.forward.tls.ca", alerts.forward.ca, TextType()),
   };
 }
 

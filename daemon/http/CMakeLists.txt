@@ -1,3 +1,3 @@
 find_package(nlohmann_json REQUIRED)
 pkg_check_modules(prometheus REQUIRED IMPORTED_TARGET prometheus-cpp-core)
-profd_stage(http profd_config profd_proto PkgConfig::prometheus nlohmann_json::nlohmann_json OpenSSL::SSL)
+profd_stage(http profd_tls profd_proto PkgConfig::prometheus nlohmann_json::nlohmann_json)

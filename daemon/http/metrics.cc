@@ -82,8 +82,9 @@ double HeldSeconds(const Tier& tier) {
 void AddStorage(MetricList& list, const v1::GetStatusResponse& status) {
   const v1::BufferStatus& buffer = status.buffer();
   list.Add("buffer_samples", "Samples in memory.", buffer.samples());
-  list.Add("buffer_bytes", "Memory counted against buffer.memory.",
-           buffer.bytes() + buffer.index_bytes());
+  list.Add("buffer_bytes", "Memory that those samples need.", buffer.bytes());
+  list.Add("buffer_index_bytes", "The encoder's tables, which also count toward buffer.memory.",
+           buffer.index_bytes());
   list.Add("buffer_limit_bytes", "buffer.memory.", buffer.limit_bytes());
   list.Add("buffer_held_seconds", "The span of time in memory.", HeldSeconds(buffer));
 
@@ -96,7 +97,7 @@ void AddStorage(MetricList& list, const v1::GetStatusResponse& status) {
     list.Add("history_projected_retention_seconds", "How far back the history will reach.",
              Seconds(history.projected_retention()));
   }
-  list.Add("history_write_errors_total", "Writes that failed.", history.write_errors_total());
+  list.Add("history_write_failures_total", "Writes that failed.", history.write_failures_total());
 
   const auto add_disk = [&](const char* store, const auto& use) {
     list.Add("disk_bytes", "Disk in use.", use.bytes(), {{"store", store}});
@@ -115,7 +116,7 @@ void AddStorage(MetricList& list, const v1::GetStatusResponse& status) {
 
 void AddCaptures(MetricList& list, const v1::GetStatusResponse& status) {
   const v1::CapturesStatus& captures = status.captures();
-  list.Add("captures", "Captures held.", captures.count(), {{"state", "ready"}});
+  list.Add("captures", "Captures held.", captures.ready(), {{"state", "ready"}});
   list.Add("captures", "Captures held.", captures.pending(), {{"state", "pending"}});
   list.Add("captures_created_total", "Captures made.", captures.created_total());
   list.Add("capture_failures_total", "Captures that could not be made.", captures.failures_total());
@@ -134,7 +135,7 @@ void AddCost(MetricList& list, const v1::GetStatusResponse& status) {
   list.Add("cpu_seconds_total", "CPU time of the daemon and its workers.",
            Seconds(cost.cpu_time()));
   list.Add("recording_cpu_seconds_total", "The capture thread's part of it.",
-           Seconds(cost.capture_cpu_time()));
+           Seconds(cost.recording_cpu_time()));
   list.Add("host_cpus", "CPUs online.", status.host().cpus_online());
   list.Add("resident_memory_bytes", "Memory of the daemon and its workers.", cost.rss_bytes());
   list.Add("ring_bytes", "Locked memory of the kernel's rings.", status.sampling().ring_bytes());
@@ -149,9 +150,8 @@ void AddServers(MetricList& list, const v1::ServerStatus& server, const HttpCoun
   }
   list.Add("exports", "Exports in progress.", server.exports());
   list.Add("exports_limit", "server.max_exports.", server.max_exports());
-  const char* reloads = "Reloads of the configuration.";
-  list.Add("reloads_total", reloads, server.reloads_total(), {{"result", "applied"}});
-  list.Add("reloads_total", reloads, server.reload_failures_total(), {{"result", "refused"}});
+  list.Add("reloads_total", "Reloads that were applied.", server.reloads_total());
+  list.Add("reload_failures_total", "Reloads that were refused.", server.reload_failures_total());
   if (server.has_certificate_expires()) {
     list.Add("certificate_expiry_timestamp_seconds", "When server.tls.cert expires.",
              Seconds(server.certificate_expires()));

@@ -60,9 +60,9 @@ Result<std::string> ReadPem(const std::string& path, std::string_view key) {
 Result<HttpBackend> ConnectToPeer(const std::string& address, const AlertsConfig::Forward& forward,
                                   const std::stop_token& stop) {
   grpc::SslCredentialsOptions tls;
-  PROFD_ASSIGN(tls.pem_root_certs, ReadPem(forward.ca, "alerts.forward.ca"));
-  PROFD_ASSIGN(tls.pem_cert_chain, ReadPem(forward.cert, "alerts.forward.cert"));
-  PROFD_ASSIGN(tls.pem_private_key, ReadPem(forward.key, "alerts.forward.key"));
+  PROFD_ASSIGN(tls.pem_root_certs, ReadPem(forward.ca, "alerts.forward.tls.ca"));
+  PROFD_ASSIGN(tls.pem_cert_chain, ReadPem(forward.cert, "alerts.forward.tls.cert"));
+  PROFD_ASSIGN(tls.pem_private_key, ReadPem(forward.key, "alerts.forward.tls.key"));
   grpc::ChannelArguments arguments;
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);  // No back-off left from earlier tries.

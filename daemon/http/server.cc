@@ -19,7 +19,7 @@
 
 #include "base/host_port.h"
 #include "base/log.h"
-#include "http/certificate.h"
+#include "tls/credentials.h"
 
 namespace profd {
 namespace {
@@ -49,7 +49,7 @@ struct Listener : std::enable_shared_from_this<Listener> {
   const HttpLimits limits;
   tcp::acceptor acceptor;
   asio::steady_timer pause;
-  std::unique_ptr<RotatingCertificate> certificate;
+  std::optional<TlsCredentials> credentials;
   std::atomic<bool> stopping = false;
   asio::thread_pool header_threads{1};
   asio::thread_pool body_threads{4};
@@ -72,9 +72,9 @@ class Connection : public std::enable_shared_from_this<Connection> {
 
   void Start() {
     CloseAfter(listener_->limits.timeout);
-    if (!listener_->certificate) return ReadHeader();
+    if (!listener_->credentials) return ReadHeader();
     Offload(
-        listener_->header_threads, [this] { context_ = listener_->certificate->Current(); },
+        listener_->header_threads, [this] { context_ = listener_->credentials->Get().context; },
         &Connection::Handshake);
   }
 
@@ -230,7 +230,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   std::shared_ptr<Listener> listener_;
   tcp::socket socket_;
   asio::steady_timer timer_;
-  RotatingCertificate::Context context_;
+  std::shared_ptr<SSL_CTX> context_;
   std::optional<asio::ssl::stream<tcp::socket&>> tls_;
   // The limit stops an endless chunk header, which the parser's own limits do not count.
   boost::beast::flat_buffer buffer_{128 * kKiB};
@@ -322,7 +322,10 @@ Result<std::unique_ptr<HttpServer>> HttpServer::Start(asio::io_context& loop,
                                                       const HttpLimits& limits) {
   const auto listener = std::make_shared<Listener>(loop, handler, limits);
   if (!config.tls.cert.empty()) {
-    PROFD_ASSIGN(listener->certificate, RotatingCertificate::Load(config.tls));
+    const TlsFiles files = TlsFiles::ForHttp(config.tls);
+    PROFD_TRY(TlsCredentials::Check(files));
+    listener->credentials.emplace().Follow(files);
+    listener->credentials->Get();  // So that there is a pair to fall back on.
   }
   PROFD_TRY(listener->Listen(config.listen));
   listener->Accept();

@@ -1,25 +1,11 @@
 // Small things that the makers and readers of summary messages share.
 #pragma once
 
+#include "base/proto_time.h"
 #include "profd/v1/summary.pb.h"
 #include "report/profile.h"
 
 namespace profd {
-
-inline Nanos WallTimeOf(const google::protobuf::Timestamp& time) {
-  return time.seconds() * kSecond + time.nanos();
-}
-
-inline Nanos LengthOf(const google::protobuf::Duration& duration) {
-  return duration.seconds() * kSecond + duration.nanos();
-}
-
-// For a Timestamp or a Duration.
-template <typename Message>
-void SetNanos(Message* message, Nanos value) {
-  message->set_seconds(value / kSecond);
-  message->set_nanos(static_cast<int32_t>(value % kSecond));
-}
 
 // In cores for a clock, and otherwise per second.
 inline double RateOf(const v1::Usage& usage) { return usage.cores() + usage.per_second(); }

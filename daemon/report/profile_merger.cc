@@ -11,8 +11,8 @@ namespace profd {
 Status ProfileMerger::Add(const std::string& host, const v1::SummarizeResponse& response) {
   PROFD_ASSIGN(Profile source, ReadProfileMessage(response.profile()));
   Profile& merged = merged_.profile();
-  const Nanos wall_begin = WallTimeOf(response.coverage().start());
-  const Nanos wall_end = WallTimeOf(response.coverage().end());
+  const Nanos wall_begin = NanosOf(response.coverage().start());
+  const Nanos wall_end = NanosOf(response.coverage().end());
   merged.wall_begin = merged.hosts.empty() ? wall_begin : std::min(merged.wall_begin, wall_begin);
   merged.wall_end = std::max(merged.wall_end, wall_end);
   merged.samples += source.samples;

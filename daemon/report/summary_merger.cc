@@ -56,8 +56,8 @@ void MergeTimelines(const std::vector<OfHost<v1::Top>>& tops, v1::Top& merged) {
   int points = 0;
   for (const auto& [host, top] : tops) {
     if (top.timeline().empty()) continue;
-    begin = std::min(begin, WallTimeOf(top.timeline(0).start()));
-    end = std::max(end, WallTimeOf(top.timeline().rbegin()->start()) + LengthOf(top.step()));
+    begin = std::min(begin, NanosOf(top.timeline(0).start()));
+    end = std::max(end, NanosOf(top.timeline().rbegin()->start()) + NanosOf(top.step()));
     points = std::max(points, top.timeline_size());
   }
   if (end <= begin) return;
@@ -69,8 +69,8 @@ void MergeTimelines(const std::vector<OfHost<v1::Top>>& tops, v1::Top& merged) {
   for (const auto& [host, top] : tops) {
     std::vector<double> recorded(points);
     for (const v1::TimelinePoint& point : top.timeline()) {
-      const Nanos start = WallTimeOf(point.start()) - begin;
-      const Nanos length = LengthOf(top.step());
+      const Nanos start = NanosOf(point.start()) - begin;
+      const Nanos length = NanosOf(top.step());
       for (Nanos i = std::max<Nanos>(start / step, 0); i < points && i * step < start + length;
            ++i) {
         const double overlap =
@@ -111,11 +111,11 @@ void AddChange(MergedLine<v1::Change>& merged, const std::string& host, const v1
     sum.set_delta(sum.delta() + change.delta());
     sum.set_with_callees(sum.with_callees() || change.with_callees());
     if (!change.has_began()) sum.clear_began();
-    if (sum.has_began() && WallTimeOf(change.began()) < WallTimeOf(sum.began())) {
+    if (sum.has_began() && NanosOf(change.began()) < NanosOf(sum.began())) {
       *sum.mutable_began() = change.began();
     }
     if (!change.has_ended()) sum.clear_ended();
-    if (sum.has_ended() && WallTimeOf(change.ended()) > WallTimeOf(sum.ended())) {
+    if (sum.has_ended() && NanosOf(change.ended()) > NanosOf(sum.ended())) {
       *sum.mutable_ended() = change.ended();
     }
   }
@@ -143,7 +143,7 @@ v1::Top MergeTops(const std::vector<OfHost<v1::Top>>& tops, const v1::TopOptions
   uint32_t most_omitted = 0;
   for (const auto& [host, top] : tops) {
     AddUsage(*merged.mutable_total(), top.total());
-    if (LengthOf(top.recorded()) > LengthOf(merged.recorded())) {
+    if (NanosOf(top.recorded()) > NanosOf(merged.recorded())) {
       *merged.mutable_recorded() = top.recorded();
     }
     most_omitted = std::max(most_omitted, top.rows_omitted());

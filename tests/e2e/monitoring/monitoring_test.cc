@@ -162,7 +162,7 @@ TEST_F(Monitoring, AnAlertFromPrometheusBecomesExactlyOneCapture) {
   - name: test
     rules:
       - alert: NeverReloaded
-        expr: max_over_time(profd_reloads_total{result="applied"}[10m]) == 0
+        expr: max_over_time(profd_reloads_total[10m]) == 0
         labels: {profile: "true"}
 )");
   const Child alertmanager(
@@ -246,10 +246,10 @@ TEST_F(Monitoring, AlertsAreForwardedOverMutualTlsToListedHostsOnly) {
   };
   present(authority.Issue("stranger"));
   const Daemon receiver(
-      Settings() + Argv{fmt::format("alerts.forward.hosts=['{}', '{}']", live, dead),
-                        "alerts.forward.cert=" + dir_ / "cert",
-                        "alerts.forward.key=" + dir_ / "key",
-                        "alerts.forward.ca=" + dir_.Write("ca", Must(ReadFile(authority.ca())))});
+      Settings() +
+      Argv{fmt::format("alerts.forward.hosts=['{}', '{}']", live, dead),
+           "alerts.forward.tls.cert=" + dir_ / "cert", "alerts.forward.tls.key=" + dir_ / "key",
+           "alerts.forward.tls.ca=" + dir_.Write("ca", Must(ReadFile(authority.ca())))});
 
   EXPECT_PRED2(Has, Post(Webhook({live})), "refused on " + live);
   present(authority.Issue("receiver"));
@@ -277,9 +277,9 @@ TEST_F(Monitoring, AForwardedAlertWaitsForAStalledHostAndNeverDelaysAStop) {
   Daemon target(authority.ServerSettings(port) + Argv{kCheap});
   const Certificate client = authority.Issue("receiver");
   Daemon receiver(Settings() + Argv{"alerts.forward.hosts=['" + Loopback(port) + "']",
-                                    "alerts.forward.cert=" + client.cert,
-                                    "alerts.forward.key=" + client.key,
-                                    "alerts.forward.ca=" + authority.ca()});
+                                    "alerts.forward.tls.cert=" + client.cert,
+                                    "alerts.forward.tls.key=" + client.key,
+                                    "alerts.forward.tls.ca=" + authority.ca()});
   const auto connected = [&] {
     return !OutputOf({"ss", "-Htn", "state", "established", "dst", Loopback(port)}).empty();
   };

@@ -377,5 +377,60 @@ TEST(Command, IsFoundFromInsideAPidNamespace) {
   EXPECT_THAT(OutputOf({"cat", file}), HasSubstr("spin_a;"));
 }
 
+TEST(Health, AWatcherHearsOfEachChangeOnce) {
+  Daemon daemon(kLightSampling);
+  const auto ask = [&](const std::string& method, const std::string& service) {
+    return Argv{"grpcurl",
+                "-plaintext",
+                "-d",
+                R"({"service": ")" + service + "\"}",
+                "unix://" + daemon.socket(),
+                "grpc.health.v1.Health/" + method};
+  };
+  EXPECT_THAT(RunCommand(ask("Check", "other")).err, HasSubstr("NotFound"));
+  Child known(ask("Watch", ""));
+  const Child unknown(ask("Watch", "other"));
+  ASSERT_TRUE(known.AwaitOutput("SERVING"));
+  ASSERT_TRUE(unknown.AwaitOutput("SERVICE_UNKNOWN"));
+  Sleep(1500 * kMillisecond);  // The daemon looks again meanwhile.
+  daemon.Stop(SIGTERM);
+  EXPECT_THAT(known.Wait().out, MatchesRegex(R"([^A-Z]*SERVING[^A-Z]*NOT_SERVING[^A-Z]*)"));
+}
+
+TEST(ListCaptures, PagesGiveEachOnceThoughCapturesComeAndGo) {
+  const Daemon daemon(kLightSampling);
+  const ApiClient client(daemon);
+  const auto keep = [&](const std::string& label) {
+    return std::string(Trim(OutputOf(daemon.Profctl(
+        {"snapshot", "--keep", "--pid", std::to_string(getpid()), "--label", "set=" + label}))));
+  };
+  v1::ListCapturesRequest request;
+  request.set_page_size(2);
+  (*request.mutable_labels())["set"] = "wanted";
+  const auto next_page = [&] {
+    grpc::ClientContext context;
+    v1::ListCapturesResponse page;
+    EXPECT_TRUE(client.stub().ListCaptures(&context, request, &page).ok());
+    request.set_page_token(page.next_page_token());
+    Argv ids;
+    for (const v1::Capture& capture : page.captures()) ids.push_back(capture.id());
+    return ids;
+  };
+  keep("other");
+  const Argv ids = {keep("wanted"), keep("wanted"), keep("other"), keep("wanted"), keep("wanted")};
+
+  EXPECT_EQ(next_page(), (Argv{ids[4], ids[3]}));
+  ASSERT_TRUE(client.Delete(ids[3]).ok());
+  keep("wanted");
+  EXPECT_EQ(next_page(), (Argv{ids[1], ids[0]}));
+  EXPECT_EQ(request.page_token(), "");
+
+  request.set_page_token("2");
+  grpc::ClientContext context;
+  v1::ListCapturesResponse page;
+  EXPECT_EQ(client.stub().ListCaptures(&context, request, &page).error_code(),
+            grpc::INVALID_ARGUMENT);
+}
+
 }  // namespace
 }  // namespace profd::test

@@ -256,6 +256,7 @@ class Systemd : public testing::Test {
   std::string Received() {
     char datagram[4096];
     for (ssize_t size; (size = recv(socket_.get(), datagram, sizeof datagram, 0)) > 0;) {
+      if (size == sizeof datagram) continue;  // systemd ignores what is longer than this.
       received_ += std::string(datagram, size) + "\n";
     }
     return received_;
@@ -313,6 +314,27 @@ TEST_F(Systemd, TheWatchdogIsFedOnlyWhileTheCaptureThreadRuns) {
   received_.clear();
   ASSERT_EQ(ptrace(PTRACE_DETACH, thread, 0, 0), 0);
   EXPECT_TRUE(Await("WATCHDOG=1"));
+}
+
+TEST_F(Systemd, HearsOfTheEndOfAReloadWithManyMistakes) {
+  ASSERT_TRUE(Await("READY=1"));
+  std::string mistakes;
+  for (char c = 'a'; c <= 'z'; ++c) mistakes += std::string(200, c) + " = 1\n";
+  dir_.Write("profd.toml", mistakes);
+  profd_.Signal(SIGHUP);
+  ASSERT_TRUE(Await("RELOADING=1"));
+  ASSERT_TRUE(Await("READY=1"));
+  EXPECT_THAT(Received(), HasSubstr("reload was refused"));
+}
+
+TEST(CommandLine, TheCheckReadsTheCertificatesThatAStartWould) {
+  const TempDir dir;
+  const std::string junk = dir.Write("junk.pem", "junk");
+  const Outcome outcome =
+      RunCommand(Profd(dir) + Argv{"--check-config", "--set", "http.listen=127.0.0.1:0", "--set",
+                                   "http.tls.cert=" + junk, "--set", "http.tls.key=" + junk});
+  EXPECT_EQ(outcome.status, 1);
+  EXPECT_THAT(outcome.err, HasSubstr("http.tls.cert: " + junk));
 }
 
 }  // namespace

@@ -1,13 +1,13 @@
 // From typed words to requests and file names.
 #include <gtest/gtest.h>
 
+#include "base/proto_time.h"
 #include "base/units.h"
 #include "client/command_line.h"
 #include "client/commands.h"
 #include "client/coverage.h"
 #include "client/destination.h"
 #include "client/fleet.h"
-#include "client/proto_time.h"
 #include "client/receiver.h"
 #include "client/selection.h"
 #include "support/check.h"

@@ -149,7 +149,7 @@ v1::Diff DiffOf(Scene& scene, Nanos baseline_begin = 0, Nanos begin = kHalf, Nan
 }
 
 double SecondsAt(const google::protobuf::Timestamp& time) {
-  return ToSeconds(WallTimeOf(time) - SyntheticHeader(0).wall_offset);
+  return ToSeconds(NanosOf(time) - SyntheticHeader(0).wall_offset);
 }
 
 TEST(Diff, NamesAPlantedRegressionWithItsPathAndItsBeginning) {

@@ -1,4 +1,4 @@
-#include "api/tls_credentials.h"
+#include "tls/credentials.h"
 
 #include <openssl/err.h>
 #include <openssl/ssl.h>
@@ -16,20 +16,20 @@ namespace {
 template <typename T>
 using Owned = std::unique_ptr<T, void (*)(T*)>;
 
-Error FileError(std::string_view key, const std::string& path, std::string_view expected) {
+Error FileError(const std::string& key, const std::string& path, std::string_view expected) {
   const char* reason = ERR_reason_error_string(ERR_peek_error());
   ERR_clear_error();
-  return {Code::kInvalidArgument, fmt::format("server.tls.{}: {} is not {} ({})", key, path,
-                                              expected, reason != nullptr ? reason : "no reason")};
+  return {Code::kInvalidArgument, fmt::format("{}: {} is not {} ({})", key, path, expected,
+                                              reason != nullptr ? reason : "no reason")};
 }
 
-Result<std::string> DigestOf(const ServerConfig::Tls& files) {
+Result<std::string> DigestOf(const TlsFiles& files) {
   Sha256 digest;
-  for (const auto& [key, path] :
-       {std::pair{"server.tls.cert", &files.cert}, std::pair{"server.tls.key", &files.key},
-        std::pair{"server.tls.client_ca", &files.client_ca}}) {
+  for (const auto& [key, path] : {std::pair{".cert", &files.cert}, std::pair{".key", &files.key},
+                                  std::pair{".client_ca", &files.client_ca}}) {
+    if (path == &files.client_ca && !files.grpc) continue;
     const Result<std::string> content = ReadFile(*path, kMiB);
-    if (!content.ok()) return content.error().Within(key);
+    if (!content.ok()) return content.error().Within(files.section + key);
     digest.Add(*content);
   }
   return digest.Finish();
@@ -44,17 +44,13 @@ int SelectHttp2(SSL* /*ssl*/, const unsigned char** chosen, unsigned char* chose
              : SSL_TLSEXT_ERR_ALERT_FATAL;
 }
 
-Result<std::shared_ptr<SSL_CTX>> MakeContext(const ServerConfig::Tls& files) {
+Result<std::shared_ptr<SSL_CTX>> MakeContext(const TlsFiles& files) {
   ERR_clear_error();
   std::shared_ptr<SSL_CTX> owner(SSL_CTX_new(TLS_server_method()), SSL_CTX_free);
   SSL_CTX* context = owner.get();
   if (context == nullptr) return Error{Code::kInternal, "cannot set up TLS"};
   SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION);
   SSL_CTX_set_cipher_list(context, "ECDHE+AESGCM:ECDHE+CHACHA20");
-  SSL_CTX_set_alpn_select_cb(context, SelectHttp2, nullptr);
-  SSL_CTX_set_verify(context, SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT, nullptr);
-  // An intermediate CA in client_ca is trusted without its root, and so without its siblings.
-  X509_STORE_set_flags(SSL_CTX_get_cert_store(context), X509_V_FLAG_PARTIAL_CHAIN);
   // A resumed session would skip the check of the client's certificate.
   SSL_CTX_set_options(context, SSL_OP_NO_TICKET | SSL_OP_NO_RENEGOTIATION);
   SSL_CTX_set_num_tickets(context, 0);
@@ -63,14 +59,20 @@ Result<std::shared_ptr<SSL_CTX>> MakeContext(const ServerConfig::Tls& files) {
   SSL_CTX_set_default_passwd_cb(context, [](char*, int, int, void*) { return -1; });
 
   if (SSL_CTX_use_certificate_chain_file(context, files.cert.c_str()) != 1) {
-    return FileError("cert", files.cert, "a PEM certificate");
+    return FileError(files.section + ".cert", files.cert, "a PEM certificate");
   }
   if (SSL_CTX_use_PrivateKey_file(context, files.key.c_str(), SSL_FILETYPE_PEM) != 1 ||
       SSL_CTX_check_private_key(context) != 1) {
-    return FileError("key", files.key, "the unencrypted PEM key of " + files.cert);
+    return FileError(files.section + ".key", files.key, "the unencrypted PEM key of " + files.cert);
   }
+  if (!files.grpc) return owner;
+
+  SSL_CTX_set_alpn_select_cb(context, SelectHttp2, nullptr);
+  SSL_CTX_set_verify(context, SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT, nullptr);
+  // An intermediate CA in client_ca is trusted without its root, and so without its siblings.
+  X509_STORE_set_flags(SSL_CTX_get_cert_store(context), X509_V_FLAG_PARTIAL_CHAIN);
   if (SSL_CTX_load_verify_locations(context, files.client_ca.c_str(), nullptr) != 1) {
-    return FileError("client_ca", files.client_ca, "a file of PEM certificates");
+    return FileError(files.section + ".client_ca", files.client_ca, "a file of PEM certificates");
   }
   return owner;
 }
@@ -136,13 +138,13 @@ Status ClientCertificate::Verify(SSL_CTX* context) const {
                            X509_verify_cert_error_string(X509_STORE_CTX_get_error(check.get())))};
 }
 
-Status TlsCredentials::Check(const ServerConfig::Tls& files) {
+Status TlsCredentials::Check(const TlsFiles& files) {
   PROFD_TRY(DigestOf(files));
   PROFD_TRY(MakeContext(files));
   return {};
 }
 
-void TlsCredentials::Follow(const ServerConfig::Tls& files) {
+void TlsCredentials::Follow(const TlsFiles& files) {
   const std::lock_guard lock(mutex_);
   files_ = files;
   if (!files.cert.empty()) return;
@@ -166,8 +168,8 @@ Status TlsCredentials::Refresh() {
   PROFD_ASSIGN(current_.context, MakeContext(files_));
   current_.expires_wall = ExpiryOf(SSL_CTX_get0_certificate(current_.context.get()));
   digest_ = std::move(digest);
-  Log(LogLevel::kInfo, "loaded {}, which expires at {}, and {}", files_.cert,
-      FormatWallTime(current_.expires_wall), files_.client_ca);
+  Log(LogLevel::kInfo, "loaded {}, which expires at {}{}", files_.cert,
+      FormatWallTime(current_.expires_wall), files_.grpc ? ", and " + files_.client_ca : "");
   return {};
 }
 

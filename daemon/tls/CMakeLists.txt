@@ -1,0 +1,1 @@
+profd_stage(tls profd_config OpenSSL::SSL)
