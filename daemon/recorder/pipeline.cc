@@ -75,9 +75,7 @@ Status Pipeline::Open(const Config& config, Recorder::Hooks hooks, int wake_fd) 
          (surveyor_->surveying() || surveyor_->surveys() < kMostSurveysAtStart)) {
     round_began_ = MonotonicNow();
     Wait(kStartUpRound);
-    drained_ = collector_->Drain();
-    surveyor_->Advance(drained_);
-    attributor_->Settle(drained_);
+    CatchUp(kNever);
   }
   malloc_trim(0);
   host_.kernel_start = attributor_->state().kernel.maps().core().start;
@@ -89,6 +87,17 @@ Status Pipeline::Open(const Config& config, Recorder::Hooks hooks, int wake_fd) 
   regulated_cpu_ = ThreadCpuTime();
   StartSegment(started_);
   return {};
+}
+
+// A round's work on the model alone, while no samples are being taken.
+void Pipeline::CatchUp(Nanos give_up_after) {
+  drained_ = collector_->Drain();
+  surveyor_->Advance(drained_);
+  attributor_->Settle(drained_, drained_ > give_up_after);
+}
+
+void Pipeline::FollowEvents(Nanos since) {
+  if (sampling_->events() != buffer_.header().events) StartSegment(since);
 }
 
 void Pipeline::StartSegment(Nanos begin) {
@@ -156,7 +165,7 @@ void Pipeline::Regulate(Nanos now) {
   const auto reopened =
       sampling_->Regulate(100 * ToSeconds(ThreadCpuTime() - regulated_cpu_) /
                           ToSeconds(now - regulated_) / static_cast<double>(cpus));
-  if (reopened && sampling_->events() != buffer_.header().events) StartSegment(*reopened);
+  if (reopened) FollowEvents(*reopened);
   regulated_ = now;
   regulated_cpu_ = ThreadCpuTime();
 }
@@ -167,7 +176,7 @@ Status Pipeline::Reconfigure(const Config& config) {
     sampling_->ApplyTracking(change);
     const Nanos since = sampling_->ApplySampling(std::move(change));
     attributor_->Configure(config.sampling);
-    if (sampling_->events() != buffer_.header().events) StartSegment(since);
+    FollowEvents(since);
   }
   buffer_.Reconfigure(config.buffer);
   return {};
@@ -176,13 +185,7 @@ Status Pipeline::Reconfigure(const Config& config) {
 void Pipeline::Finish() {
   const Nanos end = collector_->Install(StreamRole::kSamples, nullptr);
   sampling_->Declare(end);
-  for (bool give_up = false; attributor_->has_waiting();) {
-    drained_ = collector_->Drain();
-    give_up = drained_ > end + kFinishPatience;
-    surveyor_->Advance(drained_);
-    attributor_->Settle(drained_, give_up);
-    Wait(kStartUpRound);
-  }
+  for (; attributor_->has_waiting(); Wait(kStartUpRound)) CatchUp(end + kFinishPatience);
   buffer_.Close(end);
 }
 
@@ -199,9 +202,8 @@ RecorderStatus Pipeline::Report() const {
                         .unwind_table_bytes = inspector_.table_bytes(),
                         .proc_scans_total = surveyor_->surveys(),
                         .capture_cpu_time = ThreadCpuTime(),
-                        .buffer = {usage.samples, usage.bytes, usage.index_bytes, usage.segments,
-                                   usage.oldest, usage.newest},
-                        .warnings = sampling_->Warnings()};
+                        .buffer = {usage.samples, usage.bytes, usage.index_bytes, usage.segments, usage.oldest, usage.newest},
+.warnings = sampling_->Warnings()};
   status.host.cpus_online = collector_->events(StreamRole::kTracking)->cpus().size();
   attributor_->Report(status);
   if (host_.kernel_start == 0) {

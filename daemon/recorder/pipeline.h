@@ -42,6 +42,8 @@ class Pipeline {
   void LookAround(Nanos now);
   void FollowClocks();
   void Regulate(Nanos now);
+  void CatchUp(Nanos give_up_after);
+  void FollowEvents(Nanos since);
   void StartSegment(Nanos begin);
 
   SystemRoots roots_;
