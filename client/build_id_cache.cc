@@ -104,6 +104,7 @@ class CacheEntry {
   bool LacksSymbols() const {
     if (old_style_) return false;
     if (!IsFile()) return !Holds(SymbolsName());
+    if (binary_->only_exported_symbols() && !IsEmpty()) return false;
     if (Holds("debug")) return Outline("debug").Has(kPartialSection);
     return !Outline("elf").Has(".symtab");
   }
@@ -114,7 +115,7 @@ class CacheEntry {
     if (binary_->derived_build_id()) return;
     const std::string& hex = binary_->build_id();
     const std::string& path = binary_->raw_path().empty() ? binary_->path() : binary_->raw_path();
-    if (CopyIfUseful(path, "elf") && !LacksSymbols()) return;
+    if (CopyIfUseful(path, "elf") && Outline("elf").Has(".symtab")) return;
     CopyIfUseful(
         fmt::format("/usr/lib/debug/.build-id/{}/{}.debug", hex.substr(0, 2), hex.substr(2)),
         "debug");

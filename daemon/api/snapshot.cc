@@ -66,7 +66,9 @@ class FileStream {
   bool header_sent_ = false;
 };
 
-void ListBinaries(const std::vector<StoredBinary>& binaries, v1::SnapshotSummary& summary) {
+// `symbols` is null for a capture, which has its own.
+void ListBinaries(const std::vector<StoredBinary>& binaries, SymbolStore* symbols,
+                  v1::SnapshotSummary& summary) {
   size_t bytes = 0;
   size_t omitted = 0;
   for (const StoredBinary& binary : binaries) {
@@ -77,6 +79,8 @@ void ListBinaries(const std::vector<StoredBinary>& binaries, v1::SnapshotSummary
       continue;
     }
     bytes += size;
+    message.set_only_exported_symbols(symbols != nullptr && binary.file.kind == BinaryKind::kFile &&
+                                      symbols->HasOnlyExports(binary.identity.build_id));
     *summary.add_binaries() = std::move(message);
   }
   if (omitted > 0) {
@@ -87,7 +91,8 @@ void ListBinaries(const std::vector<StoredBinary>& binaries, v1::SnapshotSummary
 }
 
 Result<v1::SnapshotSummary> WriteFile(const Window& window, const ExportRequest& request,
-                                      Symbolizer& symbolizer, FileStream& stream) {
+                                      Symbolizer& symbolizer, SymbolStore* symbols,
+                                      FileStream& stream) {
   PROFD_ASSIGN(const WindowFacts facts, ReadFacts(window));
   PROFD_ASSIGN(const ExportResult result,
                Export(window, facts, request, symbolizer, stream.sink()));
@@ -98,7 +103,7 @@ Result<v1::SnapshotSummary> WriteFile(const Window& window, const ExportRequest&
   summary.set_samples(result.samples);
   for (const std::string& warning : result.warnings) summary.add_warnings(Printable(warning));
   if (const std::string late = symbolizer.Warning(); !late.empty()) summary.add_warnings(late);
-  ListBinaries(result.binaries, summary);
+  ListBinaries(result.binaries, symbols, summary);
   PROFD_TRY(stream.Finish(summary));
   return summary;
 }
@@ -123,7 +128,9 @@ Status StreamExport(Backend& backend, Call& call, Window window, const ExportReq
   return backend.exports.Run(call, [&](Call& supervised) -> Status {
     FileStream stream(supervised);
     const auto symbolizer = backend.symbols.NewSymbolizer(window.boot_id, symbols_directory);
-    const Result<v1::SnapshotSummary> summary = WriteFile(window, request, *symbolizer, stream);
+    const Result<v1::SnapshotSummary> summary =
+        WriteFile(window, request, *symbolizer,
+                  symbols_directory.empty() ? &backend.symbols : nullptr, stream);
     const std::string what =
         fmt::format("{} of {} as {}", subject, Describe(window), FormatName(request.format));
     if (summary.ok()) {

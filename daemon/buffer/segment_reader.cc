@@ -1,6 +1,9 @@
 #include "buffer/segment_reader.h"
 
 #include <algorithm>
+#include <bit>
+#include <map>
+#include <utility>
 
 #include "buffer/columns.h"
 #include "buffer/dictionary_format.h"
@@ -90,7 +93,36 @@ void ReadEntry(ByteReader& in, Dictionary& d) {
   }
 }
 
-// The mirror of DictionaryWriter::InternStack.
+// The frames that have followed each frame, in order. Most lists hold one or none, so they share
+// one array, and a list that is full moves to its end.
+class CalleeLists {
+ public:
+  void AddList() { lists_.emplace_back(); }
+
+  std::span<const uint32_t> operator[](uint32_t caller) const {
+    return {callees_.data() + lists_[caller].start, lists_[caller].size};
+  }
+
+  void Append(uint32_t caller, uint32_t frame) {
+    List& list = lists_[caller];
+    if (list.size == 0 || std::has_single_bit(list.size)) {
+      const size_t start = callees_.size();
+      callees_.resize(start + std::max<size_t>(2 * size_t{list.size}, 1));
+      std::copy_n(&callees_[std::exchange(list.start, start)], list.size, &callees_[start]);
+    }
+    callees_[list.start + list.size++] = frame;
+  }
+
+ private:
+  struct List {
+    uint32_t start = 0;
+    uint32_t size = 0;
+  };
+  std::vector<List> lists_{1};  // The root's, then each frame's.
+  std::vector<uint32_t> callees_;
+};
+
+// The mirror of StackInterner.
 class StackDecoder {
  public:
   StackDecoder(Dictionary& dictionary, std::vector<uint32_t>& stack_nodes)
@@ -127,7 +159,7 @@ class StackDecoder {
         return false;
       }
       if (frame >= d_.frames.size()) return false;
-      callees_[caller].push_back(frame);
+      callees_.Append(caller, frame);
     }
     d_.nodes.push_back({parent, static_cast<uint32_t>(frame)});
     return true;
@@ -145,14 +177,33 @@ class StackDecoder {
     if (module >= d_.modules.size()) return false;
     d_.frames.push_back({static_cast<uint32_t>(module), d_.modules[module],
                          (code == 0 ? near.offset : 0) + columns[kFrameOffset].GetSigned()});
-    callees_.emplace_back();
+    callees_.AddList();
     return true;
   }
 
   Dictionary& d_;
   std::vector<uint32_t>& stack_nodes_;
-  std::vector<std::vector<uint32_t>> callees_{1};  // The root's, then each frame's.
+  CalleeLists callees_;
 };
+
+// A sample that could not wait for its file's identity borrows it from the samples that came later.
+void ShareIdentities(std::vector<StoredBinary>& binaries) {
+  using Key = std::tuple<uint64_t, uint32_t, uint32_t, std::string_view>;
+  const auto key_of = [](const FileName& file) {
+    return Key(file.inode, file.major, file.minor, file.path);
+  };
+  std::map<Key, const Identity*> identities;  // Null for a file that had several.
+  for (const auto& [file, identity, start, end] : binaries) {
+    if (identity.origin == IdOrigin::kNone) continue;
+    const Identity*& only = identities.try_emplace(key_of(file), &identity).first->second;
+    if (only != nullptr && *only != identity) only = nullptr;
+  }
+  for (auto& [file, identity, start, end] : binaries) {
+    if (!HasFileOffsets(file.kind) || identity.origin != IdOrigin::kNone) continue;
+    const auto found = identities.find(key_of(file));
+    if (found != identities.end() && found->second != nullptr) identity = *found->second;
+  }
+}
 
 }  // namespace
 
@@ -172,6 +223,7 @@ Result<SegmentReader> SegmentReader::Open(Segment segment, Nanos until) {
   for (StoredProcess& process : dictionary.processes) {
     std::ranges::sort(process.placements, {}, &Placement::module);
   }
+  ShareIdentities(dictionary.binaries);
   reader.segment_ = std::move(segment);
   return reader;
 }

@@ -8,24 +8,8 @@ namespace profd {
 namespace {
 
 constexpr size_t kMostCgroups = 65536;
+constexpr size_t kFetchedAtOnce = 32;
 constexpr uint64_t kPageBytes = 4096;
-
-// A sample that could not wait for its file's identity borrows it from the samples that came later.
-StoredBinary Identified(StoredBinary binary, const Dictionary& dictionary) {
-  const FileName& file = binary.file;
-  if (!HasFileOffsets(file.kind) || binary.identity.origin != IdOrigin::kNone) return binary;
-  const Identity* found = nullptr;
-  for (const auto& [other, identity, start, end] : dictionary.binaries) {
-    if (identity.origin == IdOrigin::kNone || other.inode != file.inode ||
-        other.major != file.major || other.minor != file.minor || other.path != file.path) {
-      continue;
-    }
-    if (found != nullptr && *found != identity) return binary;
-    found = &identity;
-  }
-  if (found != nullptr) binary.identity = *found;
-  return binary;
-}
 
 }  // namespace
 
@@ -86,6 +70,8 @@ Status PerfBody::OnSegment(const SegmentHeader& header, const Dictionary& dictio
     event_numbers_.push_back(std::ranges::find(events_, event.name, &EventInfo::name) -
                              events_.begin());
   }
+  runs_.Index(dictionary);
+  placed_ = {};
   threads_.assign(dictionary.threads.size(), {});
   placement_versions_.assign(dictionary.processes.size(), {});
   kernel_versions_.assign(dictionary.binaries.size(), 0);
@@ -103,7 +89,10 @@ Status PerfBody::OnSegment(const SegmentHeader& header, const Dictionary& dictio
 }
 
 Status PerfBody::OnSamples(std::span<const Sample> samples) {
-  for (const Sample& sample : samples) {
+  for (size_t i = 0; i < samples.size(); ++i) {
+    if (i % kFetchedAtOnce == 0)
+      Fetch(samples.subspan(i, std::min(kFetchedAtOnce, samples.size() - i)));
+    const Sample& sample = samples[i];
     // Only a segment that was repaired or damaged since the facts were read has another event.
     if (event_numbers_[sample.event] == events_.size()) continue;
     WriteDue(sample.time);
@@ -113,6 +102,22 @@ Status PerfBody::OnSamples(std::span<const Sample> samples) {
     PROFD_TRY(out_.EndRound(false));
   }
   return {};
+}
+
+// Stacks differ in their inner frames, which are in no cache. Climbing them side by side lets the
+// misses overlap.
+void PerfBody::Fetch(std::span<const Sample> samples) const {
+  constexpr int kLevels = 6;
+  runs_.Fetch(samples);
+  if (out_.only_counts()) return;
+  std::array<uint32_t, kFetchedAtOnce> nodes{};
+  std::ranges::transform(samples, nodes.begin(), &Sample::stack);
+  for (int level = 0; level < kLevels; ++level) {
+    for (uint32_t& node : nodes) {
+      __builtin_prefetch(&dictionary_->frames[dictionary_->nodes[node].frame]);
+      node = dictionary_->nodes[node].parent;
+    }
+  }
 }
 
 Status PerfBody::Finish() {
@@ -128,42 +133,61 @@ void PerfBody::Write(const Sample& sample) {
       view.version == tasks_.version() ? *view.process : Introduce(sample);
   out_.AdvanceTo(sample.time);
 
-  kernel_chain_.clear();
-  user_chain_.clear();
-  uint32_t module = UINT32_MAX;
-  uint64_t bias = 0;
-  std::vector<uint64_t>* chain = nullptr;
-  dictionary.ForEachFrame(sample.stack, [&](uint32_t index) {
-    const Frame& frame = dictionary.frames[index];
-    if (frame.module != module) {
-      module = frame.module;
-      const BinaryKind kind = module_kinds_[module];
-      chain = InKernel(kind) ? &kernel_chain_ : &user_chain_;
-      bias = 0;
-      if (InKernel(kind)) {
-        if (kernel_versions_[frame.binary] != kernel_version_) PlaceKernelCode(frame.binary);
-      } else if (kind == BinaryKind::kUnknown) {
-        // The reader may still have something there, from before an exec or an unmapping.
-        const uint64_t page = frame.offset / kPageBytes * kPageBytes;
-        tasks_.Map(reader, {}, UINT32_MAX, {0, page, page + kPageBytes, page});
-      } else {
-        bias = PlaceModule(module, thread.process, reader);
-      }
+  std::array<size_t, 2> depths{};
+  for (uint32_t node = sample.stack; node != 0; node = runs_.at(node).caller) {
+    const uint64_t bias = Describe(node, thread.process, reader);
+    const ModuleRuns::Run& run = runs_.at(node);
+    const bool kernel = InKernel(module_kinds_[run.module]);
+    std::vector<uint64_t>& chain = chains_[kernel];
+    const size_t first = std::exchange(depths[kernel], depths[kernel] + run.frames);
+    if (chain.size() < depths[kernel]) chain.resize(depths[kernel]);
+    if (out_.only_counts()) continue;
+    uint32_t inner = node;
+    for (uint64_t& address : std::span(chain).subspan(first, run.frames)) {
+      const auto [parent, frame] = dictionary.nodes[inner];
+      address = dictionary.frames[frame].offset + bias;
+      inner = parent;
     }
-    if (chain == &kernel_chain_ && !kernel_.empty() &&
-        module_kinds_[module] == BinaryKind::kKernel) {
-      // The reader may still have code there that has since been unloaded.
-      RemoveKernelCode(kernel_.Erase(frame.offset, frame.offset + 1));
-    }
-    chain->push_back(frame.offset + bias);
-  });
+  }
   out_.Sample({sample.time,
                sample.period,
                dictionary.cgroups[thread.cgroup].id,
                {dictionary.processes[thread.process].key.pid, thread.tid},
                sample.cpu,
                event_numbers_[sample.event]},
-              kernel_chain_, user_chain_);
+              std::span(chains_[true]).first(depths[true]),
+              std::span(chains_[false]).first(depths[false]));
+}
+
+// Tells the reader what it lacks for the run that begins at the node. Returns what turns the run's
+// offsets into addresses.
+uint64_t PerfBody::Describe(uint32_t node, uint32_t process, ReaderTasks::Process& reader) {
+  const Dictionary& dictionary = *dictionary_;
+  const ModuleRuns::Run& run = runs_.at(node);
+  const BinaryKind kind = module_kinds_[run.module];
+  if (kind != BinaryKind::kUnknown && !InKernel(kind)) {
+    Placed& placed = placed_[(process * 31 + run.module) % placed_.size()];
+    if (placed.process != process || placed.module != run.module ||
+        placed.version != reader.mappings_version) {
+      const uint64_t bias = PlaceModule(run.module, process, reader);
+      placed = {process, run.module, reader.mappings_version, bias};
+    }
+    return placed.bias;
+  }
+  const uint32_t binary = dictionary.modules[run.module];
+  if (InKernel(kind) && kernel_versions_[binary] != kernel_version_) PlaceKernelCode(binary);
+  if (InKernel(kind) && (kind != BinaryKind::kKernel || kernel_.empty())) return 0;
+  // The reader may still have something at these addresses that has since been unmapped.
+  for (; node != run.caller; node = dictionary.nodes[node].parent) {
+    const uint64_t address = dictionary.frames[dictionary.nodes[node].frame].offset;
+    const uint64_t page = address / kPageBytes * kPageBytes;
+    if (kind == BinaryKind::kKernel) {
+      RemoveKernelCode(kernel_.Erase(address, address + 1));
+    } else {
+      tasks_.Map(reader, {}, UINT32_MAX, {0, page, page + kPageBytes, page});
+    }
+  }
+  return 0;
 }
 
 ReaderTasks::Process& PerfBody::Introduce(const Sample& sample) {
@@ -198,8 +222,7 @@ uint64_t PerfBody::PlaceModule(uint32_t module, uint32_t process_index,
   if (versions.empty()) versions.resize(process.placements.size());
   uint64_t& version = versions[placement - process.placements.data()];
   if (version != reader.mappings_version) {
-    StoredBinary binary =
-        Identified(dictionary_->binaries[dictionary_->modules[module]], *dictionary_);
+    StoredBinary binary = dictionary_->binaries[dictionary_->modules[module]];
     Placement shown = *placement;
     const bool generated =
         binary.file.kind == BinaryKind::kAnonymous || binary.file.path.starts_with("/memfd:");

@@ -1,9 +1,11 @@
 #pragma once
 
+#include <array>
 #include <functional>
 #include <map>
 #include <unordered_set>
 
+#include "export/module_runs.h"
 #include "export/perf_data.h"
 #include "export/perf_tasks.h"
 
@@ -38,6 +40,12 @@ class PerfBody final : public SampleVisitor {
     uint64_t version = 0;
     ReaderTasks::Process* process = nullptr;
   };
+  struct Placed {
+    uint32_t process = UINT32_MAX;
+    uint32_t module = 0;
+    uint64_t version = 0;
+    uint64_t bias = 0;
+  };
   struct Known {
     StoredBinary binary;
     bool sampled = false;
@@ -46,7 +54,9 @@ class PerfBody final : public SampleVisitor {
   void Schedule(Nanos time, std::function<void()> write);
   void ScheduleLife(const StoredProcess& process);
   void WriteDue(Nanos time);
+  void Fetch(std::span<const Sample> samples) const;
   void Write(const Sample& sample);
+  uint64_t Describe(uint32_t node, uint32_t process, ReaderTasks::Process& reader);
   ReaderTasks::Process& Introduce(const Sample& sample);
   uint64_t PlaceModule(uint32_t module, uint32_t process, ReaderTasks::Process& reader);
   void PlaceKernelCode(uint32_t binary);
@@ -78,8 +88,9 @@ class PerfBody final : public SampleVisitor {
   std::vector<std::vector<uint64_t>> placement_versions_;
   std::vector<uint64_t> kernel_versions_;
   std::vector<BinaryKind> module_kinds_;
-  std::vector<uint64_t> kernel_chain_;
-  std::vector<uint64_t> user_chain_;
+  ModuleRuns runs_;
+  std::array<Placed, 256> placed_;
+  std::array<std::vector<uint64_t>, 2> chains_;  // The user's and the kernel's.
 };
 
 }  // namespace profd

@@ -42,7 +42,6 @@ Result<PerfDataResult> WritePerfData(const Window& window, const WindowFacts& fa
                      .wall_offset = window.wall_offset};
   std::ranges::copy_if(facts.events, std::back_inserter(file.events),
                        [&](const EventInfo& event) { return filter.Matches(event); });
-  PROFD_TRY(CheckFilter(filter, facts.host, facts.events));
 
   PerfRecordWriter counter(nullptr, file.cgroups);
   std::vector<StoredBinary> modules;

@@ -71,6 +71,7 @@ class PerfRecordWriter {
     return last || bytes_ - round_began_ >= kRoundBytes ? WriteRound() : Status();
   }
 
+  bool only_counts() const { return sink_ == nullptr; }
   uint64_t bytes() const { return bytes_; }
 
  private:

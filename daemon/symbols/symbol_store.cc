@@ -186,6 +186,12 @@ class Store final : public SymbolStore {
     return std::make_unique<Symbolizer>(boot_id, load, being_read);
   }
 
+  bool HasOnlyExports(const std::string& build_id) override {
+    const std::string key = BinaryKey(build_id);
+    const TablePtr table = parts_->tasks.Pending(key) ? nullptr : parts_->shelf.Find(key);
+    return table && table->header().source == SymbolSource::kDynamic;
+  }
+
   Result<uint64_t> CopyForWindow(const Window& window, const Filter& filter,
                                  const std::string& directory) override {
     const std::unique_ptr<Symbolizer> symbolizer = NewSymbolizer(window.boot_id, "");

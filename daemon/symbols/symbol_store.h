@@ -52,6 +52,10 @@ class SymbolStore {
   virtual std::unique_ptr<Symbolizer> NewSymbolizer(const std::string& boot_id,
                                                     const std::string& directory = "") = 0;
 
+  // Whether the table that is held now has no more than the file exports, and no other is on its
+  // way.
+  virtual bool HasOnlyExports(const std::string& build_id) = 0;
+
   // Links or copies each table that the window needs into `directory`, which it creates and syncs.
   // Returns their size, or kUnavailable while some are being read; a later call adds those.
   virtual Result<uint64_t> CopyForWindow(const Window& window, const Filter& filter,

@@ -255,6 +255,18 @@ TEST_F(Symbols, CacheLeavesRoomForADebugFileInstalledLater) {
   EXPECT_GT(CountWith(PerfScript(file), "hot_a"), kMany);
 }
 
+TEST_F(Symbols, SymbolsThatAStrippedLocalFileHasAreNotDownloaded) {
+  BuildSpin("app", "-rdynamic");
+  OutputOf({"strip", "--strip-all", dir_ / "app"});
+  RunUntilKnown({dir_ / "app"});
+  EXPECT_GT(CountWith(FromPlainSnapshot(), "hot_a"), kMany);
+  const std::string notes = OutputOf({"readelf", "-n", dir_ / "app"});
+  const std::string build_id = notes.substr(notes.find("Build ID: ") + 10, 32);
+  const std::string log = daemon_.Stop(SIGTERM).err;
+  EXPECT_NE(log.find("took a snapshot"), std::string::npos) << log;
+  EXPECT_EQ(log.find(build_id), std::string::npos) << log;
+}
+
 TEST_F(Symbols, FilesWithoutABuildIdEachKeepTheirNames) {
   for (const std::string letter : {"a", "b"}) {
     OutputOf({"objcopy", "--remove-section=.note.gnu.build-id", WorkloadPath("spin_" + letter),
