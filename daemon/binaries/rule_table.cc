@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "base/bytes.h"
+#include "base/prefetch.h"
 #include "base/sha256.h"
 
 namespace profd {
@@ -109,6 +110,13 @@ Result<RuleTable> RuleTable::Parse(std::string bytes) {
   table.id_ = Load<uint64_t>(hash.Finish(), 0);
   table.bytes_ = std::move(bytes);
   return table;
+}
+
+void RuleTable::FetchAhead(uint64_t file_offset) const {
+  const uint64_t bucket = file_offset / kBucketBytes - first_bucket_;
+  if (bucket >= bucket_count_) return;
+  Prefetch(bytes_.data() + sizeof(Header));
+  Prefetch(bytes_.data() + index_at_ + bucket * sizeof(uint32_t));
 }
 
 UnwindRule RuleTable::Find(uint64_t file_offset) const {

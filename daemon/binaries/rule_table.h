@@ -39,6 +39,7 @@ class RuleTable {
   static Result<RuleTable> Parse(std::string bytes);
 
   UnwindRule Find(uint64_t file_offset) const;
+  void FetchAhead(uint64_t file_offset) const;  // Starts on the cache misses of a Find.
 
   uint64_t id() const { return id_; }  // Derived from the content.
   size_t bytes() const { return bytes_.size(); }

@@ -4,6 +4,7 @@
 #include <utility>
 #include <vector>
 
+#include "base/prefetch.h"
 #include "base/table_allocator.h"
 
 namespace profd {
@@ -18,7 +19,7 @@ class HashIndex {
     uint32_t second = 0;
   };
 
-  void Prefetch(uint64_t hash) const { __builtin_prefetch(&entries_[hash >> shift_]); }
+  void Prefetch(uint64_t hash) const { profd::Prefetch(&entries_[hash >> shift_]); }
 
   // Null if absent. Entries move at the next Add.
   Entry* Find(uint64_t hash) {

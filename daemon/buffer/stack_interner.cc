@@ -4,6 +4,7 @@
 #include <random>
 
 #include "base/hash.h"
+#include "base/prefetch.h"
 #include "buffer/dictionary_format.h"
 
 namespace profd {
@@ -89,7 +90,7 @@ void StackInterner::FetchCallers(const StackBatch& stacks, size_t first_frame) {
       return nodes_.Find(path_hashes_[frame]) != nullptr;
     });
   }
-  for (const uint32_t caller : callers_) __builtin_prefetch(&frames_[caller]);
+  for (const uint32_t caller : callers_) Prefetch(&frames_[caller]);
 }
 
 uint32_t StackInterner::Add(std::span<const FrameKey> frames, const uint64_t* path_hashes) {

@@ -2,6 +2,8 @@
 
 #include <cstring>
 
+#include "base/prefetch.h"
+
 namespace profd {
 
 // Another CPU wrote these lines, and so long ago that they are in no cache of this one.
@@ -11,7 +13,7 @@ void Ring::FetchAhead(size_t record_bytes) const {
   const auto fetch = [&](size_t from, size_t lines) {
 #pragma GCC unroll 4
     for (size_t i = 0; i < lines; ++i) {
-      __builtin_prefetch(data_.data() + ((position_ + from + i * kLine) & (data_.size() - 1)));
+      Prefetch(data_.data() + ((position_ + from + i * kLine) & (data_.size() - 1)));
     }
   };
   if (record_bytes < kAhead) return fetch(kAhead, 4);

@@ -4,6 +4,7 @@
 #include <span>
 #include <vector>
 
+#include "base/prefetch.h"
 #include "buffer/dictionary.h"
 
 namespace profd {
@@ -35,7 +36,7 @@ class ModuleRuns {
 
   // Brings the samples' first runs into the cache together, rather than by one miss after another.
   void Fetch(std::span<const Sample> samples) const {
-    for (const Sample& sample : samples) __builtin_prefetch(&runs_[runs_[sample.stack].caller]);
+    for (const Sample& sample : samples) Prefetch(&runs_[runs_[sample.stack].caller]);
   }
 
  private:

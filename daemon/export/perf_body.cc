@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/bytes.h"
+#include "base/prefetch.h"
 
 namespace profd {
 namespace {
@@ -114,7 +115,7 @@ void PerfBody::Fetch(std::span<const Sample> samples) const {
   std::ranges::transform(samples, nodes.begin(), &Sample::stack);
   for (int level = 0; level < kLevels; ++level) {
     for (uint32_t& node : nodes) {
-      __builtin_prefetch(&dictionary_->frames[dictionary_->nodes[node].frame]);
+      Prefetch(&dictionary_->frames[dictionary_->nodes[node].frame]);
       node = dictionary_->nodes[node].parent;
     }
   }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/prefetch.h"
 #include "base/table_allocator.h"
 #include "binaries/image.h"
 #include "unwind/cursor_x86_64.h"
@@ -72,7 +73,7 @@ struct Unwinder::Cache {
     const uint64_t sp = cursor.sp();
     const std::string_view ahead = cursor.stack().Between(std::max(sp, fetched_to), sp + kFetched);
     for (size_t at = 0; at < ahead.size(); at += 64, fetched_to = sp + kFetched) {
-      __builtin_prefetch(&ahead[at]);
+      Prefetch(&ahead[at]);
     }
     if (place.table == nullptr) return;
     const std::string_view words = cursor.stack().Between(std::max(sp, scanned_to), sp + kScanned);
@@ -81,7 +82,7 @@ struct Unwinder::Cache {
       uint64_t word = 0;
       std::memcpy(&word, &words[at], sizeof word);
       const size_t is_code = -size_t{word - place.start < place.size};
-      __builtin_prefetch(&entries[IndexOf(*place.table, word - place.bias) & is_code]);
+      Prefetch(&entries[IndexOf(*place.table, word - place.bias) & is_code]);
     }
   }
 
@@ -131,6 +132,9 @@ UnwindResult Unwinder::Unwind(const UserState& state, const AddressSpace& space,
   const bool mapped = place.MoveTo(cursor.ip(), space);
   frames.push_back({place.mapping, cursor.ip()});
   if (!mapped) return {StackEnd::kUnmapped};
+  // The sampled address is seldom in the cache, and its callers' misses can overlap with its own.
+  if (place.table != nullptr) place.table->FetchAhead(cursor.ip() - place.bias);
+  cache_->LookAhead(cursor, place);
 
   size_t depth = 1;
   size_t guessed_at = 0;  // The depth at which the latest frame pointer was followed.
