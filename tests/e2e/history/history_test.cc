@@ -1,4 +1,5 @@
 #include <fmt/core.h>
+#include <gmock/gmock.h>
 
 #include <csignal>
 #include <filesystem>
@@ -167,6 +168,50 @@ TEST(History, KillsLoseNothingAcknowledged) {
   EXPECT_EQ(HoleCauses(daemon, {"--since", since}).find("DAMAGED"), std::string::npos);
   EXPECT_EQ(daemon.StatusText(R"(.history.degraded_reason // "")"), "");
   std::cout << rounds << " kills, " << acknowledged.size() << " captures acknowledged\n";
+}
+
+// Two earlier boots, an hour apart, in which "app" ran from second 100.
+void StartOnTheFixture(Daemon& daemon) {
+  daemon.Stop(SIGTERM);
+  fs::remove_all(daemon.state_dir());
+  fs::copy(SourcePath("tests/fixtures/state-v1"), daemon.state_dir(), fs::copy_options::recursive);
+  daemon.Start(Light({"history.max_age=3650d", "captures.max_age=3650d"}));
+}
+
+TEST(History, ADiffFindsItsBaselineInAnotherBoot) {
+  Daemon daemon(Light());
+  StartOnTheFixture(daemon);
+  const auto diff = [&](const Argv& window, const std::string& query) {
+    return Jq(
+        daemon,
+        OutputOf(daemon.Profctl(Argv{"diff", "--json", "--baseline", "@1500000100"} + window)),
+        query);
+  };
+  EXPECT_EQ(diff({"--boot", "-1", "--last", "4s"},
+                 R"([.coverage.boot_id, .diff.baseline_coverage.boot_id, .diff.window.samples,
+                     .diff.baseline.samples, (.diff.changes | length)] | join(" "))"),
+            "boot-b boot-a 80 80 0");
+  // What is gone in this boot still has its names.
+  EXPECT_EQ(diff({"--last", "1ms", "--after", "3s", "--unit", "app"},
+                 R"(.diff.changes[-1] | [.process, .delta < 0, .call_path[0]] | join(" "))"),
+            "app true main");
+}
+
+TEST(History, TakingSymbolsIsAudited) {
+  Daemon daemon(Light());
+  StartOnTheFixture(daemon);
+  const auto download = [&](const std::string& build_id) {
+    return RunCommand({"grpcurl", "-plaintext", "-d", R"({"build_id": ")" + build_id + "\"}",
+                       "unix://" + daemon.socket(), "profd.v1.Profiler/DownloadSymbols"});
+  };
+  const std::string held = ToHex(std::string(20, 'a'));
+  const std::string absent = ToHex(std::string(20, 'b'));
+  EXPECT_EQ(download(held).status, 0);
+  EXPECT_THAT(download(absent).err, testing::HasSubstr("NotFound"));
+  EXPECT_THAT(daemon.Stop(SIGTERM).err,
+              AllOf(testing::ContainsRegex(
+                        "audit: root .uid 0, pid [0-9]+. took the symbols of build ID " + held),
+                    Not(testing::HasSubstr(absent))));
 }
 
 }  // namespace
