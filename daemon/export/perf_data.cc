@@ -9,11 +9,11 @@
 namespace profd {
 namespace {
 
-// The host's own perf must be able to read the file, and before 5.7 it knows no cgroups.
-bool PerfKnowsCgroups(const std::string& kernel_release) {
+// The host's own perf, which has its kernel's version, must be able to read the file.
+bool HostPerfIsAtLeast5(long minor, const std::string& kernel_release) {
   char* end = nullptr;
   const long major = std::strtol(kernel_release.c_str(), &end, 10);
-  return major != 5 || *end != '.' || std::strtol(end + 1, nullptr, 10) >= 7;
+  return major != 5 || *end != '.' || std::strtol(end + 1, nullptr, 10) >= minor;
 }
 
 // At time 0, so that perf takes it before anything else.
@@ -37,7 +37,8 @@ Result<PerfDataResult> WritePerfData(const Window& window, const WindowFacts& fa
                                      Sink& sink) {
   PerfFileFacts file{.host = facts.host,
                      .command_line = options.command_line,
-                     .cgroups = PerfKnowsCgroups(facts.host.kernel_release),
+                     .cgroups = HostPerfIsAtLeast5(7, facts.host.kernel_release),
+                     .clock_data = HostPerfIsAtLeast5(9, facts.host.kernel_release),
                      .reference_time = std::max<Nanos>(facts.held_begin, 0),
                      .wall_offset = window.wall_offset};
   std::ranges::copy_if(facts.events, std::back_inserter(file.events),

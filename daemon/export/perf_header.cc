@@ -196,6 +196,7 @@ PerfFileFrame FramePipe(const PerfFileFacts& facts) {
     out += Record(kAttrRecord, 0, body);
   }
   for (const auto& [feature, content] : Features(facts)) {
+    if (feature == kClockData && !facts.clock_data) continue;
     std::string body;
     PutRaw(body, uint64_t{feature});
     body += content;

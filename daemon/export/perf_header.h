@@ -15,6 +15,7 @@ struct PerfFileFacts {
   std::vector<StoredBinary> binaries;
   std::vector<std::string> command_line;
   bool cgroups = false;
+  bool clock_data = false;  // In a pipe, perf fails on a feature that is newer than itself.
   Nanos first_sample = 0;
   Nanos last_sample = 0;
   Nanos reference_time = 0;

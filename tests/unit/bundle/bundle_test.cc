@@ -4,6 +4,8 @@
 #include <map>
 
 #include "../symbols/tables.h"
+#include "export/perf_data.h"
+#include "support/child.h"
 #include "support/paths.h"
 #include "support/perf_script.h"
 #include "support/recording.h"
@@ -129,6 +131,27 @@ TEST_F(Bundle, ReportsTheSinksOwnError) {
   const Status status = Write(sink);
   ASSERT_FALSE(status.ok());
   EXPECT_EQ(status.error().message, "gone");
+}
+
+// The perf of an old kernel is not at hand, so this one tells what the header holds.
+TEST(PerfPipe, HasTheWallClockOnlyIfTheHostsPerfKnowsIt) {
+  for (const auto& [release, known] : {std::pair{"5.4.0-216-generic", false},
+                                       {"5.8.18", false},
+                                       {"5.10.0", true},
+                                       {"6.1", true}}) {
+    SegmentHeader header = SyntheticHeader(kSecond);
+    header.host.kernel_release = release;
+    SegmentWriter writer(header);
+    AddSample(writer, {.time = kSecond});
+    writer.Seal(2 * kSecond);
+    const Window window = WindowOver({writer.sealed()});
+    StringSink sink;
+    Must(WritePerfData(window, Must(ReadFacts(window)), {}, {.pipe = true}, sink));
+    const TempDir dir;
+    const std::string shown = OutputOf({"sh", "-c", R"(cat "$0" | perf script --header -i -)",
+                                        dir.Write("pipe.data", sink.bytes())});
+    EXPECT_EQ(shown.find("reference time") != std::string::npos, known) << release << shown;
+  }
 }
 
 }  // namespace
