@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "base/hot_code.h"
 #include "base/bytes.h"
 #include "base/prefetch.h"
 #include "base/sha256.h"
@@ -112,14 +113,14 @@ Result<RuleTable> RuleTable::Parse(std::string bytes) {
   return table;
 }
 
-void RuleTable::FetchAhead(uint64_t file_offset) const {
+PROFD_HOT void RuleTable::FetchAhead(uint64_t file_offset) const {
   const uint64_t bucket = file_offset / kBucketBytes - first_bucket_;
   if (bucket >= bucket_count_) return;
   Prefetch(bytes_.data() + sizeof(Header));
   Prefetch(bytes_.data() + index_at_ + bucket * sizeof(uint32_t));
 }
 
-UnwindRule RuleTable::Find(uint64_t file_offset) const {
+PROFD_HOT UnwindRule RuleTable::Find(uint64_t file_offset) const {
   const uint64_t bucket = file_offset / kBucketBytes - first_bucket_;
   if (bucket >= bucket_count_) return {};
   const auto [begin, end] =

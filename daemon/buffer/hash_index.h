@@ -5,7 +5,6 @@
 #include <vector>
 
 #include "base/prefetch.h"
-#include "base/table_allocator.h"
 
 namespace profd {
 
@@ -36,7 +35,6 @@ class HashIndex {
   size_t bytes() const { return entries_.size() * sizeof(Entry); }
 
  private:
-  using Entries = std::vector<Entry, TableAllocator<Entry>>;
   static constexpr int kFirstBits = 6;
 
   Entry& PlaceOf(uint64_t hash) {
@@ -49,12 +47,12 @@ class HashIndex {
 
   void Grow() {
     --shift_;
-    for (const Entry& entry : std::exchange(entries_, Entries(2 * entries_.size()))) {
+    for (const Entry& entry : std::exchange(entries_, std::vector<Entry>(2 * entries_.size()))) {
       if (entry.hash != 0) PlaceOf(entry.hash) = entry;
     }
   }
 
-  Entries entries_ = Entries(size_t{1} << kFirstBits);
+  std::vector<Entry> entries_ = std::vector<Entry>(size_t{1} << kFirstBits);
   int shift_ = 64 - kFirstBits;
   size_t size_ = 0;
 };

@@ -3,6 +3,7 @@
 #include <array>
 #include <boost/unordered/unordered_flat_map.hpp>
 
+#include "base/hot_code.h"
 #include "base/hash.h"
 
 namespace profd {
@@ -76,7 +77,7 @@ inline LiveEncoder::Module LiveEncoder::ModuleOf(uint32_t process, const Mapping
       mapping.start + process, [&] { return AddModule(process, mapping); });
 }
 
-void LiveEncoder::Add(const LiveSample& sample) {
+PROFD_HOT void LiveEncoder::Add(const LiveSample& sample) {
   DictionaryWriter& dictionary = writer_.dictionary();
   const ThreadIndex index = IndexOf(*sample.thread, *sample.cgroup);
   FrameKey* key =

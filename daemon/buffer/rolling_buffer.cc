@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/hot_code.h"
+
 namespace profd {
 namespace {
 
@@ -28,14 +30,14 @@ Nanos RollingBuffer::EndOf(size_t open_index) const {
                                        : kNever;
 }
 
-LiveEncoder* RollingBuffer::EncoderFor(Nanos time) {
+PROFD_HOT LiveEncoder* RollingBuffer::EncoderFor(Nanos time) {
   for (auto encoder = open_.rbegin(); encoder != open_.rend(); ++encoder) {
     if (time >= (*encoder)->writer().sealed().end()) return encoder->get();
   }
   return nullptr;
 }
 
-bool RollingBuffer::Add(const LiveSample& sample) {
+PROFD_HOT bool RollingBuffer::Add(const LiveSample& sample) {
   LiveEncoder* encoder = EncoderFor(sample.time);
   if (encoder != nullptr) encoder->Add(sample);
   return encoder != nullptr;
@@ -144,8 +146,8 @@ void RollingBuffer::Evict(Nanos now) {
   }
 }
 
-RollingBuffer::Usage RollingBuffer::usage() const {
-  Usage usage{.bytes = held_bytes_, .segments = held_.size()};
+BufferUsage RollingBuffer::usage() const {
+  BufferUsage usage{.bytes = held_bytes_, .segments = held_.size()};
   for (const auto& encoder : open_) usage.index_bytes += encoder->index_bytes();
   for (const Held& held : held_) usage.samples += held.samples;
   if (!held_.empty()) {

@@ -5,6 +5,7 @@
 #include <memory>
 #include <mutex>
 
+#include "buffer/buffer_usage.h"
 #include "buffer/live_encoder.h"
 #include "buffer/timeline.h"
 #include "config/config.h"
@@ -17,15 +18,6 @@ class RollingBuffer final : public SegmentSource {
  public:
   using BlockHook = std::function<void(const std::shared_ptr<const SegmentHeader>&,
                                        const std::shared_ptr<const Block>&, bool last)>;
-  struct Usage {
-    uint64_t samples = 0;
-    uint64_t bytes = 0;
-    uint64_t index_bytes = 0;
-    uint64_t segments = 0;
-    Nanos oldest = 0;
-    Nanos newest = 0;
-  };
-
   RollingBuffer(const BufferConfig& config, BlockHook on_block);
   void Reconfigure(const BufferConfig& config) { config_ = config; }
 
@@ -50,7 +42,7 @@ class RollingBuffer final : public SegmentSource {
   // Seals the rest, up to `until`. Nothing may be added afterwards.
   void Close(Nanos until);
 
-  Usage usage() const;  // Of what is visible.
+  BufferUsage usage() const;  // Of what is visible.
 
   std::vector<BootSpan> Boots() const override;
   std::vector<SegmentRef> Find(const std::string& boot_id, Nanos begin, Nanos end) const override;

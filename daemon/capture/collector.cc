@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <thread>
 
+#include "base/hot_code.h"
 #include "base/cpu_list.h"
 #include "base/file.h"
 #include "base/log.h"
@@ -77,7 +78,7 @@ Nanos Collector::Install(StreamRole role, std::unique_ptr<EventSet> events) {
   return handover;
 }
 
-Nanos Collector::Drain() {
+PROFD_HOT Nanos Collector::Drain() {
   drained_ = std::max(drained_, MonotonicNow() - kSafetyDelay);
   DrainInOrder(streams_, drained_, sink_);
   for (auto& [cpu, state] : cpus_) {

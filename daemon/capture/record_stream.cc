@@ -1,19 +1,24 @@
 #include "capture/record_stream.h"
 
 #include <algorithm>
+#include <boost/container/small_vector.hpp>
 #include <utility>
+
+#include "base/hot_code.h"
+#include "base/prefetch.h"
 
 namespace profd {
 
 RecordStream::RecordStream(Ring ring, Options options)
     : ring_(std::move(ring)), options_(std::move(options)), last_time_(options_.clock()) {}
 
-void RecordStream::Begin(RecordSink& sink) {
+PROFD_HOT void RecordStream::Begin(RecordSink& sink) {
   ring_.Refresh();
   Load(sink);
+  ring_.FetchPages(record_.size());
 }
 
-void RecordStream::Load(RecordSink& sink) {
+PROFD_HOT void RecordStream::Load(RecordSink& sink) {
   for (; !(record_ = ring_.Peek()).empty(); ring_.Skip(record_.size())) {
     if (HeaderOf(record_).type == PERF_RECORD_LOST) {
       lost_in_records_ += LostCountOf(record_);
@@ -32,7 +37,7 @@ void RecordStream::Load(RecordSink& sink) {
   if (IsFull(ring_.released())) ReportLoss(true, sink);
 }
 
-void RecordStream::Deliver(RecordSink& sink) {
+PROFD_HOT void RecordStream::Deliver(RecordSink& sink) {
   last_time_ = std::max(last_time_, next_time_);
   if (options_.role == StreamRole::kSamples) {
     DeliverSampling(sink);
@@ -47,7 +52,7 @@ void RecordStream::Deliver(RecordSink& sink) {
   Load(sink);
 }
 
-void RecordStream::DeliverSampling(RecordSink& sink) {
+PROFD_HOT void RecordStream::DeliverSampling(RecordSink& sink) {
   const uint32_t type = HeaderOf(record_).type;
   if (type == PERF_RECORD_SAMPLE) {
     RawSample sample;
@@ -72,7 +77,7 @@ void RecordStream::DeliverSampling(RecordSink& sink) {
   }
 }
 
-void RecordStream::End(Nanos until, RecordSink& sink) {
+PROFD_HOT void RecordStream::End(Nanos until, RecordSink& sink) {
   const uint64_t tail = ring_.released();
   if (ring_.position() != tail) {
     ring_.Release();
@@ -110,7 +115,7 @@ void RecordStream::ReportLoss(bool full, RecordSink& sink) {
   if (options_.role == StreamRole::kTracking) sink.OnBlind(hole.end);
 }
 
-void DrainInOrder(const std::vector<RecordStream*>& streams, Nanos until, RecordSink& sink) {
+PROFD_HOT void DrainInOrder(const std::vector<RecordStream*>& streams, Nanos until, RecordSink& sink) {
   struct Head {
     uint64_t order;  // By time; on a tie, tracking comes first.
     RecordStream* stream;
@@ -120,7 +125,10 @@ void DrainInOrder(const std::vector<RecordStream*>& streams, Nanos until, Record
         static_cast<uint64_t>(stream->next_time()) << 1 | (stream->role() == StreamRole::kSamples),
         stream};
   };
-  std::vector<Head> heap;
+  // Each of these steps misses the caches, and needs the one before.
+  for (const RecordStream* stream : streams) PrefetchWhole(*stream);
+  for (const RecordStream* stream : streams) stream->FetchAhead();
+  boost::container::small_vector<Head, 32> heap;
   for (RecordStream* stream : streams) {
     stream->Begin(sink);
     if (stream->next_time() <= until) heap.push_back(head_of(stream));

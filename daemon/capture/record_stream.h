@@ -33,6 +33,7 @@ class RecordStream {
   RecordStream(Ring ring, Options options);
 
   // A round: Begin, then Deliver while next_time() is early enough, then End.
+  void FetchAhead() const { ring_.FetchNext(); }
   void Begin(RecordSink& sink);
   Nanos next_time() const { return next_time_; }  // kNever if there is no record.
   void Deliver(RecordSink& sink);

@@ -1,28 +1,43 @@
 #include "capture/ring.h"
 
+#include <algorithm>
 #include <cstring>
 
+#include "base/hot_code.h"
 #include "base/prefetch.h"
 
 namespace profd {
 
-// Another CPU wrote these lines, and so long ago that they are in no cache of this one.
-void Ring::FetchAhead(size_t record_bytes) const {
-  constexpr size_t kLine = 64;
-  constexpr size_t kAhead = 1024;
-  const auto fetch = [&](size_t from, size_t lines) {
-#pragma GCC unroll 4
-    for (size_t i = 0; i < lines; ++i) {
-      Prefetch(data_.data() + ((position_ + from + i * kLine) & (data_.size() - 1)));
-    }
-  };
-  if (record_bytes < kAhead) return fetch(kAhead, 4);
-  // A sample with a copy of the stack. Its last fields lie beyond that, before the next sample's
-  // first fields, its registers and the top of its stack.
-  fetch(record_bytes - 16, 16);
+namespace {
+
+constexpr size_t kLine = 64;
+constexpr size_t kAhead = 1024;
+
+}  // namespace
+
+// The records were written so long ago that they are in no cache.
+PROFD_HOT void Ring::Fetch(size_t distance, size_t bytes) const {
+  for (size_t at = position_ + distance; at < position_ + distance + bytes; at += kLine) {
+    Prefetch(data_.data() + (at & (data_.size() - 1)));
+  }
 }
 
-std::string_view Ring::Peek() {
+PROFD_HOT void Ring::FetchNext() const {
+  Prefetch(&control_->data_head);
+  Fetch(0, 4 * kLine);
+}
+
+PROFD_HOT void Ring::FetchPages(size_t usual_record_bytes) const {
+  constexpr size_t kPage = 4096;
+  constexpr size_t kMostRecords = 32;
+  if (usual_record_bytes < 2 * kPage) return;
+  const uint64_t end = std::min(head_, position_ + kMostRecords * usual_record_bytes);
+  for (uint64_t record = position_; record < end; record += usual_record_bytes) {
+    for (const uint64_t at : {record, record + kPage}) Prefetch(data_.data() + (at & (data_.size() - 1)));
+  }
+}
+
+PROFD_HOT std::string_view Ring::Peek() {
   if (position_ >= head_) return {};
   // Records are multiples of 8 bytes, so a header never wraps.
   const size_t offset = position_ & (data_.size() - 1);
@@ -35,7 +50,13 @@ std::string_view Ring::Peek() {
   }
   const std::string_view record = data_.substr(offset, header.size);
   if (record.size() == header.size) {
-    FetchAhead(header.size);
+    // A sample's last fields lie beyond its copy of the stack, before the next one's first fields,
+    // its registers and the top of its stack.
+    if (header.size < kAhead) {
+      Fetch(kAhead, 4 * kLine);
+    } else {
+      Fetch(header.size - 2 * sizeof(uint64_t), kAhead);
+    }
     return record;
   }
   return unwrapped_.assign(record).append(data_.substr(0, header.size - record.size()));

@@ -14,6 +14,12 @@ class Ring {
   // The size of `data` is a power of two.
   Ring(perf_event_mmap_page* control, std::string_view data) : control_(control), data_(data) {}
 
+  // Starts on the cache misses of a Refresh and a Peek.
+  void FetchNext() const;
+
+  // The same for the address translations of all unread records, if each takes pages.
+  void FetchPages(size_t usual_record_bytes) const;
+
   // Takes note of what has been written so far.
   void Refresh() { head_ = __atomic_load_n(&control_->data_head, __ATOMIC_ACQUIRE); }
 
@@ -33,7 +39,7 @@ class Ring {
   uint64_t released() const { return released_; }
 
  private:
-  void FetchAhead(size_t record_bytes) const;
+  void Fetch(size_t distance, size_t bytes) const;
 
   perf_event_mmap_page* control_;
   std::string_view data_;

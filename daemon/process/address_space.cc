@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/hot_code.h"
+
 namespace profd {
 namespace {
 
@@ -73,7 +75,7 @@ void AddressSpace::Unmap(uint64_t start, uint64_t end) {
   }
 }
 
-const Mapping* AddressSpace::Find(uint64_t address) const {
+PROFD_HOT const Mapping* AddressSpace::Find(uint64_t address) const {
   if (!index_) return nullptr;
   const auto entry = FirstEndingAfter(*index_, address);
   if (entry == index_->end()) return nullptr;

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "base/hot_code.h"
 #include "base/file.h"
 #include "base/text.h"
 
@@ -71,7 +72,7 @@ void CgroupTable::Merge(Nanos began, std::vector<Cgroup> listed) {
   listed_ = entries_.size();
 }
 
-const std::shared_ptr<const Cgroup>& CgroupTable::Find(uint64_t id, Nanos time) {
+PROFD_HOT const std::shared_ptr<const Cgroup>& CgroupTable::Find(uint64_t id, Nanos time) {
   Entry& entry = entries_[id];
   if (!entry.cgroup) entry.cgroup = std::make_shared<Cgroup>(Cgroup{id, ""});
   entry.seen = time;

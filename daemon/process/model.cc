@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/hot_code.h"
 #include "base/text.h"
 
 namespace profd {
@@ -146,7 +147,7 @@ void ProcessModel::Expire(Nanos now) {
   }
 }
 
-const std::shared_ptr<const Thread>* ProcessModel::ThreadFor(int32_t pid, int32_t tid,
+PROFD_HOT const std::shared_ptr<const Thread>* ProcessModel::ThreadFor(int32_t pid, int32_t tid,
                                                              Nanos sample_time) {
   if (pid == 0) return &idle_;
   Entry* entry = FindEntry(pid, tid);
@@ -237,7 +238,7 @@ void ProcessModel::Retire(int32_t pid) {
   if (process->ended == kNever) listener_.on_replaced(*process);
 }
 
-ProcessModel::Entry* ProcessModel::FindEntry(int32_t pid, int32_t tid) {
+PROFD_HOT ProcessModel::Entry* ProcessModel::FindEntry(int32_t pid, int32_t tid) {
   const auto found = threads_.find(tid);
   const bool known = found != threads_.end() && found->second.thread->process->key.pid == pid;
   return known ? &found->second : nullptr;

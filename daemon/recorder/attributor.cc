@@ -4,6 +4,8 @@
 #include <map>
 #include <utility>
 
+#include "base/hot_code.h"
+
 namespace profd {
 namespace {
 
@@ -73,7 +75,7 @@ void Attributor::Configure(const SamplingConfig& config) {
   stacks_.KeepLeafOnly(config.stacks == StackMode::kNone);
 }
 
-void Attributor::OnSample(const RawSample& sample) {
+PROFD_HOT void Attributor::OnSample(const RawSample& sample) {
   if (sample.pid == 0 && !include_idle_ && state_.idle.InIdleLoop(sample.kernel_chain)) {
     ++totals_.idle_samples_total;
     return;
@@ -94,6 +96,14 @@ void Attributor::OnSample(const RawSample& sample) {
   }
   Process& process = *(*thread)->process;
   const std::shared_ptr<const Cgroup>* cgroup = CgroupOf(sample, **thread);
+  if (!sample.registers.empty()) {
+    WorkingSet& read = stacks_.working_set();
+    read.Note(thread);
+    read.NoteWhole(**thread);
+    read.NoteWhole(process);
+    read.Note(cgroup);
+    if (cgroup != nullptr) read.Note(cgroup->get());
+  }
 
   StackBuilder::Stack stack;
   if (trusted) {
@@ -116,14 +126,14 @@ void Attributor::OnSample(const RawSample& sample) {
   Wait(std::move(waiting));
 }
 
-bool Attributor::CanTrust(const RawSample& sample, const Process& process) const {
+PROFD_HOT bool Attributor::CanTrust(const RawSample& sample, const Process& process) const {
   return state_.processes.Trusts(process) ||
          (process.scanned > sample.time - kRecentReading && process.known_since != 0 &&
           !process.remaps && RunsIn(sample, process.space));
 }
 
 // Null if it is not known yet.
-const std::shared_ptr<const Cgroup>* Attributor::CgroupOf(const RawSample& sample,
+PROFD_HOT const std::shared_ptr<const Cgroup>* Attributor::CgroupOf(const RawSample& sample,
                                                           const Thread& thread) {
   if (sample.cgroup_id != 0) return &state_.cgroups.Find(sample.cgroup_id, sample.time);
   if (sample.pid == 0) return &root_cgroup_;
@@ -261,7 +271,7 @@ bool Attributor::Verify(WaitingSample& waiting, bool last_chance) {
   return true;
 }
 
-void Attributor::Store(const RawSample& sample, const Thread& thread, const Cgroup& cgroup,
+PROFD_HOT void Attributor::Store(const RawSample& sample, const Thread& thread, const Cgroup& cgroup,
                        const StackBuilder::Stack& stack) {
   if (!buffer_.Add(LiveSample{sample.time, sample.period, sample.cpu, sample.event, &thread,
                               &cgroup, stack.frames})) {

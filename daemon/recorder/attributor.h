@@ -23,6 +23,9 @@ class Attributor final : public RecordSink {
   Attributor(Setup setup, Inspector& inspector, RollingBuffer& buffer);
   void Configure(const SamplingConfig& config);
 
+  // Call on waking, before a drain.
+  void WarmUp() { stacks_.working_set().FetchAndForget(); }
+
   void OnSample(const RawSample& sample) override;
   void OnTracking(const TrackingRecord& record) override;
   void OnHole(const Hole& hole) override;

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <array>
 
+#include "base/hot_code.h"
 #include "base/file.h"
 #include "base/host_path.h"
 #include "base/log.h"
@@ -104,17 +105,24 @@ void Pipeline::StartSegment(Nanos begin) {
   buffer_.StartSegment({host_, sampling_->events(), begin, clocks_.wall, started_});
 }
 
-void Pipeline::Wait(Nanos limit) {
-  Nanos round = kLongestRound;
-  if (const EventSet* samples = collector_->events(StreamRole::kSamples)) {
-    round = std::min(round, samples->plan().time_to_fill * 5 / 8);
+PROFD_HOT void Pipeline::Wait(Nanos limit) {
+  const auto busy = [this] { return attributor_->has_waiting() || surveyor_->behind(); };
+  const EventSet* samples = collector_->events(StreamRole::kSamples);
+  const Nanos between_drains =
+      samples != nullptr ? std::min(kLongestRound, samples->plan().time_to_fill * 5 / 8) : kLongestRound;
+  const bool awaited = attributor_->has_waiting() || surveyor_->surveying();
+  const Nanos due = std::min(MonotonicNow() + limit, round_began_ + (awaited ? kWaitingRound : kLongestRound));
+  // At a high frequency the rings fill sooner than the rest of a round is needed.
+  for (Nanos drain = round_began_ + between_drains;; drain = collector_->Drain() + between_drains) {
+    std::array<epoll_event, 64> events;
+    const Nanos timeout = std::min(due, drain) - MonotonicNow();
+    const int ready = epoll_wait(epoll_.get(), events.data(), events.size(),
+                                 static_cast<int>(std::max<Nanos>(timeout / kMillisecond, 1)));
+    FetchHotCode();
+    attributor_->WarmUp();
+    for (int i = 0; i < ready; ++i) clock_was_set_ |= events[i].data.u64 == kClockAlarm;
+    if (ready != 0 || drain + between_drains / 2 >= due || busy()) return;
   }
-  if (attributor_->has_waiting() || surveyor_->surveying()) round = std::min(round, kWaitingRound);
-  const Nanos timeout = std::min(limit, round_began_ + round - MonotonicNow());
-  std::array<epoll_event, 64> events{};
-  const int ready = epoll_wait(epoll_.get(), events.data(), events.size(),
-                               static_cast<int>(std::max<Nanos>(timeout / kMillisecond, 1)));
-  for (int i = 0; i < ready; ++i) clock_was_set_ |= events[i].data.u64 == kClockAlarm;
 }
 
 Nanos Pipeline::Round() {
@@ -190,7 +198,6 @@ void Pipeline::Finish() {
 }
 
 RecorderStatus Pipeline::Report() const {
-  const RollingBuffer::Usage usage = buffer_.usage();
   RecorderStatus status{.started = started_,
                         .host = host_,
                         .events = sampling_->events(),
@@ -202,7 +209,7 @@ RecorderStatus Pipeline::Report() const {
                         .unwind_table_bytes = inspector_.table_bytes(),
                         .proc_scans_total = surveyor_->surveys(),
                         .capture_cpu_time = ThreadCpuTime(),
-                        .buffer = {usage.samples, usage.bytes, usage.index_bytes, usage.segments, usage.oldest, usage.newest},
+                        .buffer = buffer_.usage(),
 .warnings = sampling_->Warnings()};
   status.host.cpus_online = collector_->events(StreamRole::kTracking)->cpus().size();
   attributor_->Report(status);

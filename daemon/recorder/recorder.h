@@ -10,9 +10,10 @@
 #include <vector>
 
 #include "binaries/inspector.h"
+#include "buffer/buffer_usage.h"
 #include "buffer/timeline.h"
 #include "config/config.h"
-#include "unwind/unwinder.h"
+#include "unwind/stack_end.h"
 
 namespace profd {
 
@@ -39,14 +40,7 @@ struct RecorderStatus {
   uint64_t threads = 0;
   Nanos capture_cpu_time = 0;
 
-  struct Buffer {
-    uint64_t samples = 0;
-    uint64_t bytes = 0;        // All that the samples need to be read back.
-    uint64_t index_bytes = 0;  // The encoder's tables. Both count toward buffer.memory.
-    uint64_t segments = 0;
-    Nanos oldest = 0;
-    Nanos newest = 0;
-  } buffer;
+  BufferUsage buffer;
 
   std::vector<Hole> recent_holes;     // The latest, oldest first; an open one ends now.
   std::vector<std::string> warnings;  // What this host cannot do, each with its remedy.

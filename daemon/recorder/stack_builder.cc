@@ -1,5 +1,7 @@
 #include "recorder/stack_builder.h"
 
+#include "base/hot_code.h"
+
 namespace profd {
 namespace {
 
@@ -13,7 +15,7 @@ bool HoldsJitCode(const Binary& binary) {
 
 }  // namespace
 
-StackBuilder::Stack StackBuilder::Build(const RawSample& sample, const Thread& thread,
+PROFD_HOT StackBuilder::Stack StackBuilder::Build(const RawSample& sample, const Thread& thread,
                                         const AddressSpace& space, const KernelMaps& kernel) {
   Stack stack;
   frames_.clear();
@@ -35,7 +37,7 @@ StackBuilder::Stack StackBuilder::Build(const RawSample& sample, const Thread& t
   return stack;
 }
 
-void StackBuilder::AddUserFrames(const RawSample& sample, const Thread& thread,
+PROFD_HOT void StackBuilder::AddUserFrames(const RawSample& sample, const Thread& thread,
                                  const AddressSpace& space, Stack& stack) {
   // In the kernel, that is an exec, which still has the registers of the program before.
   const Mapping* leaf = space.Find(ChainAt(sample.user_chain, 0));
@@ -80,7 +82,7 @@ void StackBuilder::AddUserFrames(const RawSample& sample, const Thread& thread,
   }
 }
 
-void StackBuilder::WalkFramePointers(std::string_view chain, const Mapping* mapping,
+PROFD_HOT void StackBuilder::WalkFramePointers(std::string_view chain, const Mapping* mapping,
                                      const AddressSpace& space) {
   for (size_t i = 0; i < ChainLength(chain); ++i) {
     const uint64_t address = ChainAt(chain, i);

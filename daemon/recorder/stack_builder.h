@@ -29,6 +29,8 @@ class StackBuilder {
 
   void KeepLeafOnly(bool leaf_only) { leaf_only_ = leaf_only; }
 
+  WorkingSet& working_set() { return unwinder_.working_set(); }
+
   Stack Build(const RawSample& sample, const Thread& thread, const AddressSpace& space,
               const KernelMaps& kernel);
 

@@ -2,6 +2,7 @@
 
 #include <bit>
 
+#include "base/hot_code.h"
 #include "base/bytes.h"
 
 namespace profd {
@@ -72,18 +73,18 @@ TextPoke ReadTextPoke(ByteReader& in) {
 
 }  // namespace
 
-perf_event_header HeaderOf(std::string_view record) {
+PROFD_HOT perf_event_header HeaderOf(std::string_view record) {
   return ByteReader(record).Raw<perf_event_header>();
 }
 
-Nanos TimeOfSampling(std::string_view record) {
+PROFD_HOT Nanos TimeOfSampling(std::string_view record) {
   // A sample begins with identifier, ip, pid and time; other records end with time and identifier.
   const size_t offset =
       HeaderOf(record).type == PERF_RECORD_SAMPLE ? 4 * kWord : record.size() - 2 * kWord;
   return offset < record.size() ? ByteReader(record.substr(offset)).Raw<Nanos>() : 0;
 }
 
-bool ParseSample(std::string_view record, const SampleLayout& layout, RawSample& sample,
+PROFD_HOT bool ParseSample(std::string_view record, const SampleLayout& layout, RawSample& sample,
                  uint64_t& event_id) {
   const int mode = HeaderOf(record).misc & PERF_RECORD_MISC_CPUMODE_MASK;
   ByteReader in = BodyOf(record);

@@ -1,10 +1,11 @@
 #include "unwind/cursor_x86_64.h"
 
+#include "base/hot_code.h"
 #include "base/units.h"
 
 namespace profd::x86_64 {
 
-std::optional<uint64_t> Cursor::Get(uint8_t number) const {
+PROFD_HOT std::optional<uint64_t> Cursor::Get(uint8_t number) const {
   for (size_t i = 0; i < slots_.size(); ++i) {
     if (kCalleeSaved[i] != number) continue;
     return slots_[i] == kInRegister ? values_[number] : stack_.Word(slots_[i]);
@@ -13,11 +14,11 @@ std::optional<uint64_t> Cursor::Get(uint8_t number) const {
   return std::nullopt;
 }
 
-std::optional<uint64_t> Cursor::ChainAt(size_t position) const {
+PROFD_HOT std::optional<uint64_t> Cursor::ChainAt(size_t position) const {
   return StackCopy(0, chain_).Word(position * sizeof(uint64_t));
 }
 
-void Cursor::LocateCarefully(uint64_t cfa, const UnwindRule& rule) {
+PROFD_HOT void Cursor::LocateCarefully(uint64_t cfa, const UnwindRule& rule) {
   const std::optional<uint64_t> rbp = rule.saved_from_rbp != 0 ? Get(kRbp) : std::nullopt;
   for (size_t i = 0; i < slots_.size(); ++i) {
     if (rule.saved[i] == UnwindRule::kUnchanged) continue;
@@ -32,7 +33,7 @@ void Cursor::LocateCarefully(uint64_t cfa, const UnwindRule& rule) {
   }
 }
 
-Step Cursor::AdvanceByRareRule(const UnwindRule& rule) {
+PROFD_HOT Step Cursor::AdvanceByRareRule(const UnwindRule& rule) {
   if (rule.kind == Kind::kNone) return AdvanceByFramePointer();
   if (rule.kind == Kind::kSignal) return LeaveSignalFrame();
   const std::optional<uint64_t> base = Get(rule.base);

@@ -1,9 +1,11 @@
 #include "unwind/unwinder.h"
 
 #include <algorithm>
+#include <array>
 
+#include "base/hot_code.h"
 #include "base/prefetch.h"
-#include "base/table_allocator.h"
+#include "base/huge_page.h"
 #include "binaries/image.h"
 #include "unwind/cursor_x86_64.h"
 
@@ -27,7 +29,7 @@ struct Place {
   const RuleTable* table = nullptr;  // Null where no rules are to be had.
   bool waiting = false;
 
-  bool MoveTo(uint64_t address, const AddressSpace& space) {
+  [[gnu::always_inline]] bool MoveTo(uint64_t address, const AddressSpace& space, WorkingSet& read) {
     if (address - start < size) return true;
     mapping = space.Find(address);
     if (mapping == nullptr) return false;
@@ -37,7 +39,12 @@ struct Place {
     table = nullptr;
 
     const Binary& binary = *mapping->binary;
+    read.NoteWhole(*mapping);
+    read.NoteWhole(binary);
+    read.Note(binary.file.get());
+    read.Note(binary.identity.get());
     if (Image* image = binary.image.get()) {
+      read.NoteWhole(*image);
       image->used = true;
       if (image->state == Image::State::kReady) table = &image->table;
       waiting = table == nullptr && image->state != Image::State::kUnavailable;
@@ -53,12 +60,18 @@ struct Place {
 }  // namespace
 
 // The rules at recent addresses.
-struct Unwinder::Cache {
+struct Unwinder::Cache : InHugePage {
   static constexpr int kBits = 16;
   struct alignas(32) Entry {
     uint64_t table = 0;
     uint64_t offset = 0;
     UnwindRule rule;
+  };
+
+  // Stack addresses, in one walk.
+  struct Horizon {
+    uint64_t fetched_to = 0;
+    uint64_t scanned_to = 0;
   };
 
   static size_t IndexOf(const RuleTable& table, uint64_t offset) {
@@ -67,7 +80,8 @@ struct Unwinder::Cache {
 
   // Each frame would cost two cache misses, one after the other: the stack's and the rule's. This
   // starts both early, taking whatever points into the current mapping for a return address.
-  void LookAhead(const Cursor& cursor, const Place& place) {
+  [[gnu::always_inline]] void LookAhead(const Cursor& cursor, const Place& place, Horizon& horizon) {
+    auto& [fetched_to, scanned_to] = horizon;
     constexpr uint64_t kScanned = 384;
     constexpr uint64_t kFetched = 1536;
     const uint64_t sp = cursor.sp();
@@ -86,12 +100,15 @@ struct Unwinder::Cache {
     }
   }
 
-  UnwindRule RuleFor(const Cursor& cursor, const Place& place) {
+  UnwindRule RuleFor(const Cursor& cursor, const Place& place, WorkingSet& read) {
     if (place.table == nullptr) return {};
     const RuleTable& table = *place.table;
     const uint64_t offset = cursor.ip() - place.bias;
     // A call may be its function's last instruction, and so may a system call.
-    if (!cursor.interrupted()) return RuleBefore(table, offset);
+    if (!cursor.interrupted()) {
+      read.Note(&entries[IndexOf(table, offset)]);
+      return RuleBefore(table, offset);
+    }
     const UnwindRule rule = RuleBefore(table, offset + 1);
     const bool past_end = rule.kind == UnwindRule::Kind::kNone && cursor.InSystemCall();
     return past_end ? RuleBefore(table, offset) : rule;
@@ -105,10 +122,8 @@ struct Unwinder::Cache {
     return entry.rule;
   }
 
-  uint64_t fetched_to = 0;  // Stack addresses, in the current walk.
-  uint64_t scanned_to = 0;
-  std::vector<Entry, TableAllocator<Entry>> entries{size_t{1} << kBits};
-  static_assert(sizeof(Entry) << kBits == kHugePageBytes);
+  std::array<Entry, size_t{1} << kBits> entries;
+  static_assert(sizeof entries == kBytes);
 };
 
 uint64_t UnwindRegisterMask() {
@@ -119,22 +134,22 @@ uint64_t UnwindRegisterMask() {
 #endif
 }
 
-Unwinder::Unwinder() : cache_(std::make_unique<Cache>()) {}
+Unwinder::Unwinder() : working_set_(std::make_unique<WorkingSet>()), cache_(std::make_unique<Cache>()) {}
 Unwinder::~Unwinder() = default;
 
-UnwindResult Unwinder::Unwind(const UserState& state, const AddressSpace& space,
+PROFD_HOT UnwindResult Unwinder::Unwind(const UserState& state, const AddressSpace& space,
                               std::vector<LiveFrame>& frames) {
   if (!Cursor::Accepts(state)) return {StackEnd::kNoRules};
   Cursor cursor(state);
   Place place;
-  cache_->fetched_to = cache_->scanned_to = 0;
-  cache_->LookAhead(cursor, place);
-  const bool mapped = place.MoveTo(cursor.ip(), space);
+  Cache::Horizon horizon;
+  cache_->LookAhead(cursor, place, horizon);
+  const bool mapped = place.MoveTo(cursor.ip(), space, *working_set_);
   frames.push_back({place.mapping, cursor.ip()});
   if (!mapped) return {StackEnd::kUnmapped};
   // The sampled address is seldom in the cache, and its callers' misses can overlap with its own.
   if (place.table != nullptr) place.table->FetchAhead(cursor.ip() - place.bias);
-  cache_->LookAhead(cursor, place);
+  cache_->LookAhead(cursor, place, horizon);
 
   size_t depth = 1;
   size_t guessed_at = 0;  // The depth at which the latest frame pointer was followed.
@@ -145,8 +160,8 @@ UnwindResult Unwinder::Unwind(const UserState& state, const AddressSpace& space,
   };
   for (;; ++depth) {
     if (place.waiting) return cut_short(StackEnd::kRulesNotReady, place.mapping);
-    const UnwindRule rule = cache_->RuleFor(cursor, place);
-    cache_->LookAhead(cursor, place);
+    const UnwindRule rule = cache_->RuleFor(cursor, place, *working_set_);
+    cache_->LookAhead(cursor, place, horizon);
     const bool is_guess = rule.kind == UnwindRule::Kind::kNone;
     switch (cursor.Advance(rule)) {
       case Step::kDone:
@@ -158,7 +173,7 @@ UnwindResult Unwinder::Unwind(const UserState& state, const AddressSpace& space,
       case Step::kStuck:
         return cut_short(StackEnd::kNoRules);
     }
-    if (!place.MoveTo(cursor.ip(), space)) {
+    if (!place.MoveTo(cursor.ip(), space, *working_set_)) {
       return cut_short(is_guess ? StackEnd::kNoRules : StackEnd::kUnmapped);
     }
     if (depth == kMaxUserFrames) return {StackEnd::kTooDeep};

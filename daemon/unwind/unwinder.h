@@ -5,28 +5,12 @@
 #include <string_view>
 #include <vector>
 
+#include "base/working_set.h"
 #include "process/address_space.h"
 #include "process/binary.h"
+#include "unwind/stack_end.h"
 
 namespace profd {
-
-// Why a user stack ends where it does.
-enum class StackEnd : uint8_t {
-  kWhole,          // It reached the thread's entry.
-  kStackTooShort,  // It needs more than the copied part of the stack.
-  kNoRules,        // Code without usable rules, and no frame pointer to cross it.
-  kUnmapped,       // A return address outside executable memory.
-  kTooDeep,        // More than kMaxUserFrames.
-  kRulesNotReady,  // The rules of `UnwindResult::waits_for` have not arrived.
-};
-inline constexpr size_t kStackEnds = 6;
-inline constexpr size_t kMaxUserFrames = 1024;
-
-constexpr std::string_view NameOf(StackEnd end) {
-  constexpr std::string_view kNames[kStackEnds] = {
-      "whole", "stack_too_short", "no_rules", "unmapped", "too_deep", "rules_not_ready"};
-  return kNames[static_cast<size_t>(end)];
-}
 
 // A thread's user state, as a sample holds it. The views may point into a ring.
 struct UserState {
@@ -55,8 +39,12 @@ class Unwinder {
   UnwindResult Unwind(const UserState& state, const AddressSpace& space,
                       std::vector<LiveFrame>& frames);
 
+  // What unwinding has read of rules and mappings, for the caller to add to and to fetch again.
+  WorkingSet& working_set() { return *working_set_; }
+
  private:
   struct Cache;
+  std::unique_ptr<WorkingSet> working_set_;
   std::unique_ptr<Cache> cache_;
 };
 
