@@ -3,8 +3,8 @@
 #include <array>
 #include <boost/unordered/unordered_flat_map.hpp>
 
-#include "base/hot_code.h"
 #include "base/hash.h"
+#include "base/hot_code.h"
 
 namespace profd {
 
@@ -57,8 +57,8 @@ struct LiveEncoder::Indexes {
   Shortcuts<4, Module> modules;
 };
 
-LiveEncoder::LiveEncoder(SegmentHeader header)
-    : writer_(std::move(header)), indexes_(std::make_unique<Indexes>()) {}
+LiveEncoder::LiveEncoder(SegmentHeader header, size_t frames_in_batch)
+    : writer_(std::move(header), frames_in_batch), indexes_(std::make_unique<Indexes>()) {}
 
 LiveEncoder::~LiveEncoder() = default;
 

@@ -22,7 +22,7 @@ struct LiveSample {
 // Adds live samples to a segment, along with whatever part of the model they refer to.
 class LiveEncoder {
  public:
-  explicit LiveEncoder(SegmentHeader header);
+  LiveEncoder(SegmentHeader header, size_t frames_in_batch);
   ~LiveEncoder();
 
   void Add(const LiveSample& sample);

@@ -14,6 +14,9 @@ constexpr uint64_t kLargestSegment = 16 * kMiB;
 // What a killed daemon can lose, and what a snapshot of the present must encode.
 constexpr Nanos kLongestBlock = 4 * kSecond;
 constexpr size_t kMostSamplesPerBlock = 32768;
+// A batch counts toward its segment's size, and must not crowd out a small one.
+constexpr uint64_t kMostFramesInBatch = 8000;
+constexpr uint64_t kMemoryPerFrameInBatch = 4 * kKiB;
 
 }  // namespace
 
@@ -22,7 +25,8 @@ RollingBuffer::RollingBuffer(const BufferConfig& config, BlockHook on_block)
 
 void RollingBuffer::StartSegment(SegmentHeader header) {
   if (!open_.empty()) header.begin = std::max({header.begin, this->header().begin + 1, published_});
-  open_.push_back(std::make_unique<LiveEncoder>(std::move(header)));
+  const size_t batch = std::min(config_.memory / kMemoryPerFrameInBatch, kMostFramesInBatch);
+  open_.push_back(std::make_unique<LiveEncoder>(std::move(header), batch));
 }
 
 Nanos RollingBuffer::EndOf(size_t open_index) const {

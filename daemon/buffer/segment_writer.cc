@@ -4,8 +4,9 @@
 
 namespace profd {
 
-SegmentWriter::SegmentWriter(SegmentHeader header)
-    : sealed_{std::make_shared<const SegmentHeader>(std::move(header)), {}} {}
+SegmentWriter::SegmentWriter(SegmentHeader header, size_t frames_in_batch)
+    : sealed_{std::make_shared<const SegmentHeader>(std::move(header)), {}},
+      frames_in_batch_(frames_in_batch) {}
 
 void SegmentWriter::Add(const Hole& hole) { AppendHole(notes_.holes, hole, kHoleJoinGap); }
 

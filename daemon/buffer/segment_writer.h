@@ -12,7 +12,8 @@ namespace profd {
 // Collects samples, in roughly time order, and seals them into a segment's blocks.
 class SegmentWriter {
  public:
-  explicit SegmentWriter(SegmentHeader header);
+  // Stacks wait to be interned until they have `frames_in_batch` frames together.
+  explicit SegmentWriter(SegmentHeader header, size_t frames_in_batch = 1);
 
   DictionaryWriter& dictionary() { return dictionary_; }
 
@@ -22,7 +23,7 @@ class SegmentWriter {
   }
   // The same, for a sample whose stack is yet to be interned. The caller fills in its frames.
   std::span<FrameKey> Add(const Sample& sample, size_t depth) {
-    if (stacks_.frame_count() >= kFramesInBatch) InternStacks();
+    if (stacks_.frame_count() >= frames_in_batch_) InternStacks();
     without_stack_.push_back(sample);
     return stacks_.Append(depth);
   }
@@ -44,13 +45,12 @@ class SegmentWriter {
   }
 
  private:
-  static constexpr size_t kFramesInBatch = 8192;
-
   void InternStacks();
 
   Segment sealed_;
   size_t sealed_bytes_ = 0;
   DictionaryWriter dictionary_;
+  size_t frames_in_batch_;
   StackBatch stacks_;
   std::vector<Sample> without_stack_;
   std::vector<Sample> staged_;  // In order.

@@ -128,6 +128,21 @@ TEST_F(Rolling, StaysWithinItsMemory) {
   EXPECT_GT(buffer.usage().bytes, 64 * kKiB);
 }
 
+TEST_F(Rolling, TheSmallestBufferKeepsRepeatedStacksInOneSegment) {
+  RollingBuffer buffer({.memory = kMiB}, nullptr);
+  buffer.StartSegment(SyntheticHeader(kStart));
+  const Thread thread{1, 7, "app", std::make_shared<Process>()};
+  const Cgroup cgroup{1, "/"};
+  const std::vector<LiveFrame> frames(40, {nullptr, 0x1000});
+  for (; now_ < kStart + 20 * kSecond; now_ += 10 * kMillisecond) {
+    ASSERT_TRUE(buffer.Add(LiveSample{now_, 1, 0, 0, &thread, &cgroup, frames}));
+    buffer.Advance(now_, now_ + 1);
+  }
+  buffer.Publish(now_);
+  EXPECT_EQ(buffer.usage().samples, 2000);
+  EXPECT_EQ(buffer.usage().segments, 1);
+}
+
 TEST_F(Rolling, HoldsItsMaxAgeAndDeclaresTheRest) {
   RollingBuffer buffer({.max_age = 8 * kSecond}, nullptr);
   buffer.StartSegment(SyntheticHeader(kStart));
