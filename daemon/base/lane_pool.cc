@@ -32,6 +32,24 @@ struct LanePool::Shared : std::enable_shared_from_this<Shared> {
     std::deque<Task> waiting;
     std::list<Nanos> running_since;  // Oldest first.
   };
+  using Lanes = std::map<std::pair<uint32_t, uint64_t>, Lane>;  // By user, and then by lane.
+  // What all of one user's lanes hold.
+  struct Share {
+    Lanes::iterator end;
+    size_t waiting = 0;
+    size_t threads_left = SIZE_MAX;
+  };
+
+  Share ShareOf(uint32_t user) {
+    Share share{lanes.lower_bound({user, 0})};
+    size_t running = 0;
+    for (; share.end != lanes.end() && share.end->first.first == user; ++share.end) {
+      share.waiting += share.end->second.waiting.size();
+      running += share.end->second.running_since.size();
+    }
+    if (user != 0) share.threads_left = ThreadsPerUser(limits) - running;
+    return share;
+  }
 
   size_t Startable(const Lane& lane, Nanos now) const {
     const size_t running = lane.running_since.size();
@@ -45,7 +63,12 @@ struct LanePool::Shared : std::enable_shared_from_this<Shared> {
   void Staff() {
     const Nanos now = MonotonicNow();
     size_t startable = 0;
-    for (const auto& [key, lane] : lanes) startable += Startable(lane, now);
+    for (auto lane = lanes.begin(); lane != lanes.end();) {
+      const Share share = ShareOf(lane->first.first);
+      size_t wanted = 0;
+      for (; lane != share.end; ++lane) wanted += Startable(lane->second, now);
+      startable += std::min(wanted, share.threads_left);
+    }
     for (size_t i = 0; i < startable; ++i) work.notify_one();
     try {
       for (; threads - busy < startable && threads < limits.threads; ++threads) {
@@ -83,14 +106,17 @@ struct LanePool::Shared : std::enable_shared_from_this<Shared> {
   }
 
   // The lane whose next task is the most urgent.
-  std::map<uint64_t, Lane>::iterator NextLane() {
+  Lanes::iterator NextLane() {
     const Nanos now = MonotonicNow();
     auto best = lanes.end();
-    for (auto lane = lanes.begin(); lane != lanes.end(); ++lane) {
-      if (Startable(lane->second, now) == 0) continue;
-      if (best == lanes.end() ||
-          lane->second.waiting[0].expires < best->second.waiting[0].expires) {
-        best = lane;
+    for (auto lane = lanes.begin(); lane != lanes.end();) {
+      const Share share = ShareOf(lane->first.first);
+      for (; lane != share.end; ++lane) {
+        if (share.threads_left == 0 || Startable(lane->second, now) == 0) continue;
+        if (best == lanes.end() ||
+            lane->second.waiting[0].expires < best->second.waiting[0].expires) {
+          best = lane;
+        }
       }
     }
     return best;
@@ -101,7 +127,7 @@ struct LanePool::Shared : std::enable_shared_from_this<Shared> {
   std::mutex mutex;
   std::condition_variable work;
   std::condition_variable ended;
-  std::map<uint64_t, Lane> lanes;
+  Lanes lanes;
   size_t queued = 0;
   size_t threads = 0;
   size_t busy = 0;
@@ -113,10 +139,11 @@ LanePool::LanePool(std::string thread_name, Limits limits) : shared_(std::make_s
   shared_->limits = limits;
 }
 
-bool LanePool::Submit(uint64_t lane, Nanos expires, std::function<void()> task) {
+bool LanePool::Submit(uint64_t lane, Nanos expires, std::function<void()> task, uint32_t user) {
   const std::lock_guard lock(shared_->mutex);
   if (shared_->stopped || shared_->queued >= shared_->limits.queued) return false;
-  auto& [waiting, running_since] = shared_->lanes[lane];
+  if (user != 0 && shared_->ShareOf(user).waiting >= shared_->limits.queued / 2) return false;
+  auto& [waiting, running_since] = shared_->lanes[{user, lane}];
   if (running_since.size() >= 2 * shared_->limits.running_per_lane &&
       MonotonicNow() - running_since.back() > shared_->limits.stalled_after) {
     return false;

@@ -11,7 +11,9 @@ namespace profd {
 
 // Threads for work that may block for ever, such as opening a file on a dead NFS server. Each task
 // belongs to a lane (a device), and a lane gets only a few threads, so one that stalls holds up no
-// other. Threads start on demand and end when idle.
+// other. Anyone can make devices, or stall another's, so each user has lanes of their own, and all
+// but root get only a third of the threads and half of the queue. Threads start on demand and end
+// when idle.
 class LanePool {
  public:
   struct Limits {
@@ -23,13 +25,15 @@ class LanePool {
     Nanos stalled_after = 5 * kSecond;  // A lane whose every thread is this late takes no tasks.
   };
 
+  static constexpr size_t ThreadsPerUser(const Limits& limits) { return (limits.threads + 2) / 3; }
+
   LanePool(std::string thread_name, Limits limits);
   LanePool(const LanePool&) = delete;
   ~LanePool() { Stop(); }
 
   // False if the queue is full or the lane has stalled. A task that has not started by `expires` is
   // dropped.
-  bool Submit(uint64_t lane, Nanos expires, std::function<void()> task);
+  bool Submit(uint64_t lane, Nanos expires, std::function<void()> task, uint32_t user = 0);
 
   // Notices slow tasks and expired ones. Call it about once a second.
   void Tick();

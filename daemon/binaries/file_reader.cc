@@ -10,6 +10,7 @@
 #include "base/log.h"
 #include "binaries/jobs.h"
 #include "binaries/safe_open.h"
+#include "process/users.h"
 
 namespace profd {
 namespace {
@@ -85,8 +86,10 @@ FileReader::FileReader(Worker& worker, Inspector::Options options, Wakeup stop)
 
 bool FileReader::Find(uint64_t ticket, FileUse use, bool with_rules, Nanos expires) {
   const uint64_t device = makedev(use.name->major, use.name->minor);
+  const uint32_t user = use.user = UserBehind(use.process);
   return finders_.Submit(
-      device, expires, [self = shared_from_this(), ticket, use = std::move(use), with_rules] {
+      device, expires,
+      [self = shared_from_this(), ticket, use = std::move(use), with_rules] {
         Found found{ticket};
         if (const Status status = self->Examine(use, with_rules, found); !status.ok()) {
           Log(LogLevel::kDebug, "cannot read {}: {}", use.name->path, status.error().message);
@@ -94,7 +97,8 @@ bool FileReader::Find(uint64_t ticket, FileUse use, bool with_rules, Nanos expir
           found.gone = code == Code::kNotFound || code == Code::kFailedPrecondition;
         }
         self->Post(self->results_.found, std::move(found));
-      });
+      },
+      user);
 }
 
 FileReader::Results FileReader::TakeResults() {
@@ -169,7 +173,7 @@ Result<std::shared_ptr<const Identity>> FileReader::Identify(const FileName& nam
   if (!reply.ok()) {
     const Code code = reply.error().code;
     if (code != Code::kInvalidArgument && code != Code::kInternal) return reply.error();
-    Log(LogLevel::kInfo, "{} will have no names: {}", name.path, reply.error().message);
+    Log(log_quota_.Take(), "{} will have no names: {}", name.path, reply.error().message);
     return nullptr;
   }
   const auto origin = static_cast<IdOrigin>(reply->size() < 2 ? 0 : reply->front());
@@ -213,7 +217,7 @@ void FileReader::Report(const FileUse& use, Content& content, OpenOnDemand& file
   const Result<int> fd = file.Get();
   if (!fd.ok() || !content.next_report.compare_exchange_strong(due, now + kMinute)) return;
   const std::shared_lock lock(outside_);
-  if (!stopped_) options_.on_file({*fd, *use.name, *content.identity, use.process});
+  if (!stopped_) options_.on_file({*fd, *use.name, *content.identity, use.process, use.user});
 }
 
 void FileReader::FetchRules(const FileUse& use, const FileStamp& stamp,
@@ -229,14 +233,15 @@ void FileReader::FetchRules(const FileUse& use, const FileStamp& stamp,
           table->bytes(), (MonotonicNow() - began) / kMillisecond, (began - queued) / kMillisecond,
           name->path);
     } else if (table.error().code != Code::kCancelled) {
-      Log(LogLevel::kInfo, "{} has no unwind rules for now: {}", name->path, table.error().message);
+      Log(self->log_quota_.Take(), "{} has no unwind rules for now: {}", name->path,
+          table.error().message);
     }
     self->Post(self->results_.rules, {content, std::move(table)});
   };
   // Small files do not queue behind large ones. The task must not expire, since dropping it would
   // close the file on the capture thread.
   const uint64_t lane = stamp.device * 4 + SizeClass(stamp.size);
-  if (!parsers_.Submit(lane, MonotonicNow() + 365 * kDay, task)) {
+  if (!parsers_.Submit(lane, MonotonicNow() + 365 * kDay, task, use.user)) {
     Post(results_.rules, {content, Error{Code::kUnavailable, "too many files wait"}});
   }
 }

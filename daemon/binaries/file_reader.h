@@ -9,6 +9,7 @@
 
 #include "base/hash.h"
 #include "base/lane_pool.h"
+#include "base/log_quota.h"
 #include "base/wakeup.h"
 #include "binaries/change_watch.h"
 #include "binaries/content.h"
@@ -78,6 +79,7 @@ class FileReader : public std::enable_shared_from_this<FileReader> {
   const Result<UniqueFd> vdso_ = CopyVdso();
   const std::shared_ptr<Content> not_elf_;
   ChangeWatch changes_;
+  LogQuota log_quota_;
 
   std::atomic<bool> stopped_ = false;
   std::shared_mutex outside_;  // Shared while the worker or on_file is in use.

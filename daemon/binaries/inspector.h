@@ -18,6 +18,7 @@ struct InspectedFile {
   const FileName& name;
   const Identity& identity;
   const ProcessHandle& process;
+  uint32_t user = 0;  // Behind the process.
 };
 
 // Unless noted, methods are for the capture thread, and none blocks.

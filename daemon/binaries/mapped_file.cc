@@ -15,6 +15,7 @@
 #include "base/units.h"
 #include "binaries/safe_open.h"
 #include "process/proc_reader.h"
+#include "process/users.h"
 
 namespace profd {
 namespace {
@@ -48,7 +49,9 @@ class Search {
     if (TryRoot(tid_) || (root_opened_ && TryMaps(tid_))) return *std::move(found_);
     if (!root_opened_ && pid != tid_ && (TryRoot(pid) || TryMaps(pid))) return *std::move(found_);
     for (const int32_t ancestor : use_.process.ancestors) {
-      if (TryRoot(ancestor)) return *std::move(found_);
+      // Another user's mounts must not stall this one's lane.
+      const uint32_t user = UserBehind(ancestor).value_or(kUnknownUser);
+      if ((user == 0 || user == use_.user) && TryRoot(ancestor)) return *std::move(found_);
     }
     if (TryRoot(1) || TryRoot(getpid())) return *std::move(found_);
     if (found_) return *std::move(found_);
@@ -64,8 +67,14 @@ class Search {
   bool TryRoot(int32_t pid) {
     Result<UniqueFd> root = OpenProcessRoot(pid);
     root_opened_ = root.ok();
-    return Consider(root.ok() ? ResolveInRoot(root->get(), name_.path) : std::move(root),
-                    Route::kPath);
+    if (!root.ok()) return Consider(std::move(root), Route::kPath);
+    root_ = *std::move(root);
+    return Consider(ResolveInRoot(root_.get(), name_.path), Route::kPath);
+  }
+
+  bool UserReaches(const FileStamp& stamp) const {
+    const Result<UniqueFd> file = ResolveInRootAs(root_.get(), name_.path, {use_.user});
+    return file.ok() && FileStamp::Of(file->get()).value_or({}) == stamp;
   }
 
   bool TryMaps(int32_t pid) {
@@ -100,10 +109,9 @@ class Search {
       // On these, stat and the kernel's records give different devices for one file.
       const uint32_t type = FilesystemType(candidate->get());
       const bool overlay = type == OVERLAYFS_SUPER_MAGIC;
-      if (route == Route::kPath && !overlay && type != BTRFS_SUPER_MAGIC &&
-          type != kBcachefsMagic) {
-        return false;
-      }
+      const bool may_differ = overlay || type == BTRFS_SUPER_MAGIC || type == kBcachefsMagic;
+      // Anyone can map a file that has the path and the inode number of a private one.
+      if (route == Route::kPath && !(may_differ && UserReaches(*stamp))) return false;
       numbers_are_unique = overlay && name_.major != 0 && route != Route::kPath;
     }
 
@@ -127,6 +135,7 @@ class Search {
   const FileUse& use_;
   const FileName& name_;
   int32_t tid_;
+  UniqueFd root_;  // The last that was tried.
   bool root_opened_ = false;
   std::optional<MappedFile> found_;
   std::optional<Error> obstacle_;  // A failure that may pass.

@@ -18,6 +18,7 @@ struct FileUse {
   uint64_t start = 0;
   uint64_t end = 0;
   Nanos mapped_at = 0;
+  uint32_t user = 0;  // Behind the process.
 };
 
 // While a file's stamp stays the same, so does its content.

@@ -36,6 +36,13 @@ bool OnKernelFilesystem(int fd) {
   }
 }
 
+// An owner can give themselves any right.
+bool MayUse(const FileUser& user, const struct stat& file) {
+  const mode_t wanted = S_ISDIR(file.st_mode) ? S_IXOTH : S_IROTH | S_IXOTH;
+  return user.uid == 0 || user.uid == file.st_uid ||
+         (file.st_mode & (user.gid == file.st_gid ? wanted << 3 : wanted)) != 0;
+}
+
 // Makes the components of `path` the next to be taken from the back of `pending`.
 void Schedule(std::string_view path, std::vector<std::string>& pending) {
   const std::vector<std::string_view> parts = Split(path, '/');
@@ -68,6 +75,10 @@ Result<UniqueFd> ResolveInRoot(int root, std::string_view path) {
 }
 
 Result<UniqueFd> ResolveInRootByWalking(int root, std::string_view path) {
+  return ResolveInRootAs(root, path, {});
+}
+
+Result<UniqueFd> ResolveInRootAs(int root, std::string_view path, const FileUser& user) {
   std::vector<std::string> pending;
   Schedule(path, pending);
   std::vector<UniqueFd> trail;  // ".." retraces it, so a moved directory cannot lead outside.
@@ -84,6 +95,7 @@ Result<UniqueFd> ResolveInRootByWalking(int root, std::string_view path) {
       return SystemError("cannot find the file");
     }
     if (!S_ISLNK(status.st_mode)) {
+      if (!MayUse(user, status)) return SystemError("cannot find the file", EACCES);
       if (trail.size() == kMaxDepth) return SystemError("cannot find the file", ENAMETOOLONG);
       trail.push_back(std::move(next));
       continue;
@@ -107,11 +119,6 @@ Result<UniqueFd> ReopenRegularFile(int path_fd) {
   }
   // O_NONBLOCK declines to wait for the holder of a lease.
   return OpenFile(fmt::format("/proc/self/fd/{}", path_fd), O_RDONLY | O_NONBLOCK | O_NOCTTY);
-}
-
-Result<UniqueFd> OpenRegularFileInRoot(int root, std::string_view path) {
-  PROFD_ASSIGN(const UniqueFd found, ResolveInRoot(root, path));
-  return ReopenRegularFile(found.get());
 }
 
 }  // namespace profd

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string_view>
 
 #include "base/result.h"
@@ -23,11 +24,18 @@ Result<UniqueFd> ResolveInRoot(int root, std::string_view path);
 // The same for kernels before 5.6, which lack openat2. ResolveInRoot falls back on it.
 Result<UniqueFd> ResolveInRootByWalking(int root, std::string_view path);
 
+// Whose rights a look-up is held to.
+struct FileUser {
+  uint32_t uid = 0;
+  std::optional<uint32_t> gid;
+};
+
+// The same, but only as far as the permission bits let that user go, and only to what the user may
+// read or run. A path that the user chose then reveals nothing.
+Result<UniqueFd> ResolveInRootAs(int root, std::string_view path, const FileUser& user);
+
 // Opens the file behind an O_PATH descriptor for reading, but only if it is an ordinary file:
 // never a FIFO, a device, or a file of /proc or /sys, whose opening or reading has effects.
 Result<UniqueFd> ReopenRegularFile(int path_fd);
-
-// ResolveInRoot, then ReopenRegularFile.
-Result<UniqueFd> OpenRegularFileInRoot(int root, std::string_view path);
 
 }  // namespace profd

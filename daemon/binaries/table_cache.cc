@@ -23,18 +23,26 @@ void MakeAbsent(Content& content) {
 void TableCache::Install(const std::shared_ptr<Content>& content, RuleTable table, Nanos now) {
   if (content->state == Image::State::kReady) return;
   bytes_ += table.bytes();
-  if (bytes_ > budget_ || resident_.size() >= kMaxTables) {
-    NoteUse(now);
-    std::ranges::sort(resident_, std::greater(), &Content::last_used);
-    while (!resident_.empty() && (bytes_ > budget_ || resident_.size() >= kMaxTables)) {
-      Evict(resident_.back(), now);
-      resident_.pop_back();
-    }
-  }
   content->table = std::move(table);
   content->state = Image::State::kReady;
   content->last_used = now;
   resident_.push_back(content);
+  const auto crowded = [this] { return bytes_ > budget_ || resident_.size() > kMaxTables; };
+  if (!crowded()) return;
+
+  NoteUse(now);
+  std::ranges::stable_sort(resident_, {}, &Content::last_used);
+  while (crowded()) {
+    auto victim = resident_.begin();
+    if (now - (*victim)->last_used < kInUseFor) {
+      // Anyone can bring a huge table, or thousands, and must not cost all others theirs.
+      const auto size = [](const auto& other) { return other->table.bytes(); };
+      victim =
+          bytes_ > budget_ ? std::ranges::max_element(resident_, {}, size) : resident_.end() - 1;
+    }
+    Evict(*victim, now);
+    resident_.erase(victim);
+  }
 }
 
 void TableCache::Postpone(const std::shared_ptr<Content>& content, Nanos pause, Nanos now) {

@@ -5,6 +5,7 @@
 #include "base/rfc3339.h"
 #include "base/text.h"
 #include "base/version.h"
+#include "export/coverage_json.h"
 
 namespace profd {
 namespace {
@@ -20,19 +21,7 @@ ManifestJson DescribeHost(const HostInfo& host) {
           {"kernel_build_id", ToHex(host.kernel_build_id)},
           {"architecture", Printable(host.architecture)},
           {"cpu_model", Printable(host.cpu_model)},
-          {"cpus", host.cpus_online}};
-}
-
-ManifestJson DescribeCoverage(const Window& window, const WindowFacts& facts) {
-  ManifestJson holes = ManifestJson::array();
-  for (const Hole& hole : facts.holes) {
-    holes.push_back({{"cause", NameOf(hole.cause)},
-                     {"start", Rfc3339(hole.begin + window.wall_offset)},
-                     {"end", Rfc3339(hole.end + window.wall_offset)},
-                     {"cpu", hole.cpu},
-                     {"count", hole.count}});
-  }
-  return {{"complete", facts.holes.empty()}, {"holes", std::move(holes)}};
+          {"cpus_online", host.cpus_online}};
 }
 
 ManifestJson DescribeBinary(const BundledBinary& binary) {
@@ -50,17 +39,18 @@ ManifestJson DescribeBinary(const BundledBinary& binary) {
 
 std::string BundleManifest(const Window& window, const WindowFacts& facts, const Labels& labels,
                            uint64_t samples, const std::vector<BundledBinary>& binaries) {
-  ManifestJson manifest = {{"version", kManifestVersion},
-                           {"profd_version", Version()},
-                           {"usage", "perf --buildid-dir .debug report"},
-                           {"start", Rfc3339(window.begin + window.wall_offset)},
-                           {"end", Rfc3339(window.end + window.wall_offset)},
-                           {"samples", samples},
-                           {"events", ManifestJson::array()},
-                           {"labels", ManifestJson::object()},
-                           {"host", DescribeHost(facts.host)},
-                           {"coverage", DescribeCoverage(window, facts)},
-                           {"binaries", ManifestJson::array()}};
+  ManifestJson manifest = {
+      {"version", kManifestVersion},
+      {"profd_version", Version()},
+      {"usage", "perf --buildid-dir .debug report"},
+      {"start", Rfc3339(window.begin + window.wall_offset)},
+      {"end", Rfc3339(window.end + window.wall_offset)},
+      {"samples", samples},
+      {"events", ManifestJson::array()},
+      {"labels", ManifestJson::object()},
+      {"host", DescribeHost(facts.host)},
+      {"coverage", CoverageJson(facts.held_begin, facts.held_end, facts.holes, window.wall_offset)},
+      {"binaries", ManifestJson::array()}};
   for (const EventInfo& event : facts.events) manifest["events"].push_back(Printable(event.name));
   for (const auto& [key, value] : labels) manifest["labels"][Printable(key)] = Printable(value);
   for (const BundledBinary& binary : binaries)

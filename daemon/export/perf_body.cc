@@ -4,6 +4,7 @@
 
 #include "base/bytes.h"
 #include "base/prefetch.h"
+#include "base/units.h"
 
 namespace profd {
 namespace {
@@ -11,6 +12,9 @@ namespace {
 constexpr size_t kMostCgroups = 65536;
 constexpr size_t kFetchedAtOnce = 32;
 constexpr uint64_t kPageBytes = 4096;
+// Anyone can run any number of files. Past this, one is known only by a hash, and is not listed.
+constexpr size_t kMostBinaryBytes = 32 * kMiB;
+constexpr uint32_t kUnlisted = 1U << 31;
 
 }  // namespace
 
@@ -206,7 +210,7 @@ ReaderTasks::Process& PerfBody::Introduce(const Sample& sample) {
     for (const Placement& placement : process.placements) {
       const StoredBinary& binary = dictionary_->binaries[dictionary_->modules[placement.module]];
       if (binary.file.path.ends_with(".dump"))
-        tasks_.Map(reader, binary, Intern(binary), placement);
+        tasks_.Map(reader, binary, Intern(binary, false), placement);
     }
   }
   threads_[sample.thread] = {tasks_.version(), &reader};
@@ -233,9 +237,7 @@ uint64_t PerfBody::PlaceModule(uint32_t module, uint32_t process_index,
         shown = {module, other->start, other->end, other->file_offset};
       }
     }
-    const uint32_t number = Intern(binary);
-    binaries_[number].sampled = true;
-    tasks_.Map(reader, binary, number, shown);
+    tasks_.Map(reader, binary, Intern(binary, true), shown);
     version = reader.mappings_version;
   }
   return HasFileOffsets(module_kinds_[module]) ? placement->start - placement->file_offset : 0;
@@ -243,8 +245,7 @@ uint64_t PerfBody::PlaceModule(uint32_t module, uint32_t process_index,
 
 void PerfBody::PlaceKernelCode(uint32_t index) {
   const StoredBinary& binary = dictionary_->binaries[index];
-  const uint32_t number = Intern(binary);
-  binaries_[number].sampled = true;
+  const uint32_t number = Intern(binary, true);
   if (binary.file.kind != BinaryKind::kKernel &&
       !kernel_.Has(binary.start, binary.end, 0, number)) {
     RemoveKernelCode(kernel_.Put(binary.start, binary.end, 0, number));
@@ -269,7 +270,7 @@ void PerfBody::RemoveKernelCode(const std::vector<uint64_t>& starts) {
   kernel_version_ += starts.size();
 }
 
-uint32_t PerfBody::Intern(const StoredBinary& binary) {
+uint32_t PerfBody::Intern(const StoredBinary& binary, bool sampled) {
   std::string key;
   PutString(key, binary.file.path);
   PutString(key, binary.identity.build_id);
@@ -279,8 +280,16 @@ uint32_t PerfBody::Intern(const StoredBinary& binary) {
         binary.identity.build_id.empty() ? binary.file.inode : 0}) {
     PutVarint(key, number);
   }
-  const auto [found, added] = binary_numbers_.try_emplace(std::move(key), binaries_.size());
-  if (added) binaries_.push_back({binary});
+  auto found = binary_numbers_.find(key);
+  if (found == binary_numbers_.end()) {
+    if (binary_bytes_ > kMostBinaryBytes && !InKernel(binary.file.kind)) {
+      return static_cast<uint32_t>(std::hash<std::string>()(key)) | kUnlisted;
+    }
+    binary_bytes_ += sizeof(Known) + 2 * key.size();
+    found = binary_numbers_.emplace(std::move(key), binaries_.size()).first;
+    binaries_.push_back({binary});
+  }
+  binaries_[found->second].sampled |= sampled;
   return found->second;
 }
 

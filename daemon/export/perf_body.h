@@ -61,7 +61,7 @@ class PerfBody final : public SampleVisitor {
   uint64_t PlaceModule(uint32_t module, uint32_t process, ReaderTasks::Process& reader);
   void PlaceKernelCode(uint32_t binary);
   void RemoveKernelCode(const std::vector<uint64_t>& starts);
-  uint32_t Intern(const StoredBinary& binary);
+  uint32_t Intern(const StoredBinary& binary, bool sampled);
 
   const Window& window_;
   const Filter& filter_;
@@ -76,6 +76,7 @@ class PerfBody final : public SampleVisitor {
   std::multimap<Nanos, std::function<void()>> due_;
   std::map<std::string, uint32_t> binary_numbers_;
   std::vector<Known> binaries_;
+  size_t binary_bytes_ = 0;
   std::vector<StoredBinary> early_modules_;
   uint64_t samples_ = 0;
   Nanos first_sample_ = 0;

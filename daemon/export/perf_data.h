@@ -33,7 +33,7 @@ struct PerfDataOptions {
 
 struct PerfDataResult {
   uint64_t samples = 0;
-  std::vector<StoredBinary> binaries;  // Each that a frame lies in, once.
+  std::vector<StoredBinary> binaries;  // Each that a frame lies in, once, up to about 80,000.
 };
 
 // The window is read twice, first for the size, so the bytes can be streamed in file order.

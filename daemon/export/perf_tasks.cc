@@ -3,8 +3,9 @@
 namespace profd {
 namespace {
 
-// Past this, everything is forgotten, and described again when it is next sampled.
+// Past these, everything is forgotten, and described again when it is next sampled.
 constexpr size_t kMostThreads = 32768;
+constexpr size_t kMostMappings = 1'000'000;
 constexpr int32_t kLargestTid = 1 << 22;
 
 }  // namespace
@@ -75,7 +76,8 @@ ReaderTasks::Process& ReaderTasks::Introduce(const StoredThread& thread,
   const int32_t pid = process.key.pid;
   // Readers know the idle task, and a reaped one has no number to describe.
   if (pid <= 0) return processes_[pid];
-  if (threads_.size() > kMostThreads) {
+  if (IsFull()) {
+    mappings_at_most_ = 0;
     threads_.clear();
     processes_.clear();
     ++version_;
@@ -95,6 +97,14 @@ ReaderTasks::Process& ReaderTasks::Introduce(const StoredThread& thread,
   }
   if (!in_process || known.name != thread.name) Name(state, thread.tid, thread.name, false);
   return state;
+}
+
+bool ReaderTasks::IsFull() {
+  if (threads_.size() > kMostThreads) return true;
+  if (mappings_at_most_ < kMostMappings) return false;
+  mappings_at_most_ = 0;
+  for (const auto& [pid, process] : processes_) mappings_at_most_ += process.mappings.size();
+  return mappings_at_most_ > kMostMappings / 2;
 }
 
 ReaderTasks::Process& ReaderTasks::Start(const StoredProcess& process, Nanos time) {
@@ -134,6 +144,7 @@ void ReaderTasks::Map(Process& process, const StoredBinary& binary, uint32_t con
   if (!process.mappings.Put(start, end, offset, content).empty()) {
     process.mappings_version = ++version_;
   }
+  if (++mappings_at_most_ >= kMostMappings) ++version_;  // So that Introduce comes again.
   out_.Map(process.key.pid, binary, placement);
 }
 

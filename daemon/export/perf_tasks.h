@@ -20,6 +20,7 @@ class ReaderRanges {
   std::vector<uint64_t> Put(uint64_t start, uint64_t end, uint64_t offset, uint32_t content);
   std::vector<uint64_t> Erase(uint64_t start, uint64_t end);
   bool empty() const { return ranges_.empty(); }
+  size_t size() const { return ranges_.size(); }
 
  private:
   struct Range {
@@ -70,6 +71,7 @@ class ReaderTasks {
     std::vector<bool> bits_;
   };
 
+  bool IsFull();
   Process& Start(const StoredProcess& process, Nanos time);
   Process& Reset(const StoredProcess& process, Nanos started);
   void Name(const Process& process, int32_t tid, const std::string& name, bool exec);
@@ -80,6 +82,7 @@ class ReaderTasks {
   std::unordered_map<int32_t, Thread> threads_;
   TidSet described_;
   TidSet named_as_parent_;
+  size_t mappings_at_most_ = 0;
   uint64_t version_ = 1;
 };
 

@@ -12,6 +12,8 @@ namespace profd {
 namespace {
 
 constexpr uint32_t kUnresolved = UINT32_MAX;
+// Processes that share their JIT stacks cost a segment little, and a memo an entry for each frame.
+constexpr size_t kMostJitAnswers = 500'000;
 constexpr Nanos kShortestSlice = 50 * kMillisecond;
 
 // A hybrid CPU's "cpu_core/cycles/" and "cpu_atom/cycles/" are one event here.
@@ -47,6 +49,9 @@ class StackNamer {
   }
 
   uint32_t NodeOf(uint32_t stack, uint32_t process) {
+    for (Memo* memo : {&functions_, &nodes_}) {
+      if (memo->by_process.size() > kMostJitAnswers) memo->by_process.clear();
+    }
     uint32_t named = 0;
     for (Level level{stack, false}; level.node != 0; level = CallerOf(level.node)) {
       const uint32_t known = NodeSlot(level, process);

@@ -15,6 +15,8 @@ constexpr size_t kMostAncestors = 4;
 constexpr size_t kBytesPerMapping = 256;
 constexpr size_t kGrowthAllowed = size_t{256} << 10;
 constexpr size_t kMostGrowth = size_t{32} << 20;
+// For what all processes together have beyond kGrowthAllowed each.
+constexpr size_t kMostExcess = size_t{256} << 20;
 constexpr Nanos kPausePerMapping = 100 * kMicrosecond;
 // How long a request for a scan is taken to be under way.
 constexpr Nanos kScanPatience = 10 * kSecond;
@@ -56,10 +58,11 @@ void ProcessModel::Apply(Nanos time, const MmapRecord& record) {
 void ProcessModel::NoteGrowth(Process& process, std::string_view path, Nanos time) {
   Growth& growth = growth_[process.key.pid];
   growth.bytes += kBytesPerMapping + path.size();
+  unweighed_bytes_ += kBytesPerMapping + path.size();
   if (growth.bytes > kMostGrowth) {
     process.space = {};
     process.known_since = 0;
-    growth.bytes = 0;
+    growth.bytes = growth.scanned_bytes = 0;
   }
   const size_t allowed = kGrowthAllowed + process.scanned_mappings * kBytesPerMapping;
   if ((growth.bytes <= allowed && path != kPathTooLong) || std::exchange(growth.rescan_due, true))
@@ -67,6 +70,32 @@ void ProcessModel::NoteGrowth(Process& process, std::string_view path, Nanos tim
   // A process must not be able to keep the scanner busy with itself.
   const Nanos pause = kSecond + static_cast<Nanos>(process.scanned_mappings) * kPausePerMapping;
   rescans_.emplace(std::max(time, process.scanned + pause), process.key.pid);
+}
+
+void ProcessModel::NoteScanned(const ScannedProcess& scan) {
+  Growth& growth = growth_[scan.pid];
+  growth.bytes = growth.scanned_bytes = 0;
+  for (const ScannedMapping& mapping : scan.mappings) {
+    growth.scanned_bytes += kBytesPerMapping + mapping.path.size();
+  }
+  unweighed_bytes_ += growth.scanned_bytes;
+}
+
+// A mapping that is stale or has a long path costs its process far less than it costs the model.
+void ProcessModel::ForgetHeaviestMappings() {
+  unweighed_bytes_ = 0;
+  std::vector<std::pair<size_t, int32_t>> heavy;
+  size_t total = 0;
+  for (const auto& [pid, growth] : growth_) {
+    const size_t bytes = growth.bytes + growth.scanned_bytes;
+    if (bytes > kGrowthAllowed) total += heavy.emplace_back(bytes - kGrowthAllowed, pid).first;
+  }
+  for (std::ranges::sort(heavy); total > kMostExcess; heavy.pop_back()) {
+    const auto [excess, pid] = heavy.back();
+    total -= excess;
+    growth_.erase(pid);
+    if (Process* process = Find(pid)) process->space = {};
+  }
 }
 
 void ProcessModel::Apply(Nanos time, const CommRecord& record) {
@@ -104,9 +133,10 @@ void ProcessModel::Apply(Nanos time, const ForkRecord& record) {
     process->remaps = parent.remaps;
     // It keeps its parent's stale mappings alive.
     if (const auto grown = growth_.find(record.parent_pid); grown != growth_.end()) {
-      const size_t bytes = grown->second.bytes;
-      growth_[record.pid].bytes = bytes;
-      if (bytes > kGrowthAllowed) NoteGrowth(*process, "", time);
+      const Growth inherited{grown->second.bytes, grown->second.scanned_bytes};
+      growth_[record.pid] = inherited;
+      unweighed_bytes_ += inherited.bytes + inherited.scanned_bytes;
+      if (inherited.bytes > kGrowthAllowed) NoteGrowth(*process, "", time);
     }
   } else {
     process = FindOrAdd(record.pid, time);
@@ -126,6 +156,7 @@ void ProcessModel::Apply(Nanos time, const ExitRecord& record) {
 }
 
 void ProcessModel::Expire(Nanos now) {
+  if (unweighed_bytes_ > kMostExcess / 16) ForgetHeaviestMappings();
   for (; !rescans_.empty() && rescans_.begin()->first <= now; rescans_.erase(rescans_.begin())) {
     const auto grown = growth_.find(rescans_.begin()->second);
     if (grown != growth_.end() && std::exchange(grown->second.rescan_due, false)) {

@@ -80,7 +80,8 @@ class ProcessModel {
     size_t slot = 0;  // In its process's `tids`.
   };
   struct Growth {
-    size_t bytes = 0;  // Of the mappings that were added since the last scan.
+    size_t bytes = 0;          // Of the mappings that were added since the last scan.
+    size_t scanned_bytes = 0;  // Of those that it found.
     bool rescan_due = false;
   };
   struct Tombstone {
@@ -101,6 +102,8 @@ class ProcessModel {
   void Revive(Entry& entry);
   void Map(Process& process, Mapping mapping);
   void NoteGrowth(Process& process, std::string_view path, Nanos time);
+  void NoteScanned(const ScannedProcess& scan);
+  void ForgetHeaviestMappings();
   Mapping MappingFor(const MmapRecord& record, Nanos time);
 
   // In model_merge.cc.
@@ -113,6 +116,7 @@ class ProcessModel {
   boost::unordered_flat_map<int32_t, Entry> threads_;
   std::deque<Tombstone> tombstones_;
   boost::unordered_flat_map<int32_t, Growth> growth_;
+  size_t unweighed_bytes_ = 0;  // Added to any process since all were last weighed.
   std::multimap<Nanos, int32_t> rescans_;
   std::vector<int32_t> wanted_;
   FileNames file_names_;

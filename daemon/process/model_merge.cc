@@ -154,7 +154,7 @@ void ProcessModel::MergeMappings(Process& process, const AddressSpace& known,
     if (mapping.binary->mapped_at >= scan.began) Map(process, std::move(mapping));
   }
   process.scanned_mappings = process.space.size();
-  if (const auto grown = growth_.find(scan.pid); grown != growth_.end()) grown->second.bytes = 0;
+  NoteScanned(scan);
 }
 
 }  // namespace profd

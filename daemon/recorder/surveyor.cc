@@ -4,10 +4,12 @@
 #include <deque>
 #include <mutex>
 
+#include "process/users.h"
+
 namespace profd {
 namespace {
 
-// A process can keep its reader waiting for ever, so the work is spread over lanes.
+// A process can keep its reader waiting for ever, so the work is spread over lanes and users.
 constexpr int kBulkLanes = 2;
 constexpr int kUrgentLanes = 3;
 enum Lane : uint8_t { kListings, kCgroups, kFirstBulk, kFirstUrgent = kFirstBulk + kBulkLanes };
@@ -17,6 +19,15 @@ constexpr Nanos kLongestBackoff = 30 * kSecond;
 // A survey ends without processes that cannot be read, and without an endless line of new ones.
 constexpr Nanos kStallPatience = 5 * kSecond;
 constexpr Nanos kFollowUpPatience = kSecond;
+
+// With their users, which would take the capture thread too long to look up.
+std::vector<std::pair<int32_t, uint32_t>> ListProcessesAndUsers(const SystemRoots& roots) {
+  std::vector<std::pair<int32_t, uint32_t>> processes;
+  for (const int32_t pid : ListProcesses(roots)) {
+    processes.emplace_back(pid, UserBehind(pid, roots.proc).value_or(0));
+  }
+  return processes;
+}
 
 }  // namespace
 
@@ -41,13 +52,18 @@ Surveyor::~Surveyor() = default;
 
 // `read` runs on another thread and must not touch this object. What it returns runs on this one,
 // once every record from the time of the reading has been applied.
-bool Surveyor::Submit(uint64_t lane, std::function<Merge()> read) {
-  return pool_.Submit(lane, kNever, [inbox = inbox_, read = std::move(read)] {
-    Merge merge = read();
-    const std::lock_guard lock(inbox->mutex);
-    inbox->results.push_back({MonotonicNow(), std::move(merge)});
-  });
+bool Surveyor::Submit(uint64_t lane, std::function<Merge()> read, uint32_t user) {
+  return pool_.Submit(
+      lane, kNever,
+      [inbox = inbox_, read = std::move(read)] {
+        Merge merge = read();
+        const std::lock_guard lock(inbox->mutex);
+        inbox->results.push_back({MonotonicNow(), std::move(merge)});
+      },
+      user);
 }
+
+uint32_t Surveyor::UserOf(int32_t pid) const { return UserBehind(pid, roots_.proc).value_or(0); }
 
 void Surveyor::Advance(Nanos drained) {
   now_ = drained;
@@ -87,19 +103,19 @@ void Surveyor::StartSurvey(Nanos now) {
   const bool submitted =
       Submit(kListings, [this, roots = roots_, mount = cgroup_mount_]() -> Merge {
         const Nanos began = MonotonicNow();
-        return [this, began, pids = ListProcesses(roots),
+        return [this, began, processes = ListProcessesAndUsers(roots),
                 cgroups = mount.empty() ? std::vector<Cgroup>() : ListCgroups(mount),
                 layout = ReadKernelLayout(roots)]() mutable {
           state_.cgroups.Merge(began, std::move(cgroups));
           state_.kernel.Merge(began, layout);
           state_.idle = IdleFilter(layout.interrupt_code);
           if (survey_) *survey_ = {survey_->began, true, now_};
+          for (const auto& [pid, user] : processes) {
+            const Process* known = state_.processes.Find(pid);
+            if (known == nullptr || !state_.processes.Trusts(*known)) Scan(pid, false, user);
+          }
           // The model's own are read too, since those that are gone must be found out.
           for (const int32_t pid : state_.processes.Untrusted()) Scan(pid, false);
-          for (const int32_t pid : pids) {
-            const Process* known = state_.processes.Find(pid);
-            if (known == nullptr || !state_.processes.Trusts(*known)) Scan(pid, false);
-          }
         };
       });
   if (!submitted) survey_->listed = true;
@@ -116,34 +132,38 @@ void Surveyor::FinishSurveyIfDone(Nanos now) {
   survey_.reset();
 }
 
-void Surveyor::Scan(int32_t pid, bool urgent) {
+void Surveyor::Scan(int32_t pid, bool urgent, std::optional<uint32_t> user) {
   auto& under_way = urgent ? urgent_pids_ : surveyed_pids_;
   if (under_way.contains(pid)) return;
-  const bool submitted =
-      Submit(urgent ? kFirstUrgent + pid % kUrgentLanes : kFirstBulk + pid % kBulkLanes,
-             [this, roots = roots_, pid, urgent]() -> Merge {
-               return [this, urgent, scan = ScanProcess(roots, pid)] {
-                 (urgent ? urgent_pids_ : surveyed_pids_).erase(scan.pid);
-                 if (survey_ && !urgent) survey_->progressed = now_;
-                 denied_ |= scan.denied;
-                 if (!state_.processes.Merge(scan)) Scan(scan.pid, true);
-               };
-             });
+  const bool submitted = Submit(
+      urgent ? kFirstUrgent + pid % kUrgentLanes : kFirstBulk + pid % kBulkLanes,
+      [this, roots = roots_, pid, urgent]() -> Merge {
+        return [this, urgent, scan = ScanProcess(roots, pid)] {
+          (urgent ? urgent_pids_ : surveyed_pids_).erase(scan.pid);
+          if (survey_ && !urgent) survey_->progressed = now_;
+          denied_ |= scan.denied;
+          if (!state_.processes.Merge(scan)) Scan(scan.pid, true);
+        };
+      },
+      user ? *user : UserOf(pid));
   if (submitted) under_way.insert(pid);
 }
 
 void Surveyor::ReadCgroupOf(const ProcessHandle& handle) {
-  Submit(kCgroups, [this, roots = roots_, handle]() -> Merge {
-    return [this, key = handle.key, path = ReadCgroupPath(roots, handle.key.pid, handle.tid)] {
-      Process* process = state_.processes.Find(key.pid);
-      if (process == nullptr || process->key != key) return;
-      // If it is gone, its parent's cgroup stands.
-      process->cgroup_known = true;
-      if (!path.empty() && (!process->cgroup || process->cgroup->path != path)) {
-        process->cgroup = CgroupForPath(path);
-      }
-    };
-  });
+  Submit(
+      kCgroups,
+      [this, roots = roots_, handle]() -> Merge {
+        return [this, key = handle.key, path = ReadCgroupPath(roots, handle.key.pid, handle.tid)] {
+          Process* process = state_.processes.Find(key.pid);
+          if (process == nullptr || process->key != key) return;
+          // If it is gone, its parent's cgroup stands.
+          process->cgroup_known = true;
+          if (!path.empty() && (!process->cgroup || process->cgroup->path != path)) {
+            process->cgroup = CgroupForPath(path);
+          }
+        };
+      },
+      UserOf(handle.key.pid));
 }
 
 void Surveyor::ListCgroupsAgain() {

@@ -36,10 +36,11 @@ class Surveyor {
   };
   using Merge = std::function<void()>;
 
-  bool Submit(uint64_t lane, std::function<Merge()> read);
+  bool Submit(uint64_t lane, std::function<Merge()> read, uint32_t user = 0);
+  uint32_t UserOf(int32_t pid) const;
   void StartSurvey(Nanos now);
   void FinishSurveyIfDone(Nanos now);
-  void Scan(int32_t pid, bool urgent);
+  void Scan(int32_t pid, bool urgent, std::optional<uint32_t> user = std::nullopt);
   void ReadCgroupOf(const ProcessHandle& handle);
   void ListCgroupsAgain();
 

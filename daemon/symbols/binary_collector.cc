@@ -6,6 +6,7 @@
 #include "base/bytes.h"
 #include "binaries/jobs.h"
 #include "binaries/safe_open.h"
+#include "process/users.h"
 #include "symbols/debug_files.h"
 #include "symbols/job_protocol.h"
 #include "symbols/table_key.h"
@@ -26,6 +27,7 @@ struct BinaryCollector::File {
   FileName name;
   Identity identity;
   ProcessHandle process;
+  uint32_t user = 0;
   UniqueFd fd;
 
   bool large() const { return stamp.size > kLargeBinary; }
@@ -33,15 +35,15 @@ struct BinaryCollector::File {
 
 void BinaryCollector::OnFile(const InspectedFile& inspected) {
   if (inspected.identity.build_id.empty()) return;
-  const auto file =
-      std::make_shared<File>(File{BinaryKey(inspected.identity.build_id), StampOf(inspected.fd),
-                                  inspected.name, inspected.identity, inspected.process});
+  const auto file = std::make_shared<File>(
+      File{BinaryKey(inspected.identity.build_id), StampOf(inspected.fd), inspected.name,
+           inspected.identity, inspected.process, inspected.user});
   shelf_.Touch(file->key);
   if (!Claim(*file)) return;
   file->fd.Reset(fcntl(inspected.fd, F_DUPFD_CLOEXEC, 0));
-  if (!file->fd.valid() ||
-      !tasks_.Submit(DeviceLane(file->name.major, file->name.minor, file->large()), file->key,
-                     [this, file] { ReadOwnSymbols(file); })) {
+  if (!file->fd.valid() || !tasks_.Submit(
+                               DeviceLane(file->name.major, file->name.minor, file->large()),
+                               file->key, [this, file] { ReadOwnSymbols(file); }, file->user)) {
     Postpone(*file, 0);
     tasks_.NoteFailure(file->name.path, {Code::kResourceExhausted, "too many files wait"});
   }
@@ -52,13 +54,16 @@ void BinaryCollector::Revisit(const StoredBinary& binary, const ProcessKey& proc
   if (binary.file.kind != BinaryKind::kFile || binary.identity.build_id.empty()) return;
   const std::string key = BinaryKey(binary.identity.build_id);
   if (!ClaimVisit(key)) return;
+  const ProcessHandle handle{process, process.pid};
   const FileUse use{std::make_shared<FileName>(binary.file),
-                    {process, process.pid},
+                    handle,
                     placement.start,
                     placement.end,
-                    MonotonicNow()};
-  tasks_.Submit(DeviceLane(binary.file.major, binary.file.minor, false), key,
-                [this, use, identity = binary.identity] { (void)Visit(use, identity); });
+                    MonotonicNow(),
+                    UserBehind(handle)};
+  tasks_.Submit(
+      DeviceLane(binary.file.major, binary.file.minor, false), key,
+      [this, use, identity = binary.identity] { (void)Visit(use, identity); }, use.user);
 }
 
 bool BinaryCollector::ClaimVisit(const std::string& key) {
@@ -80,7 +85,7 @@ Status BinaryCollector::Visit(const FileUse& use, const Identity& identity) {
     PROFD_ASSIGN(const std::string reply, tasks_.RunJob(kIdentifyJob, files, ""));
     if (reply != static_cast<char>(identity.origin) + identity.build_id) return {};
   }
-  OnFile({file.get(), *use.name, identity, use.process});
+  OnFile({file.get(), *use.name, identity, use.process, use.user});
   return {};
 }
 
@@ -133,13 +138,17 @@ void BinaryCollector::ReadOwnSymbols(const std::shared_ptr<File>& file) {
   if (source == SymbolSource::kDebugFile) return;
   if (source == SymbolSource::kSymtab && reading.debug_link.empty()) return;
   // In another lane, since the search goes through mounts that the process chose.
-  tasks_.Submit(MountNamespaceLane(file->process.tid), file->key,
-                [this, file, link = reading.debug_link] { ReadDebugFile(*file, link); });
+  tasks_.Submit(
+      MountNamespaceLane(file->process.tid), file->key,
+      [this, file, link = reading.debug_link] { ReadDebugFile(*file, link); }, file->user);
 }
 
 void BinaryCollector::ReadDebugFile(const File& file, const std::string& debug_link) {
+  struct stat binary{};
+  if (fstat(file.fd.get(), &binary) != 0) return;
   const std::vector<UniqueFd> candidates =
-      OpenDebugFiles(DebugFilePaths(file.name.path, file.identity, debug_link), file.process);
+      OpenDebugFiles(DebugFilePaths(file.name.path, file.identity, debug_link), file.process,
+                     {binary.st_uid, binary.st_gid});
   if (candidates.empty()) return;
   const Result<Extracted> extracted = Extract(file, candidates);
   if (!extracted.ok()) tasks_.NoteFailure(file.name.path, extracted.error());

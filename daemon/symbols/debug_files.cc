@@ -51,18 +51,21 @@ std::vector<std::string> DebugFilePaths(std::string_view binary_path, const Iden
 }
 
 std::vector<UniqueFd> OpenDebugFiles(const std::vector<std::string>& paths,
-                                     const ProcessHandle& process) {
+                                     const ProcessHandle& process, const FileUser& owner) {
   std::vector<UniqueFd> files;
-  const auto search = [&](const Result<UniqueFd>& root, std::string_view below) {
+  const auto search = [&](const Result<UniqueFd>& root, std::string_view below,
+                          const FileUser& user) {
     if (!root.ok()) return;
     for (const std::string& path : paths) {
       if (!path.starts_with(below)) continue;
-      Result<UniqueFd> file = OpenRegularFileInRoot(root->get(), path);
+      const Result<UniqueFd> found = ResolveInRootAs(root->get(), path, user);
+      if (!found.ok()) continue;
+      Result<UniqueFd> file = ReopenRegularFile(found->get());
       if (file.ok() && BeginsLikeElf(file->get())) files.push_back(*std::move(file));
     }
   };
-  search(OpenLikelyRoot(process), "/");
-  search(OpenFile(HostPath("/"), O_PATH | O_DIRECTORY), "/usr/lib/debug/");
+  search(OpenLikelyRoot(process), "/", owner);
+  search(OpenFile(HostPath("/"), O_PATH | O_DIRECTORY), "/usr/lib/debug/", {});
   return files;
 }
 

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/unique_fd.h"
+#include "binaries/safe_open.h"
 #include "process/binary.h"
 #include "process/process_key.h"
 
@@ -15,9 +16,9 @@ namespace profd {
 std::vector<std::string> DebugFilePaths(std::string_view binary_path, const Identity& identity,
                                         std::string_view debug_link);
 
-// Those that exist in the process's root, then in the host's. Nothing says yet that they belong to
-// the binary. It may block on a stalled mount.
+// Those in the process's root that the binary's owner could read, then those in the host's. Nothing
+// says yet that they belong to the binary. It may block on a stalled mount.
 std::vector<UniqueFd> OpenDebugFiles(const std::vector<std::string>& paths,
-                                     const ProcessHandle& process);
+                                     const ProcessHandle& process, const FileUser& owner);
 
 }  // namespace profd

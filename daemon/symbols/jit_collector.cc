@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "binaries/mapped_file.h"
+#include "process/users.h"
 #include "symbols/job_protocol.h"
 #include "symbols/perf_map_finder.h"
 #include "symbols/table_key.h"
@@ -16,6 +17,7 @@ namespace profd {
 namespace {
 
 constexpr size_t kMaxWatches = 4096;
+constexpr size_t kMaxWatchesPerUser = kMaxWatches / 2;
 constexpr size_t kMaxHolders = 256;
 // Exports and exits read a map afresh, so the looks in between matter only if profd is killed.
 constexpr Nanos kFirstInterval = kSecond;
@@ -28,6 +30,7 @@ constexpr Nanos kIntervalPerMapByte = 5 * kSecond / kMiB;  // Keeps the cost of 
 struct JitCollector::Watch {
   std::string key;
   Lane lane = 0;
+  uint32_t user = 0;
   bool holder = false;
 
   // Under the lock.
@@ -41,6 +44,7 @@ struct JitCollector::Watch {
   // For the one task that is busy with it.
   PerfMapFinder finder;
   std::optional<FileStamp> read;
+  uint64_t table_bytes = 0;
   bool complained = false;
 };
 
@@ -100,10 +104,13 @@ void JitCollector::TakeReports() {
     auto found = watches_.find(key);
     if (found == watches_.end()) {
       if (watches_.size() >= kMaxWatches) continue;
+      const uint32_t user = UserBehind(report.process);
+      if (user != 0 && watches_by_user_[user] >= kMaxWatchesPerUser) continue;
+      ++watches_by_user_[user];
       const bool holder = holders_ < kMaxHolders;
       if (holder) ++holders_;
       const Lane lane = MountNamespaceLane(report.process.tid);
-      found = watches_.emplace(key, std::make_shared<Watch>(Watch{key, lane, holder})).first;
+      found = watches_.emplace(key, std::make_shared<Watch>(Watch{key, lane, user, holder})).first;
     }
     Watch& watch = *found->second;
     watch.process = std::move(report.process);
@@ -114,7 +121,8 @@ void JitCollector::TakeReports() {
 
 void JitCollector::Schedule(const std::shared_ptr<Watch>& watch) {
   if (watch->busy) return;
-  watch->busy = tasks_.Submit(watch->lane, watch->key, [this, watch] { Look(*watch); });
+  watch->busy =
+      tasks_.Submit(watch->lane, watch->key, [this, watch] { Look(*watch); }, watch->user);
 }
 
 void JitCollector::Look(Watch& watch) {
@@ -135,11 +143,14 @@ void JitCollector::Look(Watch& watch) {
 
   lock.lock();
   watch.busy = false;
-  const auto size = static_cast<Nanos>(std::min(watch.read ? watch.read->size : 0, 128 * kMiB));
+  // A small map that is rewritten again and again makes a large table.
+  const auto size = static_cast<Nanos>(
+      std::max(std::min(watch.read ? watch.read->size : 0, 128 * kMiB), watch.table_bytes / 2));
   watch.interval = std::max(std::clamp(2 * watch.interval, kFirstInterval, kUsualInterval),
                             size * kIntervalPerMapByte);
   if (!last) return;
   if (watch.holder) --holders_;
+  if (--watches_by_user_[watch.user] == 0) watches_by_user_.erase(watch.user);
   watches_.erase(watch.key);
 }
 
@@ -151,10 +162,16 @@ Status JitCollector::ReadMap(Watch& watch, const ProcessHandle& process) {
 
   std::vector<int> files = {map};
   const TablePtr earlier = shelf_.Find(watch.key);
-  if (earlier) files.push_back(earlier->fd());
+  if (earlier) {
+    files.push_back(earlier->fd());
+    watch.table_bytes = earlier->bytes();
+  }
   watch.read = FileStamp{.size = stamp.size};
   PROFD_ASSIGN(const Extracted extracted, tasks_.Extract(kPerfMapJob, files));
-  if (extracted.table) shelf_.Put(watch.key, extracted.table);
+  if (extracted.table) {
+    shelf_.Put(watch.key, extracted.table);
+    watch.table_bytes = extracted.table->bytes();
+  }
   // Otherwise it may yet change without a new time.
   if (settled) watch.read = stamp;
   return {};

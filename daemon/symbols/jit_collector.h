@@ -54,6 +54,7 @@ class JitCollector {
 
   std::mutex mutex_;
   std::map<std::string, std::shared_ptr<Watch>> watches_;
+  std::map<uint32_t, size_t> watches_by_user_;
   size_t holders_ = 0;  // Watches that keep descriptors between looks.
 };
 

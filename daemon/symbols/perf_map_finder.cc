@@ -51,11 +51,12 @@ std::vector<uint32_t> MountOf(int fd) {
 Result<int> PerfMapFinder::Find(const ProcessHandle& process) {
   Follow(process);
   if (!owner_) return Error{Code::kNotFound, "the process ended before its map was found"};
-  Result<UniqueFd> map = OpenMap(owner_->tmp.get(), owner_->inner_pid);
-  if (!map.ok() && map.error().code == Code::kNotFound && !map_.valid()) {
+  Result<UniqueFd> map = OpenMap(owner_->tmp.get(), owner_->inner_pid, Chooser::kProcess);
+  if (!map.ok() && !map_.valid()) {
     // Like perf: an agent outside a container may write the map on its behalf.
-    const Result<UniqueFd> host_tmp = OpenFile(HostPath("/tmp"), O_PATH | O_DIRECTORY);
-    if (host_tmp.ok()) map = OpenMap(host_tmp->get(), process.key.pid);
+    const UniqueFd host_tmp(open(HostPath("/tmp").c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
+    Result<UniqueFd> hosts = OpenMap(host_tmp.get(), process.key.pid, Chooser::kHost);
+    if (hosts.ok() || map.error().code == Code::kNotFound) map = std::move(hosts);
   }
   // Some programs delete their map as they exit, so the one that is held stays.
   if (!map.ok() && !map_.valid()) return map.error();
@@ -80,7 +81,10 @@ std::optional<PerfMapFinder::Owner> PerfMapFinder::Examine(int32_t tid) {
   if (!born) return std::nullopt;
   Owner owner{static_cast<int32_t>(pids.back()), pids.size() == 1, StatusNumbers(status, "Uid"),
               *born};
-  if (Result<UniqueFd> tmp = ResolveInRoot(root->get(), "/tmp"); tmp.ok()) {
+  const std::vector<uint32_t> gids = StatusNumbers(status, "Gid");
+  if (owner.uids.empty() || gids.empty()) return std::nullopt;
+  const FileUser user{std::ranges::count(owner.uids, 0U) > 0 ? 0 : owner.uids.back(), gids.back()};
+  if (Result<UniqueFd> tmp = ResolveInRootAs(root->get(), "/tmp", user); tmp.ok()) {
     owner.tmp = *std::move(tmp);
   }
   return owner;
@@ -110,7 +114,7 @@ void PerfMapFinder::Follow(const ProcessHandle& process) {
   }
 }
 
-Result<UniqueFd> PerfMapFinder::OpenMap(int directory, int32_t pid) const {
+Result<UniqueFd> PerfMapFinder::OpenMap(int directory, int32_t pid, Chooser chooser) const {
   if (directory < 0) return Error{Code::kNotFound, "it has no /tmp"};
   const std::string name = fmt::format("perf-{}.map", pid);
   // No link or mount at all: it could lend this process one of root's files.
@@ -124,8 +128,12 @@ Result<UniqueFd> PerfMapFinder::OpenMap(int directory, int32_t pid) const {
   if (status.st_nlink > 1 || MountOf(path.get()) != MountOf(directory)) {
     return refuse("is a hard link to another file, or has one mounted on it");
   }
-  if (status.st_uid != 0 && std::ranges::count(owner_->uids, status.st_uid) == 0) {
-    return refuse("belongs to neither the process's user nor root");
+  if (std::ranges::count(owner_->uids, status.st_uid) == 0) {
+    if (status.st_uid != 0) return refuse("belongs to neither the process's user nor root");
+    // In a pid namespace, anyone can take the number of one of root's processes.
+    if (chooser == Chooser::kProcess && (status.st_mode & S_IROTH) == 0) {
+      return refuse("belongs to root, and the process could not read it");
+    }
   }
   const Nanos born_wall = owner_->born_boot + WallNow() - BootNow();
   const Nanos earliest =

@@ -25,6 +25,7 @@ class PerfMapFinder {
   void Release();
 
  private:
+  enum class Chooser { kProcess, kHost };  // Of a map's directory and number.
   struct Owner {
     int32_t inner_pid = 0;  // In its own pid namespace.
     bool in_our_pid_namespace = true;
@@ -35,7 +36,7 @@ class PerfMapFinder {
 
   static std::optional<Owner> Examine(int32_t tid);
   void Follow(const ProcessHandle& process);
-  Result<UniqueFd> OpenMap(int directory, int32_t pid) const;
+  Result<UniqueFd> OpenMap(int directory, int32_t pid, Chooser chooser) const;
 
   std::optional<Owner> owner_;
   UniqueFd map_;

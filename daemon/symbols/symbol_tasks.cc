@@ -96,21 +96,23 @@ void SymbolTasks::Start(std::weak_ptr<void> owner, std::function<void()> on_news
   on_news_ = std::move(on_news);
 }
 
-bool SymbolTasks::Submit(Lane lane, const std::string& key, std::function<void()> task) {
+bool SymbolTasks::Submit(Lane lane, const std::string& key, std::function<void()> task,
+                         uint32_t user) {
   std::unique_lock lock(mutex_);
   const bool was_idle = records_.empty();
-  const auto record = records_.insert(records_.end(), Record{lane, key, std::move(task)});
+  const auto record = records_.insert(records_.end(), Record{lane, user, key, std::move(task)});
   auto ticket = std::make_shared<Ticket>(*this, record);
   record->ticket = ticket;
   lock.unlock();
   if (was_idle && on_news_) on_news_();
-  return Enqueue(lane, std::move(ticket));
+  return Enqueue(lane, user, std::move(ticket));
 }
 
-bool SymbolTasks::Enqueue(Lane lane, std::shared_ptr<Ticket> ticket) {
+bool SymbolTasks::Enqueue(Lane lane, uint32_t user, std::shared_ptr<Ticket> ticket) {
   // A task must not expire, since the thread that dropped it could block on closing its file.
-  return pool_.Submit(lane, MonotonicNow() + 365 * kDay,
-                      [lane, ticket = std::move(ticket)] { ticket->Run(lane); });
+  return pool_.Submit(
+      lane, MonotonicNow() + 365 * kDay, [lane, ticket = std::move(ticket)] { ticket->Run(lane); },
+      user);
 }
 
 void SymbolTasks::Await(const std::string& key, Nanos deadline) {
@@ -122,9 +124,10 @@ void SymbolTasks::Await(const std::string& key, Nanos deadline) {
     if (queued != records_.end()) {
       queued->hurried = true;
       const Lane lane = queued->lane |= kExpressLanes;
+      const uint32_t user = queued->user;
       std::shared_ptr<Ticket> ticket = queued->ticket.lock();
       lock.unlock();
-      if (ticket) Enqueue(lane, std::move(ticket));
+      if (ticket) Enqueue(lane, user, std::move(ticket));
       lock.lock();
       continue;
     }
@@ -158,13 +161,17 @@ size_t SymbolTasks::pending_files() const {
 bool SymbolTasks::Advancing(const Record& record, Nanos now) const {
   if (record.started != kNever) return now - record.started < kStalledAfter;
   size_t stalled_in_lane = 0;
+  size_t stalled_for_user = 0;
   size_t stalled = 0;
   for (const Record& other : records_) {
     if (now - kStalledAfter < other.started) continue;
     ++stalled;
+    if (other.user != record.user) continue;
+    ++stalled_for_user;
     if (other.lane == record.lane) ++stalled_in_lane;
   }
-  return stalled_in_lane < 2 * kPoolLimits.running_per_lane && stalled < kPoolLimits.threads;
+  return stalled_in_lane < 2 * kPoolLimits.running_per_lane && stalled < kPoolLimits.threads &&
+         (record.user == 0 || stalled_for_user < LanePool::ThreadsPerUser(kPoolLimits));
 }
 
 Result<std::string> SymbolTasks::RunJob(std::string_view job, std::span<const int> fds,
@@ -203,7 +210,7 @@ Result<Extracted> SymbolTasks::Extract(std::string_view job, std::span<const int
 void SymbolTasks::NoteFailure(std::string_view subject, const Error& error) {
   if (stopped_) return;
   ++failed_total_;
-  Log(LogLevel::kInfo, "cannot read the symbols of {}: {}", subject, error.message);
+  Log(log_quota_.Take(), "cannot read the symbols of {}: {}", subject, error.message);
 }
 
 void SymbolTasks::Stop() {

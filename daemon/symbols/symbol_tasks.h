@@ -13,6 +13,7 @@
 #include <string>
 
 #include "base/lane_pool.h"
+#include "base/log_quota.h"
 #include "base/wakeup.h"
 #include "symbols/symbol_table.h"
 #include "worker/worker.h"
@@ -45,8 +46,9 @@ class SymbolTasks {
   // `on_news` is called after each, and when there is work after none.
   void Start(std::weak_ptr<void> owner, std::function<void()> on_news);
 
-  // Runs a task that works on the table `key`. False if its lane is full or has stalled.
-  bool Submit(Lane lane, const std::string& key, std::function<void()> task);
+  // Runs a task that works on the table `key`. False if its lane is full or has stalled, or if the
+  // user who caused it has too many.
+  bool Submit(Lane lane, const std::string& key, std::function<void()> task, uint32_t user = 0);
 
   // Moves the key's tasks to the front and waits for them, unless they have stalled. An empty key
   // waits for all.
@@ -75,6 +77,7 @@ class SymbolTasks {
   class Ticket;
   struct Record {
     Lane lane = 0;
+    uint32_t user = 0;
     std::string key;
     std::function<void()> task;  // Until it starts.
     Nanos started = kNever;
@@ -82,7 +85,7 @@ class SymbolTasks {
     std::weak_ptr<Ticket> ticket;
   };
 
-  bool Enqueue(Lane lane, std::shared_ptr<Ticket> ticket);
+  bool Enqueue(Lane lane, uint32_t user, std::shared_ptr<Ticket> ticket);
   bool Advancing(const Record& record, Nanos now) const;
 
   Worker& worker_;
@@ -93,6 +96,7 @@ class SymbolTasks {
   std::function<void()> on_news_;
   std::atomic<uint64_t> extracted_total_ = 0;
   std::atomic<uint64_t> failed_total_ = 0;
+  LogQuota log_quota_;
 
   mutable std::mutex mutex_;
   std::condition_variable finished_;

@@ -85,7 +85,8 @@ TablePtr TableShelf::Find(const std::string& key) {
     return *table;
   }
   const Code code = table.error().code;
-  if (entry != entries_.end() && (code == Code::kDataLoss || code == Code::kNotFound)) {
+  if (entry != entries_.end() && key != evicting_ &&
+      (code == Code::kDataLoss || code == Code::kNotFound)) {
     SetDiskBytes(entry, 0);
     lock.unlock();
     Log(LogLevel::kWarning, "dropping {}: {}", path, table.error().message);
@@ -245,6 +246,7 @@ Status TableShelf::WriteOne(const std::string& key, const TablePtr& table) {
 Status TableShelf::MakeRoom(uint64_t bytes, const std::string& spared) {
   while (true) {
     std::unique_lock lock(mutex_);
+    if (budget_ == 0) return {};  // Turning the store off destroys nothing.
     const auto replaced = entries_.find(spared);
     const uint64_t freed = replaced != entries_.end() ? replaced->second.disk_bytes : 0;
     if (disk_bytes_ - freed + bytes <= budget_ && entries_.size() <= kMaxTables) return {};
@@ -253,11 +255,13 @@ Status TableShelf::MakeRoom(uint64_t bytes, const std::string& spared) {
                                                                    : entry.second.used_wall;
     });
     if (oldest == entries_.end() || oldest == replaced || oldest->second.disk_bytes == 0) return {};
-    const std::string key = oldest->first;
+    const std::string key = evicting_ = oldest->first;
     lock.unlock();
-    PROFD_TRY(disk_->Remove(TablePath(directory_, key)));
+    const Status removed = disk_->Remove(TablePath(directory_, key));
 
     lock.lock();
+    evicting_.clear();
+    PROFD_TRY(removed);
     busy_since_ = MonotonicNow();
     if (const auto entry = entries_.find(key); entry != entries_.end()) {
       if (!entry->second.in_memory) NoteEviction(entry->second);

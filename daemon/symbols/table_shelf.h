@@ -86,6 +86,7 @@ class TableShelf {
   uint64_t disk_bytes_ = 0;
   uint64_t memory_bytes_ = 0;
   size_t tables_in_memory_ = 0;
+  std::string evicting_;  // The key whose file is being removed.
   bool scanned_ = false;
   bool dirty_ = true;
   Nanos retry_at_ = 0;

@@ -6,11 +6,12 @@
 
 #include "base/rfc3339.h"
 #include "base/text.h"
+#include "export/coverage_json.h"
 
 namespace profd {
 namespace {
 
-using Json = nlohmann::json;
+using Json = nlohmann::ordered_json;
 
 }  // namespace
 
@@ -32,19 +33,8 @@ std::string CaptureJson(const Capture& capture) {
   json["start"] = time(capture.begin);
   json["end"] = time(capture.end);
   json["samples"] = capture.samples;
-  Json& coverage = json["coverage"];
-  coverage["complete"] = capture.holes.empty();
-  coverage["held_start"] = time(capture.held_begin);
-  coverage["held_end"] = time(capture.held_end);
-  coverage["holes"] = Json::array();
-  for (const Hole& hole : capture.holes) {
-    Json& entry = coverage["holes"].emplace_back();
-    entry["cause"] = std::string(NameOf(hole.cause));
-    entry["start"] = time(hole.begin);
-    entry["end"] = time(hole.end);
-    entry["count"] = hole.count;
-    if (hole.cpu >= 0) entry["cpu"] = hole.cpu;
-  }
+  json["coverage"] =
+      CoverageJson(capture.held_begin, capture.held_end, capture.holes, capture.wall_offset);
   return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
 }
 

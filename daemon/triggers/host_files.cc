@@ -91,6 +91,7 @@ std::vector<std::string> CgroupTree::Subtree(std::string_view hierarchy,
     const std::unique_ptr<DIR, int (*)(DIR*)> directory(
         opendir(Directory(hierarchy, found[i]).c_str()), closedir);
     while (const dirent* entry = directory ? readdir(directory.get()) : nullptr) {
+      if (found.size() == kMostCgroups) break;
       const std::string_view name = entry->d_name;
       if (entry->d_type == DT_DIR && name != "." && name != "..") {
         found.push_back(found[i] + "/" + entry->d_name);

@@ -225,8 +225,13 @@ class ProcessWorker final : public Worker {
       }
       return forked.error();
     }
-    return ReceiveReply({data_pair.ours.get(), deadline, limits.cancel_fd}, control, argument,
-                        limits.output);
+    Result<std::string> reply = ReceiveReply({data_pair.ours.get(), deadline, limits.cancel_fd},
+                                             control, argument, limits.output);
+    // Hanging up has the job killed, but a mount can keep it from dying. Such jobs cannot pile up
+    // while each holds a thread.
+    control_pair.ours.Reset();
+    (void)Channel{data_pair.ours.get(), kNever, limits.cancel_fd}.Await(POLLHUP);
+    return reply;
   }
 
   // Returns the pid of the server that took the job.

@@ -41,7 +41,7 @@ class Worker {
   // Starts this program again as the worker, and restarts it whenever it dies.
   static Result<std::unique_ptr<Worker>> Start();
 
-  // Blocks until the job ends, crashes or passes a limit. Thread-safe; jobs run side by side.
+  // Blocks until the job is gone or cancelled. Thread-safe; jobs run side by side.
   // The output comes from a process that read hostile input: check it before use.
   virtual Result<std::string> Run(std::string_view job, std::span<const int> fds,
                                   std::string_view argument, const WorkerLimits& limits) = 0;

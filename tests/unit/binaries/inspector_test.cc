@@ -20,6 +20,7 @@
 #include "binaries/image.h"
 #include "binaries/jobs.h"
 #include "binaries/safe_open.h"
+#include "process/users.h"
 #include "support/check.h"
 #include "support/child.h"
 #include "support/paths.h"
@@ -355,6 +356,60 @@ TEST_F(InspectorTest, AStalledMountHoldsUpNeitherOtherFilesNorTheEnd) {
   inspector_.reset();
 }
 
+TEST_F(InspectorTest, OneUsersStalledMountHoldsUpNobodyElse) {
+  const std::string script =
+      "exec 3<>/dev/fuse; mount -ci -t fuse -o fd=3,rootmode=40000,user_id=0,group_id=0 stalled "
+      "\"$0\"; exec setpriv --reuid 12345 sh -c 'echo mounted; exec sleep 1000'";
+  const Use healthy = UseInProcess(Launch({first_}).pid(), first_);
+  Child holder({"unshare", "--mount", "sh", "-ec", script, dir_.path()});
+  ASSERT_TRUE(holder.AwaitOutput("mounted")) << holder.err();
+  // Files that it mapped before it put the mount in their way: on the healthy file's device, and
+  // on more devices than there are threads.
+  std::vector<Use> stalled;
+  for (uint32_t i = 0; i < 40; ++i) {
+    FileName name = *healthy.binary().file;
+    name.path = dir_ / "app";
+    name.inode += 1 + i;
+    if (i >= 10) name.minor += 1000 + i;
+    stalled.push_back(MakeUse(name, holder.pid(), 1, 2));
+    inspector_->Request(stalled.back().mapping, stalled.back().process, true);
+  }
+  EXPECT_EQ(Inspect(healthy).id(), BuildIdOf(first_));
+  EXPECT_TRUE(healthy.has_rules());
+}
+
+TEST_F(InspectorTest, TakesAFileOnAnotherDeviceOnlyIfTheUserCouldReachIt) {
+  for (const char* name : {"image/public/app", "image/private/app"}) dir_.Copy(small_, name);
+  fs::create_directory(dir_ / "empty");
+  fs::create_directory(dir_ / "root");
+  OutputOf({"chmod", "-R", "a+rx", dir_.path()});
+  fs::permissions(dir_ / "image/private", fs::perms::owner_all);
+  const std::string script =
+      "mount -t overlay -o lowerdir=image:empty none root; "
+      "exec setpriv --reuid 12345 sh -c 'echo mounted; exec sleep 1000'";
+  Child holder({"unshare", "--mount", "sh", "-ec", script}, dir_.path());
+  ASSERT_TRUE(holder.AwaitOutput("mounted")) << holder.err();
+  NextFileTime();
+  // As if it had mapped a file of its own with that path and inode number, on a tmpfs now gone.
+  const auto id_found = [&](const std::string& path) {
+    FileName name =
+        *UseOfFile("/proc/" + std::to_string(holder.pid()) + "/root" + path).binary().file;
+    name.path = path;
+    name.minor += 1000;
+    return Inspect(MakeUse(name, holder.pid(), 1, 2)).id();
+  };
+  EXPECT_EQ(id_found(dir_ / "root/public/app"), BuildIdOf(small_));
+  EXPECT_EQ(id_found(dir_ / "root/private/app"), "");
+}
+
+TEST_F(InspectorTest, BadFilesDoNotFloodTheLog) {
+  testing::internal::CaptureStdout();
+  for (int i = 0; i < 80; ++i) Inspect(UseOfFile(dir_.Write(std::to_string(i), "\177ELF")));
+  const size_t lines = Split(testing::internal::GetCapturedStdout(), '\n').size();
+  EXPECT_GE(lines, 30);
+  EXPECT_LE(lines, 60);
+}
+
 TEST_F(InspectorTest, HoldsNoFileOpen) {
   EXPECT_TRUE(Inspect(UseOfFile(dir_.Copy(first_, "app"))).has_rules());
   EXPECT_TRUE(Eventually([&] {
@@ -364,6 +419,29 @@ TEST_F(InspectorTest, HoldsNoFileOpen) {
       return target == "/" || target.starts_with(dir_.path());
     });
   }));
+}
+
+TEST(Users, AProcessIsItsUsersOrItsNamespacesMakers) {
+  const Argv wait = {"sh", "-c", "echo ready; exec sleep 1000"};
+  const Argv become = {"setpriv", "--reuid", "12345", "--regid", "12345", "--clear-groups"};
+  Child plain(become + wait);
+  ASSERT_TRUE(plain.AwaitOutput("ready")) << plain.err();
+  EXPECT_EQ(UserBehind(getpid()), 0U);
+  EXPECT_EQ(UserBehind(ProcessHandle{{INT32_MAX, 0}, 0, {plain.pid(), getpid()}}), 12345U);
+  EXPECT_EQ(UserBehind(ProcessHandle{{INT32_MAX, 0}}), kUnknownUser);
+
+  if (RunCommand(become + Argv{"unshare", "--user", "true"}).status != 0) {
+    GTEST_SKIP() << "users may not make user namespaces";
+  }
+  Child maker(become + Argv{"unshare", "--user"} + wait);
+  ASSERT_TRUE(maker.AwaitOutput("ready")) << maker.err();
+  for (const char* map : {"uid_map", "gid_map"}) {  // As newuidmap would.
+    const std::string path = "/proc/" + std::to_string(maker.pid()) + "/" + map;
+    Must(WriteAll(Must(OpenFile(path, O_WRONLY)).get(), "0 100000 65536"));
+  }
+  Child inside(Argv{"nsenter", "--user", "-t", std::to_string(maker.pid())} + wait);
+  ASSERT_TRUE(inside.AwaitOutput("ready")) << inside.err();
+  EXPECT_EQ(UserBehind(inside.pid()), 12345U);
 }
 
 TEST(SafeOpen, NoPathLeadsOutOfTheRoot) {

@@ -180,5 +180,16 @@ TEST_F(TableCacheTest, DoesNotThrashWhenAllAreInUse) {
   EXPECT_EQ(crowded_out->state, Image::State::kUnavailable) << "the pause should have doubled";
 }
 
+TEST_F(TableCacheTest, AHugeTableDoesNotDisplaceThoseInUse) {
+  const auto in_use = Install(0);
+  const RuleSpan spans[] = {{0, 1, 0}, {bytes_.size() * 512, 1, 0}};
+  const UnwindRule rule{.offset = 8, .kind = Kind::kOffset};
+  const auto huge = std::make_shared<Content>();
+  cache_.Install(huge, Must(RuleTable::Parse(Must(EncodeRuleTable(spans, {&rule, 1})))), kSecond);
+  EXPECT_EQ(in_use->state, Image::State::kReady);
+  EXPECT_EQ(huge->state, Image::State::kUnavailable);
+  EXPECT_EQ(cache_.bytes(), bytes_.size());
+}
+
 }  // namespace
 }  // namespace profd::test

@@ -123,6 +123,21 @@ TEST_F(Bundle, TakesBuildIdsOfAnyLengthAndNoPathFromAProcess) {
             "\n");
 }
 
+TEST_F(Bundle, RemembersABoundedNumberOfBinariesAndKeepsEverySample) {
+  constexpr size_t kFiles = 6000;
+  for (size_t i = 0; i < kFiles; ++i) {
+    AddFrame(1, {{BinaryKind::kFile, "/" + std::to_string(i) + std::string(4000, 'x')}}, 0x110,
+             0x400000);
+  }
+  writer_.Seal(time_ + kSecond);
+  const Window window = WindowOver({writer_.sealed()});
+  StringSink sink;
+  const PerfDataResult result = Must(WritePerfData(window, Must(ReadFacts(window)), {}, {}, sink));
+  EXPECT_EQ(result.samples, kFiles);
+  EXPECT_LT(result.binaries.size(), kFiles);
+  EXPECT_NE(sink.bytes().find("/" + std::to_string(kFiles - 1) + "xxx"), std::string::npos);
+}
+
 TEST_F(Bundle, ReportsTheSinksOwnError) {
   class FullSink final : public Sink {
     Status Write(std::string_view /*bytes*/) override { return Error{Code::kCancelled, "gone"}; }

@@ -151,6 +151,20 @@ TEST_F(Model, AFewMappingsWithLongPathsArePrunedInAChildToo) {
   EXPECT_EQ(model_.TakeWantedScans().size(), 2);
 }
 
+TEST_F(Model, MappingsAreBoundedOverAllProcessesThoughNoScanComesBack) {
+  model_.Merge(Scan(7, 100, "app", 0x1000));
+  const std::string path = "/" + std::string(4000, 'x');
+  for (int32_t pid = 8; pid < 28; ++pid) {
+    model_.Apply(200, ForkRecord{pid, 7, pid, 7});
+    for (uint64_t i = 0; i < 6000; ++i) model_.Apply(300, Mmap(pid, 0x10000 + 0x1000 * i, path));
+    model_.Expire(300);
+  }
+  size_t mappings = 0;
+  for (int32_t pid = 8; pid < 28; ++pid) mappings += model_.Find(pid)->space.size();
+  EXPECT_LT(mappings * path.size(), size_t{256} << 20);
+  EXPECT_EQ(At(7, 0x1000), "/app");
+}
+
 TEST_F(Model, AScanWithoutMappingsDoesNotVouchForOldOnes) {
   model_.Merge(Scan(7, 100, "old", 0x1000));
   model_.Distrust(200);

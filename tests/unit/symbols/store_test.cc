@@ -9,6 +9,7 @@
 #include <csignal>
 #include <filesystem>
 #include <fstream>
+#include <list>
 #include <map>
 
 #include "base/file.h"
@@ -91,11 +92,11 @@ TEST_F(Shelf, EvictsTheLongestUnusedAndSaysSo) {
   EXPECT_EQ(UsageOf(*shelf).disk_bytes, 3 * DiskFootprint(1));
   EXPECT_TRUE(Warns(UsageOf(*shelf), "raise symbols.disk"));
 
-  shelf->SetBudget(0);
+  shelf->SetBudget(0);  // Stores no more, and destroys nothing.
   shelf->Put("e", NumberedTable(5));
   shelf->Tidy();
-  EXPECT_EQ(TreeFootprint(dir_ / "symbols"), 0);
-  EXPECT_TRUE(shelf->Find("e"));
+  EXPECT_EQ(TreeFootprint(dir_ / "symbols"), 3 * DiskFootprint(1));
+  EXPECT_TRUE(shelf->Find("a") && shelf->Find("e"));
 }
 
 TEST_F(Shelf, RemembersUseAcrossRestarts) {
@@ -159,7 +160,7 @@ TEST_F(Shelf, DropsADamagedTableAndLeavesANewerFormatAlone) {
   shelf = Open();
   EXPECT_FALSE(shelf->Find("a"));
   EXPECT_FALSE(shelf->Has("a") || fs::exists(path));
-  Open(0);
+  Open(1);
   EXPECT_EQ(Must(ReadFile(newer)), "from the future");
 }
 
@@ -392,8 +393,8 @@ TEST_F(Store, FollowsADebugLinkButNotIntoAFifo) {
 
 TEST_F(Store, OpensNoDebugFileThatIsNotElf) {
   const ProcessHandle self{{getpid(), 0}, getpid()};
-  EXPECT_EQ(OpenDebugFiles({dir_.Write("secret", "root:hash")}, self).size(), 0);
-  EXPECT_EQ(OpenDebugFiles({library_}, self).size(), 1);
+  EXPECT_EQ(OpenDebugFiles({dir_.Write("secret", "root:hash")}, self, {}).size(), 0);
+  EXPECT_EQ(OpenDebugFiles({library_}, self, {}).size(), 1);
 }
 
 TEST_F(Store, CountsAFileThatIsNoElfFile) {
@@ -568,6 +569,44 @@ TEST_F(Store, GoesOnAndStopsBesideAStalledMount) {
   EXPECT_GE(store_->usage().pending, 1);
   Reopen();
   EXPECT_EQ(JitName(healthy), "jitted");
+}
+
+TEST_F(Store, OneUsersStalledMountsHoldUpNobodyElse) {
+  if (access("/dev/fuse", W_OK) != 0) GTEST_SKIP() << "there is no /dev/fuse";
+  std::list<Jit> stalled;
+  for (int i = 0; i < 26; ++i) {
+    store_->OnJit(stalled.emplace_back(Argv{"stall", "nobody"}).handle(), false);
+  }
+  ASSERT_TRUE(Eventually([&] { return store_->usage().pending >= stalled.size(); }));
+  const Jit healthy({});
+  store_->OnJit(healthy.handle(), false);
+  EXPECT_EQ(JitName(healthy), "jitted");
+}
+
+TEST_F(Store, TakesNoDebugFileThatTheBinarysOwnerCouldNotRead) {
+  const std::string debug = dir_ / "private/app.debug";
+  fs::create_directory(dir_ / "private");
+  OutputOf({"objcopy", "--only-keep-debug", library_, debug});
+  fs::create_symlink(debug, dir_ / "app.debug");
+  const std::string binary = Strip({"--add-gnu-debuglink", debug});
+  ASSERT_EQ(chown(binary.c_str(), 12345, 12345), 0);
+  for (const auto& [folder, file] : {std::pair(0700, 0644), {0755, 0600}, {0755, 0644}}) {
+    ASSERT_EQ(chmod((dir_ / "private").c_str(), folder) | chmod(debug.c_str(), file), 0);
+    const std::string id = fmt::format("{:o} {:o}", folder, file);
+    Show(binary, id);
+    EXPECT_EQ(Lists(Table(BinaryKey(id)), "hidden_helper"), id == "755 644") << id;
+  }
+}
+
+TEST_F(Store, TakesNoMapOfRootsThatTheProcessCouldNotRead) {
+  for (const auto& [folder, file] : {std::pair(0700, 0644), {0777, 0600}}) {
+    const Jit jit({"nobody", "no-map"});
+    std::ofstream(jit.map()) << jit.Line("private");
+    const std::string tmp = fs::path(jit.map()).parent_path();
+    ASSERT_EQ(chmod(tmp.c_str(), folder) | chmod(jit.map().c_str(), file), 0);
+    store_->OnJit(jit.handle(), false);
+    EXPECT_EQ(JitName(jit), "") << folder;
+  }
 }
 
 }  // namespace

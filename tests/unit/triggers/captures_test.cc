@@ -81,6 +81,7 @@ struct LateSymbols final : SymbolStore {
                bool) override {}
   void Reconfigure(const SymbolsConfig&) override {}
   SymbolUsage usage() const override { return {}; }
+  bool HasOnlyExports(const std::string&) override { return false; }
   std::unique_ptr<Symbolizer> NewSymbolizer(const std::string&, const std::string&) override {
     return nullptr;
   }

@@ -158,6 +158,23 @@ TEST_F(WorkerTest, AKilledServerIsReplaced) {
   EXPECT_NE(Server(), first);
 }
 
+// Were it not so, jobs that hang on a mount beyond the reach of signals could pile up.
+TEST_F(WorkerTest, AJobThatOutlastsItsLimitStillOccupiesItsCaller) {
+  const int server = Server();
+  auto reply = std::async([&] { return Run("hang", {.time = 2 * kSecond}); });
+  ASSERT_TRUE(Eventually([&] {
+    const std::vector<int> jobs = ChildrenOf(server);
+    return !jobs.empty() && StatusField(server, "State").starts_with('S');
+  }));
+  kill(server, SIGSTOP);  // So nobody ends the job.
+  const bool returned = reply.wait_for(std::chrono::seconds(3)) == std::future_status::ready;
+  const std::vector<int> jobs = ChildrenOf(server);
+  const bool job_lives = !jobs.empty() && StatusField(jobs[0], "State").starts_with('S');
+  kill(server, SIGCONT);
+  EXPECT_FALSE(returned && job_lives);
+  EXPECT_EQ(reply.get().error().code, Code::kDeadlineExceeded);
+}
+
 }  // namespace
 }  // namespace profd::test
 
