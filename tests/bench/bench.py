@@ -222,8 +222,13 @@ def history(bench: Bench) -> None:
     run_program(bench, "bench_history")
 
 
+def scale(bench: Bench) -> None:
+    """ten times the usual buffer, window and threads"""
+    run_program(bench, "bench_scale")
+
+
 MEASUREMENTS: dict[str, Callable[[Bench], None]] = {
-    each.__name__: each for each in (stacks, unwind, fp, export, defaults, replay, history)
+    each.__name__: each for each in (stacks, unwind, fp, export, defaults, replay, history, scale)
 }
 
 

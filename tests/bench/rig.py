@@ -86,6 +86,7 @@ def resident_page_frames(pid: int) -> list[int]:
 class Profd:
     def __init__(self, bench: Bench, directory: Path, pid: int) -> None:
         self.pid = pid
+        self.directory = directory
         self.ctl = [str(bench.build / "bin/profctl"), "--socket", str(directory / "sock")]
 
     def status(self) -> Any:

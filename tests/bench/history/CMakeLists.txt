@@ -1,3 +1,8 @@
-add_executable(bench_history bench_history.cc simulated_host.cc)
-target_link_libraries(bench_history PRIVATE profd_test_support profd_store)
-add_dependencies(bench_history profd profctl)
+add_library(profd_simulated_host STATIC simulated_host.cc)
+target_link_libraries(profd_simulated_host PUBLIC profd_test_support profd_store)
+
+foreach(name bench_history bench_scale)
+  add_executable(${name} ${name}.cc)
+  target_link_libraries(${name} PRIVATE profd_simulated_host)
+  add_dependencies(${name} profd profctl throng)
+endforeach()

@@ -8,6 +8,7 @@
 
 #include "base/file.h"
 #include "base/units.h"
+#include "bench/history/row.h"
 #include "bench/history/simulated_host.h"
 #include "store/disk.h"
 #include "support/check.h"
@@ -53,11 +54,6 @@ void MeasureOnce(Host& host, Nanos wall_end) {
   host.snapshot_bytes = TreeFootprint(host.dir / "perf.data");
   daemon.Signal(SIGTERM);
   daemon.Wait();
-}
-
-void PrintRow(const std::string& measure, const std::string& value, const std::string& target = "",
-              const std::string& verdict = "") {
-  fmt::print("{:<52} {:>14}  {:<24} {}\n", measure, value, target, verdict);
 }
 
 double MedianMs(std::vector<Nanos> times) {

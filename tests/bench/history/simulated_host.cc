@@ -1,6 +1,7 @@
 #include "bench/history/simulated_host.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <random>
 
@@ -15,6 +16,8 @@ constexpr Nanos kStart = kMinute;
 constexpr uint32_t kFrequency = 99;
 constexpr Nanos kPeriod = kSecond / kFrequency;
 constexpr Nanos kBlock = 4 * kSecond;
+constexpr int kTicksPerRound = 20;
+constexpr int kFirstPid = 1000;
 constexpr int kPrograms = 8;
 constexpr int kProcesses = 200;
 constexpr size_t kPathsPerProgram = 1000;
@@ -44,6 +47,41 @@ size_t Zipf(std::mt19937_64& random, size_t count) {
   return std::min(static_cast<size_t>(rank), count) - 1;
 }
 
+std::string NameOf(int program) { return "service-" + std::to_string(program); }
+std::string BuildIdOf(int program) { return std::string(20, static_cast<char>('a' + program)); }
+
+SegmentHeader SimulatedHeader() {
+  SegmentHeader header = SyntheticHeader(kStart, "simulated");
+  header.host.cpus_available = header.host.cpus_online = kSimulatedCpus;
+  header.events[0].frequency = kFrequency;
+  return header;
+}
+
+class SimulatedLoad {
+ public:
+  SimulatedLoad() {
+    for (auto& program : programs_) program = MakePaths(random_);
+  }
+
+  // Calls `sample` with the time, CPU, process and stack of each busy CPU.
+  void Tick(Nanos tick, const auto& sample) {
+    for (uint16_t cpu = 0; cpu < kSimulatedCpus; ++cpu) {
+      if (random_() % 2 == 0) continue;
+      if (random_() % 2 == 0) running_[cpu] = static_cast<int>(Zipf(random_, kProcesses));
+      offsets_ = programs_[running_[cpu] % kPrograms][Zipf(random_, kPathsPerProgram)];
+      offsets_[0] += 4 * Zipf(random_, kLeavesPerPath);
+      const auto jitter = static_cast<Nanos>(random_() % (8 * kMicrosecond));
+      sample(tick + cpu * (kPeriod / kSimulatedCpus) + jitter, cpu, running_[cpu], offsets_);
+    }
+  }
+
+ private:
+  std::mt19937_64 random_{1};
+  std::array<std::vector<Path>, kPrograms> programs_;
+  std::array<int, kSimulatedCpus> running_{};
+  Path offsets_;
+};
+
 // The benchmark syncs once, at the end.
 struct UnsyncedDisk final : Disk {
   Status Sync(const WritableFile&) override { return {}; }
@@ -53,37 +91,61 @@ struct UnsyncedDisk final : Disk {
 }  // namespace
 
 Segment SimulateSegment() {
-  std::mt19937_64 random(1);
-  std::vector<std::vector<Path>> programs(kPrograms);
-  for (auto& program : programs) program = MakePaths(random);
-  SegmentHeader header = SyntheticHeader(kStart, "simulated");
-  header.host.cpus_available = header.host.cpus_online = kSimulatedCpus;
-  header.events[0].frequency = kFrequency;
-  SegmentWriter writer(header);
-
-  std::vector<int> running(kSimulatedCpus);
+  SimulatedLoad load;
+  SegmentWriter writer(SimulatedHeader());
   for (Nanos tick = kStart; tick + kPeriod <= kStart + kSimulatedSegment; tick += kPeriod) {
     if (tick >= writer.sealed().end() + kBlock) writer.Seal(tick);
-    for (uint16_t cpu = 0; cpu < kSimulatedCpus; ++cpu) {
-      if (random() % 2 == 0) continue;
-      if (random() % 2 == 0) running[cpu] = static_cast<int>(Zipf(random, kProcesses));
-      const int program = running[cpu] % kPrograms;
-      Path offsets = programs[program][Zipf(random, kPathsPerProgram)];
-      offsets[0] += 4 * Zipf(random, kLeavesPerPath);
-      const std::string name = "service-" + std::to_string(program);
-      const auto jitter = static_cast<Nanos>(random() % (8 * kMicrosecond));
-      AddSample(writer, {.time = tick + cpu * (kPeriod / kSimulatedCpus) + jitter,
-                         .pid = 1000 + running[cpu],
-                         .comm = name,
-                         .path = "/usr/bin/" + name,
-                         .offsets = std::move(offsets),
+    load.Tick(tick, [&](Nanos time, uint16_t cpu, int process, const Path& offsets) {
+      const int program = process % kPrograms;
+      AddSample(writer, {.time = time,
+                         .pid = kFirstPid + process,
+                         .comm = NameOf(program),
+                         .path = "/usr/bin/" + NameOf(program),
+                         .offsets = offsets,
                          .period = kPeriod,
                          .cpu = cpu,
-                         .build_id = std::string(20, static_cast<char>('a' + program))});
-    }
+                         .build_id = BuildIdOf(program)});
+    });
   }
   writer.Seal(kStart + kSimulatedSegment);
   return writer.sealed();
+}
+
+uint64_t Overfill(RollingBuffer& buffer) {
+  constexpr uint64_t kLoadAddress = 0x550000000000;
+  SimulatedLoad load;
+  const Cgroup cgroup{1, "/"};
+  std::vector<Mapping> mappings;
+  std::vector<Thread> threads;
+  for (int index = 0; index < kProcesses; ++index) {
+    const int program = index % kPrograms;
+    const Binary binary{
+        .file =
+            std::make_shared<FileName>(FileName{BinaryKind::kFile, "/usr/bin/" + NameOf(program)}),
+        .state = Binary::State::kSettled,
+        .identity =
+            std::make_shared<Identity>(Identity{IdOrigin::kBuildIdNote, BuildIdOf(program)})};
+    mappings.push_back({kLoadAddress, kLoadAddress + kGiB, 0, std::make_shared<Binary>(binary)});
+    const Process process{.key = {kFirstPid + index, 1}, .name = NameOf(program)};
+    threads.push_back(
+        {threads.size() + 1, process.key.pid, process.name, std::make_shared<Process>(process)});
+  }
+
+  buffer.StartSegment(SimulatedHeader());
+  uint64_t added = 0;
+  std::vector<LiveFrame> frames;
+  for (Nanos tick = kStart;; tick += kPeriod) {
+    load.Tick(tick, [&](Nanos time, uint16_t cpu, int process, const Path& offsets) {
+      frames.clear();
+      for (const uint64_t offset : offsets)
+        frames.push_back({&mappings[process], kLoadAddress + offset});
+      added += buffer.Add(LiveSample{time, kPeriod, cpu, 0, &threads[process], &cgroup, frames});
+    });
+    if (tick / kPeriod % kTicksPerRound != 0) continue;
+    buffer.Advance(tick + kPeriod, tick + kPeriod);
+    const auto usage = buffer.usage();
+    if (usage.oldest > kStart && added >= usage.samples + usage.samples / 4) return added;
+  }
 }
 
 void WriteHistory(const std::string& state_dir, const Segment& model, Nanos length,

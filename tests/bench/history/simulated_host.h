@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "buffer/segment.h"
+#include "buffer/rolling_buffer.h"
 
 namespace profd::test {
 
@@ -13,7 +13,10 @@ inline constexpr Nanos kSimulatedSegment = 2 * kMinute;
 // One segment, from the real encoder.
 Segment SimulateSegment();
 
-// Repeats it through the real writer, as an earlier boot that ends at `wall_end`.
+// Records until the buffer has evicted a quarter of what it holds. Returns the number of samples.
+uint64_t Overfill(RollingBuffer& buffer);
+
+// Repeats a segment through the real writer, as an earlier boot that ends at `wall_end`.
 void WriteHistory(const std::string& state_dir, const Segment& model, Nanos length, Nanos wall_end);
 
 }  // namespace profd::test

@@ -1,1 +1,1 @@
-profd_test(unit_recorder profd_simulation profd_export)
+profd_test(unit_recorder profd_simulation profd_export profd_store)

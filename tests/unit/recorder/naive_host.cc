@@ -44,13 +44,30 @@ std::vector<ScannedProcess> NaiveHost::Scan() const {
   return scans;
 }
 
+void NaiveHost::SleepAndUpgrade(Nanos duration) {
+  now_ += duration;
+  first_file_ += kFiles;
+}
+
+std::vector<Cgroup> NaiveHost::Cgroups() const {
+  std::vector<Cgroup> cgroups;
+  for (const auto& [pid, program] : programs_) {
+    cgroups.push_back({program.cgroup, CgroupPath(program.cgroup)});
+  }
+  return cgroups;
+}
+
 int32_t NaiveHost::AnyTid() {
   return std::next(tasks_.begin(), Below(static_cast<int>(tasks_.size())))->first;
 }
 
 int32_t NaiveHost::FreeTid() {
   while (true) {
-    const int32_t tid = kFirstTid + Below(kTids);
+    // In order, as the kernel does, less those that go to tasks outside the simulation.
+    last_tid_ += 1 + Below(4);
+    pid_wraps_ += last_tid_ / kTids;
+    last_tid_ %= kTids;
+    const int32_t tid = kFirstTid + last_tid_;
     if (!tasks_.contains(tid) && !programs_.contains(tid)) return tid;
   }
 }
@@ -115,7 +132,7 @@ void NaiveHost::Exec(int32_t tid) {
 
 void NaiveHost::Map(int32_t tid) {
   const int32_t pid = tasks_[tid].pid;
-  const std::string path = PathOf(Below(kFiles));
+  const std::string path = PathOf(first_file_ + Below(kFiles));
   const uint64_t first = kFirstPage + Below(kPages);
   const uint64_t count = 1 + Below(8);
   const uint64_t offset = Below(4) * kPage;

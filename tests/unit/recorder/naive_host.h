@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "process/proc_reader.h"
+#include "process/process.h"
 #include "records/parser.h"
 
 namespace profd::test {
@@ -51,9 +52,18 @@ class NaiveHost {
   // Does one random thing, on random CPUs.
   void Step();
 
+  // Does nothing for that long, after which new mappings are of files that it has never had.
+  void SleepAndUpgrade(Nanos duration);
+
+  // Those that a process is in.
+  std::vector<Cgroup> Cgroups() const;
+
+  size_t tasks() const { return tasks_.size(); }
+  int pid_wraps() const { return pid_wraps_; }
   Nanos now() const { return now_; }
   std::vector<Emitted> TakeEmitted() { return std::exchange(emitted_, {}); }
   const std::vector<TrueSample>& samples() const { return samples_; }
+  std::vector<TrueSample> TakeSamples() { return std::exchange(samples_, {}); }
 
  private:
   // Addresses are in pages, and few, so that programs and libraries often replace each other.
@@ -84,6 +94,9 @@ class NaiveHost {
   std::map<int32_t, Task> tasks_;
   std::map<int32_t, Program> programs_;
   uint64_t cgroups_ = 0;
+  int last_tid_ = 0;
+  int pid_wraps_ = 0;
+  int first_file_ = 0;
   std::vector<Emitted> emitted_;
   std::vector<TrueSample> samples_;
 };

@@ -12,9 +12,10 @@ namespace profd::test {
 // The real attributor and buffer, on a simulated host.
 struct Rig {
   explicit Rig(
-      Nanos start, const BufferConfig& config = {}, std::function<int()> delay = [] { return 0; })
+      Nanos start, const BufferConfig& config = {}, std::function<int()> delay = [] { return 0; },
+      RollingBuffer::BlockHook on_block = nullptr)
       : inspector(std::move(delay)),
-        buffer(config, nullptr),
+        buffer(config, std::move(on_block)),
         attributor({.roots = {"/nonexistent", "/nonexistent"}}, inspector, buffer) {
     SegmentHeader header = SyntheticHeader(start);
     header.host.cpus_available = header.host.cpus_online = 256;

@@ -1,0 +1,149 @@
+// Whether cost grows faster than the work: ten times the buffer, the window and the threads at
+// start-up. Exits with 1 if a target is missed.
+#include <malloc.h>
+
+#include <algorithm>
+#include <csignal>
+#include <ctime>
+#include <fstream>
+
+#include "base/file.h"
+#include "base/units.h"
+#include "bench/history/row.h"
+#include "bench/history/simulated_host.h"
+#include "support/check.h"
+#include "support/daemon.h"
+
+namespace profd::test {
+namespace {
+
+// For noise, and for caches that the larger case does not fit.
+constexpr double kMargin = 1.2;
+constexpr int kRounds = 3;
+const Argv kLeastRecording = {"sampling.frequency=1", "sampling.stacks=none"};
+
+struct Cost {
+  double cpu_seconds = 0;
+  uint64_t peak_bytes = 0;
+};
+
+// What a process has used since its start or a Reset. Its memory is counted in all, not as a rise.
+class Meter {
+ public:
+  explicit Meter(int pid) : proc_("/proc/" + std::to_string(pid)) {
+    clock_getcpuclockid(pid, &clock_);
+  }
+
+  void Reset() {
+    std::ofstream(proc_ + "/clear_refs") << "5";  // Resets the peak.
+    before_ += Read().cpu_seconds;
+  }
+
+  Cost Read() const {
+    timespec used{};
+    clock_gettime(clock_, &used);
+    const std::string status = Must(ReadFile(proc_ + "/status"));
+    return {ToSeconds(used.tv_sec * kSecond + used.tv_nsec) - before_,
+            std::stoull(status.substr(status.find("VmHWM:") + 6)) * kKiB};
+  }
+
+ private:
+  std::string proc_;
+  clockid_t clock_ = 0;
+  double before_ = 0;
+};
+
+Cost Median(const std::function<Cost()>& measure) {
+  std::vector<Cost> costs(kRounds);
+  std::ranges::generate(costs, measure);
+  std::ranges::sort(costs, {}, &Cost::cpu_seconds);
+  return costs[kRounds / 2];
+}
+
+bool Compare(const std::string& measure, Cost usual, Cost tenfold, double work = 10) {
+  const auto row = [](const std::string& name, double less, double more, const char* unit,
+                      double most) {
+    const bool met = more <= most * less;
+    PrintRow(fmt::format("  {}: {:.2f} and {:.2f} {}", name, less, more, unit),
+             fmt::format("{:.1f} x", more / less), fmt::format("at most {:.1f} x", most),
+             met ? "ok" : "MISSED");
+    return met;
+  };
+  const auto mib = [](Cost cost) { return static_cast<double>(cost.peak_bytes) / kMiB; };
+  fmt::print("{}\n", measure);
+  const bool cpu = row("CPU", usual.cpu_seconds, tenfold.cpu_seconds, "s", kMargin * work);
+  return row("peak memory", mib(usual), mib(tenfold), "MiB", kMargin * 10) && cpu;
+}
+
+std::pair<Cost, uint64_t> FillBuffer(uint64_t memory) {
+  malloc_trim(0);
+  Meter meter(getpid());
+  meter.Reset();
+  RollingBuffer buffer({.memory = memory, .max_age = 30 * kDay}, nullptr);
+  const uint64_t samples = Overfill(buffer);
+  PrintRow(fmt::format("Samples to overfill a buffer of {}", FormatSize(memory)),
+           std::to_string(samples));
+  return {meter.Read(), samples};
+}
+
+// The larger holds over ten times the samples, since less of it goes to indexes.
+bool Buffers() {
+  const auto [usual, few] = FillBuffer(BufferConfig().memory);
+  const auto [tenfold, many] = FillBuffer(10 * BufferConfig().memory);
+  return Compare("Simulating and recording them", usual, tenfold,
+                 static_cast<double>(many) / static_cast<double>(few));
+}
+
+bool Windows() {
+  Daemon daemon(kLeastRecording);
+  daemon.Stop(SIGTERM);
+  WriteHistory(daemon.state_dir(), SimulateSegment(), kHour, WallNow() - kHour);
+  daemon.Start(kLeastRecording);
+  bool met = true;
+  for (const std::string format : {"perf", "pprof", "html"}) {
+    const auto cost = [&](const std::string& length) {
+      return Median([&] {
+        Meter meter(daemon.process().pid());
+        meter.Reset();
+        OutputOf(Argv{"sh", "-c", "exec \"$@\" >/dev/null", "sh"} +
+                 daemon.Profctl({"snapshot", "--strict", "--boot", "-1", "--last", length,
+                                 "--format", format, "-o", "-"}));
+        return meter.Read();
+      });
+    };
+    const Cost usual = cost("30s");
+    const Cost tenfold = cost("5m");
+    met &= Compare("Exporting 30 s and 5 minutes of 64 CPUs as " + format, usual, tenfold);
+    met &= Compare("  and 5 and 50 minutes", tenfold, cost("50m"));
+  }
+  return met;
+}
+
+Cost StartAmong(int threads) {
+  const Child throng({WorkloadPath("throng"), std::to_string(threads)});
+  if (!throng.AwaitOutput("ready")) throw std::runtime_error(throng.err());
+  return Median([] {
+    Daemon daemon(kLeastRecording);
+    return Meter(daemon.process().pid()).Read();
+  });
+}
+
+bool Run() {
+  const bool buffers = Buffers();
+  const bool windows = Windows();
+  const Cost usual = StartAmong(1000);
+  return Compare("Starting among 1,000 and 10,000 threads", usual, StartAmong(10'000)) && buffers &&
+         windows;
+}
+
+}  // namespace
+}  // namespace profd::test
+
+int main() {
+  try {
+    return profd::test::Run() ? 0 : 1;
+  } catch (const std::exception& error) {
+    fmt::print(stderr, "bench_scale: {}\n", error.what());
+    return 1;
+  }
+}

@@ -1,0 +1,81 @@
+#include <algorithm>
+#include <csignal>
+#include <deque>
+#include <set>
+
+#include "bench/history/simulated_host.h"
+#include "support/check.h"
+#include "support/daemon.h"
+#include "support/perf_script.h"
+
+namespace profd::test {
+namespace {
+
+const Argv kDefaultFrequency = {"sampling.frequency=99"};
+
+TEST(Overload, QuietStartAmongTenThousandThreads) {
+  Child throng({WorkloadPath("throng"), "10000"});
+  ASSERT_TRUE(throng.AwaitOutput("ready")) << throng.err();
+  // Rings that hold all the exits, so that names cannot come from a repair.
+  const Daemon daemon({"sampling.ring_memory=64MiB", "sampling.stacks=fp"});
+  EXPECT_GT(daemon.StatusNumber(".threads"), 10'000);
+  throng.Signal(SIGUSR1);
+  ASSERT_EQ(throng.Wait().status, 0);
+
+  std::set<int> workers;
+  const Argv window = {"--last", "10m", "--pid", std::to_string(throng.pid())};
+  for (const ScriptSample& sample : PerfScript(daemon.Snapshot(window))) {
+    if (!sample.HasSymbol("hot_throng")) continue;
+    ASSERT_EQ(sample.comm, "t" + std::to_string(sample.tid));
+    workers.insert(sample.tid);
+  }
+  EXPECT_GT(workers.size(), 80);
+  EXPECT_TRUE(Eventually([&] { return daemon.StatusNumber(".threads") < 5000; }));
+}
+
+// The history is that of a larger host, so that each export takes a while.
+TEST(FullOverload, QuietThirtyTwoExportsOfTheWholeHistoryLoseNoRecord) {
+  constexpr int kClients = 32;
+  constexpr int kSegments = 3;
+  const Segment model = SimulateSegment();
+  uint64_t samples = 0;
+  for (const auto& block : model.blocks) samples += uint64_t{kSegments} * block->sample_count;
+  Daemon daemon(kDefaultFrequency);
+  daemon.Stop(SIGTERM);
+  WriteHistory(daemon.state_dir(), model, kSegments * kSimulatedSegment, WallNow() - kHour);
+  daemon.Start(kDefaultFrequency);
+
+  std::deque<Child> spinners;
+  while (spinners.size() < std::thread::hardware_concurrency()) {
+    spinners.emplace_back(Argv{"nice", "-n", "15", WorkloadPath("spin_a"), "1e9"});
+    ASSERT_TRUE(spinners.back().AwaitOutput("ready"));
+  }
+  const std::string began = daemon.StatusText(".now");
+  const Argv formats = {"perf", "pprof", "folded", "html"};
+  std::deque<Child> clients;
+  for (int i = 0; i < kClients; ++i) {
+    clients.emplace_back(Argv{"sh", "-c", "exec \"$@\" >/dev/null", "sh"} +
+                         daemon.Profctl({"snapshot", "--boot", "-1", "--last", "24h", "--json",
+                                         "--format", formats[i % formats.size()], "-o", "-"}));
+  }
+  double most_at_once = 0;
+  while (std::ranges::any_of(clients, &Child::Running)) {
+    most_at_once = std::max(most_at_once, daemon.StatusNumber(".server.exports"));
+    Sleep(100 * kMillisecond);
+  }
+
+  EXPECT_GT(most_at_once, kClients * 3 / 4);
+  for (Child& client : clients) {
+    const Outcome outcome = client.Wait();
+    EXPECT_EQ(outcome.status, 0) << outcome.err;
+    EXPECT_NE(outcome.err.find('"' + std::to_string(samples) + '"'), std::string::npos)
+        << outcome.err;
+  }
+  EXPECT_EQ(daemon.StatusNumber(".lost_samples_total"), 0);
+  EXPECT_EQ(daemon.StatusNumber(".lost_tracking_total"), 0);
+  const std::string meanwhile = daemon.Snapshot({"--since", began, "--strict"});
+  EXPECT_FALSE(SamplesOf(PerfScript(meanwhile), spinners.front().pid()).empty());
+}
+
+}  // namespace
+}  // namespace profd::test
