@@ -1,0 +1,14 @@
+#!/bin/bash
+# Usage: sudo tests/soak/run.sh [--build DIR] [MINUTES]
+#
+# Keeps one profd under strain for 30 minutes, or MINUTES, and exits 1 if its use of the host does
+# not level off or a snapshot is wrong. It installs and builds what it needs, unless --build names
+# a build with tests. See docs/testing.md.
+set -euo pipefail
+here=$(dirname "$(realpath "$0")")
+root=${here%/tests/soak}
+
+if [[ $EUID == 0 && " $* " != *" --build"* && " $* " != *" --help "* && " $* " != *" -h "* ]]; then
+  "$root/tests/run.sh" deps build >&2
+fi
+PYTHONPATH=$root/tests/bench exec python3 -B "$here/soak.py" --build "$root/build-release" "$@"
