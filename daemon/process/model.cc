@@ -179,7 +179,7 @@ void ProcessModel::Expire(Nanos now) {
 }
 
 PROFD_HOT const std::shared_ptr<const Thread>* ProcessModel::ThreadFor(int32_t pid, int32_t tid,
-                                                             Nanos sample_time) {
+                                                                       Nanos sample_time) {
   if (pid == 0) return &idle_;
   Entry* entry = FindEntry(pid, tid);
   if (entry == nullptr || !entry->named) return nullptr;
