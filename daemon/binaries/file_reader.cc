@@ -86,10 +86,11 @@ FileReader::FileReader(Worker& worker, Inspector::Options options, Wakeup stop)
 
 bool FileReader::Find(uint64_t ticket, FileUse use, bool with_rules, Nanos expires) {
   const uint64_t device = makedev(use.name->major, use.name->minor);
-  const uint32_t user = use.user = UserBehind(use.process);
+  const uint32_t account = AccountOf(use.process);
   return finders_.Submit(
       device, expires,
-      [self = shared_from_this(), ticket, use = std::move(use), with_rules] {
+      [self = shared_from_this(), ticket, use = std::move(use), with_rules]() mutable {
+        use.user = UserBehind(use.process);
         Found found{ticket};
         if (const Status status = self->Examine(use, with_rules, found); !status.ok()) {
           Log(LogLevel::kDebug, "cannot read {}: {}", use.name->path, status.error().message);
@@ -98,7 +99,7 @@ bool FileReader::Find(uint64_t ticket, FileUse use, bool with_rules, Nanos expir
         }
         self->Post(self->results_.found, std::move(found));
       },
-      user);
+      account);
 }
 
 FileReader::Results FileReader::TakeResults() {

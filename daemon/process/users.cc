@@ -5,9 +5,26 @@
 #include <sys/ioctl.h>
 #include <sys/stat.h>
 
+#include "base/file.h"
 #include "base/unique_fd.h"
 
 namespace profd {
+namespace {
+
+// As useradd hands them out.
+constexpr uint32_t kFirstSubordinateId = 100000;
+constexpr uint32_t kSubordinateIds = 65536;
+
+template <typename UserOf>
+uint32_t OfNearestLiving(const ProcessHandle& process, UserOf user_of) {
+  std::optional<uint32_t> user = user_of(process.key.pid);
+  for (const int32_t ancestor : process.ancestors) {
+    if (!user) user = user_of(ancestor);
+  }
+  return user.value_or(kUnknownUser);
+}
+
+}  // namespace
 
 std::optional<uint32_t> UserBehind(int32_t pid, const std::string& proc) {
   const std::string directory = proc + "/" + std::to_string(pid);
@@ -25,11 +42,22 @@ std::optional<uint32_t> UserBehind(int32_t pid, const std::string& proc) {
 }
 
 uint32_t UserBehind(const ProcessHandle& process) {
-  std::optional<uint32_t> user = UserBehind(process.key.pid);
-  for (const int32_t ancestor : process.ancestors) {
-    if (!user) user = UserBehind(ancestor);
-  }
-  return user.value_or(kUnknownUser);
+  return OfNearestLiving(process, [](int32_t pid) { return UserBehind(pid); });
+}
+
+std::optional<uint32_t> AccountOf(int32_t pid, const std::string& proc) {
+  const std::string directory = proc + "/" + std::to_string(pid);
+  struct stat status{};
+  if (stat(directory.c_str(), &status) != 0) return std::nullopt;
+  const uint32_t uid = status.st_uid;
+  if (uid < kFirstSubordinateId) return uid;
+  const bool maps_every_id =
+      ReadFile(directory + "/uid_map").value_or("").ends_with(" 4294967295\n");
+  return maps_every_id ? uid : uid - (uid - kFirstSubordinateId) % kSubordinateIds;
+}
+
+uint32_t AccountOf(const ProcessHandle& process) {
+  return OfNearestLiving(process, [](int32_t pid) { return AccountOf(pid); });
 }
 
 }  // namespace profd

@@ -1,5 +1,4 @@
-// Whom to charge for the work that a process causes. Unlike most of /proc, what this reads
-// waits for no process and no mount.
+// Who is behind a process.
 #pragma once
 
 #include <cstdint>
@@ -13,10 +12,15 @@ namespace profd {
 inline constexpr uint32_t kUnknownUser = UINT32_MAX;
 
 // The process's user, or whoever made its outermost user namespace, since one user may have
-// thousands of IDs in there. Empty if the process is gone.
+// thousands of IDs in there. Empty if the process is gone. It may wait for the process's exec.
 std::optional<uint32_t> UserBehind(int32_t pid, const std::string& proc = "/proc");
 
 // Of the process or, once it is gone, of its nearest living ancestor.
 uint32_t UserBehind(const ProcessHandle& process);
+
+// The same two, for whose share of the readers to charge. They wait for no process and no mount,
+// and so take a block of subordinate IDs for a user of its own. Not for deciding what one may read.
+std::optional<uint32_t> AccountOf(int32_t pid, const std::string& proc = "/proc");
+uint32_t AccountOf(const ProcessHandle& process);
 
 }  // namespace profd

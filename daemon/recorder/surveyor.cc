@@ -24,7 +24,7 @@ constexpr Nanos kFollowUpPatience = kSecond;
 std::vector<std::pair<int32_t, uint32_t>> ListProcessesAndUsers(const SystemRoots& roots) {
   std::vector<std::pair<int32_t, uint32_t>> processes;
   for (const int32_t pid : ListProcesses(roots)) {
-    processes.emplace_back(pid, UserBehind(pid, roots.proc).value_or(0));
+    processes.emplace_back(pid, AccountOf(pid, roots.proc).value_or(0));
   }
   return processes;
 }
@@ -63,7 +63,7 @@ bool Surveyor::Submit(uint64_t lane, std::function<Merge()> read, uint32_t user)
       user);
 }
 
-uint32_t Surveyor::UserOf(int32_t pid) const { return UserBehind(pid, roots_.proc).value_or(0); }
+uint32_t Surveyor::UserOf(int32_t pid) const { return AccountOf(pid, roots_.proc).value_or(0); }
 
 void Surveyor::Advance(Nanos drained) {
   now_ = drained;

@@ -55,15 +55,15 @@ void BinaryCollector::Revisit(const StoredBinary& binary, const ProcessKey& proc
   const std::string key = BinaryKey(binary.identity.build_id);
   if (!ClaimVisit(key)) return;
   const ProcessHandle handle{process, process.pid};
-  const FileUse use{std::make_shared<FileName>(binary.file),
-                    handle,
-                    placement.start,
-                    placement.end,
-                    MonotonicNow(),
-                    UserBehind(handle)};
+  FileUse use{std::make_shared<FileName>(binary.file), handle, placement.start, placement.end,
+              MonotonicNow()};
   tasks_.Submit(
       DeviceLane(binary.file.major, binary.file.minor, false), key,
-      [this, use, identity = binary.identity] { (void)Visit(use, identity); }, use.user);
+      [this, use, identity = binary.identity]() mutable {
+        use.user = UserBehind(use.process);
+        (void)Visit(use, identity);
+      },
+      AccountOf(handle));
 }
 
 bool BinaryCollector::ClaimVisit(const std::string& key) {

@@ -104,7 +104,7 @@ void JitCollector::TakeReports() {
     auto found = watches_.find(key);
     if (found == watches_.end()) {
       if (watches_.size() >= kMaxWatches) continue;
-      const uint32_t user = UserBehind(report.process);
+      const uint32_t user = AccountOf(report.process);
       if (user != 0 && watches_by_user_[user] >= kMaxWatchesPerUser) continue;
       ++watches_by_user_[user];
       const bool holder = holders_ < kMaxHolders;

@@ -442,6 +442,14 @@ TEST(Users, AProcessIsItsUsersOrItsNamespacesMakers) {
   Child inside(Argv{"nsenter", "--user", "-t", std::to_string(maker.pid())} + wait);
   ASSERT_TRUE(inside.AwaitOutput("ready")) << inside.err();
   EXPECT_EQ(UserBehind(inside.pid()), 12345U);
+
+  Child other(Argv{"nsenter", "--user", "-S", "77", "-t", std::to_string(maker.pid())} + wait);
+  Child outside(Argv{"setpriv", "--reuid", "100077"} + wait);
+  ASSERT_TRUE(other.AwaitOutput("ready") && outside.AwaitOutput("ready"));
+  EXPECT_EQ(AccountOf(plain.pid()), 12345U);
+  EXPECT_EQ(AccountOf(inside.pid()), 100000U);
+  EXPECT_EQ(AccountOf(other.pid()), 100000U);
+  EXPECT_EQ(AccountOf(outside.pid()), 100077U);
 }
 
 TEST(SafeOpen, NoPathLeadsOutOfTheRoot) {
