@@ -1,4 +1,4 @@
-// The recording on disk. docs/history.md has the promises and docs/storage.md the formats.
+// The recording on disk. docs/history.md has the promises and docs/formats.md the formats.
 #pragma once
 
 #include <cstdint>

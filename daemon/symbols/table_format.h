@@ -1,4 +1,4 @@
-// The layout of a stored symbol table, little-endian. docs/symbols.md describes it.
+// The layout of a stored symbol table, little-endian. docs/formats.md says how tables are named.
 //
 //   TableHeader | CodeSegment[segments] | uint64 index[blocks] | SymbolEntry[symbols + 1]
 //               | names | CRC-32 of all that

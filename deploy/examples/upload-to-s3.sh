@@ -8,7 +8,8 @@
 #
 # The last is a curl configuration file that only that user can read, with the line
 #   user = "ACCESS_KEY:SECRET_KEY"
-# The objects are HOSTNAME/ID.tar.zst and HOSTNAME/ID.json below the URL.
+# Other settings, such as cacert or proxy, go there too. The key needs only to PUT the objects:
+# HOSTNAME/ID.tar.zst and then HOSTNAME/ID.json below the URL.
 set -euo pipefail
 
 fail() {

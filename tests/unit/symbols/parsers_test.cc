@@ -70,7 +70,7 @@ TEST(Table, NoticesEveryDamagedByteAndSurvivesReadingIt) {
   }
 }
 
-// The bytes that docs/symbols.md describes, which every later version must read.
+// The bytes that table_format.h describes, which every later version must read.
 TEST(Table, KeepsItsStoredFormat) {
   StringSink stored;
   Must(NumberedTable(1)->CopyTo(stored));
