@@ -15,6 +15,7 @@
 #include "base/units.h"
 #include "binaries/safe_open.h"
 #include "process/proc_reader.h"
+#include "process/proc_status.h"
 #include "process/users.h"
 
 namespace profd {
@@ -26,6 +27,22 @@ constexpr uint32_t kBcachefsMagic = 0xca451a4e;
 Nanos ToNanos(const timespec& time) {
   constexpr int64_t kLatest = kNever / kSecond / 2;  // Anyone may set a file's times.
   return std::clamp<int64_t>(time.tv_sec, -kLatest, kLatest) * kSecond + time.tv_nsec;
+}
+
+// Of the process or, once it is gone, of its nearest living ancestor.
+FileUser RightsOf(const ProcessHandle& process) {
+  std::vector<int32_t> line = process.ancestors;
+  line.insert(line.begin(), process.key.pid);
+  for (const int32_t pid : line) {
+    const std::string status = ReadFile(fmt::format("/proc/{}/status", pid)).value_or("");
+    const std::vector<uint32_t> uids = StatusNumbers(status, "Uid");
+    const std::vector<uint32_t> gids = StatusNumbers(status, "Gid");
+    if (uids.empty() || gids.empty()) continue;
+    FileUser user{uids.back(), StatusNumbers(status, "Groups")};
+    user.groups.push_back(gids.back());
+    return user;
+  }
+  return {kUnknownUser};
 }
 
 // How a candidate was reached, which decides what else must agree.
@@ -73,8 +90,11 @@ class Search {
   }
 
   bool UserReaches(const FileStamp& stamp) const {
-    const Result<UniqueFd> file = ResolveInRootAs(root_.get(), name_.path, {use_.user});
-    return file.ok() && FileStamp::Of(file->get()).value_or({}) == stamp;
+    const auto reaches = [&](const FileUser& user) {
+      const Result<UniqueFd> file = ResolveInRootAs(root_.get(), name_.path, user);
+      return file.ok() && FileStamp::Of(file->get()).value_or({}) == stamp;
+    };
+    return reaches({use_.user}) || reaches(RightsOf(use_.process));
   }
 
   bool TryMaps(int32_t pid) {

@@ -8,6 +8,7 @@
 #include <sys/statfs.h>
 #include <sys/syscall.h>
 
+#include <algorithm>
 #include <climits>
 #include <string>
 #include <vector>
@@ -40,7 +41,8 @@ bool OnKernelFilesystem(int fd) {
 bool MayUse(const FileUser& user, const struct stat& file) {
   const mode_t wanted = S_ISDIR(file.st_mode) ? S_IXOTH : S_IROTH | S_IXOTH;
   return user.uid == 0 || user.uid == file.st_uid ||
-         (file.st_mode & (user.gid == file.st_gid ? wanted << 3 : wanted)) != 0;
+         (file.st_mode &
+          (std::ranges::count(user.groups, file.st_gid) > 0 ? wanted << 3 : wanted)) != 0;
 }
 
 // Makes the components of `path` the next to be taken from the back of `pending`.

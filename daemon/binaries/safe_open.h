@@ -3,8 +3,8 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
 #include <string_view>
+#include <vector>
 
 #include "base/result.h"
 #include "base/unique_fd.h"
@@ -27,7 +27,7 @@ Result<UniqueFd> ResolveInRootByWalking(int root, std::string_view path);
 // Whose rights a look-up is held to.
 struct FileUser {
   uint32_t uid = 0;
-  std::optional<uint32_t> gid;
+  std::vector<uint32_t> groups;
 };
 
 // The same, but only as far as the permission bits let that user go, and only to what the user may

@@ -186,22 +186,43 @@ class StackDecoder {
   CalleeLists callees_;
 };
 
-// A sample that could not wait for its file's identity borrows it from the samples that came later.
-void ShareIdentities(std::vector<StoredBinary>& binaries) {
-  using Key = std::tuple<uint64_t, uint32_t, uint32_t, std::string_view>;
-  const auto key_of = [](const FileName& file) {
-    return Key(file.inode, file.major, file.minor, file.path);
+// A sample that could not wait for its file's identity borrows it from later samples in the very
+// same mapping. Path and inode alone would not do, since the file may have been rewritten.
+void ShareIdentities(Dictionary& dictionary) {
+  std::map<uint32_t, const Identity*> borrowed;  // By binary. Null where there is any doubt.
+  const auto binary_of = [&](const Placement& placement) -> const StoredBinary& {
+    return dictionary.binaries[dictionary.modules[placement.module]];
   };
-  std::map<Key, const Identity*> identities;  // Null for a file that had several.
-  for (const auto& [file, identity, start, end] : binaries) {
-    if (identity.origin == IdOrigin::kNone) continue;
-    const Identity*& only = identities.try_emplace(key_of(file), &identity).first->second;
-    if (only != nullptr && *only != identity) only = nullptr;
+  const auto range_of = [](const Placement& p) {
+    return std::tuple(p.start, p.end, p.file_offset);
+  };
+  const auto lacks_identity = [&](const Placement& placement) {
+    const StoredBinary& binary = binary_of(placement);
+    return binary.file.kind == BinaryKind::kFile && binary.identity.origin == IdOrigin::kNone;
+  };
+  for (const StoredProcess& process : dictionary.processes) {
+    if (std::ranges::none_of(process.placements, lacks_identity)) continue;
+    std::map<std::tuple<uint64_t, uint64_t, uint64_t>, const StoredBinary*> identified;
+    for (const Placement& placement : process.placements) {
+      if (lacks_identity(placement)) continue;
+      const auto [found, added] =
+          identified.try_emplace(range_of(placement), &binary_of(placement));
+      if (!added) found->second = nullptr;
+    }
+    for (const Placement& placement : process.placements) {
+      if (!lacks_identity(placement)) continue;
+      const FileName& file = binary_of(placement).file;
+      const StoredBinary* later = identified[range_of(placement)];
+      const bool same_file =
+          later != nullptr && later->file.inode == file.inode && later->file.path == file.path;
+      const Identity* identity = same_file ? &later->identity : nullptr;
+      const Identity*& agreed =
+          borrowed.try_emplace(dictionary.modules[placement.module], identity).first->second;
+      if (agreed != nullptr && (identity == nullptr || *identity != *agreed)) agreed = nullptr;
+    }
   }
-  for (auto& [file, identity, start, end] : binaries) {
-    if (!HasFileOffsets(file.kind) || identity.origin != IdOrigin::kNone) continue;
-    const auto found = identities.find(key_of(file));
-    if (found != identities.end() && found->second != nullptr) identity = *found->second;
+  for (const auto& [binary, identity] : borrowed) {
+    if (identity != nullptr) dictionary.binaries[binary].identity = *identity;
   }
 }
 
@@ -223,7 +244,7 @@ Result<SegmentReader> SegmentReader::Open(Segment segment, Nanos until) {
   for (StoredProcess& process : dictionary.processes) {
     std::ranges::sort(process.placements, {}, &Placement::module);
   }
-  ShareIdentities(dictionary.binaries);
+  ShareIdentities(dictionary);
   reader.segment_ = std::move(segment);
   return reader;
 }

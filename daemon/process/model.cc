@@ -58,6 +58,7 @@ void ProcessModel::Apply(Nanos time, const MmapRecord& record) {
 void ProcessModel::NoteGrowth(Process& process, std::string_view path, Nanos time) {
   Growth& growth = growth_[process.key.pid];
   growth.bytes += kBytesPerMapping + path.size();
+  growth.version = ++serials_;
   unweighed_bytes_ += kBytesPerMapping + path.size();
   if (growth.bytes > kMostGrowth) {
     process.space = {};
@@ -75,6 +76,7 @@ void ProcessModel::NoteGrowth(Process& process, std::string_view path, Nanos tim
 void ProcessModel::NoteScanned(const ScannedProcess& scan) {
   Growth& growth = growth_[scan.pid];
   growth.bytes = growth.scanned_bytes = 0;
+  growth.version = ++serials_;
   for (const ScannedMapping& mapping : scan.mappings) {
     growth.scanned_bytes += kBytesPerMapping + mapping.path.size();
   }
@@ -84,17 +86,21 @@ void ProcessModel::NoteScanned(const ScannedProcess& scan) {
 // A mapping that is stale or has a long path costs its process far less than it costs the model.
 void ProcessModel::ForgetHeaviestMappings() {
   unweighed_bytes_ = 0;
-  std::vector<std::pair<size_t, int32_t>> heavy;
+  std::map<std::pair<size_t, uint64_t>, std::vector<int32_t>> heavy;  // By excess and version.
   size_t total = 0;
   for (const auto& [pid, growth] : growth_) {
     const size_t bytes = growth.bytes + growth.scanned_bytes;
-    if (bytes > kGrowthAllowed) total += heavy.emplace_back(bytes - kGrowthAllowed, pid).first;
+    if (bytes <= kGrowthAllowed) continue;
+    std::vector<int32_t>& sharers = heavy[{bytes - kGrowthAllowed, growth.version}];
+    if (sharers.empty()) total += bytes - kGrowthAllowed;
+    sharers.push_back(pid);
   }
-  for (std::ranges::sort(heavy); total > kMostExcess; heavy.pop_back()) {
-    const auto [excess, pid] = heavy.back();
-    total -= excess;
-    growth_.erase(pid);
-    if (Process* process = Find(pid)) process->space = {};
+  for (auto heaviest = heavy.rbegin(); total > kMostExcess; ++heaviest) {
+    total -= heaviest->first.first;
+    for (const int32_t pid : heaviest->second) {
+      growth_.erase(pid);
+      if (Process* process = Find(pid)) process->space = {};
+    }
   }
 }
 
@@ -133,7 +139,8 @@ void ProcessModel::Apply(Nanos time, const ForkRecord& record) {
     process->remaps = parent.remaps;
     // It keeps its parent's stale mappings alive.
     if (const auto grown = growth_.find(record.parent_pid); grown != growth_.end()) {
-      const Growth inherited{grown->second.bytes, grown->second.scanned_bytes};
+      const Growth inherited{grown->second.bytes, grown->second.scanned_bytes,
+                             grown->second.version};
       growth_[record.pid] = inherited;
       unweighed_bytes_ += inherited.bytes + inherited.scanned_bytes;
       if (inherited.bytes > kGrowthAllowed) NoteGrowth(*process, "", time);

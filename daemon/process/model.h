@@ -82,6 +82,7 @@ class ProcessModel {
   struct Growth {
     size_t bytes = 0;          // Of the mappings that were added since the last scan.
     size_t scanned_bytes = 0;  // Of those that it found.
+    uint64_t version = 0;      // A child has its parent's for as long as they share the storage.
     bool rescan_due = false;
   };
   struct Tombstone {

@@ -35,14 +35,26 @@ bool RunsIn(const RawSample& sample, const AddressSpace& space) {
   return IsRandomized(UserAddressOf(sample)) && space.Find(UserAddressOf(sample)) != nullptr;
 }
 
+// Whether a mapping from a scan is known to be newer than the sample. What only the scan found is
+// dated just before it.
+bool CameLater(const Mapping* mapping, const RawSample& sample, Nanos scanned) {
+  if (mapping == nullptr || mapping->binary->file->kind != BinaryKind::kFile) return false;
+  return mapping->binary->mapped_at > sample.time && mapping->binary->mapped_at != scanned - 1;
+}
+
 // With one file after another at an address, a later scan cannot tell which the sample ran in.
 bool MayHaveBeenReplaced(const RawSample& sample, const Process& process) {
-  if (process.remaps) return true;
-  const Mapping* mapping = process.space.Find(UserAddressOf(sample));
-  if (mapping == nullptr || mapping->binary->file->kind != BinaryKind::kFile) return false;
-  // What only the scan found is dated just before it.
-  const Nanos mapped_at = mapping->binary->mapped_at;
-  return mapped_at > sample.time && mapped_at != process.scanned - 1;
+  return process.remaps ||
+         CameLater(process.space.Find(UserAddressOf(sample)), sample, process.scanned);
+}
+
+// The same for its callers. The leaf has passed already.
+void CutAtLaterMapping(const WaitingSample& waiting, StackBuilder::Stack& stack) {
+  for (size_t i = 1; i < stack.frames.size(); ++i) {
+    if (!CameLater(stack.frames[i].mapping, waiting.sample, waiting.scanned)) continue;
+    stack.frames = stack.frames.first(i);
+    if (stack.unwound) stack.unwound = StackEnd::kUnmapped;
+  }
 }
 
 }  // namespace
@@ -134,7 +146,7 @@ PROFD_HOT bool Attributor::CanTrust(const RawSample& sample, const Process& proc
 
 // Null if it is not known yet.
 PROFD_HOT const std::shared_ptr<const Cgroup>* Attributor::CgroupOf(const RawSample& sample,
-                                                          const Thread& thread) {
+                                                                    const Thread& thread) {
   if (sample.cgroup_id != 0) return &state_.cgroups.Find(sample.cgroup_id, sample.time);
   if (sample.pid == 0) return &root_cgroup_;
   Process& process = *thread.process;
@@ -235,6 +247,7 @@ bool Attributor::Retry(WaitingSample& waiting, bool files_arrived, bool last_cha
       stacks_.Build(waiting.sample, *waiting.thread, waiting.space, waiting.kernel);
   waiting.awaits_binary = stack.waits_for;
   if (stack.waits_for && !last_chance) return false;
+  if (waiting.scanned != kNever) CutAtLaterMapping(waiting, stack);
   Store(waiting.sample, *waiting.thread, *waiting.cgroup, stack);
   return true;
 }
@@ -262,6 +275,7 @@ bool Attributor::Verify(WaitingSample& waiting, bool last_chance) {
        (RunsIn(sample, now->space) && waiting.space.Find(UserAddressOf(sample)) == nullptr))) {
     waiting.thread = *thread;
     waiting.space = MayHaveBeenReplaced(sample, *now) ? AddressSpace() : now->space;
+    waiting.scanned = now->scanned;
   } else if (read_since || (!model.Trusts(before) && (before.remaps || waiting.space.size() == 0 ||
                                                       !RunsIn(sample, waiting.space)))) {
     waiting.thread = ProcessModel::Nameless(sample.pid, sample.tid);
@@ -271,8 +285,8 @@ bool Attributor::Verify(WaitingSample& waiting, bool last_chance) {
   return true;
 }
 
-PROFD_HOT void Attributor::Store(const RawSample& sample, const Thread& thread, const Cgroup& cgroup,
-                       const StackBuilder::Stack& stack) {
+PROFD_HOT void Attributor::Store(const RawSample& sample, const Thread& thread,
+                                 const Cgroup& cgroup, const StackBuilder::Stack& stack) {
   if (!buffer_.Add(LiveSample{sample.time, sample.period, sample.cpu, sample.event, &thread,
                               &cgroup, stack.frames})) {
     return OnHole({HoleCause::kLostSamples, sample.time, sample.time, sample.cpu, 1});

@@ -7,9 +7,9 @@
 #include <algorithm>
 #include <array>
 
-#include "base/hot_code.h"
 #include "base/file.h"
 #include "base/host_path.h"
+#include "base/hot_code.h"
 #include "base/log.h"
 #include "recorder/host_info.h"
 
@@ -106,14 +106,15 @@ void Pipeline::StartSegment(Nanos begin) {
 }
 
 PROFD_HOT void Pipeline::Wait(Nanos limit) {
-  const auto busy = [this] { return attributor_->has_waiting() || surveyor_->behind(); };
   const EventSet* samples = collector_->events(StreamRole::kSamples);
-  const Nanos between_drains =
-      samples != nullptr ? std::min(kLongestRound, samples->plan().time_to_fill * 5 / 8) : kLongestRound;
+  const Nanos between_drains = samples != nullptr
+                                   ? std::min(kLongestRound, samples->plan().time_to_fill * 5 / 8)
+                                   : kLongestRound;
   const bool awaited = attributor_->has_waiting() || surveyor_->surveying();
-  const Nanos due = std::min(MonotonicNow() + limit, round_began_ + (awaited ? kWaitingRound : kLongestRound));
+  const Nanos due =
+      std::min(MonotonicNow() + limit, round_began_ + (awaited ? kWaitingRound : kLongestRound));
   // At a high frequency the rings fill sooner than the rest of a round is needed.
-  for (Nanos drain = round_began_ + between_drains;; drain = collector_->Drain() + between_drains) {
+  for (Nanos drain = round_began_ + between_drains;;) {
     std::array<epoll_event, 64> events;
     const Nanos timeout = std::min(due, drain) - MonotonicNow();
     const int ready = epoll_wait(epoll_.get(), events.data(), events.size(),
@@ -121,7 +122,10 @@ PROFD_HOT void Pipeline::Wait(Nanos limit) {
     FetchHotCode();
     attributor_->WarmUp();
     for (int i = 0; i < ready; ++i) clock_was_set_ |= events[i].data.u64 == kClockAlarm;
-    if (ready != 0 || drain + between_drains / 2 >= due || busy()) return;
+    if (ready != 0 || drain + between_drains / 2 >= due || awaited) return;
+    drain = collector_->Drain() + between_drains;
+    // A short-lived process must be read before it is gone.
+    if (attributor_->has_waiting() || surveyor_->behind()) return;
   }
 }
 
@@ -210,7 +214,7 @@ RecorderStatus Pipeline::Report() const {
                         .proc_scans_total = surveyor_->surveys(),
                         .capture_cpu_time = ThreadCpuTime(),
                         .buffer = buffer_.usage(),
-.warnings = sampling_->Warnings()};
+                        .warnings = sampling_->Warnings()};
   status.host.cpus_online = collector_->events(StreamRole::kTracking)->cpus().size();
   attributor_->Report(status);
   if (host_.kernel_start == 0) {

@@ -115,7 +115,7 @@ void Surveyor::StartSurvey(Nanos now) {
             if (known == nullptr || !state_.processes.Trusts(*known)) Scan(pid, false, user);
           }
           // The model's own are read too, since those that are gone must be found out.
-          for (const int32_t pid : state_.processes.Untrusted()) Scan(pid, false);
+          for (const int32_t pid : state_.processes.Untrusted()) Scan(pid, false, 0);
         };
       });
   if (!submitted) survey_->listed = true;

@@ -148,7 +148,7 @@ void BinaryCollector::ReadDebugFile(const File& file, const std::string& debug_l
   if (fstat(file.fd.get(), &binary) != 0) return;
   const std::vector<UniqueFd> candidates =
       OpenDebugFiles(DebugFilePaths(file.name.path, file.identity, debug_link), file.process,
-                     {binary.st_uid, binary.st_gid});
+                     {binary.st_uid, {binary.st_gid}});
   if (candidates.empty()) return;
   const Result<Extracted> extracted = Extract(file, candidates);
   if (!extracted.ok()) tasks_.NoteFailure(file.name.path, extracted.error());

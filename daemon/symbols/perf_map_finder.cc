@@ -83,7 +83,8 @@ std::optional<PerfMapFinder::Owner> PerfMapFinder::Examine(int32_t tid) {
               *born};
   const std::vector<uint32_t> gids = StatusNumbers(status, "Gid");
   if (owner.uids.empty() || gids.empty()) return std::nullopt;
-  const FileUser user{std::ranges::count(owner.uids, 0U) > 0 ? 0 : owner.uids.back(), gids.back()};
+  const FileUser user{std::ranges::count(owner.uids, 0U) > 0 ? 0 : owner.uids.back(),
+                      {gids.back()}};
   if (Result<UniqueFd> tmp = ResolveInRootAs(root->get(), "/tmp", user); tmp.ok()) {
     owner.tmp = *std::move(tmp);
   }

@@ -379,14 +379,17 @@ TEST_F(InspectorTest, OneUsersStalledMountHoldsUpNobodyElse) {
 }
 
 TEST_F(InspectorTest, TakesAFileOnAnotherDeviceOnlyIfTheUserCouldReachIt) {
-  for (const char* name : {"image/public/app", "image/private/app"}) dir_.Copy(small_, name);
+  for (const char* name : {"image/public/app", "image/private/app", "image/team/app"})
+    dir_.Copy(small_, name);
   fs::create_directory(dir_ / "empty");
   fs::create_directory(dir_ / "root");
   OutputOf({"chmod", "-R", "a+rx", dir_.path()});
   fs::permissions(dir_ / "image/private", fs::perms::owner_all);
+  OutputOf({"chgrp", "4321", dir_ / "image/team"});
+  OutputOf({"chmod", "750", dir_ / "image/team"});
   const std::string script =
       "mount -t overlay -o lowerdir=image:empty none root; "
-      "exec setpriv --reuid 12345 sh -c 'echo mounted; exec sleep 1000'";
+      "exec setpriv --reuid 12345 --groups 4321 sh -c 'echo mounted; exec sleep 1000'";
   Child holder({"unshare", "--mount", "sh", "-ec", script}, dir_.path());
   ASSERT_TRUE(holder.AwaitOutput("mounted")) << holder.err();
   NextFileTime();
@@ -399,6 +402,7 @@ TEST_F(InspectorTest, TakesAFileOnAnotherDeviceOnlyIfTheUserCouldReachIt) {
     return Inspect(MakeUse(name, holder.pid(), 1, 2)).id();
   };
   EXPECT_EQ(id_found(dir_ / "root/public/app"), BuildIdOf(small_));
+  EXPECT_EQ(id_found(dir_ / "root/team/app"), BuildIdOf(small_));
   EXPECT_EQ(id_found(dir_ / "root/private/app"), "");
 }
 

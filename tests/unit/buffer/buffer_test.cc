@@ -97,6 +97,32 @@ TEST(SegmentCodec, ASampleStoredLateDoesNotMoveAProcessEndBack) {
   EXPECT_EQ(Must(SegmentReader::Open(writer.sealed())).dictionary().processes[0].ended, kStart + 9);
 }
 
+TEST(SegmentCodec, AFileBorrowsAnIdentityOnlyFromTheSameMappingOfTheSameProcess) {
+  SegmentWriter writer(SyntheticHeader(kStart));
+  DictionaryWriter& dictionary = writer.dictionary();
+  const auto map = [&](int32_t pid, const FileName& file, const std::string& id) {
+    const uint32_t binary = dictionary.InternBinary(
+        {file, {id.empty() ? IdOrigin::kNone : IdOrigin::kBuildIdNote, id}});
+    dictionary.InternMapping(dictionary.InternProcess({.key = {pid, 1}}), binary, 0x1000, 0x2000,
+                             0);
+    return binary;
+  };
+  const FileName slow{BinaryKind::kFile, "/slow", 8, 1, 5};
+  const FileName rewritten{BinaryKind::kFile, "/rewritten", 8, 1, 6};
+  const FileName vdso{BinaryKind::kVdso, "[vdso]"};
+  const std::array unidentified = {map(1, slow, ""), map(2, rewritten, ""), map(3, vdso, "")};
+  map(1, slow, "slow");
+  map(4, rewritten, "new");
+  map(5, vdso, "64-bit");
+  writer.Seal(kStart + 1);
+
+  const SegmentReader reader = Must(SegmentReader::Open(writer.sealed()));
+  std::string borrowed;
+  for (const uint32_t binary : unidentified)
+    borrowed += reader.dictionary().binaries[binary].identity.build_id + ";";
+  EXPECT_EQ(borrowed, "slow;;;");
+}
+
 class Rolling : public testing::Test {
  protected:
   // Each sample has a stack of its own, which is the worst case for memory.

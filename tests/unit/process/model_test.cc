@@ -165,6 +165,17 @@ TEST_F(Model, MappingsAreBoundedOverAllProcessesThoughNoScanComesBack) {
   EXPECT_EQ(At(7, 0x1000), "/app");
 }
 
+TEST_F(Model, MappingsThatForkedWorkersShareCountOnce) {
+  ScannedProcess scan = Scan(7, 100, "app", 0x1000);
+  for (uint64_t start = 0x10000; scan.mappings.size() < 5000; start += 0x1000) {
+    scan.mappings.push_back({start, start + 0x1000, 0, 8, 1, start, "/library"});
+  }
+  model_.Merge(scan);
+  for (int32_t pid = 8; pid < 1000; ++pid) model_.Apply(200, ForkRecord{pid, 7, pid, 7});
+  model_.Expire(300);
+  for (int32_t pid = 7; pid < 1000; ++pid) ASSERT_EQ(At(pid, 0x1000), "/app") << pid;
+}
+
 TEST_F(Model, AScanWithoutMappingsDoesNotVouchForOldOnes) {
   model_.Merge(Scan(7, 100, "old", 0x1000));
   model_.Distrust(200);

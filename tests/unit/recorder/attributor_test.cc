@@ -220,6 +220,24 @@ TEST_F(Attribution, ASampleThatWaitsForAScanNeverGetsALibraryThatWasLoadedLater)
   EXPECT_EQ(Stored(), (Names{"app ", "app /second", "app ", "app /second"}));
 }
 
+TEST_F(Attribution, NorDoesACallerOfIt) {
+  constexpr uint64_t kLibrary = kRandom + 0x10000;
+  Launch(7, "app", kRandom);
+  LoseRecordsFor(0);
+  std::string chain;
+  for (const uint64_t address : {kRandom, kRandom + 8, kLibrary, kRandom + 16})
+    PutRaw(chain, address);
+  rig_.attributor.OnSample({now_ += kMicrosecond, kRandom, 1, 1, 7, 7, 0, 0, true, {}, chain});
+  Track(MmapRecord{7, 7, kLibrary, 0x1000, 0, 8, 1, 11, 1, "/second"});
+  now_ += kMicrosecond;
+  ScannedProcess scan{7, now_, now_, 1, 1, {{7, "app"}}};
+  scan.mappings = {{kRandom, kRandom + 0x1000, 0, 8, 1, 3, "/app"},
+                   {kLibrary, kLibrary + 0x1000, 0, 8, 1, 11, "/second"}};
+  model().Merge(scan);
+  EXPECT_EQ(Stored(), Names{"app /app"});
+  EXPECT_EQ(ReadBack(Must(rig_.Open(kStart, now_))).at(0).frames.size(), 2);
+}
+
 TEST(AttributionWithASlowFile, GivesUpItsSamplesBeforeOlderOnesOfOtherFiles) {
   Rig rig(kStart, {}, [] { return 1'000'000; });
   std::string chain;

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+namespace profd {
+
+// The numbers after "NAME:" in /proc/PID/status or fdinfo, on any line but the first. That one
+// holds the name that the process chose.
+std::vector<uint32_t> StatusNumbers(std::string_view status, std::string_view name);
+
+}  // namespace profd
