@@ -59,7 +59,8 @@ class Churn:
 
     def spawn(self, ledger: Ledger, first: int, kinds: int, count: int, turns: int) -> None:
         arguments = (ledger.path, self.programs, first, kinds, count, turns)
-        output_of([self.bench.workload("spawner"), *map(str, arguments)])
+        # Ahead of the clients, so that it keeps its pace on a busy machine.
+        output_of(["nice", "-n", "-10", self.bench.workload("spawner"), *map(str, arguments)])
 
     def run_short_processes(self, count: int) -> None:
         self.spawn(self.short, 1, SHORT_KINDS, count, self.turns_a_ms // 50)

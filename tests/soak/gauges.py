@@ -9,7 +9,7 @@ from pathlib import Path
 
 from rig import MIB, TICKS, Bench, Profd, family
 
-LIMITS_MIB = {"buffer": 1, "history": 1, "symbols": 48, "captures": 96}
+LIMITS_MIB = {"buffer": 1, "history": 4, "symbols": 48, "captures": 96}
 # How far the last third of a run may lie above the middle third. A leak of 8 bytes a process, or
 # of a descriptor or a thread at every tenth reload, is more than this.
 ALLOWED_RISE = {

@@ -7,7 +7,8 @@
 
 #include "ledger.h"
 
-enum { kAtOnce = 8, kTwice = 3, kNever = 7 };
+// Many at once, since on a busy machine each waits far longer than it runs.
+enum { kAtOnce = 64, kTwice = 3, kNever = 7 };
 
 static void start(struct entry* entry, const char* directory, char* turns) {
   char paths[2][512];
@@ -46,8 +47,8 @@ int main(int argc, char** argv) {
     const long count = left < kAtOnce ? left : kAtOnce;
     struct entry entries[kAtOnce] = {0};
     for (long i = 0; i < count; ++i) {
-      if (i != kNever) entries[i].witnesses[0] = (int32_t)(first + random() % kinds);
-      if (i == kTwice) entries[i].witnesses[1] = (int32_t)(first + random() % kinds);
+      if (i % 8 != kNever) entries[i].witnesses[0] = (int32_t)(first + random() % kinds);
+      if (i % 8 == kTwice) entries[i].witnesses[1] = (int32_t)(first + random() % kinds);
       start(&entries[i], argv[2], argv[6]);
     }
     for (long i = 0; i < count; ++i) finish(&entries[i]);
