@@ -4,8 +4,11 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include <utility>
+
 #include "base/file.h"
 #include "base/text.h"
+#include "process/proc_status.h"
 
 namespace profd {
 namespace {
@@ -24,13 +27,8 @@ std::vector<int64_t> Numbers(std::string_view text) {
 }
 
 // Its number in each pid namespace, the host's first.
-std::vector<int64_t> NamespacePids(int32_t pid) {
-  constexpr std::string_view kKey = "NSpid:";
-  const std::string status = ReadProc(pid, "status");
-  for (const std::string_view line : Split(status, '\n')) {
-    if (line.starts_with(kKey)) return Numbers(line.substr(kKey.size()));
-  }
-  return {};
+std::vector<uint32_t> NamespacePids(int32_t pid) {
+  return StatusNumbers(ReadProc(pid, "status"), "NSpid");
 }
 
 uint64_t ResidentBytes(int32_t pid) {
@@ -76,7 +74,7 @@ Result<int32_t> HostPidOf(int32_t viewer, int32_t pid) {
   }
   for (const int32_t child : ChildrenOf(viewer)) {
     const auto pids = NamespacePids(child);
-    if (pids.size() >= depth && pids[depth - 1] == pid) return child;
+    if (pids.size() >= depth && std::cmp_equal(pids[depth - 1], pid)) return child;
   }
   return Error{Code::kNotFound,
                fmt::format("the caller is in a container, and has no child {} there", pid)};

@@ -30,9 +30,9 @@ Result<HostPort> ParseHostPort(std::string_view text) {
   const auto port = ParseInteger<uint16_t>(text.substr(colon + 1));
   const bool bracketed = host.starts_with('[') && host.ends_with(']');
   if (bracketed) host = host.substr(1, host.size() - 2);
+  const bool ipv6 = bracketed && host.find(':') != std::string_view::npos;
   const bool well_formed = std::ranges::all_of(host, [&](unsigned char c) {
-    return std::isalnum(c) || c == '.' || c == '-' || c == '_' ||
-           (bracketed && (c == ':' || c == '%'));
+    return std::isalnum(c) || c == '.' || c == '-' || c == '_' || (ipv6 && (c == ':' || c == '%'));
   });
   if (colon == std::string_view::npos || !port || host.empty() || !well_formed) {
     return Error{Code::kInvalidArgument,

@@ -219,7 +219,8 @@ Result<Nanos> ParseWallTime(std::string_view text, Nanos wall_now) {
   if (const auto reading = Read(rest)) {
     wall_time = Resolve(*reading, wall_now);
   } else if (ParseDuration(rest).ok()) {
-    wall_time = Invalid(fmt::format("is a duration; for a time, write \"{} ago\"", rest));
+    wall_time =
+        Invalid(fmt::format("is a duration; for a time, write \"{} ago\"", Printable(rest)));
   }
   if (wall_time.ok()) return wall_time;
   return Invalid(fmt::format("\"{}\" {}", Printable(Trim(text)), wall_time.error().message));

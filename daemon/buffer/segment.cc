@@ -1,16 +1,14 @@
 #include "buffer/segment.h"
 
 #include "base/bytes.h"
+#include "buffer/stored_time.h"
 
 namespace profd {
 namespace {
 
-// Over a century, yet sums of a few such times cannot overflow.
-constexpr Nanos kLatestTime = Nanos{1} << 62;
-
 Nanos ReadTime(ByteReader& in) {
   const Nanos time = in.Signed();
-  if (time > -kLatestTime && time < kLatestTime) return time;
+  if (AreStorableTimes({time})) return time;
   in.Fail();
   return 0;
 }

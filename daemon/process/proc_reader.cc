@@ -20,6 +20,8 @@ constexpr uint32_t kWorkqueueWorker = 0x20;
 constexpr uint32_t kKernelThread = 0x200000;
 constexpr size_t kNameLength = 15;
 
+// A century at the 100 Hz of /proc's clock, which callers can turn into nanoseconds.
+constexpr uint64_t kLatestStartTicks = 36500 * kDay / (kSecond / 100);
 constexpr size_t kMostThreadsTried = 8;
 // A hostile process can have 65,530 mappings, each with a path of any length.
 constexpr size_t kMostPathBytes = size_t{32} << 20;
@@ -95,6 +97,7 @@ std::optional<TaskStat> ParseTaskStat(std::string_view text) {
                 ParseInteger<int32_t>(fields[1]).value_or(0),
                 ParseInteger<uint32_t>(fields[6]).value_or(0),
                 ParseInteger<uint64_t>(Trim(fields[19])).value_or(0)};
+  if (stat.start_ticks > kLatestStartTicks) return std::nullopt;
   // /proc appends what a worker did last, which is not part of its name and soon untrue.
   if ((stat.flags & kWorkqueueWorker) != 0 && !stat.name.starts_with("kworker/R")) {
     stat.name = stat.name.substr(0, stat.name.find_first_of("-+"));

@@ -3,6 +3,7 @@
 #include <type_traits>
 
 #include "base/bytes.h"
+#include "buffer/stored_time.h"
 
 namespace profd {
 namespace {
@@ -96,6 +97,20 @@ bool EnumsInRange(const Capture& capture) {
          capture.command.state <= CommandState::kFailed;
 }
 
+bool TimesInRange(const CaptureRecord& record) {
+  const Capture& capture = record.capture;
+  for (const Hole& hole : capture.holes) {
+    if (!AreStorableTimes({hole.begin, hole.end})) return false;
+  }
+  for (const KeptSegment& kept : record.segments) {
+    if (!AreStorableTimes(
+            {kept.begin, kept.end, kept.readable_end, kept.wall_offset, kept.run_started}))
+      return false;
+  }
+  return AreStorableTimes({capture.created.monotonic, capture.created.wall, capture.begin,
+                           capture.end, capture.wall_offset, capture.held_begin, capture.held_end});
+}
+
 }  // namespace
 
 std::string EncodeCapture(const CaptureRecord& record) {
@@ -112,7 +127,8 @@ Result<CaptureRecord> DecodeCapture(std::string_view bytes) {
   Decoder decoder{ByteReader(TakeFrame(bytes).value_or(""))};
   CaptureRecord record;
   decoder(record);
-  if (!decoder.in.ok() || !decoder.in.empty() || !EnumsInRange(record.capture)) {
+  if (!decoder.in.ok() || !decoder.in.empty() || !EnumsInRange(record.capture) ||
+      !TimesInRange(record)) {
     return Error{Code::kDataLoss, "it is damaged"};
   }
   return record;

@@ -9,6 +9,7 @@
 #include <memory>
 
 #include "base/file.h"
+#include "buffer/stored_time.h"
 #include "store/framing.h"
 
 namespace profd {
@@ -100,7 +101,11 @@ Result<std::vector<SegmentInfo>> ReadCatalog(const std::string& path) {
     const auto* boot_id = reinterpret_cast<const char*>(sqlite3_column_text(select.get(), 1));
     rows.push_back({static_cast<uint64_t>(number(0)), boot_id != nullptr ? boot_id : "", number(2),
                     number(3), number(4), number(5), static_cast<uint64_t>(number(6))});
-    if (RowChecksum(rows.back()) != number(7)) return Error{Code::kDataLoss, "a row is damaged"};
+    const SegmentInfo& row = rows.back();
+    if (RowChecksum(row) != number(7) ||
+        !AreStorableTimes({row.begin, row.end, row.wall_offset, row.run_started})) {
+      return Error{Code::kDataLoss, "a row is damaged"};
+    }
   }
   if (code != SQLITE_DONE) return Failure(database);
   return rows;

@@ -86,7 +86,9 @@ void SegmentIndex::Account(const SegmentInfo& info, int sign) {
   totals_.segments += sign;
   totals_.bytes += sign * info.bytes;
   totals_.footprint += sign * DiskFootprint(info.bytes);
-  totals_.duration += sign * (info.end - info.begin);
+  // Unsigned, so that absurd spans from damaged files wrap.
+  totals_.duration =
+      static_cast<Nanos>(totals_.duration + sign * static_cast<uint64_t>(info.end - info.begin));
 }
 
 bool SegmentIndex::Put(const SegmentInfo& info) {

@@ -10,6 +10,8 @@
 #include "base/host_path.h"
 #include "base/text.h"
 #include "binaries/safe_open.h"
+#include "process/proc_reader.h"
+#include "process/proc_status.h"
 
 namespace profd {
 namespace {
@@ -20,25 +22,10 @@ constexpr Nanos kWholeSecondsSlack = 2 * kSecond;
 
 Nanos OnBootClock(Nanos monotonic) { return monotonic + BootNow() - MonotonicNow(); }
 
-// The numbers after "\nNAME:" in /proc/PID/status.
-std::vector<uint32_t> StatusNumbers(std::string_view status, std::string_view name) {
-  const size_t at = status.find(fmt::format("\n{}:", name));
-  if (at == std::string_view::npos) return {};
-  std::string_view line = status.substr(at + name.size() + 2);
-  line = line.substr(0, line.find('\n'));
-  std::vector<uint32_t> numbers;
-  while (const auto number = ParseInteger<uint32_t>(TakeWord(line))) numbers.push_back(*number);
-  return numbers;
-}
-
 std::optional<Nanos> StartOnBootClock(uint32_t pid) {
-  constexpr int kFieldsAfterName = 19;
-  const std::string stat = ReadFile(fmt::format("/proc/{}/stat", pid)).value_or("");
-  std::string_view fields = std::string_view(stat).substr(stat.rfind(')') + 1);
-  for (int i = 0; i < kFieldsAfterName; ++i) TakeWord(fields);
-  const auto ticks = ParseInteger<int64_t>(TakeWord(fields));
-  if (!ticks) return std::nullopt;
-  return *ticks * (kSecond / sysconf(_SC_CLK_TCK));
+  const auto stat = ParseTaskStat(ReadFile(fmt::format("/proc/{}/stat", pid)).value_or(""));
+  if (!stat) return std::nullopt;
+  return static_cast<Nanos>(stat->start_ticks) * (kSecond / sysconf(_SC_CLK_TCK));
 }
 
 // Unlike statx, this works before Linux 5.8.
