@@ -31,6 +31,7 @@ test=(
   bash-completion fish groff-base zsh
   ca-certificates e2fsprogs git mmdebstrap qemu-system-x86 qemu-utils systemd
 )
+full=(libclang-rt-19-dev)
 lint=(clang-format-19 clang-tidy-19 git mypy python3 shellcheck)
 # Debian starts and enables these on installation. Tests run their own copies.
 services=(prometheus prometheus-alertmanager redis-server)
@@ -105,7 +106,7 @@ for set in "${@:-build}"; do
     test | full)
       packages+=("${demo[@]}" "${test_build[@]}" "${test[@]}")
       tools+=("${conda_test[@]}")
-      if [[ $set == full ]]; then tools+=("${conda_full[@]}"); fi
+      if [[ $set == full ]]; then packages+=("${full[@]}") tools+=("${conda_full[@]}"); fi
       ;;
     lint) packages+=("${test_build[@]}" "${lint[@]}") ;;
     -h | --help) sed -n '2,/^set /s/^# \?//p' "$0" && exit ;;

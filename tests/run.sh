@@ -9,6 +9,7 @@
 #   vm-6.12  the same on Linux 6.12
 #   asan     builds and tests with AddressSanitizer and UndefinedBehaviorSanitizer
 #   tsan     builds and tests with ThreadSanitizer
+#   fuzz     builds the fuzz targets and runs each for five minutes
 #   soak     keeps one daemon under strain for 30 minutes
 # --full adds the slow, packaging and deployment tests, and without a STEP runs every step.
 # $PROFD_BUILD_DIR names another build for test, vm and soak. See docs/testing.md.
@@ -81,6 +82,7 @@ run_step() {
     vm) tests/vm/run.py --build "$release" --kernel 6.1 ${full:+--full} ;;
     vm-6.12) tests/vm/run.py --build "$release" --kernel 6.12 ;;
     asan | tsan) run_sanitized "$1" ;;
+    fuzz) tests/fuzz/run.sh ;;
     soak) tests/soak/run.sh --build "$release" ;;
   esac
 }
@@ -88,7 +90,7 @@ run_step() {
 while (($#)); do
   case $1 in
     --full) full=1 && export PROFD_FULL_TESTS=1 ;;
-    deps | build | test | vm | vm-6.12 | asan | tsan | soak) steps+=("$1") ;;
+    deps | build | test | vm | vm-6.12 | asan | tsan | fuzz | soak) steps+=("$1") ;;
     --) ctest_options=("${@:2}") && break ;;
     -h | --help) sed -n '2,/^set /s/^# \?//p' "$self" && exit ;;
     *) fail "no such step or option: $1; see --help" ;;
@@ -97,7 +99,7 @@ while (($#)); do
 done
 if ((${#steps[@]} == 0)); then
   steps=(deps build test vm)
-  if [[ $full ]]; then steps+=(vm-6.12 asan tsan soak); fi
+  if [[ $full ]]; then steps+=(vm-6.12 asan tsan fuzz soak); fi
 fi
 [[ $EUID == 0 || ${steps[*]} == build ]] || fail "the tests record the whole machine; use sudo"
 

@@ -1,0 +1,65 @@
+// All that the worker reads from a binary: its ID, unwind rules and symbols. The input is the file.
+#include <elf.h>
+
+#include <algorithm>
+
+#include "base/file.h"
+#include "binaries/jobs.h"
+#include "binaries/rule_table.h"
+#include "fuzz/symbol_checks.h"
+#include "support/paths.h"
+#include "symbols/elf_symbols.h"
+
+namespace profd::fuzz {
+namespace {
+
+Result<std::string> RunBinaryJob(std::string_view name, int fd) {
+  return std::ranges::find(BinaryJobs(), name, &WorkerJob::name)->run({&fd, 1}, "");
+}
+
+bool RunElf(std::string_view bytes) {
+  const UniqueFd file = FileWith(bytes);
+  const int fd = file.get();
+  const Result<std::string> id = RunBinaryJob(kIdentifyJob, fd);
+  if (!Accepted(id)) return false;
+  Expect(id->size() > 1 && id->size() <= 1 + kMaxBuildIdBytes);
+
+  // The daemon must not refuse what the worker builds.
+  const Result<std::string> rules = RunBinaryJob(kUnwindRulesJob, fd);
+  if (Accepted(rules)) Expect(RuleTable::Parse(*rules).ok());
+
+  // It is offered as its own debug file too.
+  const Result<ElfSymbols> symbols = ReadElfSymbols(fd, {&fd, bytes.size() % 2});
+  if (!Accepted(symbols)) return false;
+  CheckedTableOf(symbols->list);
+  return rules.ok() && !symbols->list.symbols.empty();
+}
+
+template <typename T>
+std::string Patched(std::string bytes, size_t offset, T value) {
+  return bytes.replace(offset, sizeof value, reinterpret_cast<const char*>(&value), sizeof value);
+}
+
+std::vector<std::string> ElfSeeds() {
+  const std::string whole = ValueOf(ReadFile(test::BuildPath("tests/fuzz/sample.so")));
+  const auto header = *reinterpret_cast<const Elf64_Ehdr*>(whole.data());
+  std::string stripped = whole;
+  for (size_t i = 0; i < header.e_shnum; ++i) {
+    const size_t at = header.e_shoff + i * sizeof(Elf64_Shdr) + offsetof(Elf64_Shdr, sh_type);
+    if (whole[at] == SHT_SYMTAB) stripped = Patched(whole, at, Elf64_Word{SHT_PROGBITS});
+  }
+  const std::string without_sections = Patched(
+      Patched(whole, offsetof(Elf64_Ehdr, e_shnum), uint32_t{0}), offsetof(Elf64_Ehdr, e_shoff), 0);
+  return {whole,
+          whole + '\0',
+          stripped,
+          without_sections.substr(0, header.e_shoff),
+          Patched(whole, whole.rfind("gopclntab"), 'n'),
+          Patched(stripped, offsetof(Elf64_Ehdr, e_machine), Elf64_Half{EM_AARCH64})};
+}
+
+}  // namespace
+
+Target ElfTarget() { return {"elf", RunElf, ElfSeeds}; }
+
+}  // namespace profd::fuzz

@@ -1,0 +1,173 @@
+// Stored files other than segments. The input is the name of a kind of file, and then its content
+// without checksums, which are added here so that they hide no decoder.
+#include <algorithm>
+
+#include "base/bytes.h"
+#include "fuzz/fuzz.h"
+#include "store/capture_record.h"
+#include "store/segment_index.h"
+#include "support/paths.h"
+#include "symbols/perf_cache_file.h"
+#include "symbols/table_builder.h"
+
+namespace profd::fuzz {
+namespace {
+
+// What listings and retention compute from a stored span.
+void CheckSpan(Nanos begin, Nanos end, Nanos wall_offset) {
+  Nanos result = 0;
+  Expect(!__builtin_sub_overflow(end, begin, &result) &&
+         !__builtin_add_overflow(begin, wall_offset, &result) &&
+         !__builtin_add_overflow(end, wall_offset, &result));
+}
+
+bool CheckCaptureRecord(std::string_view payload) {
+  Accepted(DecodeCapture(payload));
+  std::string file = Preamble(kCaptureFormat);
+  PutFrame(file, payload);
+  const Result<CaptureRecord> record = DecodeCapture(file);
+  if (!Accepted(record)) return false;
+  const std::string encoded = EncodeCapture(*record);
+  Expect(EncodeCapture(ValueOf(DecodeCapture(encoded))) == encoded);
+
+  const Capture& capture = record->capture;
+  Expect(!NameOf(capture.state).empty() && !NameOf(capture.details.cause).empty() &&
+         !NameOf(capture.command.state).empty());
+  CheckSpan(capture.begin, capture.end, capture.wall_offset);
+  CheckSpan(capture.held_begin, capture.held_end, capture.wall_offset);
+  for (const Hole& hole : capture.holes) {
+    Expect(!NameOf(hole.cause).empty());
+    CheckSpan(hole.begin, hole.end, capture.wall_offset);
+  }
+  for (const KeptSegment& kept : record->segments)
+    CheckSpan(kept.begin, kept.end, kept.wall_offset);
+  return true;
+}
+
+// SQLite's own file format is SQLite's to test, so the input is the rows.
+bool CheckCatalog(std::string_view input) {
+  std::vector<SegmentInfo> written;
+  for (ByteReader in(input); !in.empty();) {
+    written.push_back({written.size(), std::to_string(in.Raw<uint8_t>()), in.Raw<Nanos>(),
+                       in.Raw<Nanos>(), in.Raw<Nanos>(), in.Raw<Nanos>(), in.Raw<uint64_t>()});
+  }
+  static const test::TempDir directory;
+  const std::string path = directory / "catalog";
+  Disk disk;
+  Expect(RebuildCatalog(disk, path, written).ok());
+  const Result<std::vector<SegmentInfo>> rows = ReadCatalog(path);
+  if (!Accepted(rows)) return false;
+  Expect(std::ranges::equal(*rows, written, {}, &SegmentInfo::FileName, &SegmentInfo::FileName));
+
+  SegmentIndex index(directory.path());
+  for (const SegmentInfo& row : *rows) {
+    CheckSpan(row.begin, row.end, row.wall_offset);
+    index.Put(row);
+  }
+  for (const BootSpan& boot : index.Boots()) {
+    Expect(index.FindByWallTime(boot.boot_id, -kNever, kNever).size() ==
+           index.Find(boot.boot_id, -kNever, kNever).size());
+  }
+  for (const SegmentInfo& row : index.All()) index.Erase(row);
+  Expect(index.totals().segments == 0 && index.totals().bytes == 0 && index.Boots().empty());
+  return !rows->empty();
+}
+
+// A download announces its size before its first byte.
+class SizeCheckingSink final : public Sink {
+ public:
+  void ExpectSize(uint64_t bytes) override { left_ = bytes; }
+  Status Write(std::string_view bytes) override {
+    left_ -= bytes.size();
+    return {};
+  }
+  bool is_full() const { return left_ == 0; }
+
+ private:
+  uint64_t left_ = 0;
+};
+
+bool CheckSymbolTable(std::string_view input) {
+  // The names take up the rest of the file, however long a mutation has made it.
+  ByteReader in(input);
+  auto header = in.Raw<TableHeader>();
+  header.names_bytes = in.rest().size() - header.segments * sizeof(CodeSegment) -
+                       header.blocks() * sizeof(uint64_t) -
+                       (header.symbols + uint64_t{1}) * sizeof(SymbolEntry);
+  std::string file;
+  PutRaw(file, header);
+  file += in.rest();
+  PutRaw(file, Checksum(file));
+  Accepted(SymbolTable::Open(FileWith(input)));
+  const Result<TablePtr> opened = SymbolTable::Open(FileWith(file));
+  if (!Accepted(opened)) return false;
+  const SymbolTable& table = **opened;
+  Expect(table.Verify().ok());
+
+  const auto check_name = [](const std::optional<std::string>& name) {
+    Expect(!name || name->size() <= kMaxSymbolName);
+  };
+  NameReach reach;
+  for (const CodeSegment& segment : table.segments()) {
+    check_name(table.NameAtFileOffset(segment.file_offset, &reach));
+    check_name(table.NameAtFileOffset(segment.file_offset + segment.size - 1, &reach));
+  }
+  const Status listed = table.ForEach([&](const SymbolTable::Symbol& symbol) {
+    check_name(table.NameAt(symbol.address + symbol.size / 2, &reach));
+    return Status();
+  });
+  SizeCheckingSink elf;
+  SizeCheckingSink kallsyms;
+  const ModuleTable modules[] = {{"[module]", *opened}};
+  Expect(WriteSymbolElf(table, "build id", elf).ok() == listed.ok());
+  Expect(WriteKallsyms(table, modules, kallsyms).ok() == listed.ok());
+  Expect(!listed.ok() || (elf.is_full() && kallsyms.is_full()));
+  return listed.ok();
+}
+
+bool RunStoredFiles(std::string_view input) {
+  const std::string_view kind = TakePart(input);
+  if (kind == "capture") return CheckCaptureRecord(input);
+  if (kind == "catalog") return CheckCatalog(input);
+  return kind == "symbols" && CheckSymbolTable(input);
+}
+
+std::vector<std::string> StoredFilesSeeds() {
+  constexpr Nanos kWallOffset = 1'700'000'000 * kSecond;
+  const std::string capture = EncodeCapture(
+      {{.id = "20260301-143210-9f3a1c",
+        .details = {.filter = {.pids = {7}, .comms = {"app"}, .cpus = {0}}, .labels = {{"a", "b"}}},
+        .state = CaptureState::kComplete,
+        .begin = kSecond,
+        .end = kMinute,
+        .wall_offset = kWallOffset,
+        .holes = {{HoleCause::kLostSamples, kSecond, kMinute, 1, 7}}},
+       {{kSecond, kMinute, kMinute, kWallOffset, kSecond, 4096}}});
+  std::string_view frames = capture;
+  Expect(TakePreamble(frames, kCaptureFormat).ok());
+
+  std::string rows;
+  for (const Nanos begin : {kMinute, 2 * kMinute}) {
+    rows += 'b';
+    for (const Nanos value : {begin, begin + kMinute, kWallOffset, kSecond, Nanos{4096}}) {
+      PutRaw(rows, value);
+    }
+  }
+
+  std::vector<std::string> seeds = {JoinParts({"capture", TakeFrame(frames).value()}),
+                                    JoinParts({"catalog", rows})};
+  for (const uint64_t count : {2U, kSymbolsPerBlock + 1}) {
+    SymbolList list{.segments = {{0x1000, 0x200, 16 * count}}};
+    for (uint64_t i = 0; i < count; ++i)
+      list.symbols.push_back({0x1000 + 16 * i, 0x1010 + 16 * i, "f"});
+    const std::string table = ValueOf(EncodeTable(list));
+    seeds.push_back(JoinParts({"symbols", table.substr(0, table.size() - sizeof(uint32_t))}));
+  }
+  return seeds;
+}
+
+}  // namespace
+
+Target StoredFilesTarget() { return {"stored_files", RunStoredFiles, StoredFilesSeeds}; }
+
+}  // namespace profd::fuzz
