@@ -68,7 +68,7 @@ class ThreadedRecorder final : public Recorder {
   Status Flush(Nanos until) override {
     std::unique_lock lock(mutex_);
     const auto request = flushes_.insert(until);
-    wakeup_.Signal();
+    Wake(lock);
     changed_.wait_for(lock, kFlushPatience, [&] { return published_ >= until || stopped_; });
     flushes_.erase(request);
     if (published_ >= until || stopped_) return {};
@@ -87,7 +87,7 @@ class ThreadedRecorder final : public Recorder {
   RecorderStatus GetStatus() override {
     std::unique_lock lock(mutex_);
     const Nanos asked = status_wanted_ = MonotonicNow();
-    wakeup_.Signal();
+    Wake(lock);
     changed_.wait_for(lock, kStatusPatience, [&] { return status_time_ >= asked || stopped_; });
     return status_;
   }
@@ -107,12 +107,20 @@ class ThreadedRecorder final : public Recorder {
  private:
   static Error Stopped() { return {Code::kUnavailable, "profd is stopping"}; }
 
+  // The capture thread preempts whoever wakes it. With the lock held, it would then wait until that
+  // thread got a CPU again, which on a busy host takes longer than a ring lasts.
+  void Wake(std::unique_lock<std::mutex>& lock) {
+    lock.unlock();
+    wakeup_.Signal();
+    lock.lock();
+  }
+
   // Runs the task on the capture thread, after its next round.
   bool Post(std::function<void()> task) {
-    const std::lock_guard lock(mutex_);
+    std::unique_lock lock(mutex_);
     if (closed_) return false;
     tasks_.push_back(std::move(task));
-    wakeup_.Signal();
+    Wake(lock);
     return true;
   }
 
