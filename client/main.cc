@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/grpc_setup.h"
 #include "client/command_line.h"
 #include "client/commands.h"
 #include "client/exit_status.h"
@@ -41,6 +42,7 @@ int main(int argc, char** argv) {
   namespace client = profd::client;
   const std::vector<std::string> words(argv + std::min(argc, 1), argv + argc);
   client::ReserveStandardDescriptors();
+  profd::SetUpGrpc();
   client::Session session;
   const auto status = client::Run(session, words);
   if (status.ok()) return *status;

@@ -11,6 +11,7 @@
 #include <csignal>
 
 #include "base/file.h"
+#include "base/grpc_setup.h"
 #include "base/units.h"
 
 namespace profd {
@@ -70,6 +71,7 @@ void SetUpProcess() {
   mallopt(M_MMAP_THRESHOLD, 512 * kKiB);
   mallopt(M_TRIM_THRESHOLD, 1 * kMiB);
   UseHugePagesOnlyOnRequest();
+  SetUpGrpc();
 }
 
 }  // namespace profd
