@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
-#include "base/hot_code.h"
 #include "base/bytes.h"
+#include "base/hot_code.h"
 #include "base/prefetch.h"
 #include "base/sha256.h"
 

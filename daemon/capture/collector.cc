@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <thread>
 
-#include "base/hot_code.h"
 #include "base/cpu_list.h"
 #include "base/file.h"
+#include "base/hot_code.h"
 #include "base/log.h"
 #include "base/text.h"
 

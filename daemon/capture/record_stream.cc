@@ -115,7 +115,8 @@ void RecordStream::ReportLoss(bool full, RecordSink& sink) {
   if (options_.role == StreamRole::kTracking) sink.OnBlind(hole.end);
 }
 
-PROFD_HOT void DrainInOrder(const std::vector<RecordStream*>& streams, Nanos until, RecordSink& sink) {
+PROFD_HOT void DrainInOrder(const std::vector<RecordStream*>& streams, Nanos until,
+                            RecordSink& sink) {
   struct Head {
     uint64_t order;  // By time; on a tie, tracking comes first.
     RecordStream* stream;

@@ -33,7 +33,8 @@ PROFD_HOT void Ring::FetchPages(size_t usual_record_bytes) const {
   if (usual_record_bytes < 2 * kPage) return;
   const uint64_t end = std::min(head_, position_ + kMostRecords * usual_record_bytes);
   for (uint64_t record = position_; record < end; record += usual_record_bytes) {
-    for (const uint64_t at : {record, record + kPage}) Prefetch(data_.data() + (at & (data_.size() - 1)));
+    for (const uint64_t at : {record, record + kPage})
+      Prefetch(data_.data() + (at & (data_.size() - 1)));
   }
 }
 

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "base/hot_code.h"
 #include "base/file.h"
+#include "base/hot_code.h"
 #include "base/text.h"
 
 namespace profd {

@@ -16,7 +16,8 @@ bool HoldsJitCode(const Binary& binary) {
 }  // namespace
 
 PROFD_HOT StackBuilder::Stack StackBuilder::Build(const RawSample& sample, const Thread& thread,
-                                        const AddressSpace& space, const KernelMaps& kernel) {
+                                                  const AddressSpace& space,
+                                                  const KernelMaps& kernel) {
   Stack stack;
   frames_.clear();
   // A sample from before a change of the settings keeps its stack.
@@ -38,7 +39,7 @@ PROFD_HOT StackBuilder::Stack StackBuilder::Build(const RawSample& sample, const
 }
 
 PROFD_HOT void StackBuilder::AddUserFrames(const RawSample& sample, const Thread& thread,
-                                 const AddressSpace& space, Stack& stack) {
+                                           const AddressSpace& space, Stack& stack) {
   // In the kernel, that is an exec, which still has the registers of the program before.
   const Mapping* leaf = space.Find(ChainAt(sample.user_chain, 0));
   if (leaf == nullptr) {
@@ -83,7 +84,7 @@ PROFD_HOT void StackBuilder::AddUserFrames(const RawSample& sample, const Thread
 }
 
 PROFD_HOT void StackBuilder::WalkFramePointers(std::string_view chain, const Mapping* mapping,
-                                     const AddressSpace& space) {
+                                               const AddressSpace& space) {
   for (size_t i = 0; i < ChainLength(chain); ++i) {
     const uint64_t address = ChainAt(chain, i);
     if (address < mapping->start || address >= mapping->end) {

@@ -2,8 +2,8 @@
 
 #include <bit>
 
-#include "base/hot_code.h"
 #include "base/bytes.h"
+#include "base/hot_code.h"
 
 namespace profd {
 namespace {
@@ -85,7 +85,7 @@ PROFD_HOT Nanos TimeOfSampling(std::string_view record) {
 }
 
 PROFD_HOT bool ParseSample(std::string_view record, const SampleLayout& layout, RawSample& sample,
-                 uint64_t& event_id) {
+                           uint64_t& event_id) {
   const int mode = HeaderOf(record).misc & PERF_RECORD_MISC_CPUMODE_MASK;
   ByteReader in = BodyOf(record);
   event_id = in.Raw<uint64_t>();

@@ -4,8 +4,8 @@
 #include <array>
 
 #include "base/hot_code.h"
-#include "base/prefetch.h"
 #include "base/huge_page.h"
+#include "base/prefetch.h"
 #include "binaries/image.h"
 #include "unwind/cursor_x86_64.h"
 
@@ -29,7 +29,8 @@ struct Place {
   const RuleTable* table = nullptr;  // Null where no rules are to be had.
   bool waiting = false;
 
-  [[gnu::always_inline]] bool MoveTo(uint64_t address, const AddressSpace& space, WorkingSet& read) {
+  [[gnu::always_inline]] bool MoveTo(uint64_t address, const AddressSpace& space,
+                                     WorkingSet& read) {
     if (address - start < size) return true;
     mapping = space.Find(address);
     if (mapping == nullptr) return false;
@@ -80,7 +81,8 @@ struct Unwinder::Cache : InHugePage {
 
   // Each frame would cost two cache misses, one after the other: the stack's and the rule's. This
   // starts both early, taking whatever points into the current mapping for a return address.
-  [[gnu::always_inline]] void LookAhead(const Cursor& cursor, const Place& place, Horizon& horizon) {
+  [[gnu::always_inline]] void LookAhead(const Cursor& cursor, const Place& place,
+                                        Horizon& horizon) {
     auto& [fetched_to, scanned_to] = horizon;
     constexpr uint64_t kScanned = 384;
     constexpr uint64_t kFetched = 1536;
@@ -134,11 +136,12 @@ uint64_t UnwindRegisterMask() {
 #endif
 }
 
-Unwinder::Unwinder() : working_set_(std::make_unique<WorkingSet>()), cache_(std::make_unique<Cache>()) {}
+Unwinder::Unwinder()
+    : working_set_(std::make_unique<WorkingSet>()), cache_(std::make_unique<Cache>()) {}
 Unwinder::~Unwinder() = default;
 
 PROFD_HOT UnwindResult Unwinder::Unwind(const UserState& state, const AddressSpace& space,
-                              std::vector<LiveFrame>& frames) {
+                                        std::vector<LiveFrame>& frames) {
   if (!Cursor::Accepts(state)) return {StackEnd::kNoRules};
   Cursor cursor(state);
   Place place;
