@@ -1,9 +1,8 @@
 // The sockets that were handed to gRPC. It tells a handler only its call's descriptor number, and
-// does not say when it closes one, so entries are checked against the socket's inode.
+// does not say when it closes one, so entries are checked against the socket's cookie.
 #pragma once
 
-#include <sys/types.h>
-
+#include <cstdint>
 #include <map>
 #include <mutex>
 #include <optional>
@@ -19,7 +18,7 @@ inline constexpr size_t kMaxUnlistedConnections = 8;  // Counted apart.
 
 struct Connection {
   int fd = -1;
-  ino_t inode = 0;
+  uint64_t cookie = 0;  // The kernel never gives another socket the same.
   Peer peer;
 
   // Shuts the socket down, if it is still open. gRPC then ends its calls.
