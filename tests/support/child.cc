@@ -5,7 +5,10 @@
 #include <sys/mman.h>
 #include <sys/wait.h>
 
+#include <array>
 #include <csignal>
+#include <map>
+#include <mutex>
 
 #include "base/file.h"
 #include "base/units.h"
@@ -23,6 +26,38 @@ UniqueFd OutputFile() {
 std::string ContentOf(const UniqueFd& fd) {
   return Must(ReadFile("/proc/self/fd/" + std::to_string(fd.get()), 2 * kGiB));
 }
+
+// Kills process groups when this process ends, even by SIGKILL. Each has a pipe, and whichever end
+// of it the kernel closes first makes the other signal its owner. Unlike a parent-death signal,
+// this reaches grandchildren, and outlasts a change of user and the thread that started the child.
+class Leashes {
+ public:
+  static Leashes& OfThisProcess() {
+    static Leashes& leashes = *new Leashes;  // A static Child may outlive other statics.
+    return leashes;
+  }
+
+  void Add(int group) {
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) != 0) return;
+    for (const int end : ends) {
+      fcntl(end, F_SETOWN, -group);
+      fcntl(end, F_SETSIG, SIGKILL);
+      fcntl(end, F_SETFL, O_ASYNC);
+    }
+    const std::lock_guard lock(mutex_);
+    pipes_[group] = {UniqueFd(ends[0]), UniqueFd(ends[1])};
+  }
+
+  void Remove(int group) {
+    const std::lock_guard lock(mutex_);
+    pipes_.erase(group);
+  }
+
+ private:
+  std::mutex mutex_;
+  std::map<int, std::array<UniqueFd, 2>> pipes_;
+};
 
 }  // namespace
 
@@ -53,15 +88,26 @@ Child::Child(const Argv& argv, const std::string& directory)
   posix_spawnattr_destroy(&attributes);
   posix_spawn_file_actions_destroy(&actions);
   if (error != 0) Must(SystemError("cannot run " + argv[0], error));
+  Leashes::OfThisProcess().Add(pid_);
 }
 
 Child::~Child() {
   // Unreaped until now, the leader has kept the group's number from being reused.
   kill(-pid_, SIGKILL);
+  Leashes::OfThisProcess().Remove(pid_);
   waitpid(pid_, nullptr, 0);
 }
 
-void Child::Signal(int signal) const { kill(pid_, signal); }
+void Child::Signal(int signal) const {
+  kill(pid_, signal);
+  if (signal != SIGSTOP) return;
+  // Its other threads run on until the one that takes the signal has had a CPU.
+  Eventually([&] {
+    siginfo_t info{};
+    return waitid(P_PID, pid_, &info, WSTOPPED | WEXITED | WNOHANG | WNOWAIT) != 0 ||
+           info.si_pid != 0;
+  });
+}
 
 bool Child::Running() {
   siginfo_t info{};
