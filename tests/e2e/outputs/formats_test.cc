@@ -147,10 +147,16 @@ TEST(Formats, PprofFindsTheInstructionsByMappingAndBuildId) {
 
 TEST(Formats, PprofHasEveryEventAndTheOthersOne) {
   const Daemon daemon({kCheapStacks, "sampling.events=cpu-clock,page-faults"});
-  const Argv window = Record({"dd", "if=/dev/zero", "of=/dev/null", "bs=64M", "count=1"});
-  const Argv faults = window + Argv{"--event", "page-faults"};
-  const std::vector<uint64_t> periods = PeriodsByPerf(daemon.Snapshot(faults));
-  ASSERT_FALSE(periods.empty());
+  Argv window;
+  Argv faults;
+  std::vector<uint64_t> periods;
+  // The kernel sets the period by the faults of every process, and huge pages leave this one few.
+  ASSERT_TRUE(Eventually([&] {
+    window = Record({"dd", "if=/dev/zero", "of=/dev/null", "bs=64M", "count=8"});
+    faults = window + Argv{"--event", "page-faults"};
+    periods = PeriodsByPerf(daemon.Snapshot(faults));
+    return !periods.empty();
+  }));
   const std::string raw = Pprof({"-raw", daemon.Snapshot(window, "out.pb.gz")});
   EXPECT_TRUE(Has(raw, "samples/count cpu/nanoseconds[dflt] page-faults/count")) << raw;
   EXPECT_EQ(SumOfValues(raw, 2), std::accumulate(periods.begin(), periods.end(), uint64_t{0}));
@@ -181,8 +187,14 @@ TEST(Hosts, AreMergedUnderTheirNamesWhenOneIsDead) {
   const int ports[] = {ReservePort(), ReservePort(), ReservePort()};
   const Daemon first(authority.ServerSettings(ports[0]) + Argv{kCheapStacks});
   const Daemon second(authority.ServerSettings(ports[1]) + Argv{kCheapStacks});
-  Sleep(500 * kMillisecond);  // For diff's baseline.
-  const Argv window = Record({WorkloadPath("spin_a"), "300"});
+  // diff's baseline is as long as the window and precedes it, and must have been recorded too.
+  const Nanos recording = WallNow();
+  Argv window;
+  ASSERT_TRUE(Eventually([&] {
+    const Nanos since = WallNow();
+    window = Record({WorkloadPath("spin_a"), "300"});
+    return WallNow() - since + 10 * kMillisecond < since - recording;
+  }));
   ASSERT_TRUE(AwaitName(first, window, "hot_a") && AwaitName(second, window, "hot_a"));
   const auto name = [](int port) { return "127.0.0.1:" + std::to_string(port); };
   Argv profctl =

@@ -45,8 +45,9 @@ class Readers : public testing::Test {
 
   Life older_{{"wait", "burn", "100", "wait"}, WorkloadPath("fixed_a")};
   Life forker_{{"wait", "fork", "burn", "100", "wait"}};
-  // perf rightly warns of lost samples, so the rings must outlast a sanitizer's slowness.
-  const Daemon daemon_{{"sampling.ring_memory=128MiB"}};
+  // perf rightly warns of lost samples, so the rings must outlast a busy machine's delays.
+  const Daemon daemon_{
+      {"sampling.ring_memory=" + std::to_string(64 * sysconf(_SC_NPROCESSORS_ONLN)) + "MiB"}};
   Life exited_{{"wait", "burn", "100"}, WorkloadPath("fixed_b")};
   std::map<int, std::string> programs_;
   Argv filter_ = {"--last", "10m"};

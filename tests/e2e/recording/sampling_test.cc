@@ -60,7 +60,7 @@ TEST(Sampling, AReloadChangesEventsAndStacksAndKeepsTheBuffer) {
 
 TEST(Sampling, FramePointerStacksHaveCallersAndKernelNames) {
   const Daemon daemon({"sampling.stacks=fp"});
-  Life life({"wait", "burn", "50", "flood", "2000", "burn", "50"});
+  Life life({"wait", "burn", "50", "flood", "2000", "remap", "200", "burn", "50"});
   life.Finish();
   const auto samples = SamplesOf(PerfScript(SnapshotOfAll(daemon)), life.pid());
   size_t hot = 0;
@@ -75,7 +75,10 @@ TEST(Sampling, FramePointerStacksHaveCallersAndKernelNames) {
 }
 
 TEST(CostLimit, DegradesInOrderDeclaresItAndKeepsWeights) {
-  Daemon daemon({"sampling.max_cpu_percent=0.02"});
+  // It gives the daemon work, and has samples from before the first step down.
+  const Child steady({WorkloadPath("spin_a"), "300000"});
+  const double percent = 0.04 / static_cast<double>(sysconf(_SC_NPROCESSORS_ONLN));
+  Daemon daemon({"sampling.max_cpu_percent=" + std::to_string(percent)});
   Life life({"wait", "burn", "600", "wait", "burn", "2000"});
   life.Go();
   ASSERT_TRUE(Eventually([&] { return daemon.StatusNumber(".sampling.frequency") < 999; }));
@@ -87,14 +90,14 @@ TEST(CostLimit, DegradesInOrderDeclaresItAndKeepsWeights) {
       OutputOf(daemon.Profctl({"snapshot", "--last", "10m", "--json", "-o", file}));
   EXPECT_LT(summary.find("HOLE_CAUSE_SHORTER_STACKS"), summary.find("HOLE_CAUSE_LOWER_FREQUENCY"));
   EXPECT_TRUE(Mentions(summary, "HOLE_CAUSE_LOWER_FREQUENCY"));
-  const auto samples = SamplesOf(PerfScript(file), life.pid());
+  const auto samples = PerfScript(file);
   double weight = 0;
   double variance = 0;
-  for (const ScriptSample& sample : samples) {
+  for (const ScriptSample& sample : SamplesOf(samples, life.pid())) {
     weight += ToSeconds(sample.period);
     variance += ToSeconds(sample.period) * ToSeconds(sample.period);
   }
-  EXPECT_GT(Distinct(samples, &ScriptSample::period).size(), 1);
+  EXPECT_GT(Distinct(SamplesOf(samples, steady.pid()), &ScriptSample::period).size(), 1);
   EXPECT_NEAR(weight, 2.6, 0.1 + 4 * std::sqrt(variance));
   EXPECT_EQ(daemon.StatusNumber(".lost_tracking_total"), 0);
 }

@@ -77,7 +77,8 @@ void ExpectMostlyRootedIn(const std::vector<ScriptSample>& samples, const std::s
 class Stacks : public testing::Test {
  protected:
   // Samples that the daemon loses on a busy machine would leave too few.
-  Daemon daemon_{{"sampling.ring_memory=64MiB"}};
+  Daemon daemon_{
+      {"sampling.ring_memory=" + std::to_string(50 * sysconf(_SC_NPROCESSORS_ONLN)) + "MiB"}};
 
   int Run(const Argv& argv) {
     Child child(argv);
@@ -156,7 +157,8 @@ TEST_F(Stacks, LeaveTheVdsoAndJoinTheKernels) {
 TEST_F(Stacks, LeavePltsAndTheLoadersResolver) {
   std::vector<int> pids;
   for (const char* build : {"bfd_pie", "gold_pie", "lld_pie"}) {
-    pids.push_back(RunPaths(build, "library"));
+    // How its time divides among the caller, the PLT and the callee depends on the processor.
+    pids.push_back(RunPaths(build, "library", 500));
   }
   // Every call now goes through the lazy half of the PLT, and the resolver's realigned frame.
   const int lazy = Run({"env", "LD_BIND_NOT=1", WorkloadPath("paths_lld_pie"), "library", "400"});

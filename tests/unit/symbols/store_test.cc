@@ -442,7 +442,8 @@ TEST_F(Store, CountsRecordedSamplesAsUse) {
   OutputOf({"touch", "-d", "2 hours ago", path});
   const fs::file_time_type before = fs::last_write_time(path);
   Reopen();
-  ASSERT_TRUE(Eventually([&] { return store_->usage().tables == 2; }));
+  // With the kernel's, and on most hosts those of modules.
+  ASSERT_TRUE(Eventually([&] { return store_->usage().tables >= 2; }));
   SegmentWriter writer(SyntheticHeader(0, boot_));
   AddSample(writer, {.time = 1});
   const auto block = writer.Seal(kSecond);

@@ -13,6 +13,9 @@ def contained(program: str, arguments: str) -> str:
 def run(guest: Guest) -> None:
     # Sampling only the CPU of the loads spares reading the CFI of everything else.
     guest.use_profd('sampling.cpus = "3"', stacks="unwind")
+    guest.start_until_ready("warm", f"taskset -c 3 {guest.alias('spin_b', 'warm')} 600000")
+    guest.wait_for_whole_stacks("warm")
+    guest.run("systemctl stop warm")
     guest.afterwards("taskset -pc 0,1 $$")
     guest.run("taskset -pc 3 $$")
     guest.run("cp /usr/local/bin/spin_a /srv/deployed; cp /usr/local/bin/spin_b /srv/next")
@@ -31,5 +34,5 @@ def run(guest: Guest) -> None:
         recording.expect(function, "app")
     recording.expect("udp_sendmsg", "guest_load")
     for sample in recording.samples():
-        if sample.runs("hot_[ab]"):
+        if sample.runs("hot_[ab]") and sample.comm != "warm":
             assert sample.runs("main") and sample.runs("__libc_start_main.*"), sample

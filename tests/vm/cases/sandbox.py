@@ -39,6 +39,7 @@ def run(guest: Guest) -> None:
     guest.start_until_ready("older", "taskset -c 3 ~member/older 600000", "--uid member -p CPUQuota=20%")
     guest.afterwards("systemctl stop profd")
     guest.start_profd(SETTINGS, stacks="unwind")
+    guest.wait_for_whole_stacks("older")
     private = "systemd-run --quiet --wait --uid member -p PrivateTmp=yes taskset -c 3"
     guest.run(f"{private} sh -c 'cp /usr/local/bin/spin_b /tmp/private; exec /tmp/private 1000'")
     guest.run(f"{private} guest_load jit generated_loop 1500; systemctl stop older")

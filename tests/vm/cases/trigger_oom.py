@@ -8,7 +8,7 @@ HOG = "systemd-run --quiet --wait --collect -p MemoryMax=16M tail /dev/zero"
 
 
 def run(guest: Guest) -> None:
-    guest.use_profd(TRIGGER)
+    guest.start_profd(TRIGGER)
     guest.run(f"{guest.alias('spin_a', 'before_oom')} 500")
     assert not guest.captures("oom")
     assert not guest.succeeds(HOG)

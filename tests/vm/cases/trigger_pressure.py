@@ -14,7 +14,7 @@ after = "1s"
 
 
 def run(guest: Guest) -> None:
-    guest.use_profd(TRIGGER)
+    guest.start_profd(TRIGGER)
     guest.start_unit("crowd", "taskset -c 4 sh -c 'spin_a 600000 & spin_b 600000'")
     capture = guest.wait_for_capture("crowded")
     guest.run("systemctl stop crowd")

@@ -15,7 +15,7 @@ after = "2s"
 
 def run(guest: Guest) -> None:
     # The cgroup comes after the daemon, as it does at boot.
-    guest.use_profd(TRIGGER)
+    guest.start_profd(TRIGGER)
     guest.run(f"{guest.alias('spin_a', 'lead_up')} 500")
     assert not guest.captures("api-throttled")
     guest.start_unit("api", f"{guest.alias('spin_b', 'api')} 600000", "-p CPUQuota=10%")

@@ -159,6 +159,13 @@ class Guest:
         """By default, all since start_profd or use_profd. The name's extension chooses the format."""
         return self._export(f"snapshot {window or self._window} {arguments}", name)
 
+    def wait_for_whole_stacks(self, comm: str) -> None:
+        """Under emulation, glibc's unwind rules may take longer than a sample waits for them."""
+        self.wait_for(
+            f"whole stacks of {comm}",
+            lambda: self.snapshot("warm.folded").count("__libc_start_main.*", comm),
+        )
+
     def download(self, capture: Json, name: str) -> Recording:
         return self._export(f"get {capture['id']}", name)
 

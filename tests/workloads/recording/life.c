@@ -10,6 +10,7 @@
 //   drop          becomes an unprivileged user
 //   map N         makes N executable mappings
 //   flood N       maps and unmaps code N times
+//   remap MS      uses that much CPU time in the kernel, mapping and unmapping data
 //   exec PATH     runs another program with the remaining steps
 //   twins A B     runs A and then B with the remaining steps, under one pid, which it prints
 #include <fcntl.h>
@@ -51,10 +52,16 @@ static void map_code(long count, int keep) {
     void* page = mmap(NULL, 4096, PROT_READ | PROT_EXEC, MAP_PRIVATE, file, 0);
     check(page != MAP_FAILED, "mmap");
     if (!keep) munmap(page, 4096);
-    // Slow enough for a daemon that shares its CPU with other tests.
-    if (keep && i % 100 == 0) usleep(1000);
+    // At this pace a default ring lasts over 100 ms, in the daemons of other tests too.
+    if (i % 100 == 0) usleep(3000);
   }
   close(file);
+}
+
+static void remap_data(double ms) {
+  for (const double end = thread_cpu_ms() + ms; thread_cpu_ms() < end;) {
+    munmap(mmap(NULL, 4096, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), 4096);
+  }
 }
 
 static void run_as(pid_t* pid, char** argv) {
@@ -102,6 +109,8 @@ static void* live(void* steps) {
       check(setuid(65534) == 0, "setuid");
     } else if (!strcmp(verb, "map") || !strcmp(verb, "flood")) {
       map_code(strtol(*++step, NULL, 10), verb[0] == 'm');
+    } else if (!strcmp(verb, "remap")) {
+      remap_data(strtod(*++step, NULL));
     } else if (!strcmp(verb, "exec")) {
       check(execv(step[1], step + 1) == 0, step[1]);
     } else {

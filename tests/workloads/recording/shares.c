@@ -14,9 +14,11 @@ int main(void) {
     if (fork() != 0) continue;
     dprintf(1, "%d\n", getpid());
     for (int round = 0; round < 40 * weight; ++round) {
-      hot_small(1.1);
-      hot_medium(3.1);
-      hot_large(5.8);
+      // Rounds of one length could keep in step with a sampler. These average 10 ms.
+      const double scale = 0.61 + 0.02 * (round * 17 % 40);
+      hot_small(1.1 * scale);
+      hot_medium(3.1 * scale);
+      hot_large(5.8 * scale);
     }
     return 0;
   }

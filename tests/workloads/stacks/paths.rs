@@ -1,13 +1,19 @@
 // paths_rust MODE ROUNDS: "plain" follows a known call path; "busy" sorts, hashes and formats on
-// short-lived threads. A round takes about a millisecond.
+// short-lived threads. A round is a millisecond of CPU time: for "busy", roughly.
 use std::collections::{BTreeMap, HashMap};
+
+extern "C" {
+    fn clock() -> u64; // CPU time, in microseconds.
+}
 
 #[inline(never)]
 #[no_mangle]
 fn leaf(rounds: u64) -> u64 {
     let mut sum = 0;
-    for i in 0..rounds * 1_000_000 {
-        unsafe { std::ptr::write_volatile(&mut sum, std::ptr::read_volatile(&sum) ^ i) };
+    while unsafe { clock() } < rounds * 1000 {
+        for i in 0..1_000_000 {
+            unsafe { std::ptr::write_volatile(&mut sum, std::ptr::read_volatile(&sum) ^ i) };
+        }
     }
     sum
 }
