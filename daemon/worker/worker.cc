@@ -83,7 +83,8 @@ struct Channel {
 std::vector<char*> WorkerEnvironment() {
   std::vector<char*> kept;
   for (char** entry = environ; *entry != nullptr; ++entry) {
-    for (const char* name : {"LD_LIBRARY_PATH=", "ASAN_OPTIONS=", "TSAN_OPTIONS="}) {
+    for (const char* name :
+         {"LD_LIBRARY_PATH=", "ASAN_OPTIONS=", "TSAN_OPTIONS=", "PROFD_SANITIZER_LOG="}) {
       if (std::string_view(*entry).starts_with(name)) kept.push_back(*entry);
     }
   }

@@ -1,5 +1,7 @@
 #include "support/daemon.h"
 
+#include <unistd.h>
+
 #include <csignal>
 #include <iostream>
 
@@ -7,6 +9,19 @@
 #include "support/check.h"
 
 namespace profd::test {
+namespace {
+
+Argv DefaultSettings() {
+  Argv settings = {"sampling.frequency=999", "sampling.max_cpu_percent=0"};
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+  // The default rings hold 30 ms at this rate, which an instrumented daemon often overruns.
+  settings.push_back("sampling.ring_memory=" + std::to_string(50 * sysconf(_SC_NPROCESSORS_ONLN)) +
+                     "MiB");
+#endif
+  return settings;
+}
+
+}  // namespace
 
 Daemon::Daemon(const Argv& settings, Argv environment) : environment_(std::move(environment)) {
   dir_.Write("profd.toml", "");
@@ -26,8 +41,7 @@ Daemon::~Daemon() {
 void Daemon::Start(const Argv& settings) {
   Argv argv = {BuildPath("bin/profd"), "--config", config_file(), "--socket", socket(),
                "--state-dir",          state_dir()};
-  for (const std::string& setting :
-       Argv{"sampling.frequency=999", "sampling.max_cpu_percent=0"} + settings) {
+  for (const std::string& setting : DefaultSettings() + settings) {
     argv = argv + Argv{"--set", setting};
   }
   process_ = std::make_unique<Child>(Argv{"env"} + environment_ + argv);

@@ -118,9 +118,8 @@ TEST_F(OneHost, ClockSkewIsReported) {
   const Argv status =
       Profctl({"--hosts-file", desk_.Write("hosts", Address(ports_[0])), "status", "--json"});
   EXPECT_FALSE(Mentions(RunCommand(status).err, "skew"));
-  const Outcome skewed = RunCommand(Argv{"env", "LD_PRELOAD=" + WorkloadPath("libclock_ahead.so"),
-                                         "ASAN_OPTIONS=verify_asan_link_order=0"} +
-                                    status);
+  const Outcome skewed =
+      RunCommand(Argv{"env", "LD_PRELOAD=" + WorkloadPath("libclock_ahead.so")} + status);
   ASSERT_TRUE(Ends(skewed, 0, "behind this machine's"));
   EXPECT_EQ(Jq(skewed.out, "[.hosts[].clock_skew | .[:-1] | tonumber / 60 | round]"), "[-1]");
 }

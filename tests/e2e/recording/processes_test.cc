@@ -161,13 +161,14 @@ Argv Crowd(const std::string& mode, int count) {
 
 TEST(Processes, TenThousandShortOnesThatHopCpus) {
   const Daemon daemon;
+  const double before = daemon.StatusNumber(".processes");
   const std::string file = daemon.dir() / "crowd.data";
   const std::string output = OutputOf(
       daemon.Profctl(Argv{"snapshot", "--only-command", "-o", file, "--"} + Crowd("hop", 10'000)));
   const Verdict verdict = Judge(output, PerfScript(file), true);
   EXPECT_EQ(verdict.wrong, Strings{});
   EXPECT_GT(verdict.processes, 500);
-  EXPECT_TRUE(Eventually([&] { return daemon.StatusNumber(".processes") < 2000; }));
+  EXPECT_TRUE(Eventually([&] { return daemon.StatusNumber(".processes") < before + 1500; }));
 }
 
 // 200 processes exec just after the scan has read them, and 200 more start after it has listed
@@ -185,8 +186,7 @@ Verdict StartDuringTheScan(bool tracking_late) {
     std::filesystem::remove(held);
   });
   const Daemon daemon(
-      {}, Argv{"LD_PRELOAD=" + WorkloadPath("libscan_shim.so"),
-               "ASAN_OPTIONS=verify_asan_link_order=0", "SHIM_FILE=" + held,
+      {}, Argv{"LD_PRELOAD=" + WorkloadPath("libscan_shim.so"), "SHIM_FILE=" + held,
                "SHIM_HOLD_AT=/proc/" + std::to_string(std::stoi(crowd.out().substr(5))) + "/task/",
                tracking_late ? "SHIM_LATE=1" : "SHIM_IN_TIME=1"});
   release.join();
@@ -208,7 +208,7 @@ TEST(MidScan, TheSameCheckFailsIfTrackingIsEnabledLate) {
 }
 
 TEST(Loss, IsDeclaredAndRepaired) {
-  Daemon daemon;
+  Daemon daemon({"sampling.ring_memory=auto"});
   Life changer({"wait", "cpu", "0", "flood", "20000", "cpu", "1", "flood", "20000", "exec",
                 WorkloadPath("fixed_b"), "name", "changed", "burn", "40", "wait", "burn", "200"},
                WorkloadPath("fixed_a"));

@@ -171,6 +171,9 @@ TEST(Snapshot, BadRequestsGetTheCanonicalStatusAndNoBytes) {
 }
 
 TEST(Clients, AHugeRequestIsNotReadIntoMemory) {
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+  GTEST_SKIP() << "it measures memory, which a sanitizer multiplies";
+#endif
   Daemon daemon(kLightSampling);
   const auto peak_bytes = [&] {
     const std::string status =
@@ -235,11 +238,15 @@ TEST(Clients, OneThatReadsNothingIsCutOff) {
   EXPECT_THAT(status.error_message(), HasSubstr("server.idle_timeout"));
 
   // With so wide a window it is the socket that fills, since no thread here is in gRPC to read it.
+  // gRPC's own poller does every five seconds, and a call that gets through by that is made again.
   const ApiClient deaf(daemon, 64 * kMiB);
   ASSERT_TRUE(deaf.TryStatus().ok());
-  const SnapshotCall unread(deaf, large.request);
+  std::list<SnapshotCall> unread;
+  const uint64_t served = Calls(client, "Snapshot", "OK");
   const std::string cut_off = "read nothing";
   EXPECT_TRUE(Eventually([&] {
+    if (Calls(client, "Snapshot", "OK") == served + unread.size())
+      unread.emplace_back(deaf, large.request);
     const std::string log = daemon.process().err();
     return log.find(cut_off) != log.rfind(cut_off);
   }));

@@ -139,7 +139,10 @@ TEST_F(WorkerTest, AHangEndsAtTheTimeLimit) {
 }
 
 TEST_F(WorkerTest, MemoryAndOutputAreLimited) {
+  // A sanitizer's allocator makes a report of running out, instead of throwing.
+#if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
   EXPECT_FALSE(Run("hoard", {.memory = 64 * kMiB}).ok());
+#endif
   EXPECT_EQ(Run("echo", {.output = 4}, "12345").error().code, Code::kResourceExhausted);
   ExpectStillWorks();
 }
