@@ -19,6 +19,7 @@ Verdict = Literal["right", "no function", "no process or binary", "wrong"]
 UNKNOWN = "[unknown]"
 HEADER = re.compile(r"(.*?) +(-?\d+) +(\d+)\.(\d{9}): +(\d+) *")
 FRAME = re.compile(r"\t *([0-9a-f]+) (.*) \((.*)\)")
+DROPPED = re.compile(r"code that last ran before (\S+ \S+) may have no names")
 FEWER_SAMPLES = {"LOST_SAMPLES", "THROTTLED", "LOWER_FREQUENCY", "EVICTED", "NOT_RECORDING"}
 
 
@@ -101,7 +102,12 @@ class Judge:
         with self.findings.open("a") as file:
             print(time.strftime("%T"), finding, file=file)
 
-    def examine(self, command: list[str], may_lack_symbols: bool = False) -> None:
+    def symbols_dropped_until(self) -> int:
+        """The wall time before which, as `status` says, code may have no names."""
+        found = DROPPED.search("\n".join(self.daemon.status().get("warnings", [])))
+        return int(datetime.fromisoformat(found[1]).timestamp() * 1e9) if found else 0
+
+    def examine(self, command: list[str]) -> None:
         """`command` is profctl's `snapshot` or `get`."""
         recording = self.churn.bench.work / "judged.data"
         answer = output_of(self.daemon.ctl + command + ["--json", "-o", str(recording)])
@@ -112,13 +118,14 @@ class Judge:
         self.holes.update(causes)
         excused = {
             "no process or binary": "LOST_TRACKING" in causes,
-            "no function": "LOST_TRACKING" in causes or summary.get("warnings") or may_lack_symbols,
+            "no function": "LOST_TRACKING" in causes or summary.get("warnings"),
         }
         offset = time.time_ns() - time.monotonic_ns()
         begin, end = (
             int(datetime.fromisoformat(coverage[edge]).timestamp() * 1e9) - offset
             for edge in ("start", "end")
         )
+        dropped = self.symbols_dropped_until() - offset
         samples = defaultdict(list)
         for sample in read_samples(recording):
             samples[sample.pid].append(sample)
@@ -138,7 +145,9 @@ class Judge:
                     verdict = judge(sample, entry, directory)
                     if verdict == "right":
                         self.right[kind] += 1
-                    elif excused.get(verdict):
+                    elif excused.get(verdict) or (
+                        verdict == "no function" and entry.begin < dropped
+                    ):
                         self.declared += 1
                     else:
                         self.wrong += verdict == "wrong"

@@ -61,8 +61,7 @@ class Soak:
         elif source == "history":
             # The oldest that is held, which is being evicted along with its symbols.
             oldest = self.daemon.status()["history"]["oldest"]
-            command = ["snapshot", "--around", oldest, "--span", "1m"]
-            self.judge.examine(command, may_lack_symbols=True)
+            self.judge.examine(["snapshot", "--around", oldest, "--span", "1m"])
         else:
             capture = output_of(self.daemon.ctl + ["snapshot", "--last", "10s", "--keep"]).strip()
             self.judge.examine(["get", capture])
