@@ -80,7 +80,7 @@ run_step() {
     build) build_preset release ;;
     test) run_ctest "$release" ;;
     vm) tests/vm/run.py --build "$release" --kernel 6.1 ${full:+--full} ;;
-    vm-6.12) tests/vm/run.py --build "$release" --kernel 6.12 ;;
+    vm-6.12) tests/vm/run.py --build "$release" --kernel 6.12 ${full:+--full} ;;
     asan | tsan) run_sanitized "$1" ;;
     fuzz) tests/fuzz/run.sh ;;
     soak) tests/soak/run.sh --build "$release" ;;

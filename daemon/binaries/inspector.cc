@@ -42,7 +42,7 @@ class FileInspector final : public Inspector {
   void Request(const Mapping& mapping, const ProcessHandle& process, bool for_unwinding) override {
     Binary& binary = *mapping.binary;
     const bool unseen = binary.state == Binary::State::kUnseen;
-    if (!unseen && !(for_unwinding && LacksRules(binary))) return;
+    if (!unseen && !((for_unwinding || !binary.identity) && LacksRules(binary))) return;
     if (!HasFile(mapping)) {
       binary.state = Binary::State::kSettled;
       return NoteProgress();
@@ -182,7 +182,7 @@ class FileInspector final : public Inspector {
       binary->image = nullptr;
       if (!binary->file->path.starts_with("/memfd:")) binary->identity = file_changed_;
     } else if (!binary->image) {
-      const auto stand_in = std::make_shared<Content>();  // So that the unwinder asks again.
+      const auto stand_in = std::make_shared<Content>();  // So that a later sample asks again.
       tables_.Postpone(stand_in, kPauseAfterFailure, MonotonicNow());
       binary->image = stand_in;
     }

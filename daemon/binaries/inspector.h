@@ -39,7 +39,8 @@ class Inspector {
 
   // Moves an unseen binary to requested; a later Collect() settles it, whatever happens to the
   // file, unless the answer is known and it is settled at once. With `for_unwinding` it also
-  // fetches the unwind rules, and may be called again for a settled binary whose rules are absent.
+  // fetches the unwind rules. Call it again for a settled binary whose image is absent, to get its
+  // rules or the identity that an earlier try missed.
   virtual void Request(const Mapping& mapping, const ProcessHandle& process,
                        bool for_unwinding) = 0;
 

@@ -119,16 +119,19 @@ RingPlan PlanSampling(const SamplingConfig& config, SamplingEffort effort, Sampl
                 .ring_bytes = ring_bytes,
                 .largest_record = effort.stack_bytes + kLargestSample,
                 .layout = layout,
-                .lost_count = features.lost_count,
-                .steady = true};
+                .lost_count = features.lost_count};
   const size_t bytes_a_second =
       config.events.size() * effort.frequency * (effort.stack_bytes + kUsualSample);
   plan.time_to_fill =
       static_cast<Nanos>(ring_bytes * kSecond / std::max<size_t>(bytes_a_second, 1));
-  for (const std::string& name : config.events) {
+  const bool clocked = std::ranges::all_of(config.events, [](const std::string& name) {
     const EventName& known = *FindEvent(name);
-    plan.steady = plan.steady && IsClockEvent(known.type, known.config);
-  }
+    return IsClockEvent(known.type, known.config);
+  });
+  // Without a copy of the stack, a sample's size depends on its depth.
+  plan.steady = clocked && effort.stack_bytes > 0;
+  // A wake-up costs the sampled CPU an interrupt, whether or not anyone waits for it.
+  const size_t watermark = plan.steady ? ring_bytes : ring_bytes / 4 * (clocked ? 3 : 1);
 
   for (const std::string& name : config.events) {
     const EventName& known = *FindEvent(name);
@@ -141,8 +144,7 @@ RingPlan PlanSampling(const SamplingConfig& config, SamplingEffort effort, Sampl
     attr.sample_stack_user = effort.stack_bytes;
     // The kernel's chain is needed even without stacks, to tell the idle loop from interrupts.
     attr.exclude_callchain_user = config.stacks == StackMode::kNone;
-    // A wake-up costs the sampled CPU an interrupt, whether or not anyone waits for it.
-    SetWatermark(attr, plan.steady ? ring_bytes : ring_bytes / 4);
+    SetWatermark(attr, watermark);
 
     const auto pmus = known.type == PERF_TYPE_HARDWARE ? HybridPmus(roots) : std::vector<CorePmu>();
     if (pmus.empty()) plan.events.push_back({name, attr});

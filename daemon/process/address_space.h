@@ -20,6 +20,8 @@ class AddressSpace {
   const Mapping* Find(uint64_t address) const;
 
   size_t size() const { return size_; }
+  // What a new copy would come to hold alone, were this one to change throughout.
+  size_t unshared_bytes() const { return index_.use_count() == 1 ? size_ * sizeof(Mapping) : 0; }
   std::vector<Mapping> ToVector() const;
 
  private:

@@ -222,10 +222,11 @@ RecorderStatus Pipeline::Report() const {
         "the kernel hides its addresses, so its frames have no names; set kernel.kptr_restrict to "
         "1, give profd CAP_SYSLOG, and restart it");
   }
-  if (surveyor_->denied()) {
-    status.warnings.emplace_back(
-        "the mappings of some processes that are older than profd could not be read, so their "
-        "frames have no names; profd needs CAP_SYS_PTRACE, and no security module that denies it");
+  if (const std::set<int32_t>& denied = surveyor_->denied(); !denied.empty()) {
+    status.warnings.push_back(fmt::format(
+        "the mappings of process {}{} may not be read, so frames there can lack names; profd needs "
+        "CAP_SYS_PTRACE, and no security module that denies it",
+        *denied.begin(), denied.size() > 1 ? fmt::format(" and {} more", denied.size() - 1) : ""));
   }
   return status;
 }

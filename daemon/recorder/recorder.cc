@@ -19,6 +19,8 @@ namespace {
 constexpr auto kFlushPatience = std::chrono::seconds(20);
 constexpr auto kStatusPatience = std::chrono::seconds(1);
 constexpr Nanos kFlushRound = 2 * kMillisecond;
+// Past this, a flush waits for a file or a scan, and quick rounds would only cost.
+constexpr Nanos kQuickFlush = 50 * kMillisecond;
 // Showing the present costs an encoding, which a stream of status requests must not multiply.
 constexpr Nanos kStatusFreshness = 50 * kMillisecond;
 
@@ -141,7 +143,7 @@ class ThreadedRecorder final : public Recorder {
     changed_.notify_all();
   }
 
-  // Returns whether a flush still waits.
+  // Returns whether a recent flush still waits.
   bool Serve(Nanos settled) {
     std::unique_lock lock(mutex_);
     for (const Vitals& vitals : vitals_) pipeline_->buffer().Add(vitals);
@@ -165,7 +167,8 @@ class ThreadedRecorder final : public Recorder {
       status_time_ = status_time;
       changed_.notify_all();
     }
-    return flushes_.upper_bound(published_) != flushes_.end();
+    return flushes_.upper_bound(std::max(published_, MonotonicNow() - kQuickFlush)) !=
+           flushes_.end();
   }
 
   Wakeup wakeup_;  // Edge-triggered, so it is never read.

@@ -1,6 +1,7 @@
 #include "recorder/stack_builder.h"
 
 #include "base/hot_code.h"
+#include "binaries/image.h"
 
 namespace profd {
 namespace {
@@ -11,6 +12,11 @@ constexpr int kMostUnwindings = 16;
 bool HoldsJitCode(const Binary& binary) {
   if (binary.identity && binary.identity->origin == IdOrigin::kBuildIdNote) return false;
   return binary.file->kind == BinaryKind::kAnonymous || binary.file->path.starts_with("/memfd:");
+}
+
+bool IsDueForALook(const Binary& binary) {
+  return binary.state == Binary::State::kUnseen ||
+         (!binary.identity && binary.image && binary.image->state == Image::State::kAbsent);
 }
 
 }  // namespace
@@ -77,7 +83,7 @@ PROFD_HOT void StackBuilder::AddUserFrames(const RawSample& sample, const Thread
     if (frame.mapping == checked || frame.mapping == nullptr) continue;
     checked = frame.mapping;
     const Binary& binary = *checked->binary;
-    if (binary.state == Binary::State::kUnseen) request(*checked);
+    if (IsDueForALook(binary)) request(*checked);
     if (binary.state != Binary::State::kSettled) stack.waits_for = checked->binary;
     stack.in_jit |= HoldsJitCode(binary);
   }

@@ -90,6 +90,10 @@ void Surveyor::Advance(Nanos drained) {
   }
   if (drained >= next_tick_) {
     pool_.Tick();
+    std::erase_if(denied_, [this](int32_t pid) {
+      const Process* process = state_.processes.Find(pid);
+      return process == nullptr || process->ended != kNever;
+    });
     next_tick_ = drained + (survey_ ? kShortestBackoff : kSecond);
   }
 }
@@ -141,7 +145,8 @@ void Surveyor::Scan(int32_t pid, bool urgent, std::optional<uint32_t> user) {
         return [this, urgent, scan = ScanProcess(roots, pid)] {
           (urgent ? urgent_pids_ : surveyed_pids_).erase(scan.pid);
           if (survey_ && !urgent) survey_->progressed = now_;
-          denied_ |= scan.denied;
+          denied_.erase(scan.pid);
+          if (scan.denied) denied_.insert(scan.pid);
           if (!state_.processes.Merge(scan)) Scan(scan.pid, true);
         };
       },

@@ -4,6 +4,7 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <set>
 
 #include "base/lane_pool.h"
 #include "recorder/host_state.h"
@@ -25,7 +26,8 @@ class Surveyor {
   bool behind() const { return state_.processes.blind_until() > surveyed_; }
   bool surveying() const { return survey_.has_value(); }
   uint64_t surveys() const { return surveys_; }
-  bool denied() const { return denied_; }  // Some process's mappings could not be read.
+  // The living processes whose mappings may not be read.
+  const std::set<int32_t>& denied() const { return denied_; }
 
  private:
   struct Inbox;
@@ -61,7 +63,7 @@ class Surveyor {
   Nanos finished_ = 0;
   Nanos backoff_ = 0;
   uint64_t surveys_ = 0;
-  bool denied_ = false;
+  std::set<int32_t> denied_;
 };
 
 }  // namespace profd

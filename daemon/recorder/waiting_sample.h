@@ -16,8 +16,9 @@ class WaitingSample {
                 const KernelMaps& its_kernel)
       : sample(raw),
         thread(std::move(its_thread)),
-        space(thread->process->space),
-        kernel(its_kernel) {
+        kernel(its_kernel),
+        space_bytes_(thread->process->space.unshared_bytes()) {
+    space = thread->process->space;
     const auto views = {&sample.kernel_chain, &sample.user_chain, &sample.registers, &sample.stack};
     size_t size = 0;
     for (const std::string_view* view : views) size += view->size();
@@ -31,7 +32,7 @@ class WaitingSample {
   WaitingSample(WaitingSample&&) = default;
   WaitingSample& operator=(WaitingSample&&) = default;
 
-  size_t bytes() const { return sizeof *this + storage_.capacity(); }
+  size_t bytes() const { return sizeof *this + storage_.capacity() + space_bytes_; }
 
   RawSample sample;
   std::shared_ptr<const Thread> thread;
@@ -44,6 +45,7 @@ class WaitingSample {
   Nanos deadline = kNever;
 
  private:
+  size_t space_bytes_;
   std::vector<char> storage_;
 };
 

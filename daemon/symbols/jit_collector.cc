@@ -29,11 +29,11 @@ constexpr Nanos kIntervalPerMapByte = 5 * kSecond / kMiB;  // Keeps the cost of 
 
 struct JitCollector::Watch {
   std::string key;
-  Lane lane = 0;
   uint32_t user = 0;
   bool holder = false;
 
   // Under the lock.
+  Lane lane = kProcessLane;
   ProcessHandle process;
   bool ended = false;
   bool busy = false;
@@ -109,8 +109,7 @@ void JitCollector::TakeReports() {
       ++watches_by_user_[user];
       const bool holder = holders_ < kMaxHolders;
       if (holder) ++holders_;
-      const Lane lane = MountNamespaceLane(report.process.tid);
-      found = watches_.emplace(key, std::make_shared<Watch>(Watch{key, lane, user, holder})).first;
+      found = watches_.emplace(key, std::make_shared<Watch>(Watch{key, user, holder})).first;
     }
     Watch& watch = *found->second;
     watch.process = std::move(report.process);
@@ -121,8 +120,21 @@ void JitCollector::TakeReports() {
 
 void JitCollector::Schedule(const std::shared_ptr<Watch>& watch) {
   if (watch->busy) return;
-  watch->busy =
-      tasks_.Submit(watch->lane, watch->key, [this, watch] { Look(*watch); }, watch->user);
+  const auto task = [this, watch, lane = watch->lane] {
+    lane == kProcessLane ? ChooseLane(watch) : Look(*watch);
+  };
+  watch->busy = tasks_.Submit(watch->lane, watch->key, task, watch->user);
+}
+
+void JitCollector::ChooseLane(const std::shared_ptr<Watch>& watch) {
+  std::unique_lock lock(mutex_);
+  const int32_t tid = watch->process.tid;
+  lock.unlock();
+  const Lane lane = MountNamespaceLane(tid);
+  lock.lock();
+  watch->lane = lane;
+  watch->busy = false;
+  Schedule(watch);
 }
 
 void JitCollector::Look(Watch& watch) {

@@ -42,6 +42,7 @@ class JitCollector {
   void TakeReports();
   void Schedule(const std::shared_ptr<Watch>& watch);
 
+  void ChooseLane(const std::shared_ptr<Watch>& watch);
   void Look(Watch& watch);
   Status ReadMap(Watch& watch, const ProcessHandle& process);
 

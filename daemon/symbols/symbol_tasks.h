@@ -25,8 +25,10 @@ using Lane = uint64_t;
 inline constexpr Lane kDiskLane = 0;
 inline constexpr Lane kKernelLane = 1;
 inline constexpr Lane kSegmentLane = 2;
+inline constexpr Lane kProcessLane = 3;
 // Small files do not queue behind large ones.
 Lane DeviceLane(uint32_t major, uint32_t minor, bool large);
+// Blocks for as long as the process is in an exec, so call it in kProcessLane.
 Lane MountNamespaceLane(int32_t pid);
 
 struct Extracted {

@@ -158,6 +158,10 @@ Error ExplainHangUp(const Channel& control) {
   if (!WIFSIGNALED(status)) {
     return {Code::kInternal, fmt::format("it crashed with status {}", WEXITSTATUS(status))};
   }
+  // The OOM killer and a failed read are no fault of the file's contents.
+  if (WTERMSIG(status) == SIGKILL || WTERMSIG(status) == SIGBUS) {
+    return {Code::kUnavailable, fmt::format("it was ended by signal {}", WTERMSIG(status))};
+  }
   return {Code::kInternal, fmt::format("it crashed with signal {}", WTERMSIG(status))};
 }
 

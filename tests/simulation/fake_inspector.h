@@ -21,6 +21,7 @@ class FakeInspector final : public Inspector {
   }
 
   void Request(const Mapping& mapping, const ProcessHandle&, bool) override {
+    ++asked;
     if (mapping.binary->state != Binary::State::kUnseen) return;
     mapping.binary->state = Binary::State::kRequested;
     requests_.push_back({delay_(), mapping.binary});
@@ -37,6 +38,8 @@ class FakeInspector final : public Inspector {
   }
 
   uint64_t table_bytes() const override { return 0; }
+
+  int asked = 0;
 
  private:
   std::function<int()> delay_;

@@ -89,9 +89,11 @@ class CountingWorker : public Worker {
   Result<std::string> Run(std::string_view job, std::span<const int> fds, std::string_view argument,
                           const WorkerLimits& limits) override {
     ++jobs;
+    if (down) return Error{Code::kUnavailable, "the worker is down"};
     return real_->Run(job, fds, argument, limits);
   }
   std::atomic<int> jobs = 0;
+  std::atomic<bool> down = false;
 
  private:
   std::unique_ptr<Worker> real_ = Must(Worker::Start());
@@ -175,6 +177,20 @@ TEST_F(InspectorTest, FetchesRulesOnlyForUnwinding) {
   EXPECT_EQ(use.id(), BuildIdOf(small_));
   EXPECT_EQ(worker_.jobs, 1);
   EXPECT_TRUE(Inspect(use).has_rules());
+}
+
+TEST_F(InspectorTest, IdentifiesAFileAtASecondTryWithoutUnwinding) {
+  const Use use = UseOfFile(small_);
+  worker_.down = true;
+  inspector_->Request(use.mapping, use.process, false);
+  Await([&] { return use.binary().state == Binary::State::kSettled; });
+  ASSERT_EQ(use.id(), "");
+
+  worker_.down = false;
+  use.binary().image->state = Image::State::kAbsent;  // As after the pause.
+  inspector_->Request(use.mapping, use.process, false);
+  Await([&] { return use.binary().identity != nullptr; });
+  EXPECT_EQ(use.id(), BuildIdOf(small_));
 }
 
 TEST_F(InspectorTest, FindsTheRunningBuildAfterAnotherIsRenamedOverIt) {

@@ -37,6 +37,15 @@ TEST(PlanSampling, OpensHardwareEventsForEachTypeOfCore) {
   EXPECT_TRUE(plan.events[2].cpus.empty());
 }
 
+TEST(PlanSampling, LeavesDrainingToATimerOnlyIfAllSamplesAreAboutOneSize) {
+  const auto plan = [](uint32_t stack_bytes) {
+    return PlanSampling({.events = {"cpu-clock"}}, {9999, stack_bytes}, {}, {}, kMiB, {});
+  };
+  EXPECT_TRUE(plan(8192).steady);
+  EXPECT_FALSE(plan(0).steady);
+  EXPECT_LT(plan(0).events.at(0).attr.wakeup_watermark, kMiB);
+}
+
 TEST(PlanRingSizes, StaysWithinTheSettingOrSaysWhatItNeeds) {
   Config config;
   config.tracking.text_poke = true;

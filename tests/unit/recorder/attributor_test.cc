@@ -1,3 +1,6 @@
+#include <sys/fsuid.h>
+#include <sys/stat.h>
+
 #include "base/bytes.h"
 #include "binaries/image.h"
 #include "export/perf_data.h"
@@ -122,6 +125,52 @@ TEST_F(Attribution, ASurveyStartsEvenIfTheLossNeverEnds) {
     surveyor.Advance(now_);
   }
   EXPECT_EQ(surveyor.surveys(), 1);
+}
+
+TEST_F(Attribution, ADeniedProcessIsReportedOnlyWhileItLives) {
+  const TempDir proc;
+  proc.Write("7/task/7/stat", "7 (locked) S 1 7 7 0 -1 0 0 0 0 0 0 0 0 0 20 0 1 0 100 0 0\n");
+  ASSERT_EQ(chmod(proc.Write("7/task/7/maps", "").c_str(), 0), 0);
+  setfsuid(65534);  // The surveyor's threads inherit it.
+  Surveyor surveyor({proc.path(), "/nonexistent"}, "", rig_.attributor.state());
+  const bool reported = Eventually([&] {
+    surveyor.Advance(now_ = MonotonicNow());
+    return surveyor.denied().contains(7);
+  });
+  setfsuid(0);
+  ASSERT_TRUE(reported);
+  surveyor.Advance(now_ += kMinute);
+  EXPECT_EQ(surveyor.denied().size(), 1);
+  Track(ExitRecord{7, 7});
+  surveyor.Advance(now_ += kMinute);
+  EXPECT_TRUE(surveyor.denied().empty());
+}
+
+TEST_F(Attribution, AFileThatCouldNotBeReadIsAskedForAgain) {
+  Launch(7, "app", kFixed);
+  Binary& binary = *model().Find(7)->space.Find(kFixed)->binary;
+  binary.state = Binary::State::kSettled;
+  binary.image = std::make_shared<Image>();
+  for (const Image::State state : {Image::State::kUnavailable, Image::State::kAbsent}) {
+    binary.image->state = state;
+    Sample(7, kFixed);
+    EXPECT_EQ(rig_.inspector.asked, state == Image::State::kAbsent ? 1 : 0);
+  }
+}
+
+TEST_F(Attribution, MappingsThatOnlyWaitingSamplesHoldCountAsTheirs) {
+  Launch(7, "app", kFixed);
+  const auto map = [&](uint64_t page) {
+    Track(MmapRecord{7, 7, kRandom + page * 0x2000, 0x1000, 0, 8, 1, 1, 1, "/lib"});
+  };
+  for (uint64_t page = 0; page < 20'000; ++page) map(page);
+  for (uint64_t page = 0; page < 100; ++page) {
+    Sample(7, kFixed);
+    map(page);
+  }
+  RecorderStatus status;
+  rig_.attributor.Report(status);
+  EXPECT_GT(status.samples_total, 50) << "most should have been given up, to make room";
 }
 
 TEST_F(Attribution, PerfGetsNoNameFromCodeThatIsGoneOrWasNeverRead) {

@@ -132,6 +132,15 @@ TEST_F(WorkerTest, ACrashCostsOneJob) {
   ExpectStillWorks();
 }
 
+TEST_F(WorkerTest, AJobThatIsKilledIsNotBlamedOnItsInput) {
+  const int server = Server();
+  auto reply = std::async([&] { return Run("hang"); });
+  while (reply.wait_for(std::chrono::milliseconds(10)) != std::future_status::ready) {
+    for (const int job : ChildrenOf(server)) kill(job, SIGKILL);
+  }
+  EXPECT_EQ(reply.get().error().code, Code::kUnavailable);
+}
+
 TEST_F(WorkerTest, AHangEndsAtTheTimeLimit) {
   EXPECT_EQ(Run("hang", {.time = 100 * kMillisecond}).error().code, Code::kDeadlineExceeded);
   EXPECT_TRUE(Eventually([] { return ChildrenOf(Server()).empty(); }));

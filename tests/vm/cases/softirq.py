@@ -10,7 +10,7 @@ def run(guest: Guest) -> None:
     # CPU 2 sends, and CPU 6 gets the work of receiving.
     guest.afterwards(f"echo 0 >{STEERING}")
     guest.run(f"echo {1 << 6:x} >{STEERING}")
-    guest.use_profd()
+    guest.use_profd(stacks="unwind")
 
     def seen() -> bool:
         guest.run("taskset -c 2 guest_load udp 2000")
@@ -22,3 +22,11 @@ def run(guest: Guest) -> None:
 
     guest.wait_for("softirq samples of the idle task", seen)
     assert int(guest.status()["idle_samples_total"]) > 0
+
+    guest.use_profd("sampling.include_idle = true")
+
+    def idle_loop_seen() -> bool:
+        samples = guest.snapshot("idle.folded", "--cpu 6").samples()
+        return any("safe_halt" in sample.frames[0].function for sample in samples)
+
+    guest.wait_for("samples of the idle loop", idle_loop_seen)
