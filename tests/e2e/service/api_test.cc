@@ -3,6 +3,7 @@
 #include <google/protobuf/util/time_util.h>
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <csignal>
 #include <future>
 #include <list>
@@ -242,13 +243,18 @@ TEST(Clients, OneThatReadsNothingIsCutOff) {
   const ApiClient deaf(daemon, 64 * kMiB);
   ASSERT_TRUE(deaf.TryStatus().ok());
   std::list<SnapshotCall> unread;
-  const uint64_t served = Calls(client, "Snapshot", "OK");
-  const std::string cut_off = "read nothing";
-  EXPECT_TRUE(Eventually([&] {
-    if (Calls(client, "Snapshot", "OK") == served + unread.size())
-      unread.emplace_back(deaf, large.request);
+  // From the log, since a call on any channel would read all of this process's sockets.
+  const auto logged = [&](std::string_view text) {
     const std::string log = daemon.process().err();
-    return log.find(cut_off) != log.rfind(cut_off);
+    return std::ranges::count_if(Split(log, '\n'), [&](std::string_view line) {
+      return line.find(text) != std::string_view::npos;
+    });
+  };
+  const auto served = logged("took a snapshot");
+  EXPECT_TRUE(Eventually([&] {
+    if (logged("took a snapshot") == served + std::ssize(unread))
+      unread.emplace_back(deaf, large.request);
+    return logged("read nothing") == 2;
   }));
   EXPECT_TRUE(AwaitExports(client, 0));
 }
