@@ -38,7 +38,7 @@ def play(guest: Guest, settings: Json, options: str = "") -> dict[str, int]:
 
 def run(guest: Guest) -> None:
     purge(guest)
-    guest.afterwards("rm -r /root/ansible; dpkg --purge profd")
+    guest.afterwards("rm -r /root/ansible /var/cache/apt/profd.deb; dpkg --purge profd")
     guest.run("tar -x", subprocess.check_output(["tar", "-cC", SOURCE / "deploy", "ansible"]))
     first = play(guest, SETTINGS)
     assert first["changed"] > 0 and first["failed"] == 0, first

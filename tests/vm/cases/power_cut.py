@@ -1,9 +1,10 @@
-"""After a hard power-off, the time before it comes back with names."""
+"""After a hard power-off, the minutes before it come back with names."""
 
 from harness.guest import Guest
 
 FULL = True
 PROMISED_LOSS = 30
+LONGEST_SEGMENT = 120
 
 
 def run(guest: Guest) -> None:
@@ -11,6 +12,7 @@ def run(guest: Guest) -> None:
     boot_id = guest.status()["host"]["boot_id"]
     guest.run("sync; cp /usr/local/bin/spin_a /run/doomed; /run/doomed 1000; guest_load udp 500")
     capture = guest.run("profctl --timeout 5m snapshot --last 30m --keep")
+    guest.run(f"sleep {LONGEST_SEGMENT}")
     guest.run(f"cp /usr/local/bin/spin_b /run/last; /run/last 1000; sleep {PROMISED_LOSS}")
     guest.machine.cut_power()
     guest.machine.boot("")
