@@ -31,6 +31,13 @@ class ColumnWriter {
     if (value != 0) [[unlikely]]
       PutRest(value);
   }
+  // The same bytes, for a column in which the branch is nearly always right.
+  void PutSmall(uint64_t value) {
+    if (value >= 0x80 || room_ == 0) [[unlikely]]
+      return Put(value);
+    --room_;
+    streams_[0][sizes_[0]++] = static_cast<char>(value);
+  }
   void PutSigned(int64_t value) { Put(ZigZag(value)); }
 
   // For a column of records instead of integers, which uses the first stream.

@@ -77,10 +77,10 @@ std::string EncodeSamples(std::span<const Sample> samples, Nanos block_begin,
   uint64_t previous_time = block_begin;
   for (const Sample& sample : samples) {
     const uint32_t index = sample.cpu * events.size() + sample.event;
-    columns[kSource].Put(index == sources.predicted() ? 0 : index + 1);
+    columns[kSource].PutSmall(index == sources.predicted() ? 0 : index + 1);
     Source& source = sources.Enter(index);
 
-    columns[kPeriod].PutSigned(static_cast<int64_t>(sample.period - source.period));
+    columns[kPeriod].PutSmall(ZigZag(static_cast<int64_t>(sample.period - source.period)));
     source.period = sample.period;
 
     const bool clock = sources.IsClock(sample.event);
@@ -89,7 +89,7 @@ std::string EncodeSamples(std::span<const Sample> samples, Nanos block_begin,
                                ? (jitter + sample.period / 2) / sample.period
                                : 0;
     jitter -= static_cast<int64_t>(ticks * sample.period);
-    columns[kTicks].Put(ticks);
+    columns[kTicks].PutSmall(ticks);
     columns[kJitter].PutSigned(jitter);
     source.Advance(sample.time, jitter, clock);
     previous_time = sample.time;
@@ -97,7 +97,7 @@ std::string EncodeSamples(std::span<const Sample> samples, Nanos block_begin,
     uint64_t thread = uint64_t{sample.thread} + kFirstThread;
     if (sample.thread == source.thread_before) thread = kThreadBefore;
     if (sample.thread == source.thread) thread = kSameThread;
-    columns[kThread].Put(thread);
+    columns[kThread].PutSmall(thread);
     source.SwitchTo(sample.thread);
 
     columns[kStack].Put(sample.stack == new_stack ? 0 : sample.stack + 1);

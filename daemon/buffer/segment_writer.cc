@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/prefetch.h"
+
 namespace profd {
 
 SegmentWriter::SegmentWriter(SegmentHeader header, size_t frames_in_batch)
@@ -12,7 +14,10 @@ void SegmentWriter::Add(const Hole& hole) { AppendHole(notes_.holes, hole, kHole
 
 void SegmentWriter::InternStacks() {
   const std::span<const uint32_t> numbers = dictionary_.InternStacks(stacks_);
+  constexpr size_t kAhead = 32;
   for (size_t i = 0; i < numbers.size(); ++i) {
+    if (staged_.size() + kAhead < staged_.capacity())
+      Prefetch(staged_.data() + staged_.size() + kAhead);
     without_stack_[i].stack = numbers[i];
     Add(without_stack_[i]);
   }

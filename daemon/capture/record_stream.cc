@@ -55,14 +55,13 @@ PROFD_HOT void RecordStream::Deliver(RecordSink& sink) {
 PROFD_HOT void RecordStream::DeliverSampling(RecordSink& sink) {
   const uint32_t type = HeaderOf(record_).type;
   if (type == PERF_RECORD_SAMPLE) {
-    RawSample sample;
     uint64_t id = 0;
-    if (!ParseSample(record_, options_.layout, sample, id)) return;
+    if (!ParseSample(record_, options_.layout, sample_, id)) return;
     const auto event = std::ranges::find(options_.events, id, &EventId::id);
     if (event == options_.events.end()) return;
-    sample.cpu = options_.cpu;
-    sample.event = event->event;
-    sink.OnSample(sample);
+    sample_.cpu = options_.cpu;
+    sample_.event = event->event;
+    sink.OnSample(sample_);
   } else if (type == PERF_RECORD_THROTTLE && PidInTrailer(record_) == 0 &&
              options_.restart_events) {
     // The kernel counts samples between ticks, and an idle CPU has none, so it is throttled after

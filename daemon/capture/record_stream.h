@@ -52,6 +52,7 @@ class RecordStream {
   Options options_;
   std::string_view record_;
   std::optional<TrackingRecord> tracking_;
+  RawSample sample_;  // Reused, since clearing a new one takes as long as filling it.
   Nanos next_time_ = kNever;
   Nanos last_time_ = 0;
   Nanos throttled_since_ = kNever;

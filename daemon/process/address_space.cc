@@ -8,6 +8,7 @@ namespace profd {
 namespace {
 
 constexpr size_t kLongestRun = 128;
+constexpr size_t kMostCounted = 12;
 
 template <typename T>
 T& Unshare(std::shared_ptr<T>& shared) {
@@ -16,15 +17,18 @@ T& Unshare(std::shared_ptr<T>& shared) {
   return *shared;
 }
 
-// Without branches, which a search for each frame of each sample would mispredict.
+// Without branches, which a search for each frame of each sample would mispredict. The last few
+// are counted instead of halved, so that no load waits for another.
 template <typename Items>
 [[gnu::always_inline]] inline auto FirstEndingAfter(Items& items, uint64_t address) {
   auto first = items.begin();
-  if (items.empty()) return first;
-  for (size_t count = items.size(); count > 1; count -= count / 2) {
+  size_t count = items.size();
+  for (; count > kMostCounted; count -= count / 2) {
     first += count / 2 & -size_t{first[count / 2 - 1].end <= address};
   }
-  return first + (first->end <= address);
+  size_t before = 0;
+  for (size_t i = 0; i < count; ++i) before += first[i].end <= address;
+  return first + before;
 }
 
 }  // namespace

@@ -117,9 +117,10 @@ PROFD_HOT void Attributor::OnSample(const RawSample& sample) {
     if (cgroup != nullptr) read.Note(cgroup->get());
   }
 
-  StackBuilder::Stack stack;
+  std::shared_ptr<Binary> awaited;
   if (trusted) {
-    stack = stacks_.Build(sample, **thread, process.space, state_.kernel.maps());
+    StackBuilder::Stack stack =
+        stacks_.Build(sample, **thread, process.space, state_.kernel.maps());
     if (stack.in_unclaimed_kernel && state_.kernel.LookForModule(sample.time)) {
       stack = stacks_.Build(sample, **thread, process.space, state_.kernel.maps());
     }
@@ -128,13 +129,14 @@ PROFD_HOT void Attributor::OnSample(const RawSample& sample) {
       model.WantScan(process, sample.time);
     }
     if (!stack.waits_for && cgroup != nullptr) return Store(sample, **thread, **cgroup, stack);
+    awaited = std::move(stack.waits_for);
   } else {
     model.WantScan(process, sample.time);
   }
   WaitingSample waiting(sample, *thread, state_.kernel.maps());
   if (cgroup != nullptr) waiting.cgroup = *cgroup;
   waiting.awaits_scan = !trusted;
-  if (waiting.cgroup) waiting.awaits_binary = std::move(stack.waits_for);
+  if (waiting.cgroup) waiting.awaits_binary = std::move(awaited);
   Wait(std::move(waiting));
 }
 

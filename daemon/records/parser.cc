@@ -96,6 +96,8 @@ PROFD_HOT bool ParseSample(std::string_view record, const SampleLayout& layout, 
   sample.period = in.Raw<uint64_t>();
   const uint64_t depth = in.Raw<uint64_t>();
   if (!in.ok() || depth > record.size()) return false;
+  sample.ip = 0;
+  sample.kernel_chain = sample.user_chain = sample.registers = sample.stack = {};
   SplitChain(in.Bytes(depth * kWord), sample);
 
   sample.in_user = mode == PERF_RECORD_MISC_USER;
@@ -118,7 +120,7 @@ PROFD_HOT bool ParseSample(std::string_view record, const SampleLayout& layout, 
       sample.stack = reserved.substr(0, in.Raw<uint64_t>());
     }
   }
-  if (layout.cgroup) sample.cgroup_id = in.Raw<uint64_t>();
+  sample.cgroup_id = layout.cgroup ? in.Raw<uint64_t>() : 0;
   return in.ok();
 }
 
