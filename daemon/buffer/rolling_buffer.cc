@@ -86,8 +86,10 @@ void RollingBuffer::Advance(Nanos settled, Nanos now) {
 
   const LiveEncoder& newest = *open_.back();
   const uint64_t size_limit = std::min(config_.memory / kSegmentsPerBuffer, kLargestSegment);
-  if (now - header().begin >= segment_span ||
-      newest.writer().sealed_bytes() + newest.index_bytes() >= size_limit) {
+  // While samples wait, no segment can close, and each further one would add indexes of its own.
+  const bool full =
+      open_.size() == 1 && newest.writer().sealed_bytes() + newest.index_bytes() >= size_limit;
+  if (full || now - header().begin >= segment_span) {
     SegmentHeader next = header();
     next.begin = now;
     StartSegment(std::move(next));

@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import subprocess
 import time
 from pathlib import Path
 
@@ -32,8 +33,9 @@ class Original:
         build_id = hashlib.sha1(self.build_id + b"%d" % number).digest()
         content = self.content.replace(self.build_id, build_id)
         path = directory / witness_name(number)
-        path.write_bytes(content.replace(b"hot_000000", b"hot_%06d" % number))
-        path.chmod(0o755)
+        # Were it open here, another thread's fork could keep it busy until its exec.
+        content = content.replace(b"hot_000000", b"hot_%06d" % number)
+        subprocess.run(["install", "/dev/stdin", path], input=content, check=True)
 
 
 class Churn:

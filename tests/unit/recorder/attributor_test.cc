@@ -312,6 +312,21 @@ TEST(AttributionWithASlowFile, GivesUpItsSamplesBeforeOlderOnesOfOtherFiles) {
   EXPECT_GT(status.samples_total, 400);
 }
 
+TEST(AttributionWithASlowFile, DoesNotPileUpOpenSegmentsInASmallBuffer) {
+  Rig rig(kStart, {.memory = kMiB});
+  rig.attributor.OnTracking({kStart + 1, CommRecord{7, 7, "app", true}});
+  for (uint64_t i = 0; i < 6000; ++i) {
+    const Nanos now = kStart + static_cast<Nanos>(i + 1) * 500 * kMicrosecond;
+    std::string chain;
+    for (uint64_t depth = 0; depth < 20; ++depth)
+      PutRaw(chain, kKernelStart + i % 200 * 32 + depth);
+    rig.attributor.OnSample({now, kKernelStart, 1, 1, 7, 7, 0, 0, false, chain});
+    if (i % 100 == 0) rig.buffer.Advance(kStart, now + 1);
+  }
+  EXPECT_GE(rig.buffer.usage().index_bytes, 6000 * sizeof(Sample));
+  EXPECT_LE(rig.buffer.usage().index_bytes, kMiB);
+}
+
 TEST(AttributionWithAStalledFile, GivesUpAndKeepsTheSample) {
   Rig rig(kStart, {}, [] { return 1'000'000; });
   rig.attributor.OnTracking({kStart + 1, CommRecord{7, 7, "app", true}});
