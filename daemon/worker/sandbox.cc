@@ -28,6 +28,9 @@ constexpr const char* kAllowedCalls =
     "read readv pread64 lseek fstat fadvise64 write writev close dup brk mmap munmap mremap "
     "mprotect madvise futex sched_yield getpid gettid getrandom clock_gettime gettimeofday "
     "nanosleep clock_nanosleep restart_syscall rt_sigaction rt_sigprocmask rt_sigreturn "
+#ifdef __SANITIZE_ADDRESS__
+    "pipe pipe2 "  // How UBSan finds out whether an object's memory can be read.
+#endif
     "sigaltstack exit exit_group";
 
 Result<std::vector<sock_filter>> CompileFilter() {

@@ -5,6 +5,11 @@ extern "C" {
 // Some tests preload a library.
 const char* __asan_default_options() { return "verify_asan_link_order=0"; }
 
+// gRPC's resolver leaves a name behind in c-ares.
+const char* __lsan_default_suppressions() { return "leak:libcares.so\n"; }
+
+const char* __lsan_default_options() { return "print_suppressions=0"; }
+
 const char* __ubsan_default_options() { return "print_stacktrace=1"; }
 
 const char* __tsan_default_options() { return "halt_on_error=1:atexit_sleep_ms=0"; }

@@ -384,7 +384,8 @@ TEST(Command, WatchesAreCheckedAndLimited) {
 TEST(Command, IsFoundFromInsideAPidNamespace) {
   const Daemon daemon(kFramePointers);
   const std::string file = daemon.dir() / "command.folded";
-  OutputOf(Argv{"unshare", "--pid", "--fork"} +
+  // The leak check cannot stop threads whose numbers are not those in /proc.
+  OutputOf(Argv{"env", "LSAN_OPTIONS=detect_leaks=0", "unshare", "--pid", "--fork"} +
            daemon.Profctl(
                {"snapshot", "--only-command", "-o", file, "--", WorkloadPath("spin_a"), "100"}));
   EXPECT_THAT(OutputOf({"cat", file}), HasSubstr("spin_a;"));
