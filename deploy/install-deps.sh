@@ -31,7 +31,7 @@ test=(
   bash-completion fish groff-base zsh
   ca-certificates e2fsprogs git mmdebstrap qemu-system-x86 qemu-utils systemd
 )
-full=(libclang-rt-19-dev)
+full=(libc6-dbg libclang-rt-19-dev)
 lint=(clang-format-19 clang-tidy-19 git mypy python3 shellcheck)
 # Debian starts and enables these on installation. Tests run their own copies.
 services=(prometheus prometheus-alertmanager redis-server)

@@ -25,8 +25,25 @@ const char* __tsan_default_suppressions() {
          "called_from_lib:libabsl_cord.so\n"
          "called_from_lib:libabsl_graphcycles_internal.so\n"
          "called_from_lib:libabsl_status.so\n"
+         "called_from_lib:libabsl_cord_internal.so\n"
+         "called_from_lib:libabsl_random_internal_pool_urbg.so\n"
+         "called_from_lib:libabsl_statusor.so\n"
+         "called_from_lib:libabsl_strings.so\n"
+         "called_from_lib:libabsl_time_zone.so\n"
+         "called_from_lib:libcares.so\n"
+         "called_from_lib:libcrypto.so\n"
+         "called_from_lib:libssl.so\n"
+         // gRPC closes the sockets that it is given unseen, so their numbers seem to stay in use.
+         "race_top:accept4\n"
+         "race_top:socketpair\n"
+         // A status's text, which gRPC made on another thread.
+         "race:grpc::internal::CallOpClientRecvStatus::FinishOp\n"
+         // Under locks of glibc's own. The names need libc6-dbg.
+         "race:_dl_deallocate_tls\n"
+         "race:tzset_internal\n"
          // spdlog's thread drops its share of the logger inside the library.
-         "race:spdlog::async_logger::~async_logger\n";
+         "race:spdlog::async_logger::~async_logger\n"
+         "race:_Sp_counted_ptr_inplace<spdlog::async_logger\n";
 }
 
 }  // extern "C"

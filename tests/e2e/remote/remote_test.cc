@@ -236,7 +236,8 @@ TEST(Fleet, OfThreeHostsOneKilledInMidStreamCostsOnlyItsOwnFile) {
   Daemon doomed(authority.ServerSettings(ports[2]) + kFramePointers);
   const int pid = RecordSeveralChunks(doomed).pid;
   // Past the first chunk, so that profctl has begun the file.
-  const CutWire wire(ports[2], 300 * kKiB, [&] { doomed.process().Signal(SIGKILL); });
+  const CutWire wire(ports[2], 300 * kKiB,
+                     [victim = doomed.process().pid()] { kill(victim, SIGKILL); });
 
   const TempDir home;
   const TempDir out;
