@@ -93,6 +93,7 @@ bool FileReader::Find(uint64_t ticket, FileUse use, bool with_rules, Nanos expir
         use.user = UserBehind(use.process);
         Found found{ticket};
         if (const Status status = self->Examine(use, with_rules, found); !status.ok()) {
+          if (self->stopped_) return;  // A stalled task may outlive even the log.
           Log(LogLevel::kDebug, "cannot read {}: {}", use.name->path, status.error().message);
           const Code code = status.error().code;
           found.gone = code == Code::kNotFound || code == Code::kFailedPrecondition;
@@ -229,11 +230,12 @@ void FileReader::FetchRules(const FileUse& use, const FileStamp& stamp,
                      content, queued = MonotonicNow()] {
     const Nanos began = MonotonicNow();
     Result<RuleTable> table = self->ReadRules(opened->get(), stamp);
+    if (self->stopped_) return;
     if (table.ok()) {
       Log(LogLevel::kDebug, "unwind rules: {} bytes in {} ms, after {} ms in the queue, for {}",
           table->bytes(), (MonotonicNow() - began) / kMillisecond, (began - queued) / kMillisecond,
           name->path);
-    } else if (table.error().code != Code::kCancelled) {
+    } else {
       Log(self->log_quota_.Take(), "{} has no unwind rules for now: {}", name->path,
           table.error().message);
     }

@@ -34,13 +34,15 @@ constexpr const char* kTouchTask = "touch";
 struct Parts {
   Parts(const std::string& directory, uint64_t budget, Worker& worker, const std::string& boot_id,
         Wakeup stop, Wakeup news_in)
-      : news(std::move(news_in)),
+      : own_boot_id(boot_id),
+        news(std::move(news_in)),
         shelf(directory, budget, disk),
         tasks(worker, std::move(stop)),
         binaries(shelf, tasks),
         jit(shelf, tasks, boot_id),
         kernel(shelf, tasks, boot_id, {.proc = HostPath("/proc")}) {}
 
+  const std::string own_boot_id;
   Wakeup news;
   std::shared_ptr<Disk> disk = std::make_shared<Disk>();
   TableShelf shelf;
@@ -179,8 +181,10 @@ class Store final : public SymbolStore {
       if (!directory.empty()) own = OpenTableFile(TablePath(directory, key)).value_or(nullptr);
       return own ? own : fresh(key);
     };
-    const auto being_read = [parts = parts_, live = directory.empty()](const std::string& key) {
-      if (IsKernelKey(key)) return live && parts->kernel.reading() && !parts->shelf.Has(key);
+    const auto being_read = [parts = parts_, live = directory.empty(),
+                             this_boot = boot_id == parts_->own_boot_id](const std::string& key) {
+      if (IsKernelKey(key))
+        return live && this_boot && parts->kernel.reading() && !parts->shelf.Has(key);
       return live && parts->tasks.Pending(key);
     };
     return std::make_unique<Symbolizer>(boot_id, load, being_read);
