@@ -373,6 +373,12 @@ TEST_F(Symbols, HoldsNoFilesystemOfAFinishedProcessBusy) {
 
 TEST_F(Symbols, SnapshotsGoOnBesideAStalledMount) {
   if (access("/dev/fuse", W_OK) != 0) GTEST_SKIP() << "there is no /dev/fuse";
+#ifdef __SANITIZE_ADDRESS__
+  // The leak check would wait for ever to stop the thread that is stuck.
+  ASSERT_EQ(daemon_.Stop(SIGTERM).status, 0);
+  setenv("LSAN_OPTIONS", "detect_leaks=0", 1);
+  daemon_.Start(settings_);
+#endif
   Child stalled({WorkloadPath("jit"), "never", "100", "stall", "wait"});
   ASSERT_TRUE(stalled.AwaitOutput("ran")) << stalled.err();
   Child healthy(Container(WorkloadPath("jit"), "healthy") + Argv{"jitted", "300", "wait"});
