@@ -197,7 +197,7 @@ TEST(History, ADiffFindsItsBaselineInAnotherBoot) {
             "app true main");
 }
 
-TEST(History, TakingSymbolsIsAudited) {
+TEST(History, TakingSymbolsWithGrpcurlIsAudited) {
   Daemon daemon(Light());
   StartOnTheFixture(daemon);
   const auto download = [&](const std::string& build_id) {

@@ -391,7 +391,7 @@ TEST(Command, IsFoundFromInsideAPidNamespace) {
   EXPECT_THAT(OutputOf({"cat", file}), HasSubstr("spin_a;"));
 }
 
-TEST(Health, AWatcherHearsOfEachChangeOnce) {
+TEST(Health, GrpcurlWatchingHearsOfEachChangeOnce) {
   Daemon daemon(kLightSampling);
   const auto ask = [&](const std::string& method, const std::string& service) {
     return Argv{"grpcurl",
