@@ -57,7 +57,9 @@ std::string_view TakeWord(std::string_view& text) {
 std::string_view BaseName(std::string_view path) { return path.substr(path.rfind('/') + 1); }
 
 std::string Printable(std::string_view bytes) {
-  std::string text;
+  std::string text(bytes.begin(),
+                   std::ranges::find_if(bytes, [](char byte) { return byte < ' ' || byte > '~'; }));
+  bytes.remove_prefix(text.size());
   while (!bytes.empty()) {
     const size_t length = PrintableLength(bytes);
     if (length > 0) {

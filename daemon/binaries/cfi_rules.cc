@@ -1,5 +1,5 @@
-// Unwind rules from .eh_frame and .debug_frame. libdw runs the CFI programs; this file lists the
-// functions and reduces each row to an UnwindRule.
+// Unwind rules from .eh_frame and .debug_frame. libdw runs the CFI programs; this file reduces
+// each row to an UnwindRule.
 #include <dwarf.h>
 #include <elfutils/libdw.h>
 
@@ -7,8 +7,10 @@
 #include <cstdlib>
 #include <optional>
 #include <span>
+#include <utility>
 
-#include "base/bytes.h"
+#include "binaries/cfi_functions.h"
+#include "binaries/cfi_states.h"
 #include "binaries/rule_map.h"
 
 namespace profd {
@@ -132,96 +134,46 @@ UnwindRule Reduce(Dwarf_Frame* frame, int return_column, bool is_signal) {
   return rule;
 }
 
-void AddRows(Dwarf_CFI* cfi, std::vector<uint64_t> function_starts, RuleMap& map) {
-  std::ranges::sort(function_starts);
+struct Row {
+  uint64_t end;
+  uint32_t rule;
+};
+
+std::optional<Row> RowAt(Dwarf_CFI* cfi, uint64_t address, RuleMap& map) {
+  Dwarf_Frame* frame = nullptr;
+  if (dwarf_cfi_addrframe(cfi, address, &frame) != 0) return std::nullopt;
+  const std::unique_ptr<Dwarf_Frame, void (*)(void*)> owner(frame, std::free);
+  Dwarf_Addr end = 0;
+  bool is_signal = false;
+  const int return_column = dwarf_frame_info(frame, nullptr, &end, &is_signal);
+  if (return_column < 0 || end <= address) return std::nullopt;
+  return Row{end, map.NumberOf(Reduce(frame, return_column, is_signal))};
+}
+
+void AddRows(Dwarf_CFI* cfi, std::vector<CfiFunction> functions, RuleMap& map) {
+  std::ranges::sort(functions, {}, &CfiFunction::start);
+  CfiStates states;
   uint64_t address = 0;
-  for (const uint64_t start : function_starts) {
-    if (start < address) continue;
-    // This runs on into the next function wherever no padding precedes it.
-    Dwarf_Frame* frame = nullptr;
-    for (address = start; dwarf_cfi_addrframe(cfi, address, &frame) == 0;) {
-      const std::unique_ptr<Dwarf_Frame, void (*)(void*)> owner(frame, std::free);
-      Dwarf_Addr end = 0;
-      bool is_signal = false;
-      const int return_column = dwarf_frame_info(frame, nullptr, &end, &is_signal);
-      if (return_column < 0 || end <= address) break;
-      map.Add(address, end, Reduce(frame, return_column, is_signal));
-      address = end;
+  for (const CfiFunction& function : functions) {
+    if (function.start < address) continue;
+    address = function.start;
+    for (const auto& [end, state] : states.RowsOf(function)) {
+      std::optional<uint32_t>& rule = states.RuleOf(state);
+      if (!rule) {
+        const std::optional<Row> row = RowAt(cfi, address, map);
+        if (!row || row->end != end) break;
+        rule = row->rule;
+      }
+      map.Add(std::exchange(address, end), end, *rule);
+    }
+    // Where the program could not be followed, libdw gives every row.
+    while (address < function.end) {
+      const std::optional<Row> row = RowAt(cfi, address, map);
+      if (!row) break;
+      map.Add(std::exchange(address, row->end), row->end, row->rule);
     }
   }
   map.EndLayer();
-}
-
-std::optional<uint64_t> ReadPointer(ByteReader& reader, uint8_t encoding) {
-  switch (encoding & 0x0f) {
-    case DW_EH_PE_absptr:
-    case DW_EH_PE_udata8:
-    case DW_EH_PE_sdata8:
-      return reader.Raw<uint64_t>();
-    case DW_EH_PE_udata4:
-      return reader.Raw<uint32_t>();
-    case DW_EH_PE_sdata4:
-      return reader.Raw<int32_t>();
-    default:
-      return std::nullopt;
-  }
-}
-
-uint8_t AddressEncoding(const Dwarf_CIE& cie) {
-  ByteReader data(
-      {reinterpret_cast<const char*>(cie.augmentation_data), cie.augmentation_data_size});
-  for (const char letter : std::string_view(cie.augmentation)) {
-    if (letter == 'R') return data.Raw<uint8_t>();
-    if (letter == 'L') data.Raw<uint8_t>();
-    if (letter == 'P') ReadPointer(data, data.Raw<uint8_t>());
-  }
-  return DW_EH_PE_absptr;
-}
-
-// libdw splits a section into entries, but leaves their addresses encoded.
-std::vector<uint64_t> StartsInSection(const ElfFile& file, const ElfFile::Section& section) {
-  std::vector<uint64_t> starts;
-  Elf_Data* data = elf_getdata(section.handle, nullptr);
-  if (data == nullptr || data->d_buf == nullptr) return starts;
-  boost::unordered_flat_map<Dwarf_Off, uint8_t> encodings;
-  const bool is_eh_frame = section.name == ".eh_frame";
-  Dwarf_CFI_Entry entry;
-  for (Dwarf_Off at = 0, next = 0;
-       dwarf_next_cfi(file.header().e_ident, data, is_eh_frame, at, &next, &entry) == 0;
-       at = next) {
-    if (dwarf_cfi_cie_p(&entry)) {
-      encodings[at] = AddressEncoding(entry.cie);
-      continue;
-    }
-    const auto* field = reinterpret_cast<const char*>(entry.fde.start);
-    ByteReader reader({field, reinterpret_cast<const char*>(entry.fde.end)});
-    const uint8_t encoding = encodings[entry.fde.CIE_pointer];
-    uint64_t start = ReadPointer(reader, encoding).value_or(0);
-    if (start == 0) continue;  // A function that the linker dropped.
-    if ((encoding & 0x70) == DW_EH_PE_pcrel) {
-      start += section.header.sh_addr + (field - static_cast<const char*>(data->d_buf));
-    }
-    starts.push_back(start);
-  }
-  return starts;
-}
-
-// For a file that has lost its section headers.
-std::vector<uint64_t> StartsInSearchTable(const ElfFile& file) {
-  std::vector<uint64_t> starts;
-  for (const GElf_Phdr& segment : file.segments()) {
-    if (segment.p_type != PT_GNU_EH_FRAME) continue;
-    ByteReader table(file.BytesAtOffset(segment.p_offset, segment.p_filesz));
-    const auto [version, frame_encoding, count_encoding, entry_encoding] =
-        table.Raw<std::array<uint8_t, 4>>();
-    if (version != 1 || entry_encoding != (DW_EH_PE_datarel | DW_EH_PE_sdata4)) continue;
-    ReadPointer(table, frame_encoding);
-    for (uint64_t left = ReadPointer(table, count_encoding).value_or(0); left > 0 && !table.empty();
-         --left) {
-      starts.push_back(segment.p_vaddr + table.Raw<std::array<int32_t, 2>>()[0]);
-    }
-  }
-  return starts;
 }
 
 }  // namespace
@@ -231,7 +183,8 @@ void AddEhFrameRules(const ElfFile& file, RuleMap& map) {
                                                             dwarf_cfi_end);
   if (!cfi) return;
   const ElfFile::Section* section = file.FindSection(".eh_frame");
-  AddRows(cfi.get(), section ? StartsInSection(file, *section) : StartsInSearchTable(file), map);
+  AddRows(cfi.get(), section ? FunctionsInSection(file, *section) : FunctionsInSearchTable(file),
+          map);
 }
 
 void AddDebugFrameRules(const ElfFile& file, RuleMap& map) {
@@ -248,7 +201,8 @@ void AddDebugFrameRules(const ElfFile& file, RuleMap& map) {
   }
   const std::unique_ptr<Dwarf, int (*)(Dwarf*)> dwarf(
       dwarf_begin_elf(file.handle(), DWARF_C_READ, nullptr), dwarf_end);
-  if (Dwarf_CFI* cfi = dwarf_getcfi(dwarf.get())) AddRows(cfi, StartsInSection(file, *frames), map);
+  if (Dwarf_CFI* cfi = dwarf_getcfi(dwarf.get()))
+    AddRows(cfi, FunctionsInSection(file, *frames), map);
 }
 
 }  // namespace profd

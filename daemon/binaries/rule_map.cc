@@ -28,16 +28,20 @@ auto FirstEndingAfter(const std::vector<RuleSpan>& spans, uint64_t address) {
 
 }  // namespace
 
-void RuleMap::Add(uint64_t start, uint64_t end, const UnwindRule& rule) {
-  if (end <= start || end - start > INT32_MAX) return;
-  const auto size = static_cast<uint32_t>(end - start);
+uint32_t RuleMap::NumberOf(const UnwindRule& rule) {
   const auto [entry, is_new] = numbers_.try_emplace(rule, rules_.size());
   if (is_new) rules_.push_back(rule);
+  return entry->second;
+}
+
+void RuleMap::Add(uint64_t start, uint64_t end, uint32_t rule) {
+  if (end <= start || end - start > INT32_MAX) return;
+  const auto size = static_cast<uint32_t>(end - start);
   RuleSpan* last = layer_.empty() ? nullptr : &layer_.back();
-  if (last && last->end() == start && last->rule == entry->second && last->size <= INT32_MAX) {
+  if (last && last->end() == start && last->rule == rule && last->size <= INT32_MAX) {
     last->size += size;
   } else {
-    layer_.push_back({start, size, entry->second});
+    layer_.push_back({start, size, rule});
   }
 }
 

@@ -19,7 +19,11 @@ class RuleMap {
     uint64_t end;
   };
 
-  void Add(uint64_t start, uint64_t end, const UnwindRule& rule);
+  uint32_t NumberOf(const UnwindRule& rule);
+  void Add(uint64_t start, uint64_t end, uint32_t rule);
+  void Add(uint64_t start, uint64_t end, const UnwindRule& rule) {
+    Add(start, end, NumberOf(rule));
+  }
   void EndLayer();
 
   // The parts of `range` that no ended layer covers.

@@ -87,21 +87,27 @@ TEST(Rules, MarkEntryPoints) {
   }
 }
 
+// Without them libdw works out every row, so this also checks the rows that are taken to be alike.
 TEST(Rules, NeedNoSectionHeaders) {
   const TempDir dir;
-  std::string bytes = Must(ReadFile(WorkloadPath("paths_bfd_pie")));
-  auto& header = *reinterpret_cast<Elf64_Ehdr*>(bytes.data());
-  header.e_shoff = header.e_shnum = header.e_shstrndx = 0;
-  const Rules bare(dir.Write("bare", bytes));
-  const Rules whole(WorkloadPath("paths_bfd_pie"));
-  const GElf_Shdr& text = whole.file().FindSection(".text")->header;
-  size_t compared = 0;
-  for (uint64_t address = text.sh_addr; address < text.sh_addr + text.sh_size; ++address) {
-    if (bare.At(address).kind == Kind::kNone) continue;
-    ASSERT_TRUE(bare.At(address) == whole.At(address));
-    ++compared;
+  for (const std::string& path : {WorkloadPath("paths_bfd_pie"), WorkloadPath("paths_rust"),
+                                  std::string("/lib/x86_64-linux-gnu/libc.so.6"),
+                                  std::string("/lib/x86_64-linux-gnu/libcrypto.so.3")}) {
+    std::string bytes = Must(ReadFile(path));
+    auto& header = *reinterpret_cast<Elf64_Ehdr*>(bytes.data());
+    header.e_shoff = header.e_shnum = header.e_shstrndx = 0;
+    const Rules bare(dir.Write(std::string(BaseName(path)), bytes));
+    const Rules whole(path);
+    const GElf_Shdr& text = whole.file().FindSection(".text")->header;
+    size_t compared = 0;
+    for (uint64_t address = text.sh_addr; address < text.sh_addr + text.sh_size; ++address) {
+      const UnwindRule rule = bare.At(address);
+      if (rule.kind == Kind::kNone) continue;
+      ASSERT_TRUE(rule == whole.At(address)) << path << " at " << address;
+      ++compared;
+    }
+    EXPECT_GT(compared, text.sh_size / 2) << path;
   }
-  EXPECT_GT(compared, text.sh_size / 2);
 }
 
 std::string RandomTable(std::vector<int32_t>& offsets) {
