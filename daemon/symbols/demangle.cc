@@ -35,8 +35,9 @@ std::optional<std::string> Demangle(std::string_view name) {
   const std::string mangled(name.substr(0, name.find(".llvm.")));
   std::string text;
   try {
-    // Rust's older names are valid C++ names too, so it goes first.
-    if (rust_demangle_callback(mangled.c_str(), 0, Append, &text) == 0) {
+    // Rust's older names are valid C++ names too, so it goes first. They end in a hash.
+    const bool may_be_rust = name.starts_with("_R") || name.find("17h") != name.npos;
+    if (!may_be_rust || rust_demangle_callback(mangled.c_str(), 0, Append, &text) == 0) {
       text.clear();
       if (cplus_demangle_v3_callback(mangled.c_str(), DMGL_NO_RECURSE_LIMIT, Append, &text) == 0) {
         return std::nullopt;

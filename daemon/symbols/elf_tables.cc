@@ -18,6 +18,7 @@ std::string_view StringAt(std::string_view strings, uint64_t offset) {
 
 std::vector<ElfSymbol> ReadSymbols(Elf_Data* data, std::string_view strings) {
   std::vector<ElfSymbol> symbols;
+  if (data != nullptr) symbols.reserve(data->d_size / sizeof(Elf64_Sym));
   GElf_Sym entry;
   for (int i = 0; data != nullptr && gelf_getsym(data, i, &entry) != nullptr; ++i) {
     symbols.push_back({entry, StringAt(strings, entry.st_name)});

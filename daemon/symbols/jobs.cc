@@ -27,7 +27,7 @@ std::string Reply(uint64_t table_bytes, std::string_view note = "") {
 // The sandbox forbids writing to files, but not to shared memory.
 Result<std::string> Deliver(const SymbolList& list, int output, std::string_view note = "") {
   PROFD_ASSIGN(const std::string table, EncodeTable(list));
-  void* shared = mmap(nullptr, table.size(), PROT_WRITE, MAP_SHARED, output, 0);
+  void* shared = mmap(nullptr, table.size(), PROT_WRITE, MAP_SHARED | MAP_POPULATE, output, 0);
   if (shared == MAP_FAILED) return SystemError("cannot map the table");
   std::ranges::copy(table, static_cast<char*>(shared));
   munmap(shared, table.size());

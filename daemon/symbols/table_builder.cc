@@ -3,6 +3,7 @@
 #include <zlib.h>
 
 #include <algorithm>
+#include <cstring>
 #include <numeric>
 #include <queue>
 #include <tuple>
@@ -103,30 +104,41 @@ void FlattenByNesting(std::vector<RawSymbol>& symbols) {
 
 Result<std::string> EncodeTable(const SymbolList& list) {
   const Error too_large{Code::kResourceExhausted, "its symbols take more than 256 MiB"};
-  std::string index;
-  std::string entries;
-  std::string names;
-  for (size_t i = 0; i < list.symbols.size(); ++i) {
-    const RawSymbol& symbol = list.symbols[i];
-    if (i % kSymbolsPerBlock == 0) PutRaw(index, symbol.start);
-    const auto size = std::min<uint64_t>(symbol.end - symbol.start, UINT32_MAX);
-    PutRaw(entries, SymbolEntry{symbol.start, static_cast<uint32_t>(size),
-                                static_cast<uint32_t>(names.size())});
-    names += StoredName(symbol.name);
-    names += '\0';
-    if (entries.size() + names.size() > kMaxTableBytes) return too_large;
-  }
-  PutRaw(entries, SymbolEntry{.name = static_cast<uint32_t>(names.size())});
-
+  const size_t count = list.symbols.size();
+  TableHeader header{.source = list.source,
+                     .machine = list.machine,
+                     .segments = static_cast<uint32_t>(list.segments.size()),
+                     .symbols = static_cast<uint32_t>(count)};
   std::string table;
-  PutRaw(table, TableHeader{.source = list.source,
-                            .machine = list.machine,
-                            .segments = static_cast<uint32_t>(list.segments.size()),
-                            .symbols = static_cast<uint32_t>(list.symbols.size()),
-                            .names_bytes = names.size()});
+  // Touching new memory is much of the cost, so the table is written once and in place.
+  size_t expected = sizeof header + list.segments.size() * sizeof(CodeSegment);
+  for (const RawSymbol& symbol : list.symbols) {
+    expected += 2 * sizeof(SymbolEntry) + std::min<size_t>(symbol.name.size(), kMaxSymbolName);
+  }
+  table.reserve(std::min(expected, kMaxTableBytes));
+  PutRaw(table, header);
   for (const CodeSegment& segment : list.segments) PutRaw(table, segment);
-  table.reserve(table.size() + index.size() + entries.size() + names.size() + sizeof(uint32_t));
-  table.append(index).append(entries).append(names);
+  for (size_t i = 0; i < count; i += kSymbolsPerBlock) PutRaw(table, list.symbols[i].start);
+
+  size_t entry_at = table.size();
+  const size_t names_at = entry_at + (count + 1) * sizeof(SymbolEntry);
+  if (names_at > kMaxTableBytes) return too_large;
+  table.resize(names_at);
+  const auto add_entry = [&](uint64_t address, uint64_t size) {
+    const SymbolEntry entry{address, static_cast<uint32_t>(std::min<uint64_t>(size, UINT32_MAX)),
+                            static_cast<uint32_t>(table.size() - names_at)};
+    std::memcpy(&table[entry_at], &entry, sizeof entry);
+    entry_at += sizeof entry;
+  };
+  for (const RawSymbol& symbol : list.symbols) {
+    add_entry(symbol.start, symbol.end - symbol.start);
+    table += StoredName(symbol.name);
+    table += '\0';
+    if (table.size() > kMaxTableBytes) return too_large;
+  }
+  add_entry(0, 0);
+  header.names_bytes = table.size() - names_at;
+  std::memcpy(table.data(), &header, sizeof header);
   PutRaw(table, static_cast<uint32_t>(
                     crc32_z(0, reinterpret_cast<const Bytef*>(table.data()), table.size())));
   if (table.size() > kMaxTableBytes) return too_large;

@@ -1,5 +1,6 @@
 // The worker's side: a fork server without privileges, and one sandboxed child for each job.
 #include <fcntl.h>
+#include <malloc.h>
 #include <poll.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -14,6 +15,7 @@
 
 #include "base/bytes.h"
 #include "base/file.h"
+#include "base/units.h"
 #include "worker/protocol.h"
 #include "worker/sandbox.h"
 #include "worker/worker.h"
@@ -144,6 +146,9 @@ Result<ForkServer> SetUp(std::span<const WorkerJob> jobs) {
   if (const auto score = OpenFile("/proc/self/oom_score_adj", O_WRONLY); score.ok()) {
     (void)WriteAll(score->get(), "500");
   }
+  // A job is soon over, so it keeps what it frees instead of faulting in new pages.
+  mallopt(M_MMAP_THRESHOLD, 16 * kMiB);
+  mallopt(M_TRIM_THRESHOLD, 64 * kMiB);
   PROFD_TRY(DropPrivileges());
   PROFD_ASSIGN(Sandbox sandbox, Sandbox::Prepare());
 
