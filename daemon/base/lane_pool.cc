@@ -18,7 +18,6 @@
 namespace profd {
 namespace {
 
-constexpr auto kIdleLife = std::chrono::seconds(60);
 constexpr auto kStopPatience = std::chrono::seconds(1);
 
 }  // namespace
@@ -82,10 +81,13 @@ struct LanePool::Shared : std::enable_shared_from_this<Shared> {
   void Work() {
     pthread_setname_np(pthread_self(), thread_name.c_str());
     setpriority(PRIO_PROCESS, gettid(), 0);  // Not the capture thread's.
+    // Not a time spent idle: threads wake in turn, so a trickle would keep all those of a burst.
+    const auto end =
+        std::chrono::steady_clock::now() + std::chrono::nanoseconds(limits.thread_life);
     std::unique_lock lock(mutex);
     while (true) {
       auto next = lanes.end();
-      work.wait_for(lock, kIdleLife, [&] { return stopped || (next = NextLane()) != lanes.end(); });
+      work.wait_until(lock, end, [&] { return stopped || (next = NextLane()) != lanes.end(); });
       if (next == lanes.end()) break;
       Lane& lane = next->second;
       std::function<void()> run = std::move(lane.waiting.front().run);

@@ -12,8 +12,7 @@ namespace profd {
 // Threads for work that may block for ever, such as opening a file on a dead NFS server. Each task
 // belongs to a lane (a device), and a lane gets only a few threads, so one that stalls holds up no
 // other. Anyone can make devices, or stall another's, so each user has lanes of their own, and all
-// but root get only a third of the threads and half of the queue. Threads start on demand and end
-// when idle.
+// but root get only a third of the threads and half of the queue. Threads start on demand.
 class LanePool {
  public:
   struct Limits {
@@ -23,6 +22,7 @@ class LanePool {
     size_t running_per_lane = 2;  // Up to twice as many once these are slow.
     Nanos slow_after = 500 * kMillisecond;
     Nanos stalled_after = 5 * kSecond;  // A lane whose every thread is this late takes no tasks.
+    Nanos thread_life = kMinute;        // An older thread ends once it finds nothing to do.
   };
 
   static constexpr size_t ThreadsPerUser(const Limits& limits) { return (limits.threads + 2) / 3; }

@@ -1,0 +1,1 @@
+profd_test(unit_base profd_base)
