@@ -63,7 +63,7 @@ std::optional<Decimal> TakeDecimal(std::string_view& text) {
   }
   const std::string_view fraction = TakePrefix(text, ".") ? TakeDigits(text) : "";
   for (const char digit : fraction) {
-    if (number.scale == kFinestScale || number.digits >= kTooLarge) break;
+    if (number.scale == kFinestScale || number.digits >= kTooLarge / 10) break;
     number.digits = number.digits * 10 + (digit - '0');
     number.scale *= 10;
   }

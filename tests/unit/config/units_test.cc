@@ -44,6 +44,12 @@ TEST(Durations, ThatAreUnclearAreRefusedWithTheReason) {
   }
 }
 
+TEST(Durations, WithManyDigitsOnBothSidesOfThePointDoNotOverflow) {
+  EXPECT_TRUE(Complains(ParseDuration("732373002028.863873237300821w"), "too long"));
+  EXPECT_EQ(ParseDuration("732373002028.863873237300821ns").value_or(-1), 732373002028);
+  EXPECT_EQ(ParseDuration("732373002028.863873237300821us").value_or(-1), 732373002028863);
+}
+
 TEST(Sizes, AreBinaryHoweverTheyAreSpelled) {
   for (const char* text : {"64MiB", "64M", "64 mb", " 64Mi ", "65536k", "67108864", "0.0625G"}) {
     EXPECT_EQ(ParseSize(text).value_or(0), 64 * kMiB) << text;
