@@ -23,6 +23,9 @@ bool RunsDeferredWork(std::string_view name) {
          name == "__flush_smp_call_function_queue";
 }
 
+// Stops at the top of the address space rather than wrap around.
+uint64_t EndOf(uint64_t start, uint64_t size) { return start + std::min(size, UINT64_MAX - start); }
+
 void CutOverlaps(std::vector<KernelRange>& ranges) {
   std::ranges::sort(ranges, {}, &KernelRange::start);
   for (size_t i = 1; i < ranges.size(); ++i) {
@@ -45,7 +48,7 @@ KernelLayout ReadKernelLayout(const SystemRoots& roots) {
     if (address == 0) continue;
     if (owner == "[bpf]" || owner.starts_with("[__builtin__")) {
       layout.generated_code.push_back(
-          {address, address + kLongestGeneratedCode, std::string(name)});
+          {address, EndOf(address, kLongestGeneratedCode), std::string(name)});
     } else if (owner.empty()) {
       auto& open = layout.interrupt_code;
       if (!open.empty() && open.back().end == 0 && address > open.back().start) {
@@ -64,7 +67,7 @@ KernelLayout ReadKernelLayout(const SystemRoots& roots) {
   const std::map<uint64_t, uint32_t> lengths = BpfFunctionLengths();
   for (KernelRange& code : layout.generated_code) {
     if (const auto known = lengths.find(code.start); known != lengths.end())
-      code.end = code.start + known->second;
+      code.end = EndOf(code.start, known->second);
   }
   CutOverlaps(layout.generated_code);
   return layout;
@@ -77,7 +80,7 @@ std::vector<KernelRange> ParseModules(std::string_view text) {
     if (fields.size() < 6 || !fields[5].starts_with("0x")) continue;
     const uint64_t size = ParseInteger<uint64_t>(fields[1]).value_or(0);
     const uint64_t start = ParseInteger<uint64_t>(fields[5].substr(2), 16).value_or(0);
-    if (start != 0) modules.push_back({start, start + size, std::string(fields[0])});
+    if (start != 0) modules.push_back({start, EndOf(start, size), std::string(fields[0])});
   }
   // The size includes the module's data, which since Linux 6.4 lies elsewhere.
   CutOverlaps(modules);

@@ -82,6 +82,15 @@ TEST(KernelLayout, FindsInterruptsAndGeneratedCode) {
   EXPECT_FALSE(idle.InIdleLoop(Chain({0x1800, 0x1310, 0x1210})));
 }
 
+TEST(KernelLayout, RangesEndAtTheTopOfTheAddressSpace) {
+  constexpr uint64_t kNearTop = 0xfffffffffffffc00;
+  const TempDir proc;
+  proc.Write("kallsyms", "fffffffffffffc00 t top\t[__builtin__ftrace]\n");
+  const std::vector<KernelRange> expected{{kNearTop, UINT64_MAX, "top"}};
+  EXPECT_EQ(ReadKernelLayout({proc.path()}).generated_code, expected);
+  EXPECT_EQ(ParseModules("top 16384 1 - Live 0xfffffffffffffc00\n"), expected);
+}
+
 TEST(IdleFilter, LearnsTheHaltWhenAddressesAreHidden) {
   IdleFilter idle;
   for (int i = 0; i < 20; ++i) idle.InIdleLoop(Chain({1, 2, 3}));
