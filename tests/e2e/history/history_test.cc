@@ -125,7 +125,8 @@ TEST(History, KillsLoseNothingAcknowledged) {
   const unsigned seed = std::random_device()();
   SCOPED_TRACE(testing::Message() << "seed " << seed);
   std::mt19937 random(seed);
-  const Argv settings = Light({"buffer.max_age=1s"});
+  // A fast machine makes enough captures for the default limit to evict the first.
+  const Argv settings = Light({"buffer.max_age=1s", "captures.disk=1TiB"});
   Daemon daemon(settings);
   const std::string since = Epoch(WallNow());
   std::set<std::string> acknowledged;
