@@ -9,6 +9,11 @@ namespace {
 constexpr size_t kMaxTables = 4096;
 constexpr Nanos kLongestPause = 10 * kMinute;
 
+// A host that builds or deploys all day meets thousands of files that it never runs again. A usual
+// one has fewer than this, and keeps their rules for the moment of trouble.
+constexpr size_t kTablesKeptWhenIdle = 512;
+constexpr Nanos kIdleAfter = 5 * kMinute;
+
 // When the tables in use exceed the budget, fetching them in turn would keep the worker busy.
 constexpr Nanos kInUseFor = 10 * kSecond;
 constexpr Nanos kPauseWhenCrowded = 15 * kSecond;
@@ -53,6 +58,7 @@ void TableCache::Postpone(const std::shared_ptr<Content>& content, Nanos pause, 
 
 void TableCache::Tick(Nanos now) {
   NoteUse(now);
+  DropIdle(now);
   while (!postponed_.empty() && postponed_.begin()->first <= now) {
     const std::shared_ptr<Content> content = postponed_.begin()->second.lock();
     if (content && content->state == Image::State::kUnavailable) MakeAbsent(*content);
@@ -63,6 +69,15 @@ void TableCache::Tick(Nanos now) {
 void TableCache::NoteUse(Nanos now) {
   for (const std::shared_ptr<Content>& content : resident_) {
     if (std::exchange(content->used, false)) content->last_used = now;
+  }
+}
+
+void TableCache::DropIdle(Nanos now) {
+  while (resident_.size() > kTablesKeptWhenIdle) {
+    const auto victim = std::ranges::min_element(resident_, {}, &Content::last_used);
+    if (now - (*victim)->last_used < kIdleAfter) return;
+    Evict(*victim, now);
+    resident_.erase(victim);
   }
 }
 

@@ -28,6 +28,7 @@ class TableCache {
 
  private:
   void NoteUse(Nanos now);
+  void DropIdle(Nanos now);
   void Evict(const std::shared_ptr<Content>& content, Nanos now);
 
   uint64_t budget_;

@@ -172,6 +172,24 @@ TEST_F(TableCacheTest, DropsTheLeastRecentlyUsed) {
   EXPECT_EQ(cache_.bytes(), 2 * bytes_.size());
 }
 
+TEST_F(TableCacheTest, KeepsIdleTablesOnlyWhileThereAreFew) {
+  cache_ = TableCache(1000 * bytes_.size());
+  std::vector<std::shared_ptr<Content>> files(600);
+  Nanos now = 0;
+  for (auto& file : files) file = Install(++now);
+  cache_.Tick(4 * kMinute);
+  EXPECT_EQ(cache_.bytes(), 600 * bytes_.size());
+
+  files[0]->used = true;
+  cache_.Tick(6 * kMinute);
+  cache_.Tick(kDay);
+  EXPECT_EQ(cache_.bytes(), 512 * bytes_.size());
+  for (size_t place = 0; place < files.size(); ++place) {
+    const bool dropped = place >= 1 && place <= 88;
+    EXPECT_EQ(files[place]->state, dropped ? Image::State::kAbsent : Image::State::kReady) << place;
+  }
+}
+
 TEST_F(TableCacheTest, DoesNotThrashWhenAllAreInUse) {
   const auto crowded_out = Install(0);
   Install(1);
