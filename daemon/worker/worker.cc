@@ -81,7 +81,8 @@ struct Channel {
 
 // The daemon's environment may hold secrets, so only what the program needs to start goes along.
 std::vector<char*> WorkerEnvironment() {
-  std::vector<char*> kept;
+  // Or each job would look up anew the functions that libraries call.
+  std::vector<char*> kept = {const_cast<char*>("LD_BIND_NOW=1")};
   for (char** entry = environ; *entry != nullptr; ++entry) {
     for (const char* name :
          {"LD_LIBRARY_PATH=", "ASAN_OPTIONS=", "TSAN_OPTIONS=", "PROFD_SANITIZER_LOG="}) {
