@@ -103,7 +103,7 @@ Status OutputFile::Stage(Staging staging) {
 Status OutputFile::Write(std::string_view bytes) {
   const Status written = WriteAll(fd_.get(), bytes);
   // The disk then works while the rest arrives, and Commit has little left to wait for.
-  if (!in_place_ && (unsynced_bytes_ += bytes.size()) >= size_t{4} << 20) {
+  if (!in_place_ && (unsynced_bytes_ += bytes.size()) >= size_t{1} << 20) {
     sync_file_range(fd_.get(), 0, 0, SYNC_FILE_RANGE_WRITE);
     unsynced_bytes_ = 0;
   }

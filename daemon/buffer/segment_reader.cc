@@ -14,6 +14,8 @@ namespace {
 
 using namespace dictionary_format;
 
+constexpr size_t kEntryExpansion = 6;  // From varints to structs.
+
 Error Damaged(std::string_view part) {
   return {Code::kDataLoss, "a segment's " + std::string(part) + " cannot be decoded"};
 }
@@ -238,6 +240,7 @@ Result<SegmentReader> SegmentReader::Open(Segment segment, Nanos until) {
     std::array<ColumnReader, kColumns> columns;
     PROFD_TRY(UnpackColumns(block->dictionary, storage, columns));
     ByteReader& entries = columns[kEntries].records();
+    reader.bytes_ += block->bytes() + kEntryExpansion * entries.rest().size();
     while (!entries.empty()) ReadEntry(entries, dictionary);
     if (!entries.ok() || !stacks.Read(columns) || !FullyRead(columns)) return Damaged("dictionary");
   }
@@ -245,6 +248,9 @@ Result<SegmentReader> SegmentReader::Open(Segment segment, Nanos until) {
     std::ranges::sort(process.placements, {}, &Placement::module);
   }
   ShareIdentities(dictionary);
+  reader.bytes_ += dictionary.frames.size() * sizeof(Frame) +
+                   dictionary.nodes.size() * sizeof(StackNode) +
+                   reader.stack_nodes_.size() * sizeof(uint32_t);
   reader.segment_ = std::move(segment);
   return reader;
 }

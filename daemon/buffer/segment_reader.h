@@ -18,6 +18,7 @@ class SegmentReader {
 
   const Segment& segment() const { return segment_; }  // Without the later blocks.
   const Dictionary& dictionary() const { return dictionary_; }
+  size_t bytes() const { return bytes_; }  // Roughly what this takes in memory.
 
   // Replaces `samples` with those of one of the segment's blocks, in time order.
   Status ReadSamples(const Block& block, std::vector<Sample>& samples) const;
@@ -26,6 +27,7 @@ class SegmentReader {
   Segment segment_;
   Dictionary dictionary_;
   std::vector<uint32_t> stack_nodes_;
+  size_t bytes_ = 0;
 };
 
 }  // namespace profd

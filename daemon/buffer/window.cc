@@ -111,6 +111,26 @@ class SampleSelector {
   std::vector<bool> threads_;
 };
 
+// Null if it cannot be loaded.
+Result<std::shared_ptr<const SegmentReader>> OpenSegment(const Window& window, size_t place,
+                                                         KeptSegments* kept) {
+  if (kept != nullptr && place < kept->readers.size() && kept->readers[place]) {
+    return kept->readers[place];
+  }
+  const SegmentRef& ref = window.segments[place];
+  Result<Segment> segment = ref.load();
+  if (!segment.ok()) return nullptr;
+  const Nanos until = std::min(window.end, ref.end) + kDictionaryLookahead;
+  PROFD_ASSIGN(SegmentReader opened, SegmentReader::Open(*std::move(segment), until));
+  auto reader = std::make_shared<const SegmentReader>(std::move(opened));
+  if (kept != nullptr && reader->bytes() <= kept->room) {
+    kept->room -= reader->bytes();
+    kept->readers.resize(window.segments.size());
+    kept->readers[place] = reader;
+  }
+  return reader;
+}
+
 }  // namespace
 
 SegmentRef PinSegment(Segment segment) {
@@ -158,14 +178,14 @@ Result<WindowFacts> ReadFacts(const Window& window) {
   return facts;
 }
 
-Status ReadSamples(const Window& window, const Filter& filter, SampleVisitor& visitor) {
+Status ReadSamples(const Window& window, const Filter& filter, SampleVisitor& visitor,
+                   KeptSegments* kept) {
   std::vector<Sample> samples;
-  for (const SegmentRef& ref : window.segments) {
-    Result<Segment> segment = ref.load();
-    if (!segment.ok()) continue;
-    const Nanos end = std::min(window.end, ref.end);
-    PROFD_ASSIGN(const SegmentReader reader,
-                 SegmentReader::Open(*std::move(segment), end + kDictionaryLookahead));
+  for (size_t place = 0; place < window.segments.size(); ++place) {
+    PROFD_ASSIGN(const auto opened, OpenSegment(window, place, kept));
+    if (!opened) continue;
+    const SegmentReader& reader = *opened;
+    const Nanos end = std::min(window.end, window.segments[place].end);
     const SegmentHeader& header = *reader.segment().header;
     const SampleSelector selector(filter, header, reader.dictionary());
     PROFD_TRY(visitor.OnSegment(header, reader.dictionary()));

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "base/units.h"
 #include "buffer/dictionary.h"
 #include "buffer/filter.h"
 #include "buffer/segment.h"
@@ -67,8 +68,17 @@ class SampleVisitor {
   virtual void OnTextPoke(const TextPoke& /*poke*/) {}
 };
 
-// Visits the samples that pass the filter, with one segment in memory at a time. Skips what is
-// damaged, which ReadFacts declares.
-Status ReadSamples(const Window& window, const Filter& filter, SampleVisitor& visitor);
+class SegmentReader;
+
+// Decoded dictionaries that one reading of a window leaves for the next.
+struct KeptSegments {
+  size_t room = 16 * kMiB;
+  std::vector<std::shared_ptr<const SegmentReader>> readers;  // By place in the window.
+};
+
+// Visits the samples that pass the filter, with one segment in memory at a time beside those that
+// are kept. Skips what is damaged, which ReadFacts declares.
+Status ReadSamples(const Window& window, const Filter& filter, SampleVisitor& visitor,
+                   KeptSegments* kept = nullptr);
 
 }  // namespace profd

@@ -140,8 +140,11 @@ void PerfBody::Write(const Sample& sample) {
 
   std::array<size_t, 2> depths{};
   for (uint32_t node = sample.stack; node != 0; node = runs_.at(node).caller) {
-    const uint64_t bias = Describe(node, thread.process, reader);
     const ModuleRuns::Run& run = runs_.at(node);
+    const Placed& placed = PlacedAt(thread.process, run.module);
+    const bool known = placed.process == thread.process && placed.module == run.module &&
+                       placed.version == reader.mappings_version;
+    const uint64_t bias = known ? placed.bias : Describe(node, thread.process, reader);
     const bool kernel = InKernel(module_kinds_[run.module]);
     std::vector<uint64_t>& chain = chains_[kernel];
     const size_t first = std::exchange(depths[kernel], depths[kernel] + run.frames);
@@ -171,13 +174,9 @@ uint64_t PerfBody::Describe(uint32_t node, uint32_t process, ReaderTasks::Proces
   const ModuleRuns::Run& run = runs_.at(node);
   const BinaryKind kind = module_kinds_[run.module];
   if (kind != BinaryKind::kUnknown && !InKernel(kind)) {
-    Placed& placed = placed_[(process * 31 + run.module) % placed_.size()];
-    if (placed.process != process || placed.module != run.module ||
-        placed.version != reader.mappings_version) {
-      const uint64_t bias = PlaceModule(run.module, process, reader);
-      placed = {process, run.module, reader.mappings_version, bias};
-    }
-    return placed.bias;
+    const uint64_t bias = PlaceModule(run.module, process, reader);
+    PlacedAt(process, run.module) = {process, run.module, reader.mappings_version, bias};
+    return bias;
   }
   const uint32_t binary = dictionary.modules[run.module];
   if (InKernel(kind) && kernel_versions_[binary] != kernel_version_) PlaceKernelCode(binary);

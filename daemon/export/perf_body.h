@@ -51,6 +51,9 @@ class PerfBody final : public SampleVisitor {
     bool sampled = false;
   };
 
+  Placed& PlacedAt(uint32_t process, uint32_t module) {
+    return placed_[(process * 31 + module) % placed_.size()];
+  }
   void Schedule(Nanos time, std::function<void()> write);
   void ScheduleLife(const StoredProcess& process);
   void WriteDue(Nanos time);

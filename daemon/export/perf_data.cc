@@ -45,11 +45,12 @@ Result<PerfDataResult> WritePerfData(const Window& window, const WindowFacts& fa
                        [&](const EventInfo& event) { return filter.Matches(event); });
 
   PerfRecordWriter counter(nullptr, file.cgroups);
+  KeptSegments kept;
   std::vector<StoredBinary> modules;
   uint64_t samples = 0;
   {
     PerfBody rehearsal(window, facts, filter, options, file.events, counter);
-    PROFD_TRY(ReadSamples(window, filter, rehearsal));
+    PROFD_TRY(ReadSamples(window, filter, rehearsal, &kept));
     PROFD_TRY(rehearsal.Finish());
     samples = rehearsal.samples();
     modules = rehearsal.early_modules();
@@ -66,7 +67,7 @@ Result<PerfDataResult> WritePerfData(const Window& window, const WindowFacts& fa
   PerfRecordWriter out(&sink, file.cgroups);
   PROFD_TRY(WritePrologue(facts.host, modules, out));
   PerfBody body(window, facts, filter, options, file.events, out);
-  PROFD_TRY(ReadSamples(window, filter, body));
+  PROFD_TRY(ReadSamples(window, filter, body, &kept));
   PROFD_TRY(body.Finish());
   if (out.bytes() != file.data_bytes) {
     return Error{Code::kUnavailable, "the recording changed on disk while it was read; try again"};

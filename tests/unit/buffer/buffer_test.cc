@@ -123,6 +123,53 @@ TEST(SegmentCodec, AFileBorrowsAnIdentityOnlyFromTheSameMappingOfTheSameProcess)
   EXPECT_EQ(borrowed, "slow;;;");
 }
 
+// The innermost offset of each sample.
+struct Leaves final : SampleVisitor {
+  Status OnSegment(const SegmentHeader& /*header*/, const Dictionary& latest) override {
+    dictionary = &latest;
+    return {};
+  }
+  Status OnSamples(std::span<const Sample> samples) override {
+    for (const Sample& sample : samples) {
+      offsets.push_back(dictionary->frames.at(dictionary->nodes.at(sample.stack).frame).offset);
+    }
+    return {};
+  }
+
+  const Dictionary* dictionary = nullptr;
+  std::vector<uint64_t> offsets;
+};
+
+TEST(Window, ASecondReadingLoadsOnlyTheSegmentsThatThereWasNoRoomToKeep) {
+  std::vector<Sample> written;
+  const Segment first = RandomSegment(written);
+  SegmentWriter writer(SyntheticHeader(first.end()));
+  AddSample(writer, {.time = first.end(), .offsets = {77}});
+  writer.Seal(first.end() + 1);
+  std::vector<uint64_t> expected;
+  expected.reserve(written.size() + 1);
+  for (const Sample& sample : written) expected.push_back(sample.stack);
+  expected.push_back(77);
+
+  Window window = WindowOver({first, writer.sealed()});
+  int loads = 0;
+  for (SegmentRef& ref : window.segments) {
+    ref.load = [&loads, load = ref.load] { return ++loads, load(); };
+  }
+  const size_t both = Must(SegmentReader::Open(first)).bytes() +
+                      Must(SegmentReader::Open(writer.sealed())).bytes();
+  for (const auto& [room, expected_loads] : {std::pair(both, 2), {both - 1, 3}, {0, 4}}) {
+    KeptSegments kept{.room = room};
+    loads = 0;
+    for (int reading = 0; reading < 2; ++reading) {
+      Leaves leaves;
+      ASSERT_TRUE(ReadSamples(window, {}, leaves, &kept).ok());
+      EXPECT_EQ(leaves.offsets, expected);
+    }
+    EXPECT_EQ(loads, expected_loads) << "with room for " << room;
+  }
+}
+
 class Rolling : public testing::Test {
  protected:
   // Each sample has a stack of its own, which is the worst case for memory.
