@@ -22,7 +22,8 @@ using Database = std::unique_ptr<sqlite3, decltype(&sqlite3_close)>;
 using Statement = std::unique_ptr<sqlite3_stmt, decltype(&sqlite3_finalize)>;
 
 Error Failure(const Database& database) {
-  return {Code::kDataLoss, sqlite3_errmsg(database.get())};
+  const bool locked = sqlite3_errcode(database.get()) == SQLITE_BUSY;
+  return {locked ? Code::kUnavailable : Code::kDataLoss, sqlite3_errmsg(database.get())};
 }
 
 Result<Database> Connect(const std::string& path) {

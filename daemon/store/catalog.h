@@ -1,5 +1,5 @@
 // The SQLite index of finished segment files. It saves reading them at start-up and holds nothing
-// that they do not, so the answer to any failure is to rebuild it.
+// that they do not, so the answer to any damage is to rebuild it.
 #pragma once
 
 #include <cstdint>
@@ -28,7 +28,7 @@ struct SegmentInfo {
 // Fails with NewerFormat, having changed nothing, if that is what it finds.
 Result<std::vector<SegmentInfo>> ReadCatalog(const std::string& path);
 
-// Adds rows, and drops those before `first_sequence`.
+// Adds rows, and drops those before `first_sequence`. kUnavailable while someone else reads it.
 Status UpdateCatalog(const std::string& path, const std::vector<SegmentInfo>& added,
                      uint64_t first_sequence);
 

@@ -185,9 +185,16 @@ void HistoryWriter::SaveCatalog() {
   if (!std::exchange(catalog_due_, false)) return;
   const std::string path = JoinPath(directory_, kCatalogName);
   const auto oldest = index_.Oldest();
-  const std::vector<SegmentInfo> added = std::exchange(uncataloged_, {});
+  const uint64_t first = oldest ? oldest->sequence : next_sequence_;
+  std::vector<SegmentInfo> added = std::exchange(uncataloged_, {});
+  std::erase_if(added, [&](const SegmentInfo& info) { return info.sequence < first; });
   if (catalog_sound_) {
-    if (UpdateCatalog(path, added, oldest ? oldest->sequence : next_sequence_).ok()) return;
+    const Status updated = UpdateCatalog(path, added, first);
+    if (updated.ok()) return;
+    if (updated.error().code == Code::kUnavailable) {
+      uncataloged_ = std::move(added);  // They go in with the next segment.
+      return;
+    }
     ++catalog_rebuilds_;
   }
   std::vector<SegmentInfo> ended = index_.All();

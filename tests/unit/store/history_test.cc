@@ -1,7 +1,9 @@
 #include "store/history.h"
 
 #include <gtest/gtest.h>
+#include <sqlite3.h>
 
+#include "store/catalog.h"
 #include "store/segment_file.h"
 #include "support/paths.h"
 #include "support/recording.h"
@@ -201,6 +203,21 @@ TEST_F(HistoryTest, ALostOrDamagedCatalogIsRebuilt) {
       EXPECT_EQ(history_->GetStatus().catalog_rebuilds_total, rebuilds);
     }
   }
+}
+
+TEST_F(HistoryTest, ACatalogThatSomeoneIsReadingIsUpdatedLater) {
+  Open();
+  Must(Record(0, 2));
+  sqlite3* reader = nullptr;
+  ASSERT_EQ(sqlite3_open(catalog().c_str(), &reader), SQLITE_OK);
+  EXPECT_EQ(sqlite3_exec(reader, "BEGIN; SELECT * FROM segments", nullptr, nullptr, nullptr),
+            SQLITE_OK);
+  Must(Record(2, 4));
+  sqlite3_close(reader);
+  EXPECT_EQ(Must(ReadCatalog(catalog())).size(), 2);
+  Must(Record(4, 5));
+  EXPECT_EQ(Must(ReadCatalog(catalog())).size(), 5);
+  EXPECT_EQ(history_->GetStatus().catalog_rebuilds_total, 0);
 }
 
 TEST_F(HistoryTest, ANewerFormatIsRefusedAndLeftUntouched) {
