@@ -20,9 +20,13 @@ constexpr size_t kTextPokeRing = 64 * kKiB;
 constexpr size_t kSmallestRing = 16 * kKiB;
 constexpr size_t kLargestRing = 256 * kMiB;
 constexpr size_t kLargestTrackingRecord = PATH_MAX + 128;
-// Without the copy of the stack.
-constexpr size_t kLargestSample = 2 * kKiB;
-constexpr size_t kUsualSample = 384;
+constexpr size_t kUsualSample = 384;  // Without the copy of the stack.
+
+size_t LargestSample(const KernelFeatures& features, size_t stack_bytes) {
+  constexpr size_t kOtherFields = kKiB;
+  return std::min<size_t>(kOtherFields + features.max_frames * sizeof(uint64_t) + stack_bytes,
+                          UINT16_MAX);
+}
 
 struct CorePmu {
   std::string name;
@@ -62,7 +66,8 @@ RingPlan PlanDummy(StreamRole role, perf_event_attr attr, const KernelFeatures& 
 
 }  // namespace
 
-Result<RingSizes> PlanRingSizes(const Config& config, size_t online_cpus) {
+Result<RingSizes> PlanRingSizes(const Config& config, const KernelFeatures& features,
+                                size_t online_cpus) {
   const SamplingConfig& sampling = config.sampling;
   const size_t page = getpagesize();
   const size_t text_pokes = config.tracking.text_poke ? kTextPokeRing : 0;
@@ -75,8 +80,9 @@ Result<RingSizes> PlanRingSizes(const Config& config, size_t online_cpus) {
            sampled_cpus * (sizes.samples + page);
   };
   const size_t stack = sampling.stacks == StackMode::kUnwind ? sampling.stack_bytes : 0;
-  RingSizes sizes{std::max(kSmallestRing, page), text_pokes,
-                  std::max({kSmallestRing, page, std::bit_ceil(3 * (stack + kLargestSample))})};
+  RingSizes sizes{
+      std::max(kSmallestRing, page), text_pokes,
+      std::max({kSmallestRing, page, std::bit_ceil(3 * LargestSample(features, stack))})};
   if (total(sizes) > sampling.ring_memory) {
     return Error{Code::kInvalidArgument,
                  fmt::format("sampling.ring_memory is too small for {} CPUs: set it to at least "
@@ -117,19 +123,20 @@ RingPlan PlanSampling(const SamplingConfig& config, SamplingEffort effort, Sampl
   RingPlan plan{.role = StreamRole::kSamples,
                 .cpus = config.cpus,
                 .ring_bytes = ring_bytes,
-                .largest_record = effort.stack_bytes + kLargestSample,
+                .largest_record = LargestSample(features, effort.stack_bytes),
                 .layout = layout,
                 .lost_count = features.lost_count};
-  const size_t bytes_a_second =
-      config.events.size() * effort.frequency * (effort.stack_bytes + kUsualSample);
-  plan.time_to_fill =
-      static_cast<Nanos>(ring_bytes * kSecond / std::max<size_t>(bytes_a_second, 1));
+  const size_t usual_record = effort.stack_bytes + kUsualSample;
+  const size_t bytes_a_second = config.events.size() * effort.frequency * usual_record;
+  const size_t bytes_a_round = ring_bytes / 8 * 5;
+  plan.drain_interval =
+      static_cast<Nanos>(bytes_a_round * kSecond / std::max<size_t>(bytes_a_second, 1));
   const bool clocked = std::ranges::all_of(config.events, [](const std::string& name) {
     const EventName& known = *FindEvent(name);
     return IsClockEvent(known.type, known.config);
   });
-  // Without a copy of the stack, a sample's size depends on its depth.
-  plan.steady = clocked && effort.stack_bytes > 0;
+  // A sample's size depends on its depth, and a round of the deepest must fit too.
+  plan.steady = clocked && bytes_a_round * plan.largest_record < ring_bytes * usual_record;
   // A wake-up costs the sampled CPU an interrupt, whether or not anyone waits for it.
   const size_t watermark = plan.steady ? ring_bytes : ring_bytes / 4 * (clocked ? 3 : 1);
 
@@ -150,7 +157,8 @@ RingPlan PlanSampling(const SamplingConfig& config, SamplingEffort effort, Sampl
     if (pmus.empty()) plan.events.push_back({name, attr});
     for (const CorePmu& pmu : pmus) {
       attr.config = pmu.type << PERF_PMU_TYPE_SHIFT | known.config;
-      plan.events.push_back({fmt::format("{}/{}/", pmu.name, name), attr, pmu.cpus});
+      // Arm's PMUs take no type here before Linux 6.6, and go by the event's CPU instead.
+      plan.events.push_back({fmt::format("{}/{}/", pmu.name, name), attr, pmu.cpus, known.config});
     }
   }
   return plan;

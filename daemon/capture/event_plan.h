@@ -1,6 +1,7 @@
 // Turns the settings into the events and rings to open.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -14,7 +15,8 @@ namespace profd {
 struct PlannedEvent {
   std::string name;
   perf_event_attr attr{};
-  std::vector<int> cpus;  // Sorted; empty for all.
+  std::vector<int> cpus;                 // Sorted; empty for all.
+  std::optional<uint64_t> older_config;  // For a kernel that does not know attr.config.
 };
 
 // Events that share one ring on each CPU.
@@ -27,7 +29,7 @@ struct RingPlan {
   SampleLayout layout;
   bool lost_count = false;
   bool steady = false;  // Its rate is known, so a timer can drain it.
-  Nanos time_to_fill = kNever;
+  Nanos drain_interval = kNever;
 };
 
 struct RingSizes {
@@ -45,7 +47,8 @@ struct SamplingEffort {
 };
 
 // Divides sampling.ring_memory, or says how much it must be.
-Result<RingSizes> PlanRingSizes(const Config& config, size_t online_cpus);
+Result<RingSizes> PlanRingSizes(const Config& config, const KernelFeatures& features,
+                                size_t online_cpus);
 
 RingPlan PlanTracking(const KernelFeatures& features, size_t ring_bytes);
 RingPlan PlanTextPokes(const KernelFeatures& features, size_t ring_bytes);

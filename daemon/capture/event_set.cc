@@ -26,6 +26,26 @@ Error ExplainFailure(const PlannedEvent& event, int cpu, const Error& error) {
   return event.attr.freq ? error.Within(fmt::format("cannot sample \"{}\"", event.name)) : error;
 }
 
+Result<PerfEvent> OpenPlanned(const PlannedEvent& planned, int cpu) {
+  perf_event_attr attr = planned.attr;
+  Result<PerfEvent> event = PerfEvent::Open(attr, cpu);
+  if (!event.ok() && event.error().system_errno == ENOENT && planned.older_config) {
+    attr.config = *planned.older_config;
+    event = PerfEvent::Open(attr, cpu);
+  }
+  if (!event.ok()) return ExplainFailure(planned, cpu, event.error());
+  return event;
+}
+
+uint64_t TimeWithoutCounter(const std::vector<PerfEvent>& events) {
+  uint64_t time = 0;
+  for (const PerfEvent& event : events) {
+    const PerfEvent::Counts counts = event.Read();
+    time += counts.time_enabled - counts.time_running;
+  }
+  return time;
+}
+
 }  // namespace
 
 struct EventSet::OnCpu {
@@ -46,15 +66,19 @@ Status EventSet::Open(int cpu) {
   for (size_t i = 0; i < plan_.events.size(); ++i) {
     const PlannedEvent& planned = plan_.events[i];
     if (!Includes(planned.cpus, cpu)) continue;
-    Result<PerfEvent> event = PerfEvent::Open(planned.attr, cpu);
-    if (!event.ok()) return ExplainFailure(planned, cpu, event.error());
-    if (on_cpu->memory) {
-      PROFD_TRY(event->WriteInto(on_cpu->events.front()));
-    } else {
-      PROFD_ASSIGN(on_cpu->memory, RingMemory::Map(*event, plan_.ring_bytes));
+    PROFD_ASSIGN(PerfEvent event, OpenPlanned(planned, cpu));
+    if (planned.attr.type == PERF_TYPE_HARDWARE) {
+      options.time_without_counter = [events = &on_cpu->events] {
+        return TimeWithoutCounter(*events);
+      };
     }
-    options.events.push_back({event->Read().id, static_cast<uint16_t>(i)});
-    on_cpu->events.push_back(*std::move(event));
+    if (on_cpu->memory) {
+      PROFD_TRY(event.WriteInto(on_cpu->events.front()));
+    } else {
+      PROFD_ASSIGN(on_cpu->memory, RingMemory::Map(event, plan_.ring_bytes));
+    }
+    options.events.push_back({event.Read().id, static_cast<uint16_t>(i)});
+    on_cpu->events.push_back(std::move(event));
   }
   if (!on_cpu->memory) return {};
 

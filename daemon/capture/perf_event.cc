@@ -41,7 +41,8 @@ perf_event_attr BaseAttr(uint32_t type, uint64_t config, const KernelFeatures& f
   attr.sample_id_all = 1;
   attr.use_clockid = 1;
   attr.clockid = CLOCK_MONOTONIC;
-  attr.read_format = PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_ID;
+  attr.read_format =
+      PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING | PERF_FORMAT_ID;
   if (features.lost_count) attr.read_format |= PERF_FORMAT_LOST;
   return attr;
 }
@@ -69,11 +70,16 @@ Result<KernelFeatures> ProbeKernel(const std::function<Status(const perf_event_a
                         .ksymbol = try_open(ksymbol).ok()};
 }
 
-Result<KernelFeatures> ProbeKernel() {
-  return ProbeKernel([](const perf_event_attr& attr) -> Status {
+Result<KernelFeatures> ProbeKernel(const SystemRoots& roots) {
+  const auto try_open = [](const perf_event_attr& attr) -> Status {
     PROFD_TRY(PerfEvent::Open(attr, std::max(sched_getcpu(), 0)));
     return {};
-  });
+  };
+  PROFD_ASSIGN(KernelFeatures features, ProbeKernel(try_open));
+  const auto text = ReadFile(roots.proc + "/sys/kernel/perf_event_max_stack");
+  features.max_frames =
+      ParseInteger<uint32_t>(Trim(text.value_or(""))).value_or(features.max_frames);
+  return features;
 }
 
 Result<PerfEvent> PerfEvent::Open(const perf_event_attr& attr, int cpu) {

@@ -8,6 +8,7 @@
 
 #include "base/clock.h"
 #include "base/result.h"
+#include "base/system_roots.h"
 #include "base/unique_fd.h"
 #include "capture/ring.h"
 
@@ -19,6 +20,8 @@ struct KernelFeatures {
   bool text_poke = false;   // 5.9
   bool cgroup = false;      // 5.7, and CONFIG_CGROUP_PERF
   bool ksymbol = false;     // 5.1
+  // kernel.perf_event_max_stack, which the kernel holds fixed while anyone samples stacks.
+  uint32_t max_frames = PERF_MAX_STACK_DEPTH;
 
   bool operator==(const KernelFeatures&) const = default;
 };
@@ -29,7 +32,7 @@ perf_event_attr DummyAttr(const KernelFeatures& features);
 
 // Tries each feature on its own. Fails if the kernel refuses even a plain event.
 Result<KernelFeatures> ProbeKernel(const std::function<Status(const perf_event_attr&)>& try_open);
-Result<KernelFeatures> ProbeKernel();
+Result<KernelFeatures> ProbeKernel(const SystemRoots& roots);
 
 // An event that watches everything on one CPU.
 class PerfEvent {
@@ -37,6 +40,7 @@ class PerfEvent {
   struct Counts {
     uint64_t value = 0;
     uint64_t time_enabled = 0;
+    uint64_t time_running = 0;
     uint64_t id = 0;
     uint64_t lost = 0;
   };

@@ -10,7 +10,10 @@
 namespace profd {
 
 RecordStream::RecordStream(Ring ring, Options options)
-    : ring_(std::move(ring)), options_(std::move(options)), last_time_(options_.clock()) {}
+    : ring_(std::move(ring)),
+      options_(std::move(options)),
+      last_time_(options_.clock()),
+      counters_checked_(last_time_) {}
 
 PROFD_HOT void RecordStream::Begin(RecordSink& sink) {
   ring_.Refresh();
@@ -22,6 +25,7 @@ PROFD_HOT void RecordStream::Load(RecordSink& sink) {
   for (; !(record_ = ring_.Peek()).empty(); ring_.Skip(record_.size())) {
     if (HeaderOf(record_).type == PERF_RECORD_LOST) {
       lost_in_records_ += LostCountOf(record_);
+      EndThrottling(last_time_, sink);  // The record that says so may be among the lost.
       ReportLoss(false, sink);
     } else if (options_.role == StreamRole::kSamples) {
       next_time_ = TimeOfSampling(record_);
@@ -70,9 +74,23 @@ PROFD_HOT void RecordStream::DeliverSampling(RecordSink& sink) {
   } else if (type == PERF_RECORD_THROTTLE) {
     sink.OnHole({HoleCause::kThrottled, next_time_, next_time_, options_.cpu, 1});
     throttled_since_ = std::min(throttled_since_, next_time_);
-  } else if (type == PERF_RECORD_UNTHROTTLE && throttled_since_ <= next_time_) {
-    sink.OnHole({HoleCause::kThrottled, throttled_since_, next_time_, options_.cpu});
-    throttled_since_ = kNever;
+  } else if (type == PERF_RECORD_UNTHROTTLE) {
+    EndThrottling(next_time_, sink);
+  }
+}
+
+void RecordStream::EndThrottling(Nanos time, RecordSink& sink) {
+  const Nanos since = std::exchange(throttled_since_, kNever);
+  if (since < time) sink.OnHole({HoleCause::kThrottled, since, time, options_.cpu});
+}
+
+// With more events than counters the kernel has them take turns, and writes no record of it.
+void RecordStream::ReportSharedCounters(Nanos until, RecordSink& sink) {
+  if (until - counters_checked_ < kSecond) return;  // Asking interrupts the CPU.
+  const Nanos since = std::exchange(counters_checked_, until);
+  const uint64_t before = std::exchange(time_without_counter_, options_.time_without_counter());
+  if (time_without_counter_ > before + kMillisecond) {
+    sink.OnHole({HoleCause::kThrottled, since, until, options_.cpu, 1});
   }
 }
 
@@ -88,6 +106,7 @@ PROFD_HOT void RecordStream::End(Nanos until, RecordSink& sink) {
     sink.OnHole({HoleCause::kThrottled, throttled_since_, until, options_.cpu});
     throttled_since_ = until;
   }
+  if (options_.time_without_counter) ReportSharedCounters(until, sink);
 }
 
 bool RecordStream::IsFull(uint64_t tail) const {

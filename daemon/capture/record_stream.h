@@ -28,6 +28,8 @@ class RecordStream {
     std::function<uint64_t()> count_lost;
     std::function<Nanos()> clock = MonotonicNow;
     std::function<void()> restart_events;
+    // How long in all the events have waited for a hardware counter. Empty if they need none.
+    std::function<uint64_t()> time_without_counter;
   };
 
   RecordStream(Ring ring, Options options);
@@ -45,6 +47,8 @@ class RecordStream {
  private:
   void Load(RecordSink& sink);
   void DeliverSampling(RecordSink& sink);
+  void EndThrottling(Nanos time, RecordSink& sink);
+  void ReportSharedCounters(Nanos until, RecordSink& sink);
   bool IsFull(uint64_t tail) const;
   void ReportLoss(bool full, RecordSink& sink);
 
@@ -56,6 +60,8 @@ class RecordStream {
   Nanos next_time_ = kNever;
   Nanos last_time_ = 0;
   Nanos throttled_since_ = kNever;
+  Nanos counters_checked_;
+  uint64_t time_without_counter_ = 0;
   uint64_t lost_in_records_ = 0;
   uint64_t lost_reported_ = 0;
   std::optional<Hole> uncounted_loss_;

@@ -53,7 +53,7 @@ Result<std::unique_ptr<Pipeline>> Pipeline::Start(const Config& config, Inspecto
 }
 
 Status Pipeline::Open(const Config& config, Recorder::Hooks hooks, int wake_fd) {
-  PROFD_ASSIGN(KernelFeatures features, ProbeKernel());
+  PROFD_ASSIGN(KernelFeatures features, ProbeKernel(roots_));
   PROFD_TRY(CheckNamespaces(roots_));
   PROFD_TRY(Watch(epoll_.get(), wake_fd, 0));
   PROFD_TRY(Watch(epoll_.get(), clock_alarm_.fd(), kClockAlarm));
@@ -107,9 +107,8 @@ void Pipeline::StartSegment(Nanos begin) {
 
 PROFD_HOT void Pipeline::Wait(Nanos limit) {
   const EventSet* samples = collector_->events(StreamRole::kSamples);
-  const Nanos between_drains = samples != nullptr
-                                   ? std::min(kLongestRound, samples->plan().time_to_fill * 5 / 8)
-                                   : kLongestRound;
+  const Nanos between_drains =
+      samples != nullptr ? std::min(kLongestRound, samples->plan().drain_interval) : kLongestRound;
   const bool awaited = attributor_->has_waiting() || surveyor_->surveying();
   const Nanos due =
       std::min(MonotonicNow() + limit, round_began_ + (awaited ? kWaitingRound : kLongestRound));

@@ -56,7 +56,7 @@ Result<SamplingControl::Change> SamplingControl::Prepare(const Config& config) {
                              FormatCpuList(chosen), FormatCpuList(online))};
   }
   Change change{config};
-  PROFD_ASSIGN(change.sizes, PlanRingSizes(config, online.size()));
+  PROFD_ASSIGN(change.sizes, PlanRingSizes(config, features_, online.size()));
   if (change.sizes.tracking != sizes_.tracking) {
     PROFD_ASSIGN(change.tracking,
                  collector_.Prepare(PlanTracking(features_, change.sizes.tracking)));

@@ -32,7 +32,7 @@ class Replay {
  public:
   Replay(int cpus, const std::vector<RealStack>& stacks, Inspector& inspector)
       : cpus_(cpus), stacks_(stacks), attributor_({}, inspector, buffer_) {
-    const RingSizes sizes = *PlanRingSizes(config_, cpus);
+    const RingSizes sizes = *PlanRingSizes(config_, {}, cpus);
     for (int cpu = 0; cpu < cpus; ++cpu) {
       streams_.push_back(
           tracking_.emplace_back(sizes.tracking, RecordStream::Options{.cpu = cpu}).stream());

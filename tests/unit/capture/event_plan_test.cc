@@ -1,6 +1,7 @@
 #include "capture/event_plan.h"
 
 #include "capture/clock_watch.h"
+#include "capture/event_set.h"
 #include "support/check.h"
 #include "support/complaint.h"
 #include "support/paths.h"
@@ -34,7 +35,31 @@ TEST(PlanSampling, OpensHardwareEventsForEachTypeOfCore) {
   EXPECT_EQ(plan.events[0].attr.config, uint64_t{4} << 32 | PERF_COUNT_HW_INSTRUCTIONS);
   EXPECT_EQ(plan.events[1].attr.config, uint64_t{10} << 32 | PERF_COUNT_HW_INSTRUCTIONS);
   EXPECT_EQ(plan.events[1].cpus, (std::vector{2, 3}));
+  EXPECT_EQ(plan.events[1].older_config, PERF_COUNT_HW_INSTRUCTIONS);
   EXPECT_TRUE(plan.events[2].cpus.empty());
+}
+
+TEST(EventSet, UsesTheOlderConfigIfTheKernelDoesNotKnowTheNewer) {
+  RingPlan plan = PlanSampling({.events = {"cpu-clock"}}, {99, 8192}, {1}, {}, 64 * kKiB, {});
+  plan.events.at(0).attr.config |= uint64_t{10} << 32;
+  EXPECT_FALSE(EventSet(plan, -1).Open(0).ok());
+  plan.events.at(0).older_config = PERF_COUNT_SW_CPU_CLOCK;
+  Must(EventSet(plan, -1).Open(0));
+}
+
+TEST(PlanSampling, AllowsForAsManyFramesAsTheKernelDoes) {
+  const TempDir proc;
+  proc.Write("sys/kernel/perf_event_max_stack", "4096\n");
+  const KernelFeatures deep = Must(ProbeKernel(SystemRoots{.proc = proc.path()}));
+  const RingPlan plan = PlanSampling({.events = {"cpu-clock"}}, {99, 8192}, {}, deep, kMiB, {});
+  EXPECT_GT(plan.largest_record, 8192 + 4096 * sizeof(uint64_t));
+  EXPECT_FALSE(plan.steady);
+
+  Config config;
+  config.sampling.stacks = StackMode::kFramePointer;
+  config.sampling.ring_memory = 64 * kKiB;
+  EXPECT_TRUE(PlanRingSizes(config, {}, 1).ok());
+  EXPECT_TRUE(Complains(PlanRingSizes(config, deep, 1), "at least 152KiB"));
 }
 
 TEST(PlanSampling, LeavesDrainingToATimerOnlyIfAllSamplesAreAboutOneSize) {
@@ -52,15 +77,15 @@ TEST(PlanRingSizes, StaysWithinTheSettingOrSaysWhatItNeeds) {
   const auto total = [](const RingSizes& s) {
     return s.tracking + s.text_pokes + s.samples + 3 * 4 * kKiB;
   };
-  EXPECT_LE(total(Must(PlanRingSizes(config, 64))), 2 * kMiB);
+  EXPECT_LE(total(Must(PlanRingSizes(config, {}, 64))), 2 * kMiB);
   for (const uint64_t memory : {2 * kMiB, 7 * kMiB, 100 * kMiB}) {
     config.sampling.ring_memory = memory;
-    const RingSizes sizes = Must(PlanRingSizes(config, 8));
+    const RingSizes sizes = Must(PlanRingSizes(config, {}, 8));
     EXPECT_LE(8 * total(sizes), memory);
     EXPECT_GT(8 * total(sizes), memory / 2);
   }
   config.sampling.ring_memory = kMiB;
-  EXPECT_TRUE(Complains(PlanRingSizes(config, 8), "at least 1760KiB"));
+  EXPECT_TRUE(Complains(PlanRingSizes(config, {}, 8), "at least 1760KiB"));
 }
 
 TEST(ClockChange, TellsAStepFromASuspend) {

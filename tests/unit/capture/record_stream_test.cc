@@ -94,6 +94,27 @@ TEST_F(Streams, ThrottlingIsAHoleUntilItEnds) {
   EXPECT_EQ(Drain({ring.stream()}, 10), Lines{"throttled 5-7 0"});
 }
 
+TEST_F(Streams, ThrottlingEndsAlsoIfTheRecordOfThatIsLost) {
+  MemoryRing ring(512, Options(StreamRole::kSamples));
+  ring.Write(EncodeThrottle(2, true));
+  ring.Write(EncodeThrottle(3, false) + std::string(512, '\0'));
+  ring.Write(Sample(4));
+  EXPECT_EQ(Drain({ring.stream()}, 5),
+            (Lines{"throttled 2-2 1", "lost_samples 2-5 1", "sample 4 "}));
+  EXPECT_EQ(Drain({ring.stream()}, 10), Lines{});
+}
+
+TEST_F(Streams, WaitingForAHardwareCounterIsAHole) {
+  uint64_t waited = 0;
+  RecordStream::Options options = Options(StreamRole::kSamples);
+  options.time_without_counter = [&] { return waited; };
+  MemoryRing ring(1024, options);
+  EXPECT_EQ(Drain({ring.stream()}, kSecond), Lines{});
+  waited = 300 * kMillisecond;
+  EXPECT_EQ(Drain({ring.stream()}, 2 * kSecond), Lines{"throttled 1000000000-2000000000 1"});
+  EXPECT_EQ(Drain({ring.stream()}, 3 * kSecond), Lines{});
+}
+
 TEST_F(Streams, AnIdleCpuThatIsThrottledIsRestarted) {
   int restarts = 0;
   RecordStream::Options options = Options(StreamRole::kSamples);
