@@ -156,8 +156,8 @@ TEST(Window, ASecondReadingLoadsOnlyTheSegmentsThatThereWasNoRoomToKeep) {
   for (SegmentRef& ref : window.segments) {
     ref.load = [&loads, load = ref.load] { return ++loads, load(); };
   }
-  const size_t both = Must(SegmentReader::Open(first)).bytes() +
-                      Must(SegmentReader::Open(writer.sealed())).bytes();
+  const size_t both =
+      Must(SegmentReader::Open(first)).bytes() + Must(SegmentReader::Open(writer.sealed())).bytes();
   for (const auto& [room, expected_loads] : {std::pair(both, 2), {both - 1, 3}, {0, 4}}) {
     KeptSegments kept{.room = room};
     loads = 0;
