@@ -244,10 +244,15 @@ TEST_F(Stacks, AreWholeInShortLivedProcessesFromTheFirstSample) {
   // Half of such a process's life is spent in the loader, whose entry has no CFI.
   std::vector<ScriptSample> loading = samples;
   std::erase_if(loading, [](const ScriptSample& sample) {
-    return !PathOf(sample).starts_with("loader loader") || sample.HasSymbol("_start");
+    // The shell and seq call the loader too, from an entry that has no name.
+    return sample.comm != "fresh" || !PathOf(sample).starts_with("loader loader") ||
+           sample.HasSymbol("_start");
   });
   EXPECT_GT(loading.size(), 0U);
-  EXPECT_EQ(CountMatching(loading, ".*loader"), loading.size());
+  for (const ScriptSample& sample : loading) {
+    EXPECT_EQ(Label(sample.frames.back()), "loader")
+        << PathOf(sample) << " in " << sample.frames.back().binary;
+  }
 }
 
 TEST_F(Stacks, AreWholeInGo) {
