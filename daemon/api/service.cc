@@ -20,6 +20,10 @@
 #include "base/log.h"
 #include "profd/v1/profiler.grpc.pb.h"
 
+#ifdef __SANITIZE_THREAD__
+extern "C" void __sanitizer_syscall_pre_impl_close(long fd);
+#endif
+
 namespace profd {
 namespace {
 
@@ -176,6 +180,11 @@ class Service final : public GrpcService {
     if (!connections_.Add(socket.get(), std::move(peer))) {
       return Error{Code::kResourceExhausted, "too many connections like it are open"};
     }
+#ifdef __SANITIZE_THREAD__
+    // gRPC closes the socket unseen, so the number's next owner would seem to race with this
+    // thread.
+    __sanitizer_syscall_pre_impl_close(socket.get());
+#endif
     grpc::AddInsecureChannelFromFd(server_.get(), socket.Release());
     return {};
   }

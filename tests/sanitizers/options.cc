@@ -33,9 +33,6 @@ const char* __tsan_default_suppressions() {
          "called_from_lib:libcares.so\n"
          "called_from_lib:libcrypto.so\n"
          "called_from_lib:libssl.so\n"
-         // gRPC closes the sockets that it is given unseen, so their numbers seem to stay in use.
-         "race_top:accept4\n"
-         "race_top:socketpair\n"
          // A status's text, which gRPC made on another thread.
          "race:grpc::internal::CallOpClientRecvStatus::FinishOp\n"
          // Under locks of glibc's own. The names need libc6-dbg.
