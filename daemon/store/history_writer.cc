@@ -186,17 +186,14 @@ void HistoryWriter::SaveCatalog() {
   const std::string path = JoinPath(directory_, kCatalogName);
   const auto oldest = index_.Oldest();
   const uint64_t first = oldest ? oldest->sequence : next_sequence_;
-  std::vector<SegmentInfo> added = std::exchange(uncataloged_, {});
-  std::erase_if(added, [&](const SegmentInfo& info) { return info.sequence < first; });
+  std::erase_if(uncataloged_, [&](const SegmentInfo& info) { return info.sequence < first; });
   if (catalog_sound_) {
-    const Status updated = UpdateCatalog(path, added, first);
-    if (updated.ok()) return;
-    if (updated.error().code == Code::kUnavailable) {
-      uncataloged_ = std::move(added);  // They go in with the next segment.
-      return;
-    }
+    const Status updated = UpdateCatalog(path, uncataloged_, first);
+    if (updated.ok()) return uncataloged_.clear();
+    if (updated.error().code == Code::kUnavailable) return;  // They go in with the next segment.
     ++catalog_rebuilds_;
   }
+  uncataloged_.clear();
   std::vector<SegmentInfo> ended = index_.All();
   std::erase_if(ended, [&](const SegmentInfo& info) {
     return open_ && info.sequence == open_->info.sequence;
