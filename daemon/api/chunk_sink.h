@@ -20,6 +20,7 @@ class ChunkSink : public Sink {
   Status Write(std::string_view bytes) override {
     while (!bytes.empty()) {
       const size_t taken = std::min(bytes.size(), kChunkBytes - chunk_.size());
+      // A file that is one small write gets no whole chunk.
       if (taken < bytes.size() || !chunk_.empty()) chunk_.reserve(kChunkBytes);
       chunk_ += bytes.substr(0, taken);
       bytes.remove_prefix(taken);

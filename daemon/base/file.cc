@@ -7,6 +7,8 @@
 #include <array>
 #include <memory>
 
+#include "base/text.h"
+
 namespace profd {
 
 Result<UniqueFd> OpenFile(const std::string& path, int flags, unsigned mode) {
@@ -36,6 +38,10 @@ Result<std::string> ReadFile(const std::string& path, size_t limit) {
   auto text = ReadAll(fd.get(), limit);
   if (!text.ok()) return text.error().Within(path);
   return text;
+}
+
+std::optional<uint32_t> ReadNumber(const std::string& path) {
+  return ParseInteger<uint32_t>(Trim(ReadFile(path).value_or("")));
 }
 
 Status WriteAll(int fd, std::string_view bytes) {

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -18,6 +20,9 @@ Result<UniqueFd> OpenFile(const std::string& path, int flags, unsigned mode = 06
 // Reads to the end, which works for /proc too. More than `limit` bytes is an error.
 Result<std::string> ReadAll(int fd, size_t limit = kDefaultReadLimit);
 Result<std::string> ReadFile(const std::string& path, size_t limit = kDefaultReadLimit);
+
+// The number that is all of a kernel's file. Empty if there is none.
+std::optional<uint32_t> ReadNumber(const std::string& path);
 
 Status WriteAll(int fd, std::string_view bytes);
 

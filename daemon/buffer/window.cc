@@ -111,16 +111,19 @@ class SampleSelector {
   std::vector<bool> threads_;
 };
 
+Nanos EndOfPart(const Window& window, size_t place) {
+  return std::min(window.end, window.segments[place].end);
+}
+
 // Null if it cannot be loaded.
 Result<std::shared_ptr<const SegmentReader>> OpenSegment(const Window& window, size_t place,
                                                          KeptSegments* kept) {
   if (kept != nullptr && place < kept->readers.size() && kept->readers[place]) {
     return kept->readers[place];
   }
-  const SegmentRef& ref = window.segments[place];
-  Result<Segment> segment = ref.load();
+  Result<Segment> segment = window.segments[place].load();
   if (!segment.ok()) return nullptr;
-  const Nanos until = std::min(window.end, ref.end) + kDictionaryLookahead;
+  const Nanos until = EndOfPart(window, place) + kDictionaryLookahead;
   PROFD_ASSIGN(SegmentReader opened, SegmentReader::Open(*std::move(segment), until));
   auto reader = std::make_shared<const SegmentReader>(std::move(opened));
   if (kept != nullptr && reader->bytes() <= kept->room) {
@@ -185,7 +188,7 @@ Status ReadSamples(const Window& window, const Filter& filter, SampleVisitor& vi
     PROFD_ASSIGN(const auto opened, OpenSegment(window, place, kept));
     if (!opened) continue;
     const SegmentReader& reader = *opened;
-    const Nanos end = std::min(window.end, window.segments[place].end);
+    const Nanos end = EndOfPart(window, place);
     const SegmentHeader& header = *reader.segment().header;
     const SampleSelector selector(filter, header, reader.dictionary());
     PROFD_TRY(visitor.OnSegment(header, reader.dictionary()));

@@ -41,7 +41,7 @@ std::vector<CorePmu> HybridPmus(const SystemRoots& roots) {
   for (const std::string& name : ListDirectory(devices).value_or({})) {
     const auto cpus =
         ParseCpuList(Trim(ReadFile(devices + name + "/cpus").value_or(""))).value_or({});
-    const auto type = ParseInteger<uint32_t>(Trim(ReadFile(devices + name + "/type").value_or("")));
+    const auto type = ReadNumber(devices + name + "/type");
     if (!cpus.empty() && type) pmus.push_back({name, *type, cpus});
   }
   if (pmus.size() < 2) pmus.clear();

@@ -76,9 +76,8 @@ Result<KernelFeatures> ProbeKernel(const SystemRoots& roots) {
     return {};
   };
   PROFD_ASSIGN(KernelFeatures features, ProbeKernel(try_open));
-  const auto text = ReadFile(roots.proc + "/sys/kernel/perf_event_max_stack");
   features.max_frames =
-      ParseInteger<uint32_t>(Trim(text.value_or(""))).value_or(features.max_frames);
+      ReadNumber(roots.proc + "/sys/kernel/perf_event_max_stack").value_or(features.max_frames);
   return features;
 }
 

@@ -103,8 +103,8 @@ PROFD_HOT void RecordStream::End(Nanos until, RecordSink& sink) {
     if (IsFull(tail)) ReportLoss(true, sink);
   }
   if (throttled_since_ < until) {
-    sink.OnHole({HoleCause::kThrottled, throttled_since_, until, options_.cpu});
-    throttled_since_ = until;
+    EndThrottling(until, sink);
+    throttled_since_ = until;  // It goes on.
   }
   if (options_.time_without_counter) ReportSharedCounters(until, sink);
 }

@@ -34,8 +34,7 @@ bool SamplingControl::Differs(const Config& config) const {
 
 // The kernel lowers its maximum by itself when samples take too long, and refuses to exceed it.
 SamplingEffort SamplingControl::Capped(SamplingEffort effort) const {
-  const auto text = ReadFile(roots_.proc + "/sys/kernel/perf_event_max_sample_rate");
-  const auto most = ParseInteger<uint32_t>(Trim(text.value_or("")));
+  const auto most = ReadNumber(roots_.proc + "/sys/kernel/perf_event_max_sample_rate");
   effort.frequency = std::min(effort.frequency, most.value_or(UINT32_MAX));
   return effort;
 }
