@@ -1,7 +1,7 @@
 # What `cmake --install` and the package hold. docs/operations.md lists the paths.
 include(GNUInstallDirs)
 
-install(TARGETS profd profctl)
+install(TARGETS profd profd-worker profctl)
 install(FILES systemd/profd.sysusers DESTINATION lib/sysusers.d RENAME profd.conf)
 install(FILES config/profd.toml DESTINATION ${CMAKE_INSTALL_DATADIR}/profd)
 install(DIRECTORY proto/profd DESTINATION ${CMAKE_INSTALL_DATADIR}/profd/proto)

@@ -6,3 +6,7 @@ endforeach()
 
 add_executable(profd main.cc)
 target_link_libraries(profd PRIVATE profd_lifecycle)
+
+add_executable(profd-worker worker_main.cc)
+target_link_libraries(profd-worker PRIVATE profd_symbols)
+add_dependencies(profd profd-worker)

@@ -1,4 +1,4 @@
-// profd: the daemon's command line, and the worker's entry.
+// profd: the daemon's command line.
 #include <CLI/CLI.hpp>
 #include <iostream>
 #include <map>
@@ -6,10 +6,8 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "base/version.h"
-#include "binaries/jobs.h"
 #include "lifecycle/control_loop.h"
 #include "lifecycle/process_setup.h"
-#include "symbols/jobs.h"
 #include "tls/credentials.h"
 
 namespace profd {
@@ -110,19 +108,10 @@ int Serve(const Options& options) {
   return kFailed;
 }
 
-int ServeAsWorker() {
-  std::vector<WorkerJob> jobs;
-  for (const auto& more : {BinaryJobs(), SymbolJobs()}) {
-    jobs.insert(jobs.end(), more.begin(), more.end());
-  }
-  return WorkerMain(jobs);
-}
-
 }  // namespace
 }  // namespace profd
 
 int main(int argc, char** argv) {
-  if (profd::IsWorkerInvocation(argc, argv)) return profd::ServeAsWorker();
   profd::Options options;
   if (const auto status = profd::ParseOptions(argc, argv, options)) return *status;
   return options.check_config || options.print_config ? profd::ShowConfig(options)

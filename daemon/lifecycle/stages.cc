@@ -18,7 +18,8 @@ Stages::~Stages() {
 }
 
 Status Stages::StartRecording(const Config& config) {
-  PROFD_ASSIGN(worker_, Worker::Start());
+  PROFD_ASSIGN(const std::string worker_program, InstalledWorker());
+  PROFD_ASSIGN(worker_, Worker::Start(worker_program));
   PROFD_ASSIGN(symbols_, SymbolStore::Open(config.state_dir, *worker_, config.symbols));
   const auto on_file = [this](const InspectedFile& file) { symbols_->OnFile(file); };
   PROFD_ASSIGN(inspector_, Inspector::Create(*worker_, {.on_file = on_file}));

@@ -18,7 +18,8 @@ namespace profd::worker {
 inline constexpr const char* kProcessName = "profd-worker";
 inline constexpr const char* kInvocationFlag = "--internal-worker";
 inline constexpr int kChannelFd = 3;
-inline constexpr std::string_view kReady = "ready";  // Any other greeting is an error message.
+// The worker greets with this and its version, or else with an error message.
+inline constexpr std::string_view kReady = "ready ";
 
 // Carries the files, and is followed by the argument.
 struct JobHeader {

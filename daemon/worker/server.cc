@@ -16,6 +16,7 @@
 #include "base/bytes.h"
 #include "base/file.h"
 #include "base/units.h"
+#include "base/version.h"
 #include "worker/protocol.h"
 #include "worker/sandbox.h"
 #include "worker/worker.h"
@@ -170,7 +171,8 @@ bool IsWorkerInvocation(int argc, char** argv) {
 
 int WorkerMain(std::span<const WorkerJob> jobs) {
   Result<worker::ForkServer> server = worker::SetUp(jobs);
-  const std::string_view greeting = server.ok() ? worker::kReady : server.error().message;
+  const std::string greeting =
+      server.ok() ? std::string(worker::kReady).append(Version()) : server.error().message;
   const bool serving = worker::SendWithFds(worker::kChannelFd, greeting, {}).ok() && server.ok();
   if (serving) server->Serve();
   // Exit handlers are skipped: LeakSanitizer's cannot run in a process that is not dumpable.

@@ -11,11 +11,14 @@
 #include <algorithm>
 #include <csignal>
 #include <cstring>
+#include <filesystem>
 #include <mutex>
 
 #include "base/bytes.h"
+#include "base/file.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "base/version.h"
 #include "worker/protocol.h"
 
 namespace profd {
@@ -93,7 +96,15 @@ std::vector<char*> WorkerEnvironment() {
   return kept;
 }
 
-Result<pid_t> Spawn(int channel) {
+Result<UniqueFd> OpenProgram(const std::string& path) {
+  PROFD_ASSIGN(const UniqueFd opened, OpenFile(path, O_PATH));
+  // Above the numbers that Spawn gives to other files.
+  UniqueFd program(fcntl(opened.get(), F_DUPFD_CLOEXEC, kChannelFd + 1));
+  if (!program.valid()) return SystemError("cannot keep it open");
+  return program;
+}
+
+Result<pid_t> Spawn(int program, int channel) {
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
   posix_spawn_file_actions_adddup2(&actions, channel, kChannelFd);
@@ -110,11 +121,12 @@ Result<pid_t> Spawn(int channel) {
 
   char* argv[] = {const_cast<char*>(kProcessName), const_cast<char*>(kInvocationFlag), nullptr};
   pid_t pid = 0;
+  const std::string path = fmt::format("/proc/self/fd/{}", program);
   const int error =
-      posix_spawn(&pid, "/proc/self/exe", &actions, &attributes, argv, WorkerEnvironment().data());
+      posix_spawn(&pid, path.c_str(), &actions, &attributes, argv, WorkerEnvironment().data());
   posix_spawnattr_destroy(&attributes);
   posix_spawn_file_actions_destroy(&actions);
-  if (error != 0) return SystemError("cannot run /proc/self/exe", error);
+  if (error != 0) return SystemError("cannot run it", error);
   return pid;
 }
 
@@ -129,9 +141,9 @@ class Server {
     TEMP_FAILURE_RETRY(waitpid(pid_, nullptr, 0));
   }
 
-  static Result<std::unique_ptr<Server>> Start() {
+  static Result<std::unique_ptr<Server>> Start(int program) {
     PROFD_ASSIGN(SocketPair pair, MakeSocketPair(SOCK_SEQPACKET));
-    PROFD_ASSIGN(const pid_t pid, Spawn(pair.theirs.get()));
+    PROFD_ASSIGN(const pid_t pid, Spawn(program, pair.theirs.get()));
     pair.theirs.Reset();
     auto server = std::make_unique<Server>(pid, std::move(pair.ours));
     PROFD_TRY(Channel{server->socket(), MonotonicNow() + kStartLimit}.Await(POLLIN));
@@ -139,7 +151,12 @@ class Server {
     const ssize_t size = recv(server->socket(), greeting.data(), greeting.size(), MSG_DONTWAIT);
     if (size <= 0) return Error{Code::kUnavailable, "it ended before it was ready"};
     greeting.resize(size);
-    if (greeting != kReady) return Error{Code::kFailedPrecondition, Printable(greeting)};
+    if (!greeting.starts_with(kReady)) return Error{Code::kFailedPrecondition, Printable(greeting)};
+    if (const std::string version = greeting.substr(kReady.size()); version != Version()) {
+      return Error{Code::kFailedPrecondition,
+                   fmt::format("its version is {}, not {}; install it together with profd",
+                               Printable(version), Version())};
+    }
     return server;
   }
 
@@ -191,7 +208,8 @@ Result<std::string> ReceiveReply(const Channel& data, const Channel& control,
 
 class ProcessWorker final : public Worker {
  public:
-  explicit ProcessWorker(std::unique_ptr<Server> server) : server_(std::move(server)) {}
+  ProcessWorker(UniqueFd program, std::unique_ptr<Server> server)
+      : program_(std::move(program)), server_(std::move(server)) {}
 
   Result<std::string> Run(std::string_view job, std::span<const int> fds, std::string_view argument,
                           const WorkerLimits& limits) override {
@@ -249,7 +267,7 @@ class ProcessWorker final : public Worker {
     server_.reset();
     if (MonotonicNow() < next_start_) return Error{Code::kUnavailable, "the worker is down"};
     Log(LogLevel::kWarning, "the worker ended or stopped answering; starting another");
-    auto started = Server::Start();
+    auto started = Server::Start(program_.get());
     if (!started.ok()) {
       next_start_ = MonotonicNow() + kRetryDelay;
       return Error{Code::kUnavailable, "cannot restart the worker: " + started.error().message};
@@ -259,6 +277,7 @@ class ProcessWorker final : public Worker {
     return server_->pid();
   }
 
+  const UniqueFd program_;
   std::mutex mutex_;
   std::unique_ptr<Server> server_;
   Nanos next_start_ = 0;
@@ -267,10 +286,23 @@ class ProcessWorker final : public Worker {
 }  // namespace
 }  // namespace worker
 
-Result<std::unique_ptr<Worker>> Worker::Start() {
-  auto server = worker::Server::Start();
-  if (!server.ok()) return server.error().Within("cannot start the worker");
-  return std::make_unique<worker::ProcessWorker>(*std::move(server));
+Result<std::string> InstalledWorker() {
+  std::error_code failure;
+  const auto self = std::filesystem::read_symlink("/proc/self/exe", failure);
+  if (failure) return SystemError("cannot read /proc/self/exe", failure.value());
+  return (self.parent_path() / worker::kProcessName).string();
+}
+
+Result<std::unique_ptr<Worker>> Worker::Start(const std::string& program) {
+  Result<UniqueFd> opened = worker::OpenProgram(program);
+  if (!opened.ok()) {
+    Error error = opened.error().Within("cannot start the worker");
+    error.message += "; install it beside profd";
+    return error;
+  }
+  auto server = worker::Server::Start(opened->get());
+  if (!server.ok()) return server.error().Within("cannot start the worker " + program);
+  return std::make_unique<worker::ProcessWorker>(*std::move(opened), *std::move(server));
 }
 
 }  // namespace profd

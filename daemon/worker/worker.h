@@ -29,17 +29,21 @@ struct WorkerLimits {
   int cancel_fd = -1;  // The job is killed as soon as this is readable.
 };
 
-// A program that uses a Worker starts its main() with
+// A worker's program starts its main() with
 //   if (IsWorkerInvocation(argc, argv)) return WorkerMain(jobs);
 bool IsWorkerInvocation(int argc, char** argv);
 int WorkerMain(std::span<const WorkerJob> jobs);
+
+// Where the daemon's worker is: beside the running program.
+Result<std::string> InstalledWorker();
 
 class Worker {
  public:
   virtual ~Worker() = default;
 
-  // Starts this program again as the worker, and restarts it whenever it dies.
-  static Result<std::unique_ptr<Worker>> Start();
+  // Starts the program as the worker, and restarts it whenever it dies, even if an upgrade has
+  // replaced its file by then.
+  static Result<std::unique_ptr<Worker>> Start(const std::string& program = "/proc/self/exe");
 
   // Blocks until the job is gone or cancelled. Thread-safe; jobs run side by side.
   // The output comes from a process that read hostile input: check it before use.

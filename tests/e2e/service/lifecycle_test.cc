@@ -11,6 +11,8 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "base/units.h"
+#include "base/version.h"
 #include "support/check.h"
 #include "support/daemon.h"
 
@@ -118,6 +120,25 @@ TEST(Start, TakesOverFromAKilledDaemonAndLeavesNothingAfterAStop) {
   EXPECT_FALSE(exists(daemon.socket()) || exists(daemon.socket() + ".lock"));
 }
 
+TEST(Start, NeedsItsOwnWorkerBesideIt) {
+  const TempDir dir;
+  Argv copy = Profd(dir);
+  copy[0] = dir.Copy(copy[0], "profd");
+  const Outcome alone = Child(copy).Wait(30 * kSecond);
+  EXPECT_EQ(alone.status, 1);
+  EXPECT_THAT(alone.err, AllOf(HasSubstr(dir / "profd-worker"), HasSubstr("install it beside")));
+
+  std::string worker = Must(ReadFile(BuildPath("bin/profd-worker"), kGiB));
+  const std::string version(Version());
+  for (size_t at = 0; (at = worker.find(version + '\0', at)) != std::string::npos;)
+    worker[at] = 'X';
+  ASSERT_EQ(chmod(dir.Write("profd-worker", worker).c_str(), 0700), 0);
+  const Outcome mixed = Child(copy).Wait(30 * kSecond);
+  EXPECT_EQ(mixed.status, 1);
+  EXPECT_THAT(mixed.err, HasSubstr("its version is X" + version.substr(1) + ", not " + version));
+  EXPECT_EQ(RunCommand({BuildPath("bin/profd-worker")}).status, 2);
+}
+
 TEST(Start, NeverReplacesAFileOrAnotherProgramsSocket) {
   const TempDir dir;
   const Outcome on_file = RunCommand(Profd(dir, dir.Write("notes", "precious")));
@@ -146,6 +167,7 @@ TEST(Start, WithoutPrivilegesNamesTheCauseAndTheRemedy) {
   const TempDir dir;
   Argv profd = Profd(dir);
   profd[0] = dir.Copy(profd[0], "profd");
+  dir.Copy(BuildPath("bin/profd-worker"), "profd-worker");
   const Outcome no_directory = RunCommand(AsUser(kUnusedId) + profd);
   EXPECT_EQ(no_directory.status, 1);
   EXPECT_THAT(no_directory.err, AllOf(HasSubstr("Permission denied"), HasSubstr("as root")));

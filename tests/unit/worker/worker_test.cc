@@ -5,6 +5,7 @@
 #include <sys/socket.h>
 
 #include <csignal>
+#include <filesystem>
 #include <future>
 
 #include "base/file.h"
@@ -168,6 +169,14 @@ TEST_F(WorkerTest, AKilledServerIsReplaced) {
   kill(first, SIGKILL);
   ExpectStillWorks();
   EXPECT_NE(Server(), first);
+}
+
+TEST(Worker, RestartsItsOwnProgramAfterAnUpgrade) {
+  const TempDir dir;
+  const auto worker = Must(Worker::Start(dir.Copy("/proc/self/exe", "worker")));
+  std::filesystem::rename(dir.Write("newer", "not a program"), dir / "worker");
+  kill(ChildrenOf(getpid()).at(0), SIGKILL);
+  EXPECT_EQ(Must(worker->Run("echo", {}, "alive", {})), "alive");
 }
 
 // Were it not so, jobs that hang on a mount beyond the reach of signals could pile up.

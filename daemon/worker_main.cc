@@ -1,0 +1,19 @@
+// profd-worker is a program of its own because it forks for every job, which takes less than half
+// as long without the daemon's libraries.
+#include <cstdio>
+#include <vector>
+
+#include "binaries/jobs.h"
+#include "symbols/jobs.h"
+
+int main(int argc, char** argv) {
+  if (!profd::IsWorkerInvocation(argc, argv)) {
+    std::fputs("profd-worker reads binaries for profd, which starts it. Run profd.\n", stderr);
+    return 2;
+  }
+  std::vector<profd::WorkerJob> jobs;
+  for (const auto& more : {profd::BinaryJobs(), profd::SymbolJobs()}) {
+    jobs.insert(jobs.end(), more.begin(), more.end());
+  }
+  return profd::WorkerMain(jobs);
+}
