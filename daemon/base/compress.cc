@@ -9,6 +9,8 @@ namespace profd {
 
 std::string Compress(std::span<const std::string_view> parts, int level) {
   constexpr size_t kBlockOverhead = 16;
+  // A larger context would be mapped afresh each time, and its page faults cost more than the work.
+  constexpr int kWindowBits = 15;
   size_t total = 0;
   for (const std::string_view part : parts) total += part.size();
 
@@ -16,6 +18,7 @@ std::string Compress(std::span<const std::string_view> parts, int level) {
                                                                    ZSTD_freeCCtx);
   if (!context) throw std::bad_alloc();
   ZSTD_CCtx_setParameter(context.get(), ZSTD_c_compressionLevel, level);
+  ZSTD_CCtx_setParameter(context.get(), ZSTD_c_windowLog, kWindowBits);
   ZSTD_CCtx_setPledgedSrcSize(context.get(), total);
 
   std::string frame(ZSTD_compressBound(total) + kBlockOverhead * (parts.size() + 1), '\0');

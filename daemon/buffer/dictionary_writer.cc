@@ -144,7 +144,8 @@ void DictionaryWriter::EndProcess(const ProcessKey& key, Nanos time) {
 
 uint32_t DictionaryWriter::InternStack(std::span<const FrameKey> frames) {
   StackBatch one;
-  std::ranges::copy(frames, one.Append(frames.size()).begin());
+  std::ranges::copy(frames, one.RoomFor(frames.size()));
+  one.Append(frames.size());
   return InternStacks(one).front();
 }
 
@@ -162,6 +163,12 @@ size_t DictionaryWriter::index_bytes() const {
                  TableBytes(t.instances) + TableBytes(t.placements) + t.stacks.bytes();
   for (const ColumnWriter& column : t.columns) bytes += column.capacity();
   return bytes;
+}
+
+size_t DictionaryWriter::imminent_bytes() const { return tables_->stacks.imminent_bytes(); }
+
+void DictionaryWriter::Inherit(DictionaryWriter& finished) {
+  tables_->stacks.Inherit(finished.tables_->stacks);
 }
 
 }  // namespace profd

@@ -20,13 +20,13 @@ struct FrameKey {
 // Stacks that wait to be interned, each leaf first and with at least one frame.
 class StackBatch {
  public:
-  // Returns the new stack's frames, for the caller to fill in.
-  std::span<FrameKey> Append(size_t depth) {
+  // Where to write a new stack, which Append then keeps.
+  FrameKey* RoomFor(size_t most_frames) {
     const size_t begin = starts_.back();
-    if (frames_.size() < begin + depth) frames_.resize(begin + depth);
-    starts_.push_back(begin + depth);
-    return {&frames_[begin], depth};
+    if (frames_.size() < begin + most_frames) frames_.resize(begin + most_frames);
+    return frames_.data() + begin;
   }
+  [[gnu::always_inline]] void Append(size_t depth) { starts_.push_back(starts_.back() + depth); }
   void Clear() { starts_.resize(1); }
 
   size_t size() const { return starts_.size() - 1; }
@@ -75,6 +75,11 @@ class DictionaryWriter {
 
   // The tables' memory, which is freed when the segment is complete.
   size_t index_bytes() const;
+  // What they are about to grow by in one step.
+  size_t imminent_bytes() const;
+
+  // Takes over the large tables of a writer that is finished.
+  void Inherit(DictionaryWriter& finished);
 
  private:
   struct Tables;

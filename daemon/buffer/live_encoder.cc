@@ -80,11 +80,7 @@ inline LiveEncoder::Module LiveEncoder::ModuleOf(uint32_t process, const Mapping
 PROFD_HOT void LiveEncoder::Add(const LiveSample& sample) {
   DictionaryWriter& dictionary = writer_.dictionary();
   const ThreadIndex index = IndexOf(*sample.thread, *sample.cgroup);
-  FrameKey* key =
-      writer_
-          .Add(Sample{sample.time, sample.period, index.thread, 0, sample.cpu, sample.event},
-               sample.frames.size())
-          .data();
+  FrameKey* key = writer_.RoomForStack(sample.frames.size());
   const Mapping* mapping = nullptr;
   Module module;
   for (const LiveFrame& frame : sample.frames) {
@@ -96,6 +92,8 @@ PROFD_HOT void LiveEncoder::Add(const LiveSample& sample) {
     mapping = frame.mapping;
     *key++ = {module.index, frame.address - module.bias};
   }
+  writer_.Add(Sample{sample.time, sample.period, index.thread, 0, sample.cpu, sample.event},
+              sample.frames.size());
 
   // The kernel reports an exit before it tears the process down, and readers forget a process at
   // its exit, so the stored end follows the last sample.

@@ -27,6 +27,11 @@ void RollingBuffer::StartSegment(SegmentHeader header) {
   if (!open_.empty()) header.begin = std::max({header.begin, this->header().begin + 1, published_});
   const size_t batch = std::min(config_.memory / kMemoryPerFrameInBatch, kMostFramesInBatch);
   open_.push_back(std::make_unique<LiveEncoder>(std::move(header), batch));
+  ++generation_;
+}
+
+uint64_t RollingBuffer::SegmentLimit() const {
+  return std::min(config_.memory / kSegmentsPerBuffer, kLargestSegment);
 }
 
 Nanos RollingBuffer::EndOf(size_t open_index) const {
@@ -65,7 +70,7 @@ void RollingBuffer::Add(const Hole& hole) {
   }
 }
 
-void RollingBuffer::Add(const Vitals& vitals) { open_.back()->writer().Add(vitals); }
+void RollingBuffer::Add(const Vitals& vitals) { newest().Add(vitals); }
 
 void RollingBuffer::EndProcess(const Process& process) {
   for (const auto& encoder : open_) {
@@ -84,11 +89,11 @@ void RollingBuffer::Advance(Nanos settled, Nanos now) {
     SealOldest(settled, false);
   }
 
-  const LiveEncoder& newest = *open_.back();
-  const uint64_t size_limit = std::min(config_.memory / kSegmentsPerBuffer, kLargestSegment);
+  // A table that doubled just before its segment's end would be paid for and never used.
+  const uint64_t size = newest().sealed_bytes() + open_.back()->index_bytes() +
+                        newest().dictionary().imminent_bytes();
   // While samples wait, no segment can close, and each further one would add indexes of its own.
-  const bool full =
-      open_.size() == 1 && newest.writer().sealed_bytes() + newest.index_bytes() >= size_limit;
+  const bool full = open_.size() == 1 && size >= SegmentLimit();
   if (full || now - header().begin >= segment_span) {
     SegmentHeader next = header();
     next.begin = now;
@@ -100,10 +105,17 @@ void RollingBuffer::Advance(Nanos settled, Nanos now) {
 void RollingBuffer::SealOldest(Nanos until, bool last) {
   SegmentWriter& writer = open_.front()->writer();
   const auto& block = writer.Seal(until);
+  ++generation_;
   if (on_block_) on_block_(writer.sealed().header, block, last);
   // What has been published must stay visible, or a reader could miss what it has just flushed.
   Show(writer, last ? until : std::min(published_, EndOf(0)));
-  if (last) open_.pop_front();
+  if (!last) return;
+  // Tables that leave too little room for samples would end the next segment early.
+  if (open_.size() > 1 &&
+      open_.front()->index_bytes() + writer.sealed_bytes() / 2 < SegmentLimit()) {
+    open_[1]->writer().Inherit(writer);
+  }
+  open_.pop_front();
 }
 
 void RollingBuffer::Publish(Nanos until) {

@@ -25,6 +25,11 @@ class RollingBuffer final : public SegmentSource {
   void StartSegment(SegmentHeader header);
   const SegmentHeader& header() const { return *open_.back()->writer().sealed().header; }
 
+  // Takes the samples from its sealed end on. It and that time stay the same while `generation`
+  // does.
+  SegmentWriter& newest() { return open_.back()->writer(); }
+  uint64_t generation() const { return generation_; }
+
   // False if the sample's time has been sealed.
   bool Add(const LiveSample& sample);
   void Add(const Hole& hole);
@@ -56,6 +61,7 @@ class RollingBuffer final : public SegmentSource {
     uint64_t samples = 0;
   };
 
+  uint64_t SegmentLimit() const;
   Nanos EndOf(size_t open_index) const;
   LiveEncoder* EncoderFor(Nanos time);
   void SealOldest(Nanos until, bool last);
@@ -68,6 +74,7 @@ class RollingBuffer final : public SegmentSource {
   BlockHook on_block_;
   // More than one only while the older still waits for its last samples.
   std::deque<std::unique_ptr<LiveEncoder>> open_;
+  uint64_t generation_ = 0;
   Nanos published_ = 0;
 
   // Guards changes to held_ against other threads' reading; held only to copy references.

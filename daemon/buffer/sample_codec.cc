@@ -85,9 +85,13 @@ std::string EncodeSamples(std::span<const Sample> samples, Nanos block_begin,
 
     const bool clock = sources.IsClock(sample.event);
     auto jitter = static_cast<int64_t>(sample.time - (source.seen ? source.grid : previous_time));
-    const uint64_t ticks = clock && source.seen && jitter > 0 && sample.period > 0
-                               ? (jitter + sample.period / 2) / sample.period
-                               : 0;
+    uint64_t ticks = 0;
+    if (clock && source.seen && jitter > 0 && sample.period > 0) {
+      const uint64_t rounded = jitter + sample.period / 2;
+      // A busy CPU has a sample at every tick, which spares the division.
+      const bool one = rounded >= sample.period && rounded - sample.period < sample.period;
+      ticks = one ? 1 : rounded / sample.period;
+    }
     jitter -= static_cast<int64_t>(ticks * sample.period);
     columns[kTicks].PutSmall(ticks);
     columns[kJitter].PutSigned(jitter);

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "base/prefetch.h"
+#include "buffer/inherit_storage.h"
 
 namespace profd {
 
@@ -14,23 +14,36 @@ void SegmentWriter::Add(const Hole& hole) { AppendHole(notes_.holes, hole, kHole
 
 void SegmentWriter::InternStacks() {
   const std::span<const uint32_t> numbers = dictionary_.InternStacks(stacks_);
-  constexpr size_t kAhead = 32;
-  for (size_t i = 0; i < numbers.size(); ++i) {
-    if (staged_.size() + kAhead < staged_.capacity())
-      Prefetch(staged_.data() + staged_.size() + kAhead);
-    without_stack_[i].stack = numbers[i];
-    Add(without_stack_[i]);
-  }
-  without_stack_.clear();
+  auto sample = staged_.end() - std::ssize(numbers);
+  for (const uint32_t number : numbers) sample++->stack = number;
   stacks_.Clear();
+}
+
+// Only the few samples that had to wait are out of place.
+void SegmentWriter::SortStaged() {
+  if (std::exchange(in_order_, true)) return;
+  std::vector<Sample> late;
+  auto kept = std::ranges::is_sorted_until(staged_, {}, &Sample::time);
+  for (const Sample& sample : std::span(kept, staged_.end())) {
+    if (sample.time < kept[-1].time) {
+      late.push_back(sample);
+    } else {
+      *kept++ = sample;
+    }
+  }
+  std::ranges::sort(late, {}, &Sample::time);
+  std::ranges::copy(late, kept);
+  std::ranges::inplace_merge(staged_, kept, {}, &Sample::time);
+}
+
+void SegmentWriter::Inherit(SegmentWriter& finished) {
+  dictionary_.Inherit(finished.dictionary_);
+  InheritStorage(staged_, finished.staged_, finished.most_staged_);
 }
 
 std::shared_ptr<const Block> SegmentWriter::Preview(Nanos until) {
   InternStacks();
-  std::ranges::sort(late_, {}, &Sample::time);
-  const auto first_late = staged_.insert(staged_.end(), late_.begin(), late_.end());
-  std::ranges::inplace_merge(staged_, first_late, {}, &Sample::time);
-  late_ = {};
+  SortStaged();
   const std::span<const Sample> samples(
       staged_.begin(), std::ranges::lower_bound(staged_, until, {}, &Sample::time));
   auto block = std::make_shared<Block>();
@@ -49,6 +62,7 @@ std::shared_ptr<const Block> SegmentWriter::Preview(Nanos until) {
 const std::shared_ptr<const Block>& SegmentWriter::Seal(Nanos until) {
   const auto& block = sealed_.blocks.emplace_back(Preview(until));
   sealed_bytes_ += block->bytes();
+  most_staged_ = std::max(most_staged_, staged_.size());
   const auto rest = staged_.begin() + block->sample_count;
   for (auto sample = staged_.begin(); sample != rest; ++sample) {
     first_new_stack_ = std::max(first_new_stack_, sample->stack + 1);

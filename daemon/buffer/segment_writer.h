@@ -19,14 +19,23 @@ class SegmentWriter {
 
   // `thread` and `stack` come from dictionary(), and `time` is not before sealed().end().
   void Add(const Sample& sample) {
-    (staged_.empty() || staged_.back().time <= sample.time ? staged_ : late_).push_back(sample);
+    if (stacks_.size() > 0) InternStacks();
+    Stage(sample);
   }
-  // The same, for a sample whose stack is yet to be interned. The caller fills in its frames.
-  std::span<FrameKey> Add(const Sample& sample, size_t depth) {
+  // The same, for a sample whose stack is yet to be interned, and has just been written to
+  // RoomForStack.
+  [[gnu::always_inline]] void Add(const Sample& sample, size_t depth) {
+    stacks_.Append(depth);
+    Stage(sample);
+  }
+  FrameKey* RoomForStack(size_t most_frames) {
     if (stacks_.frame_count() >= frames_in_batch_) InternStacks();
-    without_stack_.push_back(sample);
-    return stacks_.Append(depth);
+    return stacks_.RoomFor(most_frames);
   }
+  // Of the sample that has just been added in that way.
+  uint32_t latest_thread() const { return staged_.back().thread; }
+  std::span<const FrameKey> latest_stack() const { return stacks_[stacks_.size() - 1]; }
+
   void Add(const Hole& hole);
   void Add(const Vitals& vitals) { notes_.vitals.push_back(vitals); }
   void Add(const TextPoke& poke) { staged_pokes_.push_back(poke); }
@@ -36,25 +45,39 @@ class SegmentWriter {
   std::shared_ptr<const Block> Preview(Nanos until);
   const std::shared_ptr<const Block>& Seal(Nanos until);
 
+  // Takes over the large tables of a writer that is finished, and so spares their page faults.
+  void Inherit(SegmentWriter& finished);
+
   const Segment& sealed() const { return sealed_; }
   size_t sealed_bytes() const { return sealed_bytes_; }
-  size_t staged_samples() const { return staged_.size() + late_.size() + without_stack_.size(); }
+  size_t staged_samples() const { return staged_.size(); }
   size_t index_bytes() const {
-    return dictionary_.index_bytes() + stacks_.bytes() +
-           (staged_.capacity() + without_stack_.capacity()) * sizeof(Sample);
+    return dictionary_.index_bytes() + stacks_.bytes() + staged_.capacity() * sizeof(Sample);
   }
 
  private:
+  // Field by field, since a wide copy of fields that were just written stalls the processor.
+  [[gnu::always_inline]] void Stage(const Sample& sample) {
+    in_order_ &= staged_.empty() || staged_.back().time <= sample.time;
+    Sample& staged = staged_.emplace_back();
+    staged.time = sample.time;
+    staged.period = sample.period;
+    staged.thread = sample.thread;
+    staged.stack = sample.stack;
+    staged.cpu = sample.cpu;
+    staged.event = sample.event;
+  }
   void InternStacks();
+  void SortStaged();
 
   Segment sealed_;
   size_t sealed_bytes_ = 0;
   DictionaryWriter dictionary_;
   size_t frames_in_batch_;
-  StackBatch stacks_;
-  std::vector<Sample> without_stack_;
-  std::vector<Sample> staged_;  // In order.
-  std::vector<Sample> late_;
+  std::vector<Sample> staged_;
+  size_t most_staged_ = 0;
+  bool in_order_ = true;
+  StackBatch stacks_;  // Of the last of `staged_`.
   std::vector<TextPoke> staged_pokes_;
   Notes notes_;
   uint32_t first_new_stack_ = 0;

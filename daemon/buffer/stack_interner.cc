@@ -6,6 +6,7 @@
 #include "base/hash.h"
 #include "base/prefetch.h"
 #include "buffer/dictionary_format.h"
+#include "buffer/inherit_storage.h"
 
 namespace profd {
 namespace {
@@ -52,11 +53,11 @@ void StackInterner::InternRange(const StackBatch& stacks, size_t begin, size_t e
     uint64_t hash = seeds_[0];
     for (size_t i = frames.size(); i-- > 0;) hashes[i] = hash = Hash(hash, frames[i]);
   }
-  for (size_t stack = begin; stack < end; ++stack) nodes_.Prefetch(*hashes_of(stack));
+  for (size_t stack = begin; stack < end; ++stack) index_.Prefetch(*hashes_of(stack));
 
   newcomers_.clear();
   for (uint32_t stack = begin; stack < end; ++stack) {
-    const HashIndex::Entry* known = nodes_.Find(*hashes_of(stack));
+    const HashIndex::Entry* known = index_.Find(*hashes_of(stack));
     numbers_[stack] = known != nullptr ? known->second : kNoStack;
     if (numbers_[stack] == kNoStack) newcomers_.push_back({stack, 0});
   }
@@ -73,21 +74,21 @@ void StackInterner::FetchCallers(const StackBatch& stacks, size_t first_frame) {
     for (const auto& [stack, missing] : climbing_) {
       const std::span<const FrameKey> frames = stacks[stack];
       const uint64_t hash = FrameHash(frames[missing]);
-      frame_indexes_.Prefetch(hash);
+      index_.Prefetch(hash);
       if (missing + 1 == frames.size()) continue;
       const uint64_t caller_hash = FrameHash(frames[missing + 1]);
-      nodes_.Prefetch(path_hashes_[stacks.start(stack) - first_frame + missing + 1]);
-      frame_indexes_.Prefetch(caller_hash);
-      ranks_.Prefetch(PairHash(caller_hash, hash));
+      index_.Prefetch(path_hashes_[stacks.start(stack) - first_frame + missing + 1]);
+      index_.Prefetch(caller_hash);
+      index_.Prefetch(PairHash(caller_hash, hash));
     }
     std::erase_if(climbing_, [&](Newcomer& climber) {
       const std::span<const FrameKey> frames = stacks[climber.stack];
       if (++climber.missing == frames.size()) return true;
-      if (const auto* caller = frame_indexes_.Find(FrameHash(frames[climber.missing]))) {
+      if (const auto* caller = index_.Find(FrameHash(frames[climber.missing]))) {
         callers_.push_back(caller->first);
       }
       const size_t frame = stacks.start(climber.stack) - first_frame + climber.missing;
-      return nodes_.Find(path_hashes_[frame]) != nullptr;
+      return index_.Find(path_hashes_[frame]) != nullptr;
     });
   }
   for (const uint32_t caller : callers_) Prefetch(&frames_[caller]);
@@ -96,7 +97,7 @@ void StackInterner::FetchCallers(const StackBatch& stacks, size_t first_frame) {
 uint32_t StackInterner::Add(std::span<const FrameKey> frames, const uint64_t* path_hashes) {
   size_t missing = 0;
   HashIndex::Entry* known = nullptr;
-  while (missing < frames.size() && (known = nodes_.Find(path_hashes[missing])) == nullptr) {
+  while (missing < frames.size() && (known = index_.Find(path_hashes[missing])) == nullptr) {
     ++missing;
   }
   // An earlier one of the batch may have been the same.
@@ -104,12 +105,13 @@ uint32_t StackInterner::Add(std::span<const FrameKey> frames, const uint64_t* pa
 
   columns_[kStackParent].Put(known != nullptr ? known->first : 0);
   columns_[kStackLength].Put(missing);
-  uint64_t caller_hash = known != nullptr ? FrameHash(frames[missing]) : 0;
-  uint32_t caller = known != nullptr ? frame_indexes_.Find(caller_hash)->first : 0;
+  // The root's is not 0, or a pair with it would hash like the callee alone.
+  uint64_t caller_hash = known != nullptr ? FrameHash(frames[missing]) : seeds_[0];
+  uint32_t caller = known != nullptr ? index_.Find(caller_hash)->first : 0;
   while (missing-- > 0) {
     const uint64_t hash = FrameHash(frames[missing]);
     caller = AddFrame(caller, std::exchange(caller_hash, hash), frames[missing], hash);
-    known = &nodes_.Add(path_hashes[missing], node_count_++, kNoStack);
+    known = &index_.Add(path_hashes[missing], node_count_++, kNoStack);
   }
   return known->second = stack_count_++;
 }
@@ -118,7 +120,7 @@ uint32_t StackInterner::Add(std::span<const FrameKey> frames, const uint64_t* pa
 uint32_t StackInterner::AddFrame(uint32_t caller, uint64_t caller_hash, const FrameKey& key,
                                  uint64_t hash) {
   const Caller site = frames_[caller];
-  const HashIndex::Entry* indexed = frame_indexes_.Find(hash);
+  const HashIndex::Entry* indexed = index_.Find(hash);
   const uint32_t frame = indexed != nullptr ? indexed->first : frames_.size();
   if (indexed == nullptr) {
     const bool same_module = key.module == site.near_module;
@@ -126,26 +128,31 @@ uint32_t StackInterner::AddFrame(uint32_t caller, uint64_t caller_hash, const Fr
     columns_[kFrameModule].Put(same_module ? 0 : key.module + 1);
     columns_[kFrameOffset].PutSigned(
         static_cast<int64_t>(key.offset - (same_module ? site.near_offset : 0)));
-    frame_indexes_.Add(hash, frame, caller);
+    index_.Add(hash, frame, caller);
     frames_.push_back({key.offset, key.module, 0, site.callees});
   } else if (indexed->second == caller) {
     columns_[kCallee].Put(kFirstRank + frames_[frame].first_rank);
     return frame;
-  } else if (const HashIndex::Entry* ranked = ranks_.Find(PairHash(caller_hash, hash))) {
+  } else if (const HashIndex::Entry* ranked = index_.Find(PairHash(caller_hash, hash))) {
     columns_[kCallee].Put(kFirstRank + ranked->first);
     return frame;
   } else {
     columns_[kCallee].Put(kFrameSeenElsewhere);
     columns_[kKnownFrame].Put(frame - 1);
-    ranks_.Add(PairHash(caller_hash, hash), site.callees, 0);
+    index_.Add(PairHash(caller_hash, hash), site.callees, 0);
   }
   frames_[caller] = {key.offset, key.module, site.callees + 1, site.first_rank};
   return frame;
 }
 
+void StackInterner::Inherit(StackInterner& finished) {
+  index_.Inherit(finished.index_);
+  InheritStorage(frames_, finished.frames_, finished.frames_.size());
+}
+
 size_t StackInterner::bytes() const {
-  return nodes_.bytes() + frame_indexes_.bytes() + ranks_.bytes() +
-         frames_.capacity() * sizeof(Caller) + path_hashes_.capacity() * sizeof(uint64_t);
+  return index_.bytes() + frames_.capacity() * sizeof(Caller) +
+         path_hashes_.capacity() * sizeof(uint64_t);
 }
 
 }  // namespace profd

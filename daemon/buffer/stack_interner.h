@@ -24,6 +24,8 @@ class StackInterner {
   std::span<const uint32_t> Intern(const StackBatch& stacks);
 
   size_t bytes() const;
+  size_t imminent_bytes() const { return index_.nearly_full() ? index_.bytes() : 0; }
+  void Inherit(StackInterner& finished);
 
  private:
   struct Caller {
@@ -41,7 +43,7 @@ class StackInterner {
   };
 
   uint64_t Hash(uint64_t parent, const FrameKey& key) const;
-  uint64_t FrameHash(const FrameKey& key) const { return Hash(seeds_[0], key); }
+  uint64_t FrameHash(const FrameKey& key) const { return Hash(seeds_[3], key); }
   void InternRange(const StackBatch& stacks, size_t begin, size_t end);
   void FetchCallers(const StackBatch& stacks, size_t first_frame);
   uint32_t Add(std::span<const FrameKey> frames, const uint64_t* path_hashes);
@@ -52,10 +54,10 @@ class StackInterner {
   // A node is found by a hash of its whole path, so a stack that has been seen before costs one
   // look-up instead of one a frame. The hashes are keyed at random, so that nobody can aim for a
   // collision, and by chance one look-up in 10^13 meets one in the largest segment.
-  std::array<uint64_t, 3> seeds_{};
-  HashIndex nodes_;                    // Node and stack.
-  HashIndex frame_indexes_;            // Frame and first caller.
-  HashIndex ranks_;                    // By caller and callee, for a frame's other callers.
+  std::array<uint64_t, 4> seeds_{};
+  // By path: node and stack. By frame: its number and first caller. By caller and callee, for a
+  // frame's other callers: the rank. In one table, they reach the size of a huge page sooner.
+  HashIndex index_;
   std::vector<Caller> frames_ = {{}};  // Frames count from 1 here; 0 is the root's.
   uint32_t node_count_ = 1;
   uint32_t stack_count_ = 0;

@@ -97,7 +97,10 @@ PROFD_HOT bool ParseSample(std::string_view record, const SampleLayout& layout, 
   const uint64_t depth = in.Raw<uint64_t>();
   if (!in.ok() || depth > record.size()) return false;
   sample.ip = 0;
-  sample.kernel_chain = sample.user_chain = sample.registers = sample.stack = {};
+  sample.kernel_chain = {};
+  sample.user_chain = {};
+  sample.registers = {};
+  sample.stack = {};
   SplitChain(in.Bytes(depth * kWord), sample);
 
   sample.in_user = mode == PERF_RECORD_MISC_USER;

@@ -126,7 +126,8 @@ class Script {
     }
     const uint32_t thread = dictionary.InternThread({process, sample.tid, "thread", cgroup});
     const Sample stored{time, sample.period, thread, 0, sample.cpu, sample.event};
-    std::ranges::copy(keys, writer_.Add(stored, keys.size()).begin());
+    std::ranges::copy(keys, writer_.RoomForStack(keys.size()));
+    writer_.Add(stored, keys.size());
     recorded_.push_back(std::move(sample));
   }
 

@@ -201,6 +201,20 @@ TEST_F(Rolling, StaysWithinItsMemory) {
   EXPECT_GT(buffer.usage().bytes, 64 * kKiB);
 }
 
+TEST_F(Rolling, ASegmentInheritsTablesOnlyWhileTheyAreNeeded) {
+  RollingBuffer buffer({}, nullptr);
+  buffer.StartSegment(SyntheticHeader(kStart));
+  Record(buffer, 100 * kSecond);
+  const uint64_t grown = buffer.usage().index_bytes;
+  const auto start_next = [&] {
+    buffer.StartSegment(SyntheticHeader(now_));
+    Record(buffer, kSecond);
+    return buffer.usage().index_bytes;
+  };
+  EXPECT_GT(start_next(), grown / 2);
+  EXPECT_LT(start_next(), grown / 10);
+}
+
 TEST_F(Rolling, TheSmallestBufferKeepsRepeatedStacksInOneSegment) {
   RollingBuffer buffer({.memory = kMiB}, nullptr);
   buffer.StartSegment(SyntheticHeader(kStart));
