@@ -80,18 +80,27 @@ Attributor::Attributor(Setup setup, Inspector& inspector, RollingBuffer& buffer)
                                }}),
              KernelWatch(setup.roots, setup.kernel_build_id, hooks_.on_kernel_symbols),
              IdleFilter()},
-      stacks_(inspector, state_.processes) {}
+      stacks_(inspector, state_.processes),
+      familiar_(buffer) {}
 
 void Attributor::Configure(const SamplingConfig& config) {
   include_idle_ = config.include_idle;
   stacks_.KeepLeafOnly(config.stacks == StackMode::kNone);
+  familiar_.Forget();
 }
 
 PROFD_HOT void Attributor::OnSample(const RawSample& sample) {
   if (sample.pid == 0 && !include_idle_ && state_.idle.InIdleLoop(sample.kernel_chain)) {
     ++totals_.idle_samples_total;
-    return;
+  } else if (sample.registers.empty() && familiar_.Store(sample)) {
+    ++totals_.samples_total;
+    totals_.frame_pointer_stacks_total += !sample.user_chain.empty();
+  } else {
+    Attribute(sample);
   }
+}
+
+PROFD_HOT void Attributor::Attribute(const RawSample& sample) {
   ProcessModel& model = state_.processes;
   const std::shared_ptr<const Thread>* thread =
       model.ThreadFor(sample.pid, sample.tid, sample.time);
@@ -105,6 +114,7 @@ PROFD_HOT void Attributor::OnSample(const RawSample& sample) {
   } else {
     thread = &model.Discover(sample.pid, sample.tid, sample.time);
     trusted = false;
+    familiar_.Forget();
   }
   Process& process = *(*thread)->process;
   const std::shared_ptr<const Cgroup>* cgroup = CgroupOf(sample, **thread);
@@ -128,7 +138,14 @@ PROFD_HOT void Attributor::OnSample(const RawSample& sample) {
     if (stack.outside_mappings && sample.time - process.scanned > kRescanInterval && !reaped) {
       model.WantScan(process, sample.time);
     }
-    if (!stack.waits_for && cgroup != nullptr) return Store(sample, **thread, **cgroup, stack);
+    if (!stack.waits_for && cgroup != nullptr) {
+      if (Store(sample, **thread, **cgroup, stack) && sample.registers.empty() &&
+          !stacks_.leaf_only() && !stack.in_jit && !reaped && model.Trusts(process) &&
+          process.ended == kNever) {
+        familiar_.Learn(sample, stack.frames, process.space, state_.kernel.maps().core());
+      }
+      return;
+    }
     awaited = std::move(stack.waits_for);
   } else {
     model.WantScan(process, sample.time);
@@ -161,6 +178,7 @@ PROFD_HOT const std::shared_ptr<const Cgroup>* Attributor::CgroupOf(const RawSam
 }
 
 void Attributor::OnTracking(const TrackingRecord& record) {
+  familiar_.Forget();
   std::visit(
       [&]<typename Body>(const Body& body) {
         if constexpr (std::is_same_v<Body, CgroupRecord>) {
@@ -174,6 +192,11 @@ void Attributor::OnTracking(const TrackingRecord& record) {
         }
       },
       record.body);
+}
+
+void Attributor::OnBlind(Nanos until) {
+  state_.processes.Distrust(until);
+  familiar_.Forget();
 }
 
 void Attributor::OnHole(const Hole& hole) {
@@ -215,6 +238,7 @@ void Attributor::MakeRoom() {
 
 Nanos Attributor::Settle(Nanos drained, bool give_up) {
   drained_ = drained;
+  familiar_.Forget();
   const bool files_arrived = inspector_.Collect();
   Nanos settled = drained;
   for (size_t left = waiting_.size(); left > 0; --left) {
@@ -287,11 +311,12 @@ bool Attributor::Verify(WaitingSample& waiting, bool last_chance) {
   return true;
 }
 
-PROFD_HOT void Attributor::Store(const RawSample& sample, const Thread& thread,
+PROFD_HOT bool Attributor::Store(const RawSample& sample, const Thread& thread,
                                  const Cgroup& cgroup, const StackBuilder::Stack& stack) {
   if (!buffer_.Add(LiveSample{sample.time, sample.period, sample.cpu, sample.event, &thread,
                               &cgroup, stack.frames})) {
-    return OnHole({HoleCause::kLostSamples, sample.time, sample.time, sample.cpu, 1});
+    OnHole({HoleCause::kLostSamples, sample.time, sample.time, sample.cpu, 1});
+    return false;
   }
   ++totals_.samples_total;
   if (stack.unwound) ++totals_.stack_ends_total[static_cast<size_t>(*stack.unwound)];
@@ -303,6 +328,7 @@ PROFD_HOT void Attributor::Store(const RawSample& sample, const Thread& thread,
     process.jit_reported = sample.time;
     ReportJit(process, thread.tid, process.ended != kNever);
   }
+  return true;
 }
 
 void Attributor::ReportJit(Process& process, int32_t tid, bool ended) {

@@ -3,6 +3,7 @@
 #include <deque>
 
 #include "buffer/rolling_buffer.h"
+#include "recorder/familiar_threads.h"
 #include "recorder/host_state.h"
 #include "recorder/recorder.h"
 #include "recorder/stack_builder.h"
@@ -29,7 +30,7 @@ class Attributor final : public RecordSink {
   void OnSample(const RawSample& sample) override;
   void OnTracking(const TrackingRecord& record) override;
   void OnHole(const Hole& hole) override;
-  void OnBlind(Nanos until) override { state_.processes.Distrust(until); }
+  void OnBlind(Nanos until) override;
 
   // Call after each drain. Stores the waiting samples that are ready or out of time, and returns
   // the time before which no sample waits.
@@ -43,13 +44,14 @@ class Attributor final : public RecordSink {
   void Report(RecorderStatus& status) const;
 
  private:
+  void Attribute(const RawSample& sample);
   bool CanTrust(const RawSample& sample, const Process& process) const;
   const std::shared_ptr<const Cgroup>* CgroupOf(const RawSample& sample, const Thread& thread);
   void Wait(WaitingSample waiting);
   void MakeRoom();
   bool Retry(WaitingSample& waiting, bool files_arrived, bool last_chance);
   bool Verify(WaitingSample& waiting, bool last_chance);
-  void Store(const RawSample& sample, const Thread& thread, const Cgroup& cgroup,
+  bool Store(const RawSample& sample, const Thread& thread, const Cgroup& cgroup,
              const StackBuilder::Stack& stack);
   void ReportJit(Process& process, int32_t tid, bool ended);
 
@@ -59,6 +61,7 @@ class Attributor final : public RecordSink {
   WatchList watches_;
   HostState state_;
   StackBuilder stacks_;
+  FamiliarThreads familiar_;
   bool include_idle_ = false;
   const std::shared_ptr<const Cgroup> root_cgroup_ = CgroupForPath("/");
   const std::shared_ptr<const Cgroup> unknown_cgroup_ = std::make_shared<Cgroup>();

@@ -28,6 +28,7 @@ class StackBuilder {
       : inspector_(inspector), model_(model) {}
 
   void KeepLeafOnly(bool leaf_only) { leaf_only_ = leaf_only; }
+  bool leaf_only() const { return leaf_only_; }
 
   WorkingSet& working_set() { return unwinder_.working_set(); }
 
