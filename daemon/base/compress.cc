@@ -4,13 +4,23 @@
 
 #include <memory>
 #include <new>
+#include <utility>
 
 namespace profd {
+namespace {
+
+constexpr std::pair<ZSTD_cParameter, int> kParameters[] = {
+    // A larger context would be mapped afresh each time, and cost more in page faults than in work.
+    {ZSTD_c_windowLog, 15},
+    {ZSTD_c_hashLog, 11},
+    // In a column, a shorter match is chance, and takes more bits than its literals.
+    {ZSTD_c_minMatch, 7},
+};
+
+}  // namespace
 
 std::string Compress(std::span<const std::string_view> parts, int level) {
   constexpr size_t kBlockOverhead = 16;
-  // A larger context would be mapped afresh each time, and its page faults cost more than the work.
-  constexpr int kWindowBits = 15;
   size_t total = 0;
   for (const std::string_view part : parts) total += part.size();
 
@@ -18,7 +28,9 @@ std::string Compress(std::span<const std::string_view> parts, int level) {
                                                                    ZSTD_freeCCtx);
   if (!context) throw std::bad_alloc();
   ZSTD_CCtx_setParameter(context.get(), ZSTD_c_compressionLevel, level);
-  ZSTD_CCtx_setParameter(context.get(), ZSTD_c_windowLog, kWindowBits);
+  for (const auto& [parameter, value] : kParameters) {
+    ZSTD_CCtx_setParameter(context.get(), parameter, value);
+  }
   ZSTD_CCtx_setPledgedSrcSize(context.get(), total);
 
   std::string frame(ZSTD_compressBound(total) + kBlockOverhead * (parts.size() + 1), '\0');

@@ -7,7 +7,6 @@
 #include <utility>
 #include <vector>
 
-#include "base/huge_page.h"
 #include "base/prefetch.h"
 
 namespace profd {
@@ -67,7 +66,8 @@ class HashIndex {
       return matches;
     }
   };
-  using Lines = std::vector<Line, HugePageAllocator<Line>>;
+  // Not in huge pages: on a host short of memory, faulting one in may wait for compaction.
+  using Lines = std::vector<Line>;
 
   size_t capacity() const { return (last_ + 1) * kInLine; }
 

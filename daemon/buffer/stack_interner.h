@@ -56,7 +56,7 @@ class StackInterner {
   // collision, and by chance one look-up in 10^13 meets one in the largest segment.
   std::array<uint64_t, 4> seeds_{};
   // By path: node and stack. By frame: its number and first caller. By caller and callee, for a
-  // frame's other callers: the rank. In one table, they reach the size of a huge page sooner.
+  // frame's other callers: the rank.
   HashIndex index_;
   std::vector<Caller> frames_ = {{}};  // Frames count from 1 here; 0 is the root's.
   uint32_t node_count_ = 1;

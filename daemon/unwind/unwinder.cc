@@ -125,7 +125,7 @@ struct Unwinder::Cache : InHugePage {
   }
 
   std::array<Entry, size_t{1} << kBits> entries;
-  static_assert(sizeof entries == kHugePageBytes);
+  static_assert(sizeof entries == kBytes);
 };
 
 uint64_t UnwindRegisterMask() {
