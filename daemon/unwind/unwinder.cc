@@ -58,6 +58,16 @@ struct Place {
   }
 };
 
+// Starts on the cache misses of the next frames. `fetched_to` is a stack address, for one walk.
+[[gnu::always_inline]] inline void FetchStack(const Cursor& cursor, uint64_t& fetched_to) {
+  constexpr uint64_t kFetched = 1536;
+  const uint64_t sp = cursor.sp();
+  const std::string_view ahead = cursor.stack().Between(std::max(sp, fetched_to), sp + kFetched);
+  for (size_t at = 0; at < ahead.size(); at += 64, fetched_to = sp + kFetched) {
+    Prefetch(&ahead[at]);
+  }
+}
+
 }  // namespace
 
 // The rules at recent addresses.
@@ -69,37 +79,8 @@ struct Unwinder::Cache : InHugePage {
     UnwindRule rule;
   };
 
-  // Stack addresses, in one walk.
-  struct Horizon {
-    uint64_t fetched_to = 0;
-    uint64_t scanned_to = 0;
-  };
-
   static size_t IndexOf(const RuleTable& table, uint64_t offset) {
     return (offset ^ table.id()) * 0x9e3779b97f4a7c15 >> (64 - kBits);
-  }
-
-  // Each frame would cost two cache misses, one after the other: the stack's and the rule's. This
-  // starts both early, taking whatever points into the current mapping for a return address.
-  [[gnu::always_inline]] void LookAhead(const Cursor& cursor, const Place& place,
-                                        Horizon& horizon) {
-    auto& [fetched_to, scanned_to] = horizon;
-    constexpr uint64_t kScanned = 384;
-    constexpr uint64_t kFetched = 1536;
-    const uint64_t sp = cursor.sp();
-    const std::string_view ahead = cursor.stack().Between(std::max(sp, fetched_to), sp + kFetched);
-    for (size_t at = 0; at < ahead.size(); at += 64, fetched_to = sp + kFetched) {
-      Prefetch(&ahead[at]);
-    }
-    if (place.table == nullptr) return;
-    const std::string_view words = cursor.stack().Between(std::max(sp, scanned_to), sp + kScanned);
-    scanned_to = sp + kScanned;
-    for (size_t at = 0; at + 8 <= words.size(); at += 8) {
-      uint64_t word = 0;
-      std::memcpy(&word, &words[at], sizeof word);
-      const size_t is_code = -size_t{word - place.start < place.size};
-      Prefetch(&entries[IndexOf(*place.table, word - place.bias) & is_code]);
-    }
   }
 
   UnwindRule RuleFor(const Cursor& cursor, const Place& place, WorkingSet& read) {
@@ -145,14 +126,13 @@ PROFD_HOT UnwindResult Unwinder::Unwind(const UserState& state, const AddressSpa
   if (!Cursor::Accepts(state)) return {StackEnd::kNoRules};
   Cursor cursor(state);
   Place place;
-  Cache::Horizon horizon;
-  cache_->LookAhead(cursor, place, horizon);
+  uint64_t fetched_to = 0;
+  FetchStack(cursor, fetched_to);
   const bool mapped = place.MoveTo(cursor.ip(), space, *working_set_);
   frames.push_back({place.mapping, cursor.ip()});
   if (!mapped) return {StackEnd::kUnmapped};
-  // The sampled address is seldom in the cache, and its callers' misses can overlap with its own.
+  // The sampled address is seldom in the cache.
   if (place.table != nullptr) place.table->FetchAhead(cursor.ip() - place.bias);
-  cache_->LookAhead(cursor, place, horizon);
 
   size_t depth = 1;
   size_t guessed_at = 0;  // The depth at which the latest frame pointer was followed.
@@ -164,7 +144,7 @@ PROFD_HOT UnwindResult Unwinder::Unwind(const UserState& state, const AddressSpa
   for (;; ++depth) {
     if (place.waiting) return cut_short(StackEnd::kRulesNotReady, place.mapping);
     const UnwindRule rule = cache_->RuleFor(cursor, place, *working_set_);
-    cache_->LookAhead(cursor, place, horizon);
+    FetchStack(cursor, fetched_to);
     const bool is_guess = rule.kind == UnwindRule::Kind::kNone;
     switch (cursor.Advance(rule)) {
       case Step::kDone:
