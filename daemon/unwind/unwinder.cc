@@ -60,7 +60,7 @@ struct Place {
 
 // Starts on the cache misses of the next frames. `fetched_to` is a stack address, for one walk.
 [[gnu::always_inline]] inline void FetchStack(const Cursor& cursor, uint64_t& fetched_to) {
-  constexpr uint64_t kFetched = 1536;
+  constexpr uint64_t kFetched = 768;
   const uint64_t sp = cursor.sp();
   const std::string_view ahead = cursor.stack().Between(std::max(sp, fetched_to), sp + kFetched);
   for (size_t at = 0; at < ahead.size(); at += 64, fetched_to = sp + kFetched) {
