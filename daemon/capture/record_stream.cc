@@ -15,23 +15,14 @@ RecordStream::RecordStream(Ring ring, Options options)
       last_time_(options_.clock()),
       counters_checked_(last_time_) {}
 
-PROFD_HOT void RecordStream::Begin(RecordSink& sink) {
-  ring_.Refresh();
-  Load(sink);
-  ring_.FetchPages(record_.size());
-}
-
-PROFD_HOT void RecordStream::Load(RecordSink& sink) {
+[[gnu::always_inline]] inline void RecordStream::Load(RecordSink& sink) {
   for (; !(record_ = ring_.Peek()).empty(); ring_.Skip(record_.size())) {
     if (HeaderOf(record_).type == PERF_RECORD_LOST) {
-      lost_in_records_ += LostCountOf(record_);
-      EndThrottling(last_time_, sink);  // The record that says so may be among the lost.
-      ReportLoss(false, sink);
+      TakeLostRecord(sink);
     } else if (options_.role == StreamRole::kSamples) {
       next_time_ = TimeOfSampling(record_);
       return;
-    } else if ((tracking_ = ParseTracking(record_))) {
-      next_time_ = tracking_->time;
+    } else if (LoadTracking()) {
       return;
     }
   }
@@ -41,33 +32,58 @@ PROFD_HOT void RecordStream::Load(RecordSink& sink) {
   if (IsFull(ring_.released())) ReportLoss(true, sink);
 }
 
-PROFD_HOT void RecordStream::Deliver(RecordSink& sink) {
+PROFD_HOT void RecordStream::Begin(RecordSink& sink) {
+  ring_.Refresh();
+  Load(sink);
+  ring_.FetchPages(record_.size());
+}
+
+void RecordStream::TakeLostRecord(RecordSink& sink) {
+  lost_in_records_ += LostCountOf(record_);
+  EndThrottling(last_time_, sink);  // The record that says so may be among the lost.
+  ReportLoss(false, sink);
+}
+
+PROFD_HOT [[gnu::noinline]] bool RecordStream::LoadTracking() {
+  tracking_ = ParseTracking(record_);
+  if (tracking_) next_time_ = tracking_->time;
+  return tracking_.has_value();
+}
+
+[[gnu::always_inline]] inline void RecordStream::Deliver(RecordSink& sink) {
   last_time_ = std::max(last_time_, next_time_);
-  if (options_.role == StreamRole::kSamples) {
-    DeliverSampling(sink);
+  if (options_.role != StreamRole::kSamples) {
+    DeliverTracking(sink);
+  } else if (HeaderOf(record_).type == PERF_RECORD_SAMPLE) {
+    DeliverSample(sink);
   } else {
-    if (auto* poke = std::get_if<TextPoke>(&tracking_->body)) {
-      poke->time = tracking_->time;
-      poke->cpu = options_.cpu;
-    }
-    sink.OnTracking(*tracking_);
+    DeliverThrottling(sink);
   }
   ring_.Skip(record_.size());
   Load(sink);
 }
 
-PROFD_HOT void RecordStream::DeliverSampling(RecordSink& sink) {
+[[gnu::always_inline]] inline void RecordStream::DeliverSample(RecordSink& sink) {
+  uint64_t id = 0;
+  if (!ParseSample(record_, options_.layout, sample_, id)) return;
+  const auto event = std::ranges::find(options_.events, id, &EventId::id);
+  if (event == options_.events.end()) return;
+  sample_.cpu = options_.cpu;
+  sample_.event = event->event;
+  sink.OnSample(sample_);
+}
+
+PROFD_HOT void RecordStream::DeliverTracking(RecordSink& sink) {
+  if (auto* poke = std::get_if<TextPoke>(&tracking_->body)) {
+    poke->time = tracking_->time;
+    poke->cpu = options_.cpu;
+  }
+  sink.OnTracking(*tracking_);
+}
+
+void RecordStream::DeliverThrottling(RecordSink& sink) {
   const uint32_t type = HeaderOf(record_).type;
-  if (type == PERF_RECORD_SAMPLE) {
-    uint64_t id = 0;
-    if (!ParseSample(record_, options_.layout, sample_, id)) return;
-    const auto event = std::ranges::find(options_.events, id, &EventId::id);
-    if (event == options_.events.end()) return;
-    sample_.cpu = options_.cpu;
-    sample_.event = event->event;
-    sink.OnSample(sample_);
-  } else if (type == PERF_RECORD_THROTTLE && PidInTrailer(record_) == 0 &&
-             options_.restart_events) {
+  if (type == PERF_RECORD_THROTTLE && PidInTrailer(record_) == 0 && options_.restart_events) {
     // The kernel counts samples between ticks, and an idle CPU has none, so it is throttled after
     // a few seconds at any rate. That would hide its interrupts until it next ran a task.
     options_.restart_events();

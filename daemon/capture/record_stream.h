@@ -34,19 +34,26 @@ class RecordStream {
 
   RecordStream(Ring ring, Options options);
 
-  // A round: Begin, then Deliver while next_time() is early enough, then End.
-  void FetchAhead() const { ring_.FetchNext(); }
-  void Begin(RecordSink& sink);
   Nanos next_time() const { return next_time_; }  // kNever if there is no record.
-  void Deliver(RecordSink& sink);
-  void End(Nanos until, RecordSink& sink);
-
   StreamRole role() const { return options_.role; }
   Nanos last_time() const { return last_time_; }  // Of a record, or else of its creation.
 
  private:
+  friend void DrainInOrder(const std::vector<RecordStream*>& streams, Nanos until,
+                           RecordSink& sink);
+
+  // A round: Begin, then Deliver while next_time() is early enough, then End.
+  void FetchAhead() const { ring_.FetchNext(); }
+  void Begin(RecordSink& sink);
+  void Deliver(RecordSink& sink);
+  void End(Nanos until, RecordSink& sink);
+
   void Load(RecordSink& sink);
-  void DeliverSampling(RecordSink& sink);
+  void TakeLostRecord(RecordSink& sink);
+  bool LoadTracking();
+  void DeliverSample(RecordSink& sink);
+  void DeliverTracking(RecordSink& sink);
+  void DeliverThrottling(RecordSink& sink);
   void EndThrottling(Nanos time, RecordSink& sink);
   void ReportSharedCounters(Nanos until, RecordSink& sink);
   bool IsFull(uint64_t tail) const;

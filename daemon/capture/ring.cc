@@ -1,30 +1,14 @@
 #include "capture/ring.h"
 
 #include <algorithm>
-#include <cstring>
 
 #include "base/hot_code.h"
-#include "base/prefetch.h"
 
 namespace profd {
 
-namespace {
-
-constexpr size_t kLine = 64;
-constexpr size_t kAhead = 1024;
-
-}  // namespace
-
-// The records were written so long ago that they are in no cache.
-PROFD_HOT void Ring::Fetch(size_t distance, size_t bytes) const {
-  for (size_t at = position_ + distance; at < position_ + distance + bytes; at += kLine) {
-    Prefetch(data_.data() + (at & (data_.size() - 1)));
-  }
-}
-
 PROFD_HOT void Ring::FetchNext() const {
   Prefetch(&control_->data_head);
-  Fetch(0, 4 * kLine);
+  Fetch<4>(0);
 }
 
 PROFD_HOT void Ring::FetchPages(size_t usual_record_bytes) const {
@@ -38,29 +22,9 @@ PROFD_HOT void Ring::FetchPages(size_t usual_record_bytes) const {
   }
 }
 
-PROFD_HOT std::string_view Ring::Peek() {
-  if (position_ >= head_) return {};
-  // Records are multiples of 8 bytes, so a header never wraps.
-  const size_t offset = position_ & (data_.size() - 1);
-  perf_event_header header;
-  std::memcpy(&header, data_.data() + offset, sizeof header);
-  if (header.size < sizeof header || header.size % sizeof header != 0 ||
-      header.size > head_ - position_) {
-    position_ = head_;  // There is no telling where the next record begins.
-    return {};
-  }
-  const std::string_view record = data_.substr(offset, header.size);
-  if (record.size() == header.size) {
-    // A sample's last fields lie beyond its copy of the stack, before the next one's first fields,
-    // its registers and the top of its stack.
-    if (header.size < kAhead) {
-      Fetch(kAhead, 4 * kLine);
-    } else {
-      Fetch(header.size - 2 * sizeof(uint64_t), kAhead);
-    }
-    return record;
-  }
-  return unwrapped_.assign(record).append(data_.substr(0, header.size - record.size()));
+PROFD_HOT std::string_view Ring::Unwrap(size_t offset, size_t size) {
+  const std::string_view start = data_.substr(offset);
+  return unwrapped_.assign(start).append(data_.substr(0, size - start.size()));
 }
 
 }  // namespace profd

@@ -3,8 +3,11 @@
 #include <linux/perf_event.h>
 
 #include <cstdint>
+#include <cstring>
 #include <string>
 #include <string_view>
+
+#include "base/prefetch.h"
 
 namespace profd {
 
@@ -24,7 +27,29 @@ class Ring {
   void Refresh() { head_ = __atomic_load_n(&control_->data_head, __ATOMIC_ACQUIRE); }
 
   // The next whole record, valid until Skip. Empty if there is none.
-  std::string_view Peek();
+  [[gnu::always_inline]] std::string_view Peek() {
+    if (position_ >= head_) return {};
+    // Records are multiples of 8 bytes, so a header never wraps.
+    const size_t offset = position_ & (data_.size() - 1);
+    perf_event_header header;
+    std::memcpy(&header, data_.data() + offset, sizeof header);
+    const size_t size = header.size;
+    if (size < sizeof header || size % sizeof header != 0 || size > head_ - position_)
+        [[unlikely]] {
+      position_ = head_;  // There is no telling where the next record begins.
+      return {};
+    }
+    if (size > data_.size() - offset) [[unlikely]]
+      return Unwrap(offset, size);
+    if (size < kAhead) {
+      Fetch<3>(kAhead);
+    } else {
+      // A sample's last fields lie beyond its copy of the stack, before the next one's first
+      // fields, its registers and the top of its stack.
+      Fetch<kAhead / kLine>(size - 2 * sizeof(uint64_t));
+    }
+    return {data_.data() + offset, size};
+  }
   void Skip(size_t bytes) { position_ += bytes; }
 
   // Gives the skipped records' space back to the kernel.
@@ -39,7 +64,18 @@ class Ring {
   uint64_t released() const { return released_; }
 
  private:
-  void Fetch(size_t distance, size_t bytes) const;
+  static constexpr size_t kLine = 64;
+  static constexpr size_t kAhead = 1024;
+
+  // The records were written so long ago that they are in no cache.
+  template <size_t kLines>
+  [[gnu::always_inline]] void Fetch(size_t distance) const {
+#pragma GCC unroll 4
+    for (size_t line = 0; line < kLines; ++line) {
+      Prefetch(data_.data() + ((position_ + distance + line * kLine) & (data_.size() - 1)));
+    }
+  }
+  std::string_view Unwrap(size_t offset, size_t size);
 
   perf_event_mmap_page* control_;
   std::string_view data_;

@@ -10,7 +10,7 @@ namespace {
 
 constexpr size_t kWord = sizeof(uint64_t);
 
-ByteReader BodyOf(std::string_view record) {
+[[gnu::always_inline]] inline ByteReader BodyOf(std::string_view record) {
   ByteReader in(record);
   in.Bytes(sizeof(perf_event_header));
   return in;
@@ -73,19 +73,11 @@ TextPoke ReadTextPoke(ByteReader& in) {
 
 }  // namespace
 
-PROFD_HOT perf_event_header HeaderOf(std::string_view record) {
-  return ByteReader(record).Raw<perf_event_header>();
-}
-
-PROFD_HOT Nanos TimeOfSampling(std::string_view record) {
-  // A sample begins with identifier, ip, pid and time; other records end with time and identifier.
-  const size_t offset =
-      HeaderOf(record).type == PERF_RECORD_SAMPLE ? 4 * kWord : record.size() - 2 * kWord;
-  return offset < record.size() ? ByteReader(record.substr(offset)).Raw<Nanos>() : 0;
-}
-
 PROFD_HOT bool ParseSample(std::string_view record, const SampleLayout& layout, RawSample& sample,
                            uint64_t& event_id) {
+  constexpr size_t kFixedFields = 7 * kWord;
+  // Knowing this, the compiler drops the checks of the next reads.
+  if (record.size() < kFixedFields) return false;
   const int mode = HeaderOf(record).misc & PERF_RECORD_MISC_CPUMODE_MASK;
   ByteReader in = BodyOf(record);
   event_id = in.Raw<uint64_t>();
@@ -95,7 +87,7 @@ PROFD_HOT bool ParseSample(std::string_view record, const SampleLayout& layout, 
   sample.time = in.Raw<Nanos>();
   sample.period = in.Raw<uint64_t>();
   const uint64_t depth = in.Raw<uint64_t>();
-  if (!in.ok() || depth > record.size()) return false;
+  if (depth > record.size()) return false;
   sample.ip = 0;
   sample.kernel_chain = {};
   sample.user_chain = {};

@@ -5,6 +5,7 @@
 
 #include <optional>
 
+#include "base/bytes.h"
 #include "records/record.h"
 
 namespace profd {
@@ -25,10 +26,18 @@ struct SampleLayout {
 };
 
 // Each takes a whole record, from its header on.
-perf_event_header HeaderOf(std::string_view record);
+inline perf_event_header HeaderOf(std::string_view record) {
+  return ByteReader(record).Raw<perf_event_header>();
+}
 
 // The time of any record from a sampling event; 0 if it is too short.
-Nanos TimeOfSampling(std::string_view record);
+inline Nanos TimeOfSampling(std::string_view record) {
+  constexpr size_t kWord = sizeof(uint64_t);
+  // A sample begins with identifier, ip, pid and time; other records end with time and identifier.
+  const size_t offset =
+      HeaderOf(record).type == PERF_RECORD_SAMPLE ? 4 * kWord : record.size() - 2 * kWord;
+  return offset < record.size() ? ByteReader(record.substr(offset)).Raw<Nanos>() : 0;
+}
 
 // Fills in all but the CPU and the event, and gives the event's ID. False if it is malformed.
 bool ParseSample(std::string_view record, const SampleLayout& layout, RawSample& sample,
