@@ -58,4 +58,18 @@ Result<std::string> Decompress(std::string_view frame, size_t limit) {
   return bytes;
 }
 
+Result<std::string> DecompressStart(std::string_view frame, size_t size) {
+  const std::unique_ptr<ZSTD_DCtx, size_t (*)(ZSTD_DCtx*)> context(ZSTD_createDCtx(),
+                                                                   ZSTD_freeDCtx);
+  if (!context) throw std::bad_alloc();
+  std::string bytes(size, '\0');
+  ZSTD_inBuffer in{frame.data(), frame.size(), 0};
+  ZSTD_outBuffer out{bytes.data(), bytes.size(), 0};
+  if (ZSTD_isError(ZSTD_decompressStream(context.get(), &out, &in)) != 0) {
+    return Error{Code::kDataLoss, "compressed data is damaged"};
+  }
+  bytes.resize(out.pos);
+  return bytes;
+}
+
 }  // namespace profd

@@ -10,22 +10,38 @@ namespace {
 
 constexpr size_t kLargestUnpacked = 256 * kMiB;
 
+Error DamagedColumns() { return {Code::kDataLoss, "a block's columns are damaged"}; }
+
 }  // namespace
 
-void ColumnWriter::MakeRoom() {
-  constexpr size_t kIntegers = 128;
+void ColumnWriter::MakeRoom(size_t integers) {
   constexpr size_t kLongestRest = 8;
   for (size_t i = 0; i < kStreamsPerColumn; ++i) {
-    const size_t needed = sizes_[i] + kIntegers * (i + 1 == kStreamsPerColumn ? kLongestRest : 1);
+    const size_t needed = sizes_[i] + integers * (i + 1 == kStreamsPerColumn ? kLongestRest : 1);
     if (streams_[i].size() < needed) streams_[i].resize(needed + needed / 2);
   }
-  room_ = kIntegers - 1;
+  room_ = integers;
 }
 
-void ColumnWriter::PutRest(uint64_t value) {
-  for (; value != 0; value >>= 7) {
-    streams_.back()[sizes_.back()++] = static_cast<char>(value >= 0x80 ? value | 0x80 : value);
+void ColumnWriter::PutAll(std::span<const uint64_t> values) {
+  MakeRoom(values.size());
+  room_ = 0;
+  // Copies, which stay in registers. Members would be read again after each byte.
+  const Starts streams = starts();
+  Sizes sizes = sizes_;
+  uint64_t all_bits = 0;
+  char* first_byte = streams[0] + sizes[0];
+#pragma GCC unroll 4
+  for (const uint64_t value : values) {
+    all_bits |= value;
+    *first_byte++ = static_cast<char>(value);
   }
+  if (all_bits < 0x80) {
+    sizes[0] += values.size();
+  } else {
+    for (const uint64_t value : values) Write(value, streams, sizes);
+  }
+  sizes_ = sizes;
 }
 
 void ColumnWriter::Append(std::string_view bytes, size_t stream) {
@@ -66,8 +82,24 @@ Status UnpackColumns(std::string_view packed, std::string& storage,
   for (ColumnReader& column : columns) {
     for (ByteReader& stream : column.streams) stream = ByteReader(reader.Bytes(*size++));
   }
-  if (!reader.ok()) return Error{Code::kDataLoss, "a block's columns are damaged"};
+  if (!reader.ok()) return DamagedColumns();
   return {};
+}
+
+Result<std::string> UnpackFirstRecords(std::string_view packed, size_t columns) {
+  if (packed.empty()) return std::string();
+  constexpr size_t kLongestVarint = 10;
+  const size_t streams = columns * kStreamsPerColumn;
+  PROFD_ASSIGN(const std::string head, DecompressStart(packed, streams * kLongestVarint));
+  ByteReader sizes(head);
+  const uint64_t size = sizes.Varint();
+  for (size_t i = 1; i < streams; ++i) sizes.Varint();
+  if (!sizes.ok() || size > kLargestUnpacked) return DamagedColumns();
+
+  const size_t begin = head.size() - sizes.rest().size();
+  PROFD_ASSIGN(const std::string start, DecompressStart(packed, begin + size));
+  if (start.size() != begin + size) return DamagedColumns();
+  return start.substr(begin);
 }
 
 bool FullyRead(std::span<const ColumnReader> columns) {

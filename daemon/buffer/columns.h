@@ -18,27 +18,14 @@ inline constexpr size_t kStreamsPerColumn = 3;
 
 class ColumnWriter {
  public:
-  // Writes ahead of each stream's end, since a branch on the length would often be mispredicted.
   void Put(uint64_t value) {
-    if (room_-- == 0) MakeRoom();
-    uint64_t present = 1;
-#pragma GCC unroll 3
-    for (size_t i = 0; i < kStreamsPerColumn; ++i, value >>= 7) {
-      const uint64_t more = value >= 0x80;
-      streams_[i][sizes_[i]] = static_cast<char>(value | more << 7);
-      sizes_[i] += std::exchange(present, more);
-    }
-    if (value != 0) [[unlikely]]
-      PutRest(value);
-  }
-  // The same bytes, for a column in which the branch is nearly always right.
-  void PutSmall(uint64_t value) {
-    if (value >= 0x80 || room_ == 0) [[unlikely]]
-      return Put(value);
+    if (room_ == 0) MakeRoom(kLeastRoom);
     --room_;
-    streams_[0][sizes_[0]++] = static_cast<char>(value);
+    Write(value, starts(), sizes_);
   }
   void PutSigned(int64_t value) { Put(ZigZag(value)); }
+  // The same bytes as a Put for each, several times as fast.
+  void PutAll(std::span<const uint64_t> values);
 
   // For a column of records instead of integers, which uses the first stream.
   void Append(std::string_view bytes, size_t stream = 0);
@@ -47,11 +34,28 @@ class ColumnWriter {
   size_t capacity() const;
 
  private:
-  void MakeRoom();
-  void PutRest(uint64_t value);
+  using Starts = std::array<char*, kStreamsPerColumn>;
+  using Sizes = std::array<size_t, kStreamsPerColumn>;
+  static constexpr size_t kLeastRoom = 128;
+
+  // Writes ahead of each stream's end, since a branch on the length would often be mispredicted.
+  [[gnu::always_inline]] static void Write(uint64_t value, const Starts& starts, Sizes& sizes) {
+    uint64_t present = 1;
+#pragma GCC unroll 3
+    for (size_t i = 0; i < kStreamsPerColumn; ++i, value >>= 7) {
+      const uint64_t more = value >= 0x80;
+      starts[i][sizes[i]] = static_cast<char>(value | more << 7);
+      sizes[i] += std::exchange(present, more);
+    }
+    for (; value != 0; value >>= 7) [[unlikely]] {
+      starts.back()[sizes.back()++] = static_cast<char>(value >= 0x80 ? value | 0x80 : value);
+    }
+  }
+  Starts starts() { return {streams_[0].data(), streams_[1].data(), streams_[2].data()}; }
+  void MakeRoom(size_t integers);
 
   std::array<std::string, kStreamsPerColumn> streams_;
-  std::array<size_t, kStreamsPerColumn> sizes_{};
+  Sizes sizes_{};
   size_t room_ = 0;  // For this many integers.
 };
 
@@ -75,6 +79,9 @@ std::string PackColumns(std::span<const ColumnWriter> columns);
 // The readers point into `storage`.
 Status UnpackColumns(std::string_view packed, std::string& storage,
                      std::span<ColumnReader> columns);
+
+// The records of the first column. Decompresses little more than those.
+Result<std::string> UnpackFirstRecords(std::string_view packed, size_t columns);
 
 // Whether every column was read exactly to its end.
 bool FullyRead(std::span<const ColumnReader> columns);

@@ -58,6 +58,66 @@ class Sources {
   uint32_t current_ = 0;
 };
 
+// Turns samples into the integers of their columns, a few at a time.
+class SampleEncoder {
+ public:
+  static constexpr size_t kAtOnce = 128;
+
+  SampleEncoder(Nanos block_begin, const std::vector<EventInfo>& events, uint32_t first_new_stack)
+      : sources_(events),
+        event_count_(events.size()),
+        new_stack_(first_new_stack),
+        previous_time_(block_begin) {}
+
+  void Encode(std::span<const Sample> samples, std::span<ColumnWriter> columns) {
+    for (size_t row = 0; row < samples.size(); ++row) EncodeRow(samples[row], row);
+    for (size_t column = kSource; column < kColumns; ++column) {
+      columns[column].PutAll(std::span(codes_[column]).first(samples.size()));
+    }
+  }
+
+ private:
+  void EncodeRow(const Sample& sample, size_t row) {
+    const uint32_t index = sample.cpu * event_count_ + sample.event;
+    codes_[kSource][row] = index == sources_.predicted() ? 0 : index + 1;
+    Source& source = sources_.Enter(index);
+
+    codes_[kPeriod][row] = ZigZag(static_cast<int64_t>(sample.period - source.period));
+    source.period = sample.period;
+
+    const bool clock = sources_.IsClock(sample.event);
+    auto jitter = static_cast<int64_t>(sample.time - (source.seen ? source.grid : previous_time_));
+    uint64_t ticks = 0;
+    if (clock && source.seen && jitter > 0 && sample.period > 0) {
+      const uint64_t rounded = jitter + sample.period / 2;
+      // A busy CPU has a sample at every tick, which spares the division.
+      const bool one = rounded >= sample.period && rounded - sample.period < sample.period;
+      ticks = one ? 1 : rounded / sample.period;
+    }
+    jitter -= static_cast<int64_t>(ticks * sample.period);
+    codes_[kTicks][row] = ticks;
+    codes_[kJitter][row] = ZigZag(jitter);
+    source.Advance(sample.time, jitter, clock);
+    previous_time_ = sample.time;
+
+    uint64_t thread = uint64_t{sample.thread} + kFirstThread;
+    if (sample.thread == source.thread_before) thread = kThreadBefore;
+    if (sample.thread == source.thread) thread = kSameThread;
+    codes_[kThread][row] = thread;
+    source.SwitchTo(sample.thread);
+
+    // Without a branch: whether a stack is new cannot be predicted.
+    codes_[kStack][row] = (sample.stack + 1) * uint32_t{sample.stack != new_stack_};
+    new_stack_ = std::max(new_stack_, sample.stack + 1);
+  }
+
+  Sources sources_;
+  uint32_t event_count_;
+  uint32_t new_stack_;
+  uint64_t previous_time_;
+  std::array<std::array<uint64_t, kAtOnce>, kColumns> codes_{};
+};
+
 Nanos ReadSpan(ByteReader& in) {
   const Nanos span = in.Signed();
   if (span > -kFarthestNote && span < kFarthestNote) return span;
@@ -72,40 +132,10 @@ std::string EncodeSamples(std::span<const Sample> samples, Nanos block_begin,
   if (samples.empty()) return {};
   std::array<ColumnWriter, kColumns> columns;
   columns[kPreamble].Put(first_new_stack);
-  Sources sources(events);
-  uint32_t new_stack = first_new_stack;
-  uint64_t previous_time = block_begin;
-  for (const Sample& sample : samples) {
-    const uint32_t index = sample.cpu * events.size() + sample.event;
-    columns[kSource].PutSmall(index == sources.predicted() ? 0 : index + 1);
-    Source& source = sources.Enter(index);
-
-    columns[kPeriod].PutSmall(ZigZag(static_cast<int64_t>(sample.period - source.period)));
-    source.period = sample.period;
-
-    const bool clock = sources.IsClock(sample.event);
-    auto jitter = static_cast<int64_t>(sample.time - (source.seen ? source.grid : previous_time));
-    uint64_t ticks = 0;
-    if (clock && source.seen && jitter > 0 && sample.period > 0) {
-      const uint64_t rounded = jitter + sample.period / 2;
-      // A busy CPU has a sample at every tick, which spares the division.
-      const bool one = rounded >= sample.period && rounded - sample.period < sample.period;
-      ticks = one ? 1 : rounded / sample.period;
-    }
-    jitter -= static_cast<int64_t>(ticks * sample.period);
-    columns[kTicks].PutSmall(ticks);
-    columns[kJitter].PutSigned(jitter);
-    source.Advance(sample.time, jitter, clock);
-    previous_time = sample.time;
-
-    uint64_t thread = uint64_t{sample.thread} + kFirstThread;
-    if (sample.thread == source.thread_before) thread = kThreadBefore;
-    if (sample.thread == source.thread) thread = kSameThread;
-    columns[kThread].PutSmall(thread);
-    source.SwitchTo(sample.thread);
-
-    columns[kStack].Put(sample.stack == new_stack ? 0 : sample.stack + 1);
-    new_stack = std::max(new_stack, sample.stack + 1);
+  SampleEncoder encoder(block_begin, events, first_new_stack);
+  for (size_t done = 0; done < samples.size(); done += SampleEncoder::kAtOnce) {
+    encoder.Encode(samples.subspan(done, std::min(SampleEncoder::kAtOnce, samples.size() - done)),
+                   columns);
   }
   return PackColumns(columns);
 }

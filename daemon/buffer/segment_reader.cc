@@ -258,10 +258,9 @@ Result<SegmentReader> SegmentReader::Open(Segment segment, Nanos until) {
 Result<Dictionary> SegmentReader::ReadEntries(const Segment& segment) {
   Dictionary dictionary;
   for (const auto& block : segment.blocks) {
-    std::string storage;
-    std::array<ColumnReader, kColumns> columns;
-    PROFD_TRY(UnpackColumns(block->dictionary, storage, columns));
-    ByteReader& entries = columns[kEntries].records();
+    static_assert(kEntries == 0);
+    PROFD_ASSIGN(const std::string records, UnpackFirstRecords(block->dictionary, kColumns));
+    ByteReader entries(records);
     while (!entries.empty()) ReadEntry(entries, dictionary);
     if (!entries.ok()) return Damaged("dictionary");
   }
