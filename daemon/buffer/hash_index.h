@@ -21,7 +21,12 @@ class HashIndex {
     uint32_t second = 0;
   };
 
-  void Prefetch(uint64_t hash) const { profd::Prefetch(&lines_[hash >> shift_]); }
+  void Prefetch(uint64_t hash) const {
+    const Line* line = &lines_[hash >> shift_];
+    profd::Prefetch(line);
+    // From here on, so many lines are full that searches often go on to the next.
+    if (size_ > capacity() / 3) profd::Prefetch(line + 1);
+  }
 
   // Null if absent. Entries move at the next Add.
   [[gnu::always_inline]] Entry* Find(uint64_t hash) {

@@ -29,7 +29,7 @@ class SegmentWriter {
     Stage(sample);
   }
   FrameKey* RoomForStack(size_t most_frames) {
-    if (stacks_.frame_count() >= frames_in_batch_) InternStacks();
+    if (stacks_.frame_count() >= frames_in_batch_ || stacks_.size() >= kMostInBatch) InternStacks();
     return stacks_.RoomFor(most_frames);
   }
   // Of the sample that has just been added in that way.
@@ -56,6 +56,9 @@ class SegmentWriter {
   }
 
  private:
+  // More would gain nothing, and leave the nearest caches before they were read.
+  static constexpr size_t kMostInBatch = 384;
+
   // Field by field, since a wide copy of fields that were just written stalls the processor.
   [[gnu::always_inline]] void Stage(const Sample& sample) {
     in_order_ &= staged_.empty() || staged_.back().time <= sample.time;

@@ -15,7 +15,7 @@ using namespace dictionary_format;
 
 constexpr uint32_t kNoStack = UINT32_MAX;
 // Few enough that what is fetched for them stays in the nearest caches.
-constexpr size_t kStacksAtOnce = 128;
+constexpr size_t kStacksAtOnce = 64;
 
 // Not symmetric, unlike a plain exclusive or.
 uint64_t PairHash(uint64_t caller, uint64_t callee) { return caller * 3 + callee; }
@@ -35,63 +35,75 @@ uint64_t StackInterner::Hash(uint64_t parent, const FrameKey& key) const {
 
 std::span<const uint32_t> StackInterner::Intern(const StackBatch& stacks) {
   numbers_.resize(stacks.size());
-  for (size_t begin = 0; begin < stacks.size(); begin += kStacksAtOnce) {
-    InternRange(stacks, begin, std::min(begin + kStacksAtOnce, stacks.size()));
+  path_hashes_.resize(std::max(path_hashes_.size(), stacks.frame_count()));
+  const auto end_of = [&](size_t begin) { return std::min(begin + kStacksAtOnce, stacks.size()); };
+  HashPaths(stacks, 0, end_of(0));
+  for (size_t begin = 0, end = 0; begin < stacks.size(); begin = end) {
+    end = end_of(begin);
+    LookUp(stacks, begin, end);
+    HashPaths(stacks, end, end_of(end));  // Here, to give the fetches of both steps time.
+    FetchCallers(stacks);
+    for (const Newcomer& newcomer : newcomers_) {
+      numbers_[newcomer.stack] =
+          Add(stacks[newcomer.stack], &path_hashes_[stacks.start(newcomer.stack)]);
+    }
   }
   return numbers_;
 }
 
-void StackInterner::InternRange(const StackBatch& stacks, size_t begin, size_t end) {
-  const size_t first_frame = stacks.start(begin);
-  path_hashes_.resize(std::max(path_hashes_.size(), stacks.start(end) - first_frame));
-  const auto hashes_of = [&](size_t stack) {
-    return &path_hashes_[stacks.start(stack) - first_frame];
-  };
+void StackInterner::HashPaths(const StackBatch& stacks, size_t begin, size_t end) {
   for (size_t stack = begin; stack < end; ++stack) {
     const std::span<const FrameKey> frames = stacks[stack];
-    uint64_t* hashes = hashes_of(stack);
+    uint64_t* hashes = &path_hashes_[stacks.start(stack)];
     uint64_t hash = seeds_[0];
     for (size_t i = frames.size(); i-- > 0;) hashes[i] = hash = Hash(hash, frames[i]);
-  }
-  for (size_t stack = begin; stack < end; ++stack) index_.Prefetch(*hashes_of(stack));
-
-  newcomers_.clear();
-  for (uint32_t stack = begin; stack < end; ++stack) {
-    const HashIndex::Entry* known = index_.Find(*hashes_of(stack));
-    numbers_[stack] = known != nullptr ? known->second : kNoStack;
-    if (numbers_[stack] == kNoStack) newcomers_.push_back({stack, 0});
-  }
-  FetchCallers(stacks, first_frame);
-  for (const Newcomer& newcomer : newcomers_) {
-    numbers_[newcomer.stack] = Add(stacks[newcomer.stack], hashes_of(newcomer.stack));
+    index_.Prefetch(hash);
   }
 }
 
-// Climbs from each newcomer's leaf to its first known caller, all of them a level at a time.
-void StackInterner::FetchCallers(const StackBatch& stacks, size_t first_frame) {
-  callers_.clear();
-  for (climbing_ = newcomers_; !climbing_.empty();) {
-    for (const auto& [stack, missing] : climbing_) {
-      const std::span<const FrameKey> frames = stacks[stack];
-      const uint64_t hash = FrameHash(frames[missing]);
-      index_.Prefetch(hash);
-      if (missing + 1 == frames.size()) continue;
-      const uint64_t caller_hash = FrameHash(frames[missing + 1]);
-      index_.Prefetch(path_hashes_[stacks.start(stack) - first_frame + missing + 1]);
-      index_.Prefetch(caller_hash);
-      index_.Prefetch(PairHash(caller_hash, hash));
-    }
-    std::erase_if(climbing_, [&](Newcomer& climber) {
-      const std::span<const FrameKey> frames = stacks[climber.stack];
-      if (++climber.missing == frames.size()) return true;
-      if (const auto* caller = index_.Find(FrameHash(frames[climber.missing]))) {
-        callers_.push_back(caller->first);
-      }
-      const size_t frame = stacks.start(climber.stack) - first_frame + climber.missing;
-      return index_.Find(path_hashes_[frame]) != nullptr;
-    });
+void StackInterner::LookUp(const StackBatch& stacks, size_t begin, size_t end) {
+  newcomers_.clear();
+  for (uint32_t stack = begin; stack < end; ++stack) {
+    const HashIndex::Entry* known = index_.Find(path_hashes_[stacks.start(stack)]);
+    numbers_[stack] = known != nullptr ? known->second : kNoStack;
+    if (numbers_[stack] != kNoStack) continue;
+    newcomers_.push_back({stack, 0});
+    FetchFrame(stacks[stack], &path_hashes_[stacks.start(stack)]);
   }
-  for (const uint32_t caller : callers_) Prefetch(&frames_[caller]);
+}
+
+// What it takes to add a node for the first of the frames, and to look for its caller's.
+void StackInterner::FetchFrame(std::span<const FrameKey> frames,
+                               const uint64_t* path_hashes) const {
+  const uint64_t hash = FrameHash(frames[0]);
+  index_.Prefetch(hash);
+  if (frames.size() == 1) return;
+  const uint64_t caller_hash = FrameHash(frames[1]);
+  index_.Prefetch(path_hashes[1]);
+  index_.Prefetch(caller_hash);
+  index_.Prefetch(PairHash(caller_hash, hash));
+}
+
+inline void StackInterner::FetchCallSite(const FrameKey& key) {
+  if (const HashIndex::Entry* frame = index_.Find(FrameHash(key))) Prefetch(&frames_[frame->first]);
+}
+
+// Climbs from each newcomer's leaf to its first known caller, all of them a level at a time.
+void StackInterner::FetchCallers(const StackBatch& stacks) {
+  for (climbing_ = newcomers_; !climbing_.empty();) {
+    size_t kept = 0;
+    for (Newcomer climber : climbing_) {
+      const std::span<const FrameKey> frames = stacks[climber.stack];
+      if (climber.frame == 0) FetchCallSite(frames[0]);
+      if (++climber.frame == frames.size()) continue;
+      FetchCallSite(frames[climber.frame]);
+      const uint64_t* path_hashes = &path_hashes_[stacks.start(climber.stack) + climber.frame];
+      if (index_.Find(*path_hashes) != nullptr) continue;
+      FetchFrame(frames.subspan(climber.frame), path_hashes);
+      climbing_[kept++] = climber;
+    }
+    climbing_.resize(kept);
+  }
 }
 
 uint32_t StackInterner::Add(std::span<const FrameKey> frames, const uint64_t* path_hashes) {

@@ -39,13 +39,16 @@ class StackInterner {
   // A stack that was not there when its batch began.
   struct Newcomer {
     uint32_t stack = 0;
-    uint32_t missing = 0;  // Its innermost frames that are known to have had no node.
+    uint32_t frame = 0;  // The outermost that is known to have had no node, counted from the leaf.
   };
 
   uint64_t Hash(uint64_t parent, const FrameKey& key) const;
   uint64_t FrameHash(const FrameKey& key) const { return Hash(seeds_[3], key); }
-  void InternRange(const StackBatch& stacks, size_t begin, size_t end);
-  void FetchCallers(const StackBatch& stacks, size_t first_frame);
+  void HashPaths(const StackBatch& stacks, size_t begin, size_t end);
+  void LookUp(const StackBatch& stacks, size_t begin, size_t end);
+  void FetchFrame(std::span<const FrameKey> frames, const uint64_t* path_hashes) const;
+  void FetchCallSite(const FrameKey& key);
+  void FetchCallers(const StackBatch& stacks);
   uint32_t Add(std::span<const FrameKey> frames, const uint64_t* path_hashes);
   uint32_t AddFrame(uint32_t caller, uint64_t caller_hash, const FrameKey& key, uint64_t hash);
 
@@ -67,7 +70,6 @@ class StackInterner {
   std::vector<uint64_t> path_hashes_;
   std::vector<Newcomer> newcomers_;
   std::vector<Newcomer> climbing_;
-  std::vector<uint32_t> callers_;
 };
 
 }  // namespace profd
