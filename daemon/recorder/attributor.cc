@@ -13,6 +13,8 @@ constexpr Nanos kLongestWait = 3 * kSecond;
 constexpr size_t kMostWaitingBytes = 16 * kMiB;
 constexpr Nanos kJitInterval = kSecond;
 constexpr Nanos kCgroupLifetime = 500 * kMillisecond;
+// Only the long way notes that a cgroup or an exited thread is still in use, and asks for rescans.
+constexpr Nanos kFamiliarFor = kCgroupLifetime;
 constexpr Nanos kRescanInterval = 10 * kSecond;
 constexpr size_t kRecentHoles = 64;
 // While loss goes on, a process is read again at most this often.
@@ -238,7 +240,10 @@ void Attributor::MakeRoom() {
 
 Nanos Attributor::Settle(Nanos drained, bool give_up) {
   drained_ = drained;
-  familiar_.Forget();
+  if (std::exchange(state_.surveyed, false) || drained - familiar_since_ >= kFamiliarFor) {
+    familiar_since_ = drained;
+    familiar_.Forget();
+  }
   const bool files_arrived = inspector_.Collect();
   Nanos settled = drained;
   for (size_t left = waiting_.size(); left > 0; --left) {

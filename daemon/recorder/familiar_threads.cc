@@ -2,8 +2,19 @@
 
 namespace profd {
 
-// Without branches, which would be mispredicted at nearly every frame.
-inline const FamiliarThreads::Range* FamiliarThreads::Entry::Find(uint64_t address) const {
+inline const FamiliarThreads::Range* FamiliarThreads::Entry::Find(uint64_t address) {
+  uint8_t& hint = hints[(address >> 19) % kHints];
+  if (ranges[hint].Holds(address)) [[likely]]
+    return &ranges[hint];
+  const Range* range = Search(address);
+  // Bad frame pointers lead anywhere, and would displace the hints for code.
+  if (range != nullptr && range->module != kUnmapped) hint = range - ranges.data();
+  return range;
+}
+
+// Without branches, which would mostly be mispredicted.
+[[gnu::noinline]] const FamiliarThreads::Range* FamiliarThreads::Entry::Search(
+    uint64_t address) const {
   size_t found = 0;
 #pragma GCC unroll 12
   for (size_t i = 1; i < kRanges; ++i) found |= i & -size_t{ranges[i].Holds(address)};
@@ -12,7 +23,7 @@ inline const FamiliarThreads::Range* FamiliarThreads::Entry::Find(uint64_t addre
 
 // Ranges never overlap, since all are from one state of the address space.
 void FamiliarThreads::Entry::Add(const Range& range) {
-  if (Find(range.start) == nullptr) ranges[ranges_learned++ % kRanges] = range;
+  if (Search(range.start) == nullptr) ranges[ranges_learned++ % kRanges] = range;
 }
 
 inline bool FamiliarThreads::Describes(const Entry& entry, const RawSample& sample) const {
@@ -21,7 +32,7 @@ inline bool FamiliarThreads::Describes(const Entry& entry, const RawSample& samp
 }
 
 bool FamiliarThreads::Store(const RawSample& sample) {
-  const Entry& entry = PlaceOf(sample);
+  Entry& entry = PlaceOf(sample);
   if (!Describes(entry, sample) || sample.time < unsealed_from_) return false;
   const std::string_view kernel_chain = sample.kernel_chain;
   const std::string_view user_chain = sample.user_chain;

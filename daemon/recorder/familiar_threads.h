@@ -30,6 +30,7 @@ class FamiliarThreads {
  private:
   static constexpr size_t kThreads = 256;
   static constexpr size_t kRanges = 12;
+  static constexpr size_t kHints = 64;
   static constexpr uint32_t kUnmapped = UINT32_MAX;
 
   struct Range {
@@ -49,8 +50,11 @@ class FamiliarThreads {
     uint32_t ranges_learned = 0;
     Range kernel;
     std::array<Range, kRanges> ranges;
+    // By the middle bits of an address, the range that last held one like it.
+    std::array<uint8_t, kHints> hints{};
 
-    const Range* Find(uint64_t address) const;
+    const Range* Find(uint64_t address);
+    const Range* Search(uint64_t address) const;
     void Add(const Range& range);
   };
 

@@ -76,6 +76,7 @@ void Surveyor::Advance(Nanos drained) {
       inbox_->results.pop_front();
     }
     merge();
+    state_.surveyed = true;
   }
 
   for (const int32_t pid : state_.processes.TakeWantedScans()) Scan(pid, true);

@@ -97,9 +97,19 @@ class BothWays : public testing::TestWithParam<uint32_t> {
     Track(ForkRecord{pid, pid, pid + 1, pid});
   }
 
+  // As the surveyor does, with no record.
+  void ListCgroups() {
+    const Cgroup renamed{1, fmt::format("/unit{}", Below(9))};
+    for (Rig* rig : rigs()) {
+      rig->attributor.state().cgroups.Merge(0, {renamed});
+      rig->attributor.state().surveyed = true;
+    }
+    EndRound();
+  }
+
   void Change() {
     const int32_t pid = AnyPid();
-    switch (Below(8)) {
+    switch (Below(9)) {
       case 0:
         return Exec(pid);
       case 1:
@@ -113,6 +123,8 @@ class BothWays : public testing::TestWithParam<uint32_t> {
       case 5:
         for (Rig* rig : rigs()) rig->buffer.StartSegment(SyntheticHeader(now_ + 1));
         return;
+      case 6:
+        return ListCgroups();
       default:
         return Map(pid, Below(6));
     }
