@@ -8,7 +8,8 @@ namespace profd {
 namespace {
 
 // Longer segments share more of a dictionary; shorter ones let eviction track the limits closely.
-constexpr int kSegmentsPerBuffer = 8;
+constexpr int kSegmentsPerMaxAge = 8;
+constexpr int kSegmentsPerMemory = 6;  // With their indexes, which mostly outweigh them.
 constexpr Nanos kLongestSegment = 2 * kMinute;
 constexpr uint64_t kLargestSegment = 16 * kMiB;
 // What a killed daemon can lose, and what a snapshot of the present must encode.
@@ -31,7 +32,7 @@ void RollingBuffer::StartSegment(SegmentHeader header) {
 }
 
 uint64_t RollingBuffer::SegmentLimit() const {
-  return std::min(config_.memory / kSegmentsPerBuffer, kLargestSegment);
+  return std::min(config_.memory / kSegmentsPerMemory, kLargestSegment);
 }
 
 Nanos RollingBuffer::EndOf(size_t open_index) const {
@@ -81,7 +82,7 @@ void RollingBuffer::EndProcess(const Process& process) {
 void RollingBuffer::Advance(Nanos settled, Nanos now) {
   while (EndOf(0) <= settled) SealOldest(EndOf(0), true);
 
-  const Nanos segment_span = std::min(config_.max_age / kSegmentsPerBuffer, kLongestSegment);
+  const Nanos segment_span = std::min(config_.max_age / kSegmentsPerMaxAge, kLongestSegment);
   const SegmentWriter& oldest = open_.front()->writer();
   const Nanos unsealed = settled - oldest.sealed().end();
   if (unsealed >= kLongestBlock || (oldest.staged_samples() >= kMostSamplesPerBlock &&
