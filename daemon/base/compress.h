@@ -16,7 +16,7 @@ std::string Compress(std::string_view bytes, int level = 1);
 // Refuses a frame that would grow past `limit` bytes.
 Result<std::string> Decompress(std::string_view frame, size_t limit);
 
-// The first `size` bytes, or fewer if the frame ends before. Damage after them goes unnoticed.
+// The first `size` bytes, or fewer if the frame ends before. Damage after them may go unnoticed.
 Result<std::string> DecompressStart(std::string_view frame, size_t size);
 
 }  // namespace profd

@@ -97,9 +97,10 @@ Result<std::string> UnpackFirstRecords(std::string_view packed, size_t columns) 
   if (!sizes.ok() || size > kLargestUnpacked) return DamagedColumns();
 
   const size_t begin = head.size() - sizes.rest().size();
-  PROFD_ASSIGN(const std::string start, DecompressStart(packed, begin + size));
+  PROFD_ASSIGN(std::string start, DecompressStart(packed, begin + size));
   if (start.size() != begin + size) return DamagedColumns();
-  return start.substr(begin);
+  start.erase(0, begin);
+  return start;
 }
 
 bool FullyRead(std::span<const ColumnReader> columns) {

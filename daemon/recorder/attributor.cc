@@ -13,8 +13,8 @@ constexpr Nanos kLongestWait = 3 * kSecond;
 constexpr size_t kMostWaitingBytes = 16 * kMiB;
 constexpr Nanos kJitInterval = kSecond;
 constexpr Nanos kCgroupLifetime = 500 * kMillisecond;
-// Only the long way notes that a cgroup or an exited thread is still in use, and asks for rescans.
-constexpr Nanos kFamiliarFor = kCgroupLifetime;
+// Only the long way notes that a cgroup or an exited thread is still in use.
+constexpr Nanos kFamiliarFor = 500 * kMillisecond;
 constexpr Nanos kRescanInterval = 10 * kSecond;
 constexpr size_t kRecentHoles = 64;
 // While loss goes on, a process is read again at most this often.
@@ -145,6 +145,8 @@ PROFD_HOT void Attributor::Attribute(const RawSample& sample) {
           !stacks_.leaf_only() && !stack.in_jit && !reaped && model.Trusts(process) &&
           process.ended == kNever) {
         familiar_.Learn(sample, stack.frames, process.space, state_.kernel.maps().core());
+        // Only the long way has the cgroup of such samples read again.
+        if (sample.cgroup_id == 0) familiar_until_ = 0;
       }
       return;
     }
@@ -181,6 +183,7 @@ PROFD_HOT const std::shared_ptr<const Cgroup>* Attributor::CgroupOf(const RawSam
 
 void Attributor::OnTracking(const TrackingRecord& record) {
   familiar_.Forget();
+  familiar_until_ = 0;  // The model may shed mappings at the end of the round.
   std::visit(
       [&]<typename Body>(const Body& body) {
         if constexpr (std::is_same_v<Body, CgroupRecord>) {
@@ -240,8 +243,8 @@ void Attributor::MakeRoom() {
 
 Nanos Attributor::Settle(Nanos drained, bool give_up) {
   drained_ = drained;
-  if (std::exchange(state_.surveyed, false) || drained - familiar_since_ >= kFamiliarFor) {
-    familiar_since_ = drained;
+  if (std::exchange(state_.surveyed, false) || drained >= familiar_until_) {
+    familiar_until_ = drained + kFamiliarFor;
     familiar_.Forget();
   }
   const bool files_arrived = inspector_.Collect();

@@ -62,7 +62,7 @@ class Attributor final : public RecordSink {
   HostState state_;
   StackBuilder stacks_;
   FamiliarThreads familiar_;
-  Nanos familiar_since_ = 0;
+  Nanos familiar_until_ = 0;  // The first round to end after this forgets them.
   bool include_idle_ = false;
   const std::shared_ptr<const Cgroup> root_cgroup_ = CgroupForPath("/");
   const std::shared_ptr<const Cgroup> unknown_cgroup_ = std::make_shared<Cgroup>();

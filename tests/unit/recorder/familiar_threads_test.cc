@@ -63,6 +63,26 @@ TEST(FamiliarThreads, StoresOnlyWhatIsLikeALearnedSample) {
   EXPECT_EQ(stored[1].frames, (std::vector<TrueFrame>{{"/app", 0x4008}, {"/app", 0x4fff}}));
 }
 
+TEST(FamiliarThreads, DoNotDelayRereadingACgroupThatSamplesLack) {
+  constexpr Nanos kRound = 200 * kMillisecond;
+  Rig rig(kStart);
+  HostState& state = rig.attributor.state();
+  rig.attributor.OnTracking({kStart, CommRecord{7, 7, "app", true}});
+  rig.attributor.OnTracking({kStart, MmapRecord{7, 7, kUserText, kPage, 0, 8, 1, 1, 1, "/app"}});
+  state.processes.Find(7)->cgroup_known = true;
+  const std::string chain = Chain({kUserText});
+  std::vector<int> asked_in;
+  for (int round = 0; round < 10; ++round) {
+    const Nanos now = kStart + 1 + round * kRound;
+    rig.attributor.OnSample(
+        {.time = now, .period = 1, .pid = 7, .tid = 7, .in_user = true, .user_chain = chain});
+    state.surveyed = !asked_in.empty() && asked_in.back() == round - 1;
+    if (!std::exchange(state.wanted_cgroups, {}).empty()) asked_in.push_back(round);
+    rig.attributor.Settle(now + 1);
+  }
+  EXPECT_EQ(asked_in, (std::vector<int>{0, 3, 6, 9}));
+}
+
 // Two attributors get the same records, and one is made to forget before every sample.
 class BothWays : public testing::TestWithParam<uint32_t> {
  protected:
