@@ -11,11 +11,13 @@
 #include "binaries/jobs.h"
 #include "binaries/safe_open.h"
 #include "process/users.h"
+#include "worker/job_series.h"
 
 namespace profd {
 namespace {
 
 constexpr size_t kMaxKnownFiles = 4096;
+constexpr uint64_t kLargestInSeries = 16 * kMiB;
 
 // Samples wait for these jobs, above all on an overloaded host, so they run at raised priority. But
 // anyone can make new files, so they do that only for a share of the time, with some saved up.
@@ -58,7 +60,9 @@ Status CheckUnchanged(int fd, const FileStamp& stamp) {
 // A file that is known already need not be opened at all.
 class FileReader::OpenOnDemand {
  public:
-  explicit OpenOnDemand(int path_fd) : path_fd_(path_fd) {}
+  explicit OpenOnDemand(const MappedFile& mapped)
+      : path_fd_(mapped.path_fd.get()),
+        series_(mapped.stamp.size <= kLargestInSeries ? std::make_shared<JobSeries>() : nullptr) {}
 
   Result<int> Get() {
     if (!opened_) {
@@ -70,8 +74,13 @@ class FileReader::OpenOnDemand {
 
   const std::shared_ptr<UniqueFd>& opened() const { return opened_; }
 
+  // Null for a large file, whose jobs had better run side by side.
+  JobSeries* series() const { return series_.get(); }
+  std::shared_ptr<JobTurn> NewTurn() const { return series_ ? series_->NewTurn() : nullptr; }
+
  private:
   int path_fd_;
+  std::shared_ptr<JobSeries> series_;
   std::shared_ptr<UniqueFd> opened_;
 };
 
@@ -124,7 +133,7 @@ void FileReader::Stop() {
 Status FileReader::Examine(const FileUse& use, bool with_rules, Found& found) {
   PROFD_ASSIGN(const MappedFile mapped, Locate(use));
   const bool settled = mapped.stamp.IsSettled();
-  OpenOnDemand file(mapped.path_fd.get());
+  OpenOnDemand file(mapped);
   PROFD_ASSIGN(found.content, ContentOf(use, mapped, file));
   found.same_from = mapped.same_from;
   found.same_until = mapped.same_until;
@@ -159,7 +168,8 @@ Result<std::shared_ptr<Content>> FileReader::ContentOf(const FileUse& use, const
   if (!is_elf && (!mapped.rewritten || use.name->path.starts_with("/memfd:"))) return not_elf_;
   if (mapped.rewritten) return Error{Code::kNotFound, "it was rewritten after it was mapped"};
 
-  PROFD_ASSIGN(std::shared_ptr<const Identity> identity, Identify(*use.name, fd));
+  PROFD_ASSIGN(std::shared_ptr<const Identity> identity,
+               Identify(*use.name, fd, file.NewTurn().get()));
   PROFD_TRY(CheckUnchanged(fd, mapped.stamp));
   std::shared_ptr<Content> content = not_elf_;
   if (identity) {
@@ -170,8 +180,9 @@ Result<std::shared_ptr<Content>> FileReader::ContentOf(const FileUse& use, const
 }
 
 // Null for a file that the parser rejects or dies of.
-Result<std::shared_ptr<const Identity>> FileReader::Identify(const FileName& name, int fd) {
-  const Result<std::string> reply = RunJob(kIdentifyJob, fd, kIdentifyLimits);
+Result<std::shared_ptr<const Identity>> FileReader::Identify(const FileName& name, int fd,
+                                                             JobTurn* turn) {
+  const Result<std::string> reply = RunJob(kIdentifyJob, fd, kIdentifyLimits, turn);
   if (!reply.ok()) {
     const Code code = reply.error().code;
     if (code != Code::kInvalidArgument && code != Code::kInternal) return reply.error();
@@ -219,7 +230,8 @@ void FileReader::Report(const FileUse& use, Content& content, OpenOnDemand& file
   const Result<int> fd = file.Get();
   if (!fd.ok() || !content.next_report.compare_exchange_strong(due, now + kMinute)) return;
   const std::shared_lock lock(outside_);
-  if (!stopped_) options_.on_file({*fd, *use.name, *content.identity, use.process, use.user});
+  if (stopped_) return;
+  options_.on_file({*fd, *use.name, *content.identity, use.process, use.user, file.series()});
 }
 
 void FileReader::FetchRules(const FileUse& use, const FileStamp& stamp,
@@ -227,9 +239,9 @@ void FileReader::FetchRules(const FileUse& use, const FileStamp& stamp,
   const Result<int> fd = file.Get();
   if (!fd.ok()) return Post(results_.rules, {content, fd.error()});
   const auto task = [self = shared_from_this(), opened = file.opened(), name = use.name, stamp,
-                     content, queued = MonotonicNow()] {
+                     content, turn = file.NewTurn(), queued = MonotonicNow()] {
     const Nanos began = MonotonicNow();
-    Result<RuleTable> table = self->ReadRules(opened->get(), stamp);
+    Result<RuleTable> table = self->ReadRules(opened->get(), stamp, turn.get());
     if (self->stopped_) return;
     if (table.ok()) {
       Log(LogLevel::kDebug, "unwind rules: {} bytes in {} ms, after {} ms in the queue, for {}",
@@ -249,16 +261,18 @@ void FileReader::FetchRules(const FileUse& use, const FileStamp& stamp,
   }
 }
 
-Result<RuleTable> FileReader::ReadRules(int fd, const FileStamp& stamp) {
-  PROFD_ASSIGN(std::string bytes, RunJob(kUnwindRulesJob, fd, kRulesLimits));
+Result<RuleTable> FileReader::ReadRules(int fd, const FileStamp& stamp, JobTurn* turn) {
+  PROFD_ASSIGN(std::string bytes, RunJob(kUnwindRulesJob, fd, kRulesLimits, turn));
   PROFD_TRY(CheckUnchanged(fd, stamp));
   return RuleTable::Parse(std::move(bytes));
 }
 
-Result<std::string> FileReader::RunJob(std::string_view job, int fd, WorkerLimits limits) {
+Result<std::string> FileReader::RunJob(std::string_view job, int fd, WorkerLimits limits,
+                                       JobTurn* turn) {
   const std::shared_lock lock(outside_);
   if (stopped_) return Error{Code::kCancelled, "profd is stopping"};
   limits.cancel_fd = stop_.fd();
+  limits.turn = turn;
   const Nanos began = MonotonicNow();
   const bool urgent = urgency_repaid_ - began < kUrgentReserve * kUrgentOneIn;
   if (urgent) limits.nice = kUrgentNice;

@@ -62,14 +62,14 @@ class FileReader : public std::enable_shared_from_this<FileReader> {
   Result<MappedFile> Locate(const FileUse& use) const;
   Result<std::shared_ptr<Content>> ContentOf(const FileUse& use, const MappedFile& mapped,
                                              OpenOnDemand& file);
-  Result<std::shared_ptr<const Identity>> Identify(const FileName& name, int fd);
+  Result<std::shared_ptr<const Identity>> Identify(const FileName& name, int fd, JobTurn* turn);
   std::shared_ptr<Content> Recall(const FileStamp& stamp);
   std::shared_ptr<Content> Remember(const FileStamp& stamp, std::shared_ptr<Content> content);
   void Report(const FileUse& use, Content& content, OpenOnDemand& file);
   void FetchRules(const FileUse& use, const FileStamp& stamp,
                   const std::shared_ptr<Content>& content, OpenOnDemand& file);
-  Result<RuleTable> ReadRules(int fd, const FileStamp& stamp);
-  Result<std::string> RunJob(std::string_view job, int fd, WorkerLimits limits);
+  Result<RuleTable> ReadRules(int fd, const FileStamp& stamp, JobTurn* turn);
+  Result<std::string> RunJob(std::string_view job, int fd, WorkerLimits limits, JobTurn* turn);
   template <typename T>
   void Post(std::vector<T>& queue, T result);
 

@@ -12,13 +12,16 @@
 
 namespace profd {
 
+class JobSeries;
+
 // A sampled ELF file (or the vdso), open and identified.
 struct InspectedFile {
   int fd = -1;  // Valid during the call only; dup it to keep it, and not for long.
   const FileName& name;
   const Identity& identity;
   const ProcessHandle& process;
-  uint32_t user = 0;  // Behind the process.
+  uint32_t user = 0;            // Behind the process.
+  JobSeries* series = nullptr;  // For a job on this file alone.
 };
 
 // Unless noted, methods are for the capture thread, and none blocks.

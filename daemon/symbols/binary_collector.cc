@@ -10,6 +10,7 @@
 #include "symbols/debug_files.h"
 #include "symbols/job_protocol.h"
 #include "symbols/table_key.h"
+#include "worker/job_series.h"
 
 namespace profd {
 namespace {
@@ -41,9 +42,11 @@ void BinaryCollector::OnFile(const InspectedFile& inspected) {
   shelf_.Touch(file->key);
   if (!Claim(*file)) return;
   file->fd.Reset(fcntl(inspected.fd, F_DUPFD_CLOEXEC, 0));
-  if (!file->fd.valid() || !tasks_.Submit(
-                               DeviceLane(file->name.major, file->name.minor, file->large()),
-                               file->key, [this, file] { ReadOwnSymbols(file); }, file->user)) {
+  const auto task = [this, file, turn = inspected.series ? inspected.series->NewTurn() : nullptr] {
+    ReadOwnSymbols(file, turn.get());
+  };
+  const Lane lane = DeviceLane(file->name.major, file->name.minor, file->large());
+  if (!file->fd.valid() || !tasks_.Submit(lane, file->key, task, file->user)) {
     Postpone(*file, 0);
     tasks_.NoteFailure(file->name.path, {Code::kResourceExhausted, "too many files wait"});
   }
@@ -122,11 +125,11 @@ void BinaryCollector::Postpone(const File& file, Nanos delay) {
   next_visit_[file.key].if_held = MonotonicNow() + delay;
 }
 
-void BinaryCollector::ReadOwnSymbols(const std::shared_ptr<File>& file) {
+void BinaryCollector::ReadOwnSymbols(const std::shared_ptr<File>& file, JobTurn* turn) {
   Reading reading = LastReading(file->stamp);
   TablePtr best = shelf_.Find(file->key);
   if (!best || reading.key != file->key || best->header().symbols < reading.symbols) {
-    const Result<Extracted> extracted = Extract(*file, {});
+    const Result<Extracted> extracted = Extract(*file, {}, turn);
     if (!extracted.ok()) return tasks_.NoteFailure(file->name.path, extracted.error());
     best = shelf_.Find(file->key);
     reading = {reading.next, file->key, best ? best->header().symbols : 0, extracted->note};
@@ -155,7 +158,8 @@ void BinaryCollector::ReadDebugFile(const File& file, const std::string& debug_l
 }
 
 Result<Extracted> BinaryCollector::Extract(const File& file,
-                                           const std::vector<UniqueFd>& debug_files) {
+                                           const std::vector<UniqueFd>& debug_files,
+                                           JobTurn* turn) {
   const TablePtr known = shelf_.Find(file.key);
   std::string fewest_symbols;
   // Even an empty table is worth having: it says that the file need not be read again.
@@ -163,7 +167,7 @@ Result<Extracted> BinaryCollector::Extract(const File& file,
   std::vector<int> fds = {file.fd.get()};
   for (const UniqueFd& debug_file : debug_files) fds.push_back(debug_file.get());
   PROFD_ASSIGN(Extracted extracted,
-               tasks_.Extract(kElfSymbolsJob, fds, fewest_symbols, file.large()));
+               tasks_.Extract(kElfSymbolsJob, fds, fewest_symbols, file.large(), turn));
 
   const Stamp stamp = StampOf(file.fd.get());
   if (stamp.size != file.stamp.size || stamp.modified != file.stamp.modified) {

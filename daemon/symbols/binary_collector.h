@@ -55,9 +55,10 @@ class BinaryCollector {
   Status Visit(const FileUse& use, const Identity& identity);
   Reading LastReading(const Stamp& stamp);
   void Postpone(const File& file, Nanos delay);
-  void ReadOwnSymbols(const std::shared_ptr<File>& file);
+  void ReadOwnSymbols(const std::shared_ptr<File>& file, JobTurn* turn);
   void ReadDebugFile(const File& file, const std::string& debug_link);
-  Result<Extracted> Extract(const File& file, const std::vector<UniqueFd>& debug_files);
+  Result<Extracted> Extract(const File& file, const std::vector<UniqueFd>& debug_files,
+                            JobTurn* turn = nullptr);
 
   TableShelf& shelf_;
   SymbolTasks& tasks_;

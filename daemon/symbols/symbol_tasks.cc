@@ -175,22 +175,23 @@ bool SymbolTasks::Advancing(const Record& record, Nanos now) const {
 }
 
 Result<std::string> SymbolTasks::RunJob(std::string_view job, std::span<const int> fds,
-                                        std::string_view argument, bool large) {
+                                        std::string_view argument, bool large, JobTurn* turn) {
   WorkerLimits limits = kJobLimits;
   if (large) limits.nice = kLargeJobNice;
   limits.cancel_fd = stop_.fd();
+  limits.turn = turn;
   const std::shared_lock lock(using_worker_);
   if (stopped_) return Error{Code::kCancelled, "profd is stopping"};
   return worker_.Run(job, fds, argument, limits);
 }
 
 Result<Extracted> SymbolTasks::Extract(std::string_view job, std::span<const int> files,
-                                       std::string_view argument, bool large) {
+                                       std::string_view argument, bool large, JobTurn* turn) {
   PROFD_ASSIGN(UniqueFd output, NewMemfd());
   if (ftruncate(output.get(), kMaxTableBytes) != 0) return SystemError("cannot size a memfd");
   std::vector<int> fds = {output.get()};
   fds.insert(fds.end(), files.begin(), files.end());
-  PROFD_ASSIGN(const std::string reply, RunJob(job, fds, argument, large));
+  PROFD_ASSIGN(const std::string reply, RunJob(job, fds, argument, large, turn));
 
   ByteReader in(reply);
   const auto size = static_cast<off_t>(std::min(in.Varint(), kMaxTableBytes));

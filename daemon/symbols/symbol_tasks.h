@@ -61,9 +61,11 @@ class SymbolTasks {
 
   // For tasks. Extract runs one of the jobs in job_protocol.h, and RunJob any with a short reply.
   Result<std::string> RunJob(std::string_view job, std::span<const int> fds,
-                             std::string_view argument, bool large = false);
+                             std::string_view argument, bool large = false,
+                             JobTurn* turn = nullptr);
   Result<Extracted> Extract(std::string_view job, std::span<const int> files,
-                            std::string_view argument = "", bool large = false);
+                            std::string_view argument = "", bool large = false,
+                            JobTurn* turn = nullptr);
   // Logs and counts it.
   void NoteFailure(std::string_view subject, const Error& error);
   uint64_t extracted_total() const { return extracted_total_; }

@@ -51,6 +51,11 @@ Result<std::vector<sock_filter>> CompileFilter() {
     allow_if(SCMP_SYS(fcntl), {1, SCMP_CMP_EQ, command, 0});
   }
 
+  // For the next job of a series: its files, and a lower priority.
+  allow_if(SCMP_SYS(recvmsg), {0, SCMP_CMP_EQ, kChannelFd, 0});
+  const scmp_arg_cmp itself[] = {{0, SCMP_CMP_EQ, PRIO_PROCESS, 0}, {1, SCMP_CMP_EQ, 0, 0}};
+  seccomp_rule_add_array(filter.get(), SCMP_ACT_ALLOW, SCMP_SYS(setpriority), 2, itself);
+
   const UniqueFd program(memfd_create("filter", MFD_CLOEXEC));
   if (!program.valid()) return SystemError("cannot create a memfd");
   if (const int error = seccomp_export_bpf(filter.get(), program.get()); error < 0) {
@@ -123,7 +128,7 @@ Status Sandbox::Enter(const JobHeader& job, std::span<const int> files) const {
   PROFD_TRY(Lower(RLIMIT_CORE, 0));
   PROFD_TRY(Lower(RLIMIT_FSIZE, 0));
   PROFD_TRY(Lower(RLIMIT_NOFILE, 64));
-  setpriority(PRIO_PROCESS, 0, static_cast<int>(job.nice));  // Fails only if already nicer.
+  PROFD_TRY(Lower(RLIMIT_NICE, 0));
 
   const sock_fprog program{static_cast<unsigned short>(filter_.size()),
                            const_cast<sock_filter*>(filter_.data())};

@@ -22,7 +22,7 @@ class Sandbox {
  public:
   static Result<Sandbox> Prepare();
 
-  // Afterwards the process can compute, read `files` and write to its socket, and nothing else.
+  // Afterwards the process can compute, read `files` and use its socket, and nothing else.
   Status Enter(const JobHeader& job, std::span<const int> files) const;
 
  private:

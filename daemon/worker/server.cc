@@ -29,14 +29,26 @@ constexpr int kHighestPriority = -15;
 constexpr Nanos kLongestAtRaisedPriority = 3 * kSecond;
 constexpr int kPollWhileJobsRunMs = 500;
 
-Result<std::string> ReceiveAndRun(std::span<const WorkerJob> jobs, const Sandbox& sandbox) {
-  JobHeader header;
-  PROFD_ASSIGN(std::vector<UniqueFd> owned,
+Result<std::string> ReceiveArgument(size_t size) {
+  std::string argument(size, '\0');
+  for (size_t done = 0; done < size;) {
+    const ssize_t got = TEMP_FAILURE_RETRY(read(kChannelFd, &argument[done], size - done));
+    if (got <= 0) return Error{Code::kCancelled, "the daemon left"};
+    done += got;
+  }
+  return argument;
+}
+
+// Closes the job's files before it returns. `sandbox` is null once the process is in it.
+Result<std::string> ReceiveAndRun(std::span<const WorkerJob> jobs, const Sandbox* sandbox,
+                                  JobHeader& header) {
+  PROFD_ASSIGN(const std::vector<UniqueFd> owned,
                ReceiveWithFds(kChannelFd, {reinterpret_cast<char*>(&header), sizeof header}));
-  std::vector<int> files;
-  for (UniqueFd& file : owned) files.push_back(file.Release());
-  PROFD_ASSIGN(const std::string argument, ReadAll(kChannelFd, header.argument_size));
-  PROFD_TRY(sandbox.Enter(header, files));
+  std::vector<int> files(owned.size());
+  std::ranges::transform(owned, files.begin(), &UniqueFd::get);
+  PROFD_ASSIGN(const std::string argument, ReceiveArgument(header.argument_size));
+  if (sandbox != nullptr) PROFD_TRY(sandbox->Enter(header, files));
+  setpriority(PRIO_PROCESS, 0, static_cast<int>(header.nice));  // Fails only if already nicer.
 
   const std::string_view name = header.name;
   const auto job = std::ranges::find(jobs, name, &WorkerJob::name);
@@ -48,18 +60,29 @@ Result<std::string> ReceiveAndRun(std::span<const WorkerJob> jobs, const Sandbox
   }
 }
 
+Status SendReply(const Result<std::string>& result) {
+  constexpr size_t kFirstPiece = 16 * kKiB;  // With the header, so that the daemon wakes once.
+  const std::string_view body = result.ok() ? *result : result.error().message;
+  const std::string_view first = body.substr(0, kFirstPiece);
+  std::string header;
+  PutRaw(header, ReplyHeader{body.size(), !result.ok(),
+                             result.ok() ? 0 : static_cast<uint32_t>(result.error().code)});
+  PROFD_TRY(WriteAll(kChannelFd, header.append(first)));
+  return WriteAll(kChannelFd, body.substr(first.size()));
+}
+
 [[noreturn]] void BecomeJob(int data, pid_t server, std::span<const WorkerJob> jobs,
                             const Sandbox& sandbox) {
   prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0);
   if (getppid() != server || dup2(data, kChannelFd) < 0) _exit(1);
   CloseDescriptorsFrom(kChannelFd + 1);
 
-  const Result<std::string> result = ReceiveAndRun(jobs, sandbox);
-  const std::string& body = result.ok() ? *result : result.error().message;
-  std::string header;
-  PutRaw(header, ReplyHeader{body.size(), !result.ok(),
-                             result.ok() ? 0 : static_cast<uint32_t>(result.error().code)});
-  _exit(WriteAll(kChannelFd, header).ok() && WriteAll(kChannelFd, body).ok() ? 0 : 1);
+  for (const Sandbox* to_enter = &sandbox;; to_enter = nullptr) {
+    JobHeader header;
+    const Result<std::string> result = ReceiveAndRun(jobs, to_enter, header);
+    if (!SendReply(result).ok()) _exit(1);
+    if (!result.ok() || header.stays == 0) _exit(0);
+  }
 }
 
 void Tell(int control, int value) { send(control, &value, sizeof value, MSG_NOSIGNAL); }

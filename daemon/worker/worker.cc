@@ -8,17 +8,17 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
-#include <algorithm>
 #include <csignal>
 #include <cstring>
 #include <filesystem>
 #include <mutex>
 
-#include "base/bytes.h"
 #include "base/file.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "base/version.h"
+#include "worker/channel.h"
+#include "worker/job_series.h"
 #include "worker/protocol.h"
 
 namespace profd {
@@ -28,7 +28,7 @@ namespace {
 constexpr Nanos kStartLimit = 30 * kSecond;
 constexpr Nanos kRetryDelay = kSecond;
 constexpr Nanos kUnresponsiveAfter = 5 * kSecond;
-constexpr size_t kLongestMessage = 1024;
+constexpr Nanos kReusableFor = kSecond;
 
 struct SocketPair {
   UniqueFd ours;
@@ -42,45 +42,6 @@ Result<SocketPair> MakeSocketPair(int type) {
   }
   return SocketPair{UniqueFd(fds[0]), UniqueFd(fds[1])};
 }
-
-// Transfers on a socket, up to a deadline.
-struct Channel {
-  int socket;
-  Nanos deadline;
-  int cancel_fd = -1;
-
-  Status Await(short events) const {
-    while (true) {
-      const Nanos left = std::clamp<Nanos>(deadline - MonotonicNow(), 0, kMinute);
-      pollfd polled[] = {{socket, events, 0}, {cancel_fd, POLLIN, 0}};
-      poll(polled, 2, static_cast<int>((left + kMillisecond - 1) / kMillisecond));
-      if (polled[1].revents != 0) return Error{Code::kCancelled, "it was cancelled"};
-      if (polled[0].revents != 0) return {};
-      if (left == 0) return Error{Code::kDeadlineExceeded, "it passed its time limit"};
-    }
-  }
-
-  Status Send(std::string_view bytes) const {
-    while (!bytes.empty()) {
-      PROFD_TRY(Await(POLLOUT));
-      const ssize_t sent = send(socket, bytes.data(), bytes.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
-      if (sent < 0 && errno != EAGAIN) return Error{Code::kUnavailable, "it hung up"};
-      if (sent > 0) bytes.remove_prefix(sent);
-    }
-    return {};
-  }
-
-  Status Receive(void* destination, size_t size) const {
-    for (size_t done = 0; done < size;) {
-      PROFD_TRY(Await(POLLIN));
-      const ssize_t got =
-          recv(socket, static_cast<char*>(destination) + done, size - done, MSG_DONTWAIT);
-      if (got == 0 || (got < 0 && errno != EAGAIN)) return Error{Code::kUnavailable, "it hung up"};
-      if (got > 0) done += got;
-    }
-    return {};
-  }
-};
 
 // The daemon's environment may hold secrets, so only what the program needs to start goes along.
 std::vector<char*> WorkerEnvironment() {
@@ -168,44 +129,6 @@ class Server {
   UniqueFd socket_;
 };
 
-Error ExplainHangUp(const Channel& control) {
-  int status = 0;
-  if (!control.Receive(&status, sizeof status).ok()) {
-    return {Code::kUnavailable, "the worker ended"};
-  }
-  if (!WIFSIGNALED(status)) {
-    return {Code::kInternal, fmt::format("it crashed with status {}", WEXITSTATUS(status))};
-  }
-  // The OOM killer and a failed read are no fault of the file's contents.
-  if (WTERMSIG(status) == SIGKILL || WTERMSIG(status) == SIGBUS) {
-    return {Code::kUnavailable, fmt::format("it was ended by signal {}", WTERMSIG(status))};
-  }
-  return {Code::kInternal, fmt::format("it crashed with signal {}", WTERMSIG(status))};
-}
-
-Result<std::string> ReceiveReply(const Channel& data, const Channel& control,
-                                 std::string_view argument, uint64_t limit) {
-  const auto explained = [&](Status status) -> Status {
-    if (status.ok() || status.error().code != Code::kUnavailable) return status;
-    return ExplainHangUp(control);
-  };
-  PROFD_TRY(explained(data.Send(argument)));
-  shutdown(data.socket, SHUT_WR);
-  ReplyHeader reply;
-  PROFD_TRY(explained(data.Receive(&reply, sizeof reply)));
-  if (reply.failed != 0) {
-    reply.size = std::min<uint64_t>(reply.size, kLongestMessage);
-  } else if (reply.size > limit) {
-    return Error{Code::kResourceExhausted,
-                 fmt::format("its output passed the limit of {} bytes", limit)};
-  }
-  std::string body(reply.size, '\0');
-  PROFD_TRY(explained(data.Receive(body.data(), body.size())));
-  if (reply.failed == 0) return body;
-  const bool known = reply.code <= static_cast<uint32_t>(Code::kCancelled);
-  return Error{known ? static_cast<Code>(reply.code) : Code::kInternal, Printable(body)};
-}
-
 class ProcessWorker final : public Worker {
  public:
   ProcessWorker(UniqueFd program, std::unique_ptr<Server> server)
@@ -213,49 +136,71 @@ class ProcessWorker final : public Worker {
 
   Result<std::string> Run(std::string_view job, std::span<const int> fds, std::string_view argument,
                           const WorkerLimits& limits) override {
-    Result<std::string> result = RunOnce(job, fds, argument, limits);
+    const Call call{job, fds, argument, limits};
+    std::optional<JobProcess> process = limits.turn ? limits.turn->Begin() : std::nullopt;
+    Result<std::string> result = RunInKept(process, call);
     // A server that died with the job in its queue is no fault of the job.
-    if (!result.ok() && result.error().code == Code::kUnavailable) {
-      result = RunOnce(job, fds, argument, limits);
+    for (int tries = 0; tries < 2 && !result.ok() && result.error().code == Code::kUnavailable;
+         ++tries) {
+      result = RunInNew(process.emplace(), call);
     }
+    if (!result.ok() || (process && !process->place)) process.reset();
+    if (limits.turn) limits.turn->End(std::move(process));
     if (!result.ok()) return result.error().Within(fmt::format("worker job {}", job));
     return result;
   }
 
  private:
-  Result<std::string> RunOnce(std::string_view job, std::span<const int> fds,
-                              std::string_view argument, const WorkerLimits& limits) {
-    JobHeader header{.argument_size = argument.size(),
-                     .memory = limits.memory,
-                     .cpu_seconds = static_cast<uint64_t>(limits.time / kSecond + 2),
-                     .nice = limits.nice};
-    job.copy(header.name, sizeof header.name - 1);
-    std::string request;
-    PutRaw(request, header);
+  struct Call {
+    std::string_view job;
+    std::span<const int> fds;
+    std::string_view argument;
+    const WorkerLimits& limits;
+  };
 
-    PROFD_ASSIGN(SocketPair control_pair, MakeSocketPair(SOCK_STREAM));
-    PROFD_ASSIGN(SocketPair data_pair, MakeSocketPair(SOCK_STREAM));
-    PROFD_TRY(SendWithFds(data_pair.ours.get(), request, fds));
-    PROFD_ASSIGN(const pid_t server,
-                 Submit(std::move(control_pair.theirs), std::move(data_pair.theirs)));
+  // kUnavailable if it takes a new process.
+  static Result<std::string> RunInKept(std::optional<JobProcess>& process, const Call& call) {
+    const Error unsuited{Code::kUnavailable, ""};
+    const auto& [job, fds, argument, limits] = call;
+    const Nanos now = MonotonicNow();
+    // A process cannot raise its priority, and loses it with age.
+    if (!process || process->nice > limits.nice || now - process->started > kReusableFor ||
+        !process->Send(job, fds, argument, limits).ok()) {
+      return unsuited;
+    }
+    Result<std::string> reply = process->Finish(argument, limits, now + limits.time);
+    if (reply.ok()) return reply;
+    // Other failures may be due to the first job's limits, or to what it left behind.
+    const Code code = reply.error().code;
+    return code == Code::kDeadlineExceeded || code == Code::kCancelled ? reply.error() : unsuited;
+  }
+
+  Result<std::string> RunInNew(JobProcess& process, const Call& call) {
+    const auto& [job, fds, argument, limits] = call;
+    PROFD_ASSIGN(SocketPair control, MakeSocketPair(SOCK_STREAM));
+    PROFD_ASSIGN(SocketPair data, MakeSocketPair(SOCK_STREAM));
+    process.control = std::move(control.ours);
+    process.data = std::move(data.ours);
+    if (limits.turn) process.place = TakePlace();
+    PROFD_TRY(process.Send(job, fds, argument, limits));
+    PROFD_ASSIGN(const pid_t server, Submit(std::move(control.theirs), std::move(data.theirs)));
 
     const Nanos deadline = MonotonicNow() + limits.time;
-    const Channel control{control_pair.ours.get(), deadline, limits.cancel_fd};
     int pid = 0;
-    if (const Status forked = control.Receive(&pid, sizeof pid); !forked.ok()) {
-      if (forked.error().code == Code::kDeadlineExceeded && limits.time >= kUnresponsiveAfter) {
-        const std::lock_guard lock(mutex_);
-        if (server_ && server_->pid() == server) server_.reset();
-      }
-      return forked.error();
+    const Status forked =
+        Channel{process.control.get(), deadline, limits.cancel_fd}.Receive(&pid, sizeof pid);
+    if (forked.ok()) return process.Finish(argument, limits, deadline);
+    if (forked.error().code == Code::kDeadlineExceeded && limits.time >= kUnresponsiveAfter) {
+      const std::lock_guard lock(mutex_);
+      if (server_ && server_->pid() == server) server_.reset();
     }
-    Result<std::string> reply = ReceiveReply({data_pair.ours.get(), deadline, limits.cancel_fd},
-                                             control, argument, limits.output);
-    // Hanging up has the job killed, but a mount can keep it from dying. Such jobs cannot pile up
-    // while each holds a thread.
-    control_pair.ours.Reset();
-    (void)Channel{data_pair.ours.get(), kNever, limits.cancel_fd}.Await(POLLHUP);
-    return reply;
+    return forked.error();
+  }
+
+  // Null if there is none left.
+  std::shared_ptr<void> TakePlace() {
+    const std::lock_guard lock(mutex_);
+    return places_.use_count() <= kMostKeptProcesses ? places_ : nullptr;
   }
 
   // Returns the pid of the server that took the job.
@@ -278,6 +223,7 @@ class ProcessWorker final : public Worker {
   }
 
   const UniqueFd program_;
+  const std::shared_ptr<void> places_ = std::make_shared<char>();  // Only its count matters.
   std::mutex mutex_;
   std::unique_ptr<Server> server_;
   Nanos next_start_ = 0;

@@ -20,13 +20,17 @@ struct WorkerJob {
 };
 
 inline constexpr size_t kMaxJobFds = 16;
+inline constexpr int kMostKeptProcesses = 4;  // For all job series together.
+
+class JobTurn;
 
 struct WorkerLimits {
   Nanos time = 30 * kSecond;
   uint64_t memory = 2 * kGiB;
   uint64_t output = 128 * kMiB;
   int nice = 10;
-  int cancel_fd = -1;  // The job is killed as soon as this is readable.
+  int cancel_fd = -1;       // The job is killed as soon as this is readable.
+  JobTurn* turn = nullptr;  // See job_series.h.
 };
 
 // A worker's program starts its main() with
@@ -45,8 +49,8 @@ class Worker {
   // replaced its file by then.
   static Result<std::unique_ptr<Worker>> Start(const std::string& program = "/proc/self/exe");
 
-  // Blocks until the job is gone or cancelled. Thread-safe; jobs run side by side.
-  // The output comes from a process that read hostile input: check it before use.
+  // Blocks until the job has let go of its files or is cancelled. Thread-safe; jobs run side by
+  // side. The output comes from a process that read hostile input: check it before use.
   virtual Result<std::string> Run(std::string_view job, std::span<const int> fds,
                                   std::string_view argument, const WorkerLimits& limits) = 0;
 };

@@ -13,6 +13,7 @@
 #include "base/wakeup.h"
 #include "support/check.h"
 #include "support/paths.h"
+#include "worker/job_series.h"
 
 namespace profd::test {
 namespace {
@@ -36,6 +37,7 @@ Reply Stray(Fds, std::string_view own_file) {
   if (open(std::string(own_file).c_str(), O_RDONLY) >= 0) allowed += "open ";
   if (socket(AF_UNIX, SOCK_STREAM, 0) >= 0) allowed += "socket ";
   if (kill(getpid(), 0) == 0) allowed += "kill ";
+  if (setpriority(PRIO_PROCESS, 0, -1) == 0) allowed += "priority ";
   const pid_t child = fork();
   if (child == 0) _exit(0);
   if (child > 0) allowed += "fork ";
@@ -45,7 +47,16 @@ Reply Stray(Fds, std::string_view own_file) {
   return allowed;
 }
 
+// Fails in any process that has run it before.
+Reply Once(Fds, std::string_view) {
+  static bool ran = false;
+  if (std::exchange(ran, true)) __builtin_trap();
+  return std::string("first");
+}
+
 constexpr WorkerJob kJobs[] = {
+    {"once", Once},
+    {"pid", [](Fds, std::string_view) -> Reply { return std::to_string(getpid()); }},
     {"echo", Echo},
     {"hang", Hang},
     {"stray", Stray},
@@ -194,6 +205,97 @@ TEST_F(WorkerTest, AJobThatOutlastsItsLimitStillOccupiesItsCaller) {
   kill(server, SIGCONT);
   EXPECT_FALSE(returned && job_lives);
   EXPECT_EQ(reply.get().error().code, Code::kDeadlineExceeded);
+}
+
+class Series : public WorkerTest {
+ protected:
+  Reply RunInTurn(std::string_view job, WorkerLimits limits = {}, std::string_view argument = "") {
+    const auto turn = series_->NewTurn();
+    limits.turn = turn.get();
+    return Run(job, limits, argument);
+  }
+
+  // Tries again if the machine was so slow that the process grew too old.
+  void ExpectOneProcess(const std::function<void(int)>& between, const WorkerLimits& second = {}) {
+    EXPECT_TRUE(Eventually([&] {
+      series_ = std::make_shared<JobSeries>();
+      const std::string first = Must(RunInTurn("pid"));
+      between(std::stoi(first));
+      return Must(RunInTurn("pid", second)) == first;
+    }));
+  }
+
+  std::shared_ptr<JobSeries> series_ = std::make_shared<JobSeries>();
+};
+
+TEST_F(Series, SharesAProcessThatEndsWithIt) {
+  ExpectOneProcess([&](int pid) {
+    EXPECT_NE(Must(Run("pid")), std::to_string(pid));
+    const auto other = std::make_shared<JobSeries>()->NewTurn();
+    EXPECT_NE(Must(Run("pid", {.turn = other.get()})), std::to_string(pid));
+  });
+  series_.reset();
+  EXPECT_TRUE(Eventually([] { return ChildrenOf(Server()).empty(); }));
+}
+
+TEST_F(Series, HoldsNoFileBetweenJobsAndStaysInItsSandbox) {
+  const TempDir dir;
+  ExpectOneProcess([&](int) {
+    const UniqueFd file = Must(OpenFile(dir.Write("input", "content"), O_RDONLY));
+    const int fd = file.get();
+    EXPECT_EQ(Must(worker_->Run("echo", {&fd, 1}, "the ", {.turn = series_->NewTurn().get()})),
+              "the content");
+    EXPECT_EQ(Must(RunInTurn("stray", {}, dir.path())), "");
+  });
+}
+
+TEST_F(Series, EachJobRunsAtItsOwnPriority) {
+  int process = 0;
+  ExpectOneProcess([&](int pid) { process = pid; }, {.nice = 15});
+  EXPECT_EQ(getpriority(PRIO_PROCESS, process), 15);
+  const int urgent = std::stoi(Must(RunInTurn("pid", {.nice = 1})));
+  EXPECT_NE(urgent, process);
+  EXPECT_EQ(getpriority(PRIO_PROCESS, urgent), 1);
+}
+
+TEST_F(Series, AJobIsNotBlamedForWhatBecameOfTheProcess) {
+  EXPECT_EQ(Must(RunInTurn("once")), "first");
+  EXPECT_EQ(Must(RunInTurn("once")), "first");
+  kill(std::stoi(Must(RunInTurn("pid"))), SIGKILL);
+  EXPECT_EQ(Must(RunInTurn("echo", {}, "alive")), "alive");
+  EXPECT_EQ(RunInTurn("refuse").error().code, Code::kNotFound);
+}
+
+#if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
+TEST_F(Series, ALaterJobGetsTheMemoryThatItIsAllowed) {
+  Must(RunInTurn("pid", {.memory = 16 * kMiB}));
+  const std::string large(32 * kMiB, 'a');
+  EXPECT_TRUE(Must(RunInTurn("echo", {}, large)) == large);
+}
+#endif
+
+TEST_F(Series, AJobThatHangsEndsAtItsLimitAndHoldsUpNoOther) {
+  Must(RunInTurn("pid"));
+  EXPECT_EQ(RunInTurn("hang", {.time = 100 * kMillisecond}).error().code, Code::kDeadlineExceeded);
+  EXPECT_TRUE(Eventually([] { return ChildrenOf(Server()).empty(); }));
+
+  Must(RunInTurn("pid"));
+  const Wakeup cancel = Must(Wakeup::Create());
+  const auto turn = series_->NewTurn();
+  auto hung =
+      std::async([&] { return Run("hang", {.cancel_fd = cancel.fd(), .turn = turn.get()}); });
+  EXPECT_EQ(Must(RunInTurn("echo", {}, "alive")), "alive");
+  cancel.Signal();
+  EXPECT_EQ(hung.get().error().code, Code::kCancelled);
+}
+
+TEST_F(Series, OnlyAFewProcessesWait) {
+  std::vector<std::shared_ptr<JobSeries>> all;
+  for (int i = 0; i < 3 * kMostKeptProcesses; ++i) {
+    all.push_back(series_ = std::make_shared<JobSeries>());
+    Must(RunInTurn("pid"));
+  }
+  EXPECT_TRUE(Eventually([] { return std::ssize(ChildrenOf(Server())) == kMostKeptProcesses; }));
 }
 
 }  // namespace

@@ -1,0 +1,33 @@
+// The daemon's side of one sandboxed process.
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "base/clock.h"
+#include "base/result.h"
+#include "base/unique_fd.h"
+#include "worker/worker.h"
+
+namespace profd::worker {
+
+// Dropping it has the process killed, and never blocks.
+struct JobProcess {
+  // The job's name, limits and files. Before the fork too, since the socket holds them.
+  Status Send(std::string_view job, std::span<const int> fds, std::string_view argument,
+              const WorkerLimits& limits);
+
+  // Sends the argument and returns the reply. After an error, or without a `place`, the process
+  // is gone by then.
+  Result<std::string> Finish(std::string_view argument, const WorkerLimits& limits, Nanos deadline);
+
+  UniqueFd control;
+  UniqueFd data;
+  std::shared_ptr<void> place;  // Among those that may stay for another job.
+  Nanos started = MonotonicNow();
+  int nice = 0;
+};
+
+}  // namespace profd::worker
