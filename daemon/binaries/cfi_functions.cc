@@ -3,6 +3,7 @@
 #include <dwarf.h>
 #include <elfutils/libdw.h>
 
+#include <algorithm>
 #include <array>
 #include <boost/unordered/unordered_flat_map.hpp>
 #include <optional>
@@ -11,6 +12,9 @@
 
 namespace profd {
 namespace {
+
+constexpr size_t kShortestEntry = 20;
+constexpr size_t kMostReserved = 1 << 19;
 
 struct CommonEntry {
   uint8_t address_encoding = DW_EH_PE_absptr;
@@ -58,6 +62,7 @@ std::vector<CfiFunction> FunctionsInSection(const ElfFile& file, const ElfFile::
   std::vector<CfiFunction> functions;
   Elf_Data* data = elf_getdata(section.handle, nullptr);
   if (data == nullptr || data->d_buf == nullptr) return functions;
+  functions.reserve(std::min(data->d_size / kShortestEntry, kMostReserved));
   boost::unordered_flat_map<Dwarf_Off, CommonEntry> common_entries;
   const bool is_eh_frame = section.name == ".eh_frame";
   Dwarf_CFI_Entry entry;

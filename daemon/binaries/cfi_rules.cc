@@ -20,6 +20,7 @@ using Kind = UnwindRule::Kind;
 using Ops = std::span<const Dwarf_Op>;
 
 constexpr int kSavedRspInUcontext = 160;
+constexpr size_t kLeastRowBytes = 2;  // An advance and an instruction.
 
 bool Is(Ops ops, std::initializer_list<int> atoms) {
   // Numbered operations match their family's first member.
@@ -152,6 +153,10 @@ std::optional<Row> RowAt(Dwarf_CFI* cfi, uint64_t address, RuleMap& map) {
 
 void AddRows(Dwarf_CFI* cfi, std::vector<CfiFunction> functions, RuleMap& map) {
   std::ranges::sort(functions, {}, &CfiFunction::start);
+  size_t rows = 0;
+  for (const CfiFunction& function : functions)
+    rows += 1 + function.program.size() / kLeastRowBytes;
+  map.Expect(rows);
   CfiStates states;
   uint64_t address = 0;
   for (const CfiFunction& function : functions) {

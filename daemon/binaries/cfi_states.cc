@@ -58,6 +58,29 @@ void SkipOperands(uint8_t opcode, ByteReader& in) {
 
 }  // namespace
 
+// No instruction begins with another, so a long one can take several steps.
+[[gnu::always_inline]] inline uint32_t CfiStates::After(uint32_t state,
+                                                        std::string_view instruction) {
+  constexpr uint64_t kFull = 1 << 24;
+  for (size_t at = 0; at < instruction.size();) {
+    uint64_t step = 1;
+    while (at < instruction.size() && step < kFull) {
+      step = step << 8 | static_cast<uint8_t>(instruction[at++]);
+    }
+    const uint64_t key = uint64_t{state} << 32 | step;
+    Successor& recent = recent_[key * 0x9e3779b97f4a7c15 >> (64 - kRecentBits)];
+    if (recent.key != key) recent = {key, LookUp(key)};
+    state = recent.state;
+  }
+  return state;
+}
+
+uint32_t CfiStates::LookUp(uint64_t key) {
+  const auto [found, added] = successors_.try_emplace(key, rules_.size());
+  if (added) rules_.emplace_back();
+  return found->second;
+}
+
 std::span<const CfiStates::Row> CfiStates::RowsOf(const CfiFunction& function) {
   if (rules_.size() >= kMostStates) *this = {};
   rows_.clear();
@@ -104,20 +127,6 @@ void CfiStates::Follow(std::string_view instruction, History& history) {
     default:
       history.others = After(history.others, instruction);
   }
-}
-
-// No instruction begins with another, so a long one can take several steps.
-uint32_t CfiStates::After(uint32_t state, std::string_view instruction) {
-  for (size_t at = 0; at < instruction.size(); at += sizeof(uint64_t)) {
-    uint64_t word = 0;
-    for (const char byte : instruction.substr(at, sizeof word)) {
-      word = word << 8 | static_cast<uint8_t>(byte);
-    }
-    const auto [found, added] = successors_.try_emplace({state, word}, rules_.size());
-    if (added) rules_.emplace_back();
-    state = found->second;
-  }
-  return state;
 }
 
 }  // namespace profd

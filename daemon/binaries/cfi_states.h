@@ -8,7 +8,6 @@
 #include <string_view>
 #include <vector>
 
-#include "base/hash.h"
 #include "binaries/cfi_functions.h"
 
 namespace profd {
@@ -36,11 +35,19 @@ class CfiStates {
     std::string_view offset;
   };
 
+  struct Successor {
+    uint64_t key = 0;
+    uint32_t state = 0;
+  };
+  static constexpr int kRecentBits = 10;
+
   void Follow(std::string_view instruction, History& history);
   uint32_t After(uint32_t state, std::string_view instruction);
+  uint32_t LookUp(uint64_t key);
 
-  // By a state and up to 8 bytes that follow it.
-  boost::unordered_flat_map<std::array<uint64_t, 2>, uint32_t, WordsHash> successors_;
+  // By a state and up to 3 bytes that follow it.
+  boost::unordered_flat_map<uint64_t, uint32_t> successors_;
+  std::array<Successor, size_t{1} << kRecentBits> recent_;  // Spares most look-ups there.
   std::vector<std::optional<uint32_t>> rules_;
   std::vector<History> remembered_;
   std::vector<Row> rows_;

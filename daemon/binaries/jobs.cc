@@ -80,7 +80,7 @@ Result<std::string> BuildUnwindRules(std::span<const int> fds, std::string_view 
     if (!is_go) AddDebugFrameRules(file, map);
     AddStubRules(file, map);
   }
-  return map.Encode(file);
+  return std::move(map).Encode(file);
 }
 
 constexpr WorkerJob kJobs[] = {{kIdentifyJob, Identify}, {kUnwindRulesJob, BuildUnwindRules}};

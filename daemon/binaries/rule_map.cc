@@ -1,12 +1,16 @@
 #include "binaries/rule_map.h"
 
 #include <algorithm>
+#include <iterator>
+#include <utility>
 
 namespace profd {
 namespace {
 
 // Where spans overlap, the one that starts first wins.
 void SortAndSeparate(std::vector<RuleSpan>& spans) {
+  const auto misplaced = [](const RuleSpan& a, const RuleSpan& b) { return a.end() > b.start; };
+  if (std::ranges::adjacent_find(spans, misplaced) == spans.end()) return;
   if (!std::ranges::is_sorted(spans, {}, &RuleSpan::start)) {
     std::ranges::stable_sort(spans, {}, &RuleSpan::start);
   }
@@ -26,6 +30,23 @@ auto FirstEndingAfter(const std::vector<RuleSpan>& spans, uint64_t address) {
                                       [&](const RuleSpan& span) { return span.end() <= address; });
 }
 
+// Writes the parts of `spans` within the segment, by file offset. `out` may be where `spans` begin.
+template <typename Output>
+Output ToFileOffsets(const std::vector<RuleSpan>& spans, const ElfFile& file,
+                     const GElf_Phdr& segment, Output out) {
+  const uint64_t limit =
+      segment.p_vaddr + file.BytesAtOffset(segment.p_offset, segment.p_filesz).size();
+  for (auto span = FirstEndingAfter(spans, segment.p_vaddr);
+       span != spans.end() && span->start < limit; ++span) {
+    const uint64_t start = std::max(span->start, segment.p_vaddr);
+    const uint64_t end = std::min(span->end(), limit);
+    if (start >= end) continue;
+    *out++ = RuleSpan{start - segment.p_vaddr + segment.p_offset,
+                      static_cast<uint32_t>(end - start), span->rule};
+  }
+  return out;
+}
+
 }  // namespace
 
 uint32_t RuleMap::NumberOf(const UnwindRule& rule) {
@@ -34,15 +55,9 @@ uint32_t RuleMap::NumberOf(const UnwindRule& rule) {
   return entry->second;
 }
 
-void RuleMap::Add(uint64_t start, uint64_t end, uint32_t rule) {
-  if (end <= start || end - start > INT32_MAX) return;
-  const auto size = static_cast<uint32_t>(end - start);
-  RuleSpan* last = layer_.empty() ? nullptr : &layer_.back();
-  if (last && last->end() == start && last->rule == rule && last->size <= INT32_MAX) {
-    last->size += size;
-  } else {
-    layer_.push_back({start, size, rule});
-  }
+void RuleMap::Expect(size_t rows) {
+  constexpr size_t kMostReserved = 1 << 21;
+  layer_.reserve(std::min(rows, kMostReserved));
 }
 
 void RuleMap::EndLayer() {
@@ -70,24 +85,21 @@ std::vector<RuleMap::Range> RuleMap::Gaps(Range range) const {
   return gaps;
 }
 
-Result<std::string> RuleMap::Encode(const ElfFile& file) const {
-  std::vector<RuleSpan> by_offset;
-  by_offset.reserve(spans_.size());
-  for (const GElf_Phdr& segment : file.segments()) {
-    if (segment.p_type != PT_LOAD || (segment.p_flags & PF_X) == 0) continue;
-    const uint64_t limit =
-        segment.p_vaddr + file.BytesAtOffset(segment.p_offset, segment.p_filesz).size();
-    for (auto span = FirstEndingAfter(spans_, segment.p_vaddr);
-         span != spans_.end() && span->start < limit; ++span) {
-      const uint64_t start = std::max(span->start, segment.p_vaddr);
-      const uint64_t end = std::min(span->end(), limit);
-      if (start >= end) continue;
-      by_offset.push_back({start - segment.p_vaddr + segment.p_offset,
-                           static_cast<uint32_t>(end - start), span->rule});
+Result<std::string> RuleMap::Encode(const ElfFile& file) && {
+  std::vector<GElf_Phdr> code = file.segments();
+  std::erase_if(code, [](const GElf_Phdr& segment) {
+    return segment.p_type != PT_LOAD || (segment.p_flags & PF_X) == 0;
+  });
+  if (code.size() == 1) {
+    spans_.erase(ToFileOffsets(spans_, file, code[0], spans_.begin()), spans_.end());
+  } else {
+    const std::vector<RuleSpan> by_address = std::exchange(spans_, {});
+    for (const GElf_Phdr& segment : code) {
+      ToFileOffsets(by_address, file, segment, std::back_inserter(spans_));
     }
   }
-  SortAndSeparate(by_offset);
-  return EncodeRuleTable(by_offset, rules_);
+  SortAndSeparate(spans_);
+  return EncodeRuleTable(spans_, rules_);
 }
 
 }  // namespace profd

@@ -20,7 +20,18 @@ class RuleMap {
   };
 
   uint32_t NumberOf(const UnwindRule& rule);
-  void Add(uint64_t start, uint64_t end, uint32_t rule);
+  // Touching new memory is much of the cost, so a layer had better not move as it grows.
+  void Expect(size_t rows);
+  void Add(uint64_t start, uint64_t end, uint32_t rule) {
+    if (end <= start || end - start > INT32_MAX) return;
+    const auto size = static_cast<uint32_t>(end - start);
+    RuleSpan* last = layer_.empty() ? nullptr : &layer_.back();
+    if (last && last->end() == start && last->rule == rule && last->size <= INT32_MAX) {
+      last->size += size;
+    } else {
+      layer_.push_back({start, size, rule});
+    }
+  }
   void Add(uint64_t start, uint64_t end, const UnwindRule& rule) {
     Add(start, end, NumberOf(rule));
   }
@@ -30,7 +41,7 @@ class RuleMap {
   std::vector<Range> Gaps(Range range) const;
 
   // A RuleTable of the file's executable segments.
-  Result<std::string> Encode(const ElfFile& file) const;
+  Result<std::string> Encode(const ElfFile& file) &&;
 
  private:
   struct HashRule {

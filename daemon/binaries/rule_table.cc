@@ -1,7 +1,9 @@
 #include "binaries/rule_table.h"
 
 #include <algorithm>
+#include <array>
 #include <numeric>
+#include <utility>
 
 #include "base/bytes.h"
 #include "base/hot_code.h"
@@ -38,6 +40,52 @@ bool IsValid(const UnwindRule& rule) {
 
 Error TooLarge() { return {Code::kResourceExhausted, "its unwind rules take over 16 MiB"}; }
 
+// Appends a table's index and rows.
+class RowWriter {
+ public:
+  RowWriter(std::string& out, const Header& header, size_t spans)
+      : out_(out),
+        index_at_(out.size() + sizeof(uint32_t)),
+        rows_at_(index_at_ + header.bucket_count * sizeof(uint32_t)),
+        at_(header.first_bucket * kBucketBytes) {
+    constexpr size_t kUsualRow = 4;
+    out.reserve(rows_at_ + (spans + header.bucket_count) * kUsualRow);
+    out.resize(rows_at_);
+  }
+
+  void CoverTo(uint64_t end, uint32_t rule) {
+    while (at_ < end) {
+      const uint64_t length = std::min(end - at_, kBucketBytes - at_ % kBucketBytes);
+      used_ = Put(Put(used_, length), rule);
+      at_ += length;
+      if (at_ % kBucketBytes == 0) Finish();
+    }
+  }
+
+  // Ends the bucket, if it has begun.
+  void Finish() {
+    if (used_ == 0) return;
+    out_.append(bucket_.data(), std::exchange(used_, 0));
+    const auto end = static_cast<uint32_t>(out_.size() - rows_at_);
+    std::memcpy(&out_[index_at_], &end, sizeof end);
+    index_at_ += sizeof end;
+  }
+
+ private:
+  size_t Put(size_t at, uint64_t varint) {
+    for (; varint >= 0x80; varint >>= 7) bucket_[at++] = static_cast<char>(varint | 0x80);
+    bucket_[at] = static_cast<char>(varint);
+    return at + 1;
+  }
+
+  std::string& out_;
+  size_t index_at_;  // Of the current bucket's end.
+  const size_t rows_at_;
+  uint64_t at_;
+  std::array<char, kMaxRowBytesInBucket> bucket_{};
+  size_t used_ = 0;
+};
+
 }  // namespace
 
 Result<std::string> EncodeRuleTable(std::span<const RuleSpan> spans,
@@ -64,24 +112,14 @@ Result<std::string> EncodeRuleTable(std::span<const RuleSpan> spans,
     PutRaw(out, rules[by_use[rank]]);
   }
 
-  std::string rows;
-  uint64_t at = header.first_bucket * kBucketBytes;
-  const auto cover = [&](uint64_t end, uint32_t rule) {
-    while (at < end) {
-      if (at % kBucketBytes == 0) PutRaw(out, static_cast<uint32_t>(rows.size()));
-      const uint64_t length = std::min(end - at, kBucketBytes - at % kBucketBytes);
-      PutVarint(rows, length);
-      PutVarint(rows, rule);
-      at += length;
-    }
-  };
+  RowWriter rows(out, header, spans.size());
   for (const RuleSpan& span : spans) {
-    cover(span.start, 0);
-    cover(span.end(), number[span.rule]);
+    rows.CoverTo(span.start, 0);
+    rows.CoverTo(span.end(), number[span.rule]);
   }
-  PutRaw(out, static_cast<uint32_t>(rows.size()));
-  if (out.size() + rows.size() > kMaxRuleTableBytes) return TooLarge();
-  return out + rows;
+  rows.Finish();
+  if (out.size() > kMaxRuleTableBytes) return TooLarge();
+  return out;
 }
 
 Result<RuleTable> RuleTable::Parse(std::string bytes) {

@@ -24,6 +24,16 @@ void Append(const char* piece, size_t size, void* out) {
   if (text.size() > kMaxSymbolName) throw LongEnough();
 }
 
+// Rust's older names end in a hash, which only a suffix that begins with a dot may follow.
+bool MayBeRust(std::string_view name) {
+  constexpr size_t kHashAndEnd = 20;
+  if (name.starts_with("_R")) return true;
+  if (name.find('.') == name.npos && name.size() > kHashAndEnd) {
+    return name.substr(name.size() - kHashAndEnd).starts_with("17h");
+  }
+  return name.find("17h") != name.npos;
+}
+
 }  // namespace
 
 std::optional<std::string> Demangle(std::string_view name) {
@@ -35,9 +45,8 @@ std::optional<std::string> Demangle(std::string_view name) {
   const std::string mangled(name.substr(0, name.find(".llvm.")));
   std::string text;
   try {
-    // Rust's older names are valid C++ names too, so it goes first. They end in a hash.
-    const bool may_be_rust = name.starts_with("_R") || name.find("17h") != name.npos;
-    if (!may_be_rust || rust_demangle_callback(mangled.c_str(), 0, Append, &text) == 0) {
+    // Rust's older names are valid C++ names too, so it goes first.
+    if (!MayBeRust(name) || rust_demangle_callback(mangled.c_str(), 0, Append, &text) == 0) {
       text.clear();
       if (cplus_demangle_v3_callback(mangled.c_str(), DMGL_NO_RECURSE_LIMIT, Append, &text) == 0) {
         return std::nullopt;
