@@ -98,12 +98,12 @@ bool Collector::IsDetached(int cpu) const {
   return tracking.TimeEnabled(cpu) == before;
 }
 
-void Collector::FollowHotplug(bool suspect) {
+void Collector::FollowHotplug(bool suspect, Nanos max_age) {
   const Nanos now = MonotonicNow();
   const bool any_closed =
       std::ranges::any_of(cpus_, [](const auto& entry) { return !entry.second.open; });
   std::vector<int> online;
-  if (suspect || any_closed || now - listed_ >= kLongestSilence) {
+  if (suspect || any_closed || now - listed_ >= max_age) {
     online = OnlineCpus(roots_).value_or({});
   }
   // A CPU that was never online is no hole, except since it may have come up.

@@ -30,7 +30,8 @@ class Collector {
 
   // Notices CPUs that have gone, come, or gone and come back. Call it before Drain, so that the
   // sink knows that it was blind. `suspect` says that the kernel has announced some change.
-  void FollowHotplug(bool suspect);
+  // Otherwise the list of CPUs is read again once it is as old as `max_age`.
+  void FollowHotplug(bool suspect, Nanos max_age);
 
   const EventSet* events(StreamRole role) const { return sets_[static_cast<size_t>(role)].get(); }
   uint64_t ring_bytes() const;

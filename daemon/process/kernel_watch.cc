@@ -6,6 +6,7 @@ namespace profd {
 namespace {
 
 constexpr Nanos kListingInterval = 2 * kSecond;
+constexpr Nanos kWatchfulAfterChange = 10 * kMinute;
 // Some code, such as a seccomp filter, is never announced, and must not cause a listing each time.
 constexpr Nanos kShortestPause = 50 * kMillisecond;
 constexpr size_t kRemovalsKept = 1024;
@@ -45,8 +46,9 @@ void KernelWatch::Merge(Nanos began, KernelLayout listed) {
   maps_.Merge(began, listed);
 }
 
-void KernelWatch::Refresh(Nanos now, bool suspect) {
-  if (suspect || now - listed_ >= kListingInterval) List(now);
+void KernelWatch::Refresh(Nanos now, Nanos max_age) {
+  if (now < watchful_until_) max_age = std::min(max_age, kListingInterval);
+  if (max_age == 0 || now - listed_ >= max_age) List(now);
 }
 
 bool KernelWatch::LookForModule(Nanos sample_time) {
@@ -75,6 +77,7 @@ bool KernelWatch::List(Nanos now) {
   });
   latest_ = std::move(modules);
   settles_at_ = now;
+  watchful_until_ = now + kWatchfulAfterChange;
   maps_.SetModules(ModulesBetween(settled_, latest_), now);
   if (loaded && on_module_loaded_) on_module_loaded_();
   return true;

@@ -20,8 +20,9 @@ class KernelWatch {
   void Apply(Nanos time, const KsymbolRecord& record);
   void Merge(Nanos began, KernelLayout listed);
 
-  // Call before reading records. `suspect` says that the kernel has announced some change.
-  void Refresh(Nanos now, bool suspect);
+  // Call before reading records. Lists the modules if the last listing is as old as `max_age`, and
+  // every 2 s after a change, since a module that fails to initialize goes without an announcement.
+  void Refresh(Nanos now, Nanos max_age);
 
   // A sample lay in no known code. A module is announced only after it has initialized itself,
   // so this looks for one. Returns whether the maps have changed.
@@ -41,6 +42,7 @@ class KernelWatch {
   std::deque<std::pair<Nanos, uint64_t>>
       removed_;  // The latest generated code to go: when and where.
   Nanos listed_ = 0;
+  Nanos watchful_until_ = 0;
   Nanos settles_at_ = kNever;
   Nanos look_again_after_ = 0;
   Nanos pause_ = 0;

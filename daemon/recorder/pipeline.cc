@@ -22,6 +22,9 @@ constexpr Nanos kLongestRound = 200 * kMillisecond;
 constexpr Nanos kWaitingRound = 50 * kMillisecond;
 constexpr Nanos kStartUpRound = 2 * kMillisecond;
 constexpr Nanos kLookAroundInterval = 80 * kMillisecond;
+// Of CPUs and modules: where uevents cannot be counted, or one may have come ahead of its change.
+constexpr Nanos kListingInterval = 2 * kSecond;
+constexpr Nanos kCalmListingInterval = 30 * kSecond;
 // A CPU may be held up between stamping a sample and writing it.
 constexpr Nanos kSealDelay = 200 * kMillisecond;
 constexpr Nanos kFinishPatience = kSecond;
@@ -154,8 +157,10 @@ void Pipeline::LookAround(Nanos now) {
   const std::string_view uevents(digits.data(), std::max<ssize_t>(length, 0));
   const bool suspect = std::exchange(resumed_, false) || uevents != uevents_;
   uevents_ = uevents;
-  attributor_->state().kernel.Refresh(now, suspect);
-  collector_->FollowHotplug(suspect);
+  if (suspect || uevents.empty()) calm_from_ = now + 2 * kListingInterval;
+  const Nanos max_age = now < calm_from_ ? kListingInterval : kCalmListingInterval;
+  attributor_->state().kernel.Refresh(now, suspect ? 0 : max_age);
+  collector_->FollowHotplug(suspect, max_age);
 }
 
 void Pipeline::FollowClocks() {

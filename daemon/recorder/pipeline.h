@@ -64,6 +64,7 @@ class Pipeline {
   bool resumed_ = false;
   bool clock_was_set_ = false;
   Nanos looked_around_ = 0;
+  Nanos calm_from_ = 0;
   Nanos round_began_ = 0;
   Nanos drained_ = 0;
   Nanos regulated_ = 0;

@@ -114,11 +114,27 @@ TEST(KernelWatch, AnAddressThatTwoModulesHadBetweenListingsIsNeithers) {
   KernelWatch watch({proc.path(), proc.path()}, "", [&] { ++loads; });
   const auto at = [&](uint64_t address) { return watch.maps().Find(address)->binary->file->path; };
   proc.Write("modules", "second 4096 0 - Live 0x5000 (E)\n");
-  watch.Refresh(100, true);
+  watch.Refresh(100, 0);
   EXPECT_EQ(at(0x5000) + at(0x7000), "[kernel.kallsyms][leaving]");
   watch.Reached(100);
   EXPECT_EQ(at(0x5000) + at(0x7000), "[second][kernel.kallsyms]");
   EXPECT_EQ(loads, 1);
+}
+
+TEST(KernelWatch, AModuleThatFailsToInitializeIsSoonForgotten) {
+  const TempDir proc;
+  proc.Write("modules", "");
+  KernelWatch watch({proc.path(), proc.path()}, "", nullptr);
+  const auto listed_at = [&](Nanos now) {
+    watch.Refresh(now, 30 * kSecond);
+    watch.Reached(now);
+    return watch.maps().Find(0x5000)->binary->file->path;
+  };
+  proc.Write("modules", "failing 4096 0 - Loading 0x5000\n");
+  EXPECT_EQ(listed_at(29 * kSecond), "[kernel.kallsyms]");
+  EXPECT_EQ(listed_at(30 * kSecond), "[failing]");
+  proc.Write("modules", "");
+  EXPECT_EQ(listed_at(32 * kSecond), "[kernel.kallsyms]");
 }
 
 }  // namespace
