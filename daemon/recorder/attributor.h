@@ -37,6 +37,7 @@ class Attributor final : public RecordSink {
   Nanos Settle(Nanos drained, bool give_up = false);
 
   bool has_waiting() const { return !waiting_.empty(); }
+  uint64_t samples() const { return totals_.samples_total; }
   HostState& state() { return state_; }
   WatchList& watches() { return watches_; }
 

@@ -1,6 +1,5 @@
 #include "recorder/pipeline.h"
 
-#include <fcntl.h>
 #include <malloc.h>
 #include <sys/epoll.h>
 
@@ -18,6 +17,10 @@ namespace {
 
 // Each round starts with cold caches, so fewer and larger ones are cheaper.
 constexpr Nanos kLongestRound = 200 * kMillisecond;
+// On a small host most of a round's cost is fixed. With this few samples and nothing else to do,
+// the thread only drains the rings for a while.
+constexpr Nanos kQuietRound = 3 * kLongestRound;
+constexpr uint64_t kMostSamplesWhileQuiet = 256;
 // While another thread reads something that samples or the model wait for.
 constexpr Nanos kWaitingRound = 50 * kMillisecond;
 constexpr Nanos kStartUpRound = 2 * kMillisecond;
@@ -30,10 +33,13 @@ constexpr Nanos kSealDelay = 200 * kMillisecond;
 constexpr Nanos kFinishPatience = kSecond;
 constexpr uint64_t kMostSurveysAtStart = 3;
 constexpr uint64_t kClockAlarm = 1;
+constexpr uint64_t kUevent = 2;
 
-Status Watch(int epoll_fd, int fd, uint64_t tag) {
-  epoll_event interest{.events = EPOLLIN | EPOLLET, .data = {.u64 = tag}};
-  if (epoll_ctl(epoll_fd, EPOLL_CTL_ADD, fd, &interest) == 0) return {};
+Status Watch(int epoll_fd, int fd, uint64_t tag, int operation = EPOLL_CTL_ADD) {
+  // A storm of uevents must not be one of wake-ups.
+  epoll_event interest{.events = EPOLLIN | (tag == kUevent ? EPOLLONESHOT : EPOLLET),
+                       .data = {.u64 = tag}};
+  if (epoll_ctl(epoll_fd, operation, fd, &interest) == 0) return {};
   return SystemError("cannot set up the capture thread's wake-ups");
 }
 
@@ -43,7 +49,7 @@ Pipeline::Pipeline(const Config& config, Inspector& inspector, const Recorder::H
     : roots_{.host = HostPath("")},
       inspector_(inspector),
       epoll_(epoll_create1(EPOLL_CLOEXEC)),
-      uevent_count_(open((roots_.sys + "/kernel/uevent_seqnum").c_str(), O_RDONLY | O_CLOEXEC)),
+      uevents_(roots_.sys),
       buffer_(config.buffer, hooks.on_block) {}
 
 Pipeline::~Pipeline() = default;
@@ -60,6 +66,7 @@ Status Pipeline::Open(const Config& config, Recorder::Hooks hooks, int wake_fd) 
   PROFD_TRY(CheckNamespaces(roots_));
   PROFD_TRY(Watch(epoll_.get(), wake_fd, 0));
   PROFD_TRY(Watch(epoll_.get(), clock_alarm_.fd(), kClockAlarm));
+  hears_uevents_ = Watch(epoll_.get(), uevents_.fd(), kUevent).ok();
   const std::string cgroup_mount = features.cgroup ? UnifiedHierarchyForSamples(roots_) : "";
   features.cgroup = !cgroup_mount.empty();
 
@@ -113,22 +120,33 @@ PROFD_HOT void Pipeline::Wait(Nanos limit) {
   const Nanos between_drains =
       samples != nullptr ? std::min(kLongestRound, samples->plan().drain_interval) : kLongestRound;
   const bool awaited = attributor_->has_waiting() || surveyor_->surveying();
-  const Nanos due =
-      std::min(MonotonicNow() + limit, round_began_ + (awaited ? kWaitingRound : kLongestRound));
+  const Nanos latest = std::min(MonotonicNow() + limit, round_began_ + kQuietRound);
+  const Nanos due = std::min(latest, round_began_ + (awaited ? kWaitingRound : kLongestRound));
   // At a high frequency the rings fill sooner than the rest of a round is needed.
-  for (Nanos drain = round_began_ + between_drains;;) {
+  for (Nanos drain = round_began_ + between_drains, end = due;;) {
     std::array<epoll_event, 64> events;
-    const Nanos timeout = std::min(due, drain) - MonotonicNow();
+    const Nanos timeout = std::min(end, drain) - MonotonicNow();
     const int ready = epoll_wait(epoll_.get(), events.data(), events.size(),
                                  static_cast<int>(std::max<Nanos>(timeout / kMillisecond, 1)));
     FetchHotCode();
     attributor_->WarmUp();
-    for (int i = 0; i < ready; ++i) clock_was_set_ |= events[i].data.u64 == kClockAlarm;
-    if (ready != 0 || drain + between_drains / 2 >= due || awaited) return;
+    for (int i = 0; i < ready; ++i) {
+      clock_was_set_ |= events[i].data.u64 == kClockAlarm;
+      heard_uevent_ |= events[i].data.u64 == kUevent;
+    }
+    if (ready != 0 || awaited) return;
+    end = IsQuiet() ? latest : due;
+    if (drain + between_drains / 2 >= end) return;
     drain = collector_->Drain() + between_drains;
     // A short-lived process must be read before it is gone.
     if (attributor_->has_waiting() || surveyor_->behind()) return;
+    if (drain - between_drains / 2 >= due && !IsQuiet()) return;
   }
+}
+
+PROFD_HOT bool Pipeline::IsQuiet() const {
+  return hears_uevents_ && !heard_uevent_ && was_quiet_ && !surveyor_->has_work() &&
+         attributor_->samples() - samples_before_round_ <= kMostSamplesWhileQuiet;
 }
 
 Nanos Pipeline::Round() {
@@ -142,6 +160,9 @@ Nanos Pipeline::Round() {
     attributor_->OnHole({HoleCause::kLostTracking, before, drained_});
   }
   sampling_->Declare(drained_);
+  // So that a busy host does not find out anew in each round, at the price of an extra drain.
+  const uint64_t sampled = attributor_->samples();
+  was_quiet_ = sampled - std::exchange(samples_before_round_, sampled) <= kMostSamplesWhileQuiet;
   const Nanos settled = attributor_->Settle(drained_);
   buffer_.Advance(std::min(settled, drained_ - kSealDelay), drained_ + 1);
   if (now - regulated_ >= kSecond) Regulate(now);
@@ -151,13 +172,13 @@ Nanos Pipeline::Round() {
 void Pipeline::LookAround(Nanos now) {
   looked_around_ = now;
   FollowClocks();
-  // CPUs and modules that come and go leave no record, but each one advances this number.
-  std::array<char, 24> digits{};
-  const ssize_t length = pread(uevent_count_.get(), digits.data(), digits.size(), 0);
-  const std::string_view uevents(digits.data(), std::max<ssize_t>(length, 0));
-  const bool suspect = std::exchange(resumed_, false) || uevents != uevents_;
-  uevents_ = uevents;
-  if (suspect || uevents.empty()) calm_from_ = now + 2 * kListingInterval;
+  if (std::exchange(heard_uevent_, false)) {
+    uevents_.EmptySocket();
+    hears_uevents_ = Watch(epoll_.get(), uevents_.fd(), kUevent, EPOLL_CTL_MOD).ok();
+  }
+  const bool announced = uevents_.Changed();
+  const bool suspect = std::exchange(resumed_, false) || announced;
+  if (suspect || !uevents_.can_count()) calm_from_ = now + 2 * kListingInterval;
   const Nanos max_age = now < calm_from_ ? kListingInterval : kCalmListingInterval;
   attributor_->state().kernel.Refresh(now, suspect ? 0 : max_age);
   collector_->FollowHotplug(suspect, max_age);

@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "capture/clock_watch.h"
+#include "capture/uevent_watch.h"
 #include "recorder/attributor.h"
 #include "recorder/sampling_control.h"
 #include "recorder/surveyor.h"
@@ -39,6 +40,7 @@ class Pipeline {
  private:
   Pipeline(const Config& config, Inspector& inspector, const Recorder::Hooks& hooks);
   Status Open(const Config& config, Recorder::Hooks hooks, int wake_fd);
+  bool IsQuiet() const;
   void LookAround(Nanos now);
   void FollowClocks();
   void Regulate(Nanos now);
@@ -50,7 +52,7 @@ class Pipeline {
   Inspector& inspector_;
   HostInfo host_;
   UniqueFd epoll_;
-  UniqueFd uevent_count_;
+  UeventWatch uevents_;
   ClockStepAlarm clock_alarm_;
   RollingBuffer buffer_;
   std::unique_ptr<Attributor> attributor_;
@@ -60,7 +62,10 @@ class Pipeline {
 
   Nanos started_ = 0;
   ClockOffsets clocks_;
-  std::string uevents_;
+  bool hears_uevents_ = false;
+  bool heard_uevent_ = false;
+  bool was_quiet_ = false;
+  uint64_t samples_before_round_ = 0;
   bool resumed_ = false;
   bool clock_was_set_ = false;
   Nanos looked_around_ = 0;

@@ -99,6 +99,12 @@ void Surveyor::Advance(Nanos drained) {
   }
 }
 
+bool Surveyor::has_work() const {
+  // Without cgroups in samples, those of running processes are read all the time.
+  return cgroup_mount_.empty() || survey_ || behind() || !urgent_pids_.empty() ||
+         listing_cgroups_ || state_.processes.wants_scans();
+}
+
 void Surveyor::StartSurvey(Nanos now) {
   const bool persistent = surveys_ > 1 && now - finished_ < 2 * backoff_ + kSecond;
   backoff_ = persistent ? std::min(2 * backoff_, kLongestBackoff) : kShortestBackoff;
