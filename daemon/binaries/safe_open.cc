@@ -51,6 +51,14 @@ void Schedule(std::string_view path, std::vector<std::string>& pending) {
   pending.insert(pending.end(), parts.rbegin(), parts.rend());
 }
 
+UniqueFd OpenInRoot(int root, std::string_view path, uint64_t restriction) {
+  open_how how{};
+  how.flags = O_PATH | O_CLOEXEC;
+  how.resolve = RESOLVE_IN_ROOT | restriction;
+  return UniqueFd(
+      static_cast<int>(syscall(SYS_openat2, root, std::string(path).c_str(), &how, sizeof how)));
+}
+
 }  // namespace
 
 uint32_t FilesystemType(int fd) {
@@ -62,12 +70,12 @@ Result<UniqueFd> OpenProcessRoot(int32_t pid) {
   return OpenFile(fmt::format("/proc/{}/root", pid), O_PATH | O_DIRECTORY);
 }
 
+bool IsPlainlyAbsent(int root, std::string_view path) {
+  return !OpenInRoot(root, path, RESOLVE_NO_SYMLINKS).valid() && errno == ENOENT;
+}
+
 Result<UniqueFd> ResolveInRoot(int root, std::string_view path) {
-  open_how how{};
-  how.flags = O_PATH | O_CLOEXEC;
-  how.resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS;
-  UniqueFd fd(
-      static_cast<int>(syscall(SYS_openat2, root, std::string(path).c_str(), &how, sizeof how)));
+  UniqueFd fd = OpenInRoot(root, path, RESOLVE_NO_MAGICLINKS);
   if (fd.valid()) return fd;
   // EPERM is an old seccomp profile's answer, and EAGAIN a rename elsewhere during the lookup.
   if (errno == ENOSYS || errno == EPERM || errno == EAGAIN) {

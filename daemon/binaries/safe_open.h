@@ -38,4 +38,8 @@ Result<UniqueFd> ResolveInRootAs(int root, std::string_view path, const FileUser
 // never a FIFO, a device, or a file of /proc or /sys, whose opening or reading has effects.
 Result<UniqueFd> ReopenRegularFile(int path_fd);
 
+// True if one system call can tell, without following a link, that there is no such file.
+// ResolveInRootAs takes twenty.
+bool IsPlainlyAbsent(int root, std::string_view path);
+
 }  // namespace profd

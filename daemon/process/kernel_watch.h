@@ -21,7 +21,8 @@ class KernelWatch {
   void Merge(Nanos began, KernelLayout listed);
 
   // Call before reading records. Lists the modules if the last listing is as old as `max_age`, and
-  // every 2 s after a change, since a module that fails to initialize goes without an announcement.
+  // every 2 s for some minutes after a change, since a module that fails to initialize goes without
+  // an announcement.
   void Refresh(Nanos now, Nanos max_age);
 
   // A sample lay in no known code. A module is announced only after it has initialized itself,

@@ -172,11 +172,12 @@ Nanos Pipeline::Round() {
 void Pipeline::LookAround(Nanos now) {
   looked_around_ = now;
   FollowClocks();
-  if (std::exchange(heard_uevent_, false)) {
+  const bool heard = std::exchange(heard_uevent_, false);
+  if (heard) {
     uevents_.EmptySocket();
     hears_uevents_ = Watch(epoll_.get(), uevents_.fd(), kUevent, EPOLL_CTL_MOD).ok();
   }
-  const bool announced = uevents_.Changed();
+  const bool announced = uevents_.Changed() || heard;
   const bool suspect = std::exchange(resumed_, false) || announced;
   if (suspect || !uevents_.can_count()) calm_from_ = now + 2 * kListingInterval;
   const Nanos max_age = now < calm_from_ ? kListingInterval : kCalmListingInterval;

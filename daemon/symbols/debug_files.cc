@@ -57,8 +57,7 @@ std::vector<UniqueFd> OpenDebugFiles(const std::vector<std::string>& paths,
                           const FileUser& user) {
     if (!root.ok()) return;
     for (const std::string& path : paths) {
-      // Most do not exist, which one call can tell where the walk takes twenty.
-      if (!path.starts_with(below) || !ResolveInRoot(root->get(), path).ok()) continue;
+      if (!path.starts_with(below) || IsPlainlyAbsent(root->get(), path)) continue;
       const Result<UniqueFd> found = ResolveInRootAs(root->get(), path, user);
       if (!found.ok()) continue;
       Result<UniqueFd> file = ReopenRegularFile(found->get());

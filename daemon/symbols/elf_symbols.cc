@@ -4,6 +4,7 @@
 #include <zlib.h>
 
 #include <algorithm>
+#include <new>
 #include <optional>
 
 #include "base/bytes.h"
@@ -46,6 +47,7 @@ Result<ElfFile> OpenMiniDebugInfo(const ElfFile& file) {
         &memory, 0, nullptr, reinterpret_cast<const uint8_t*>(packed.data()), &read, packed.size(),
         reinterpret_cast<uint8_t*>(bytes.data()), &written, bytes.size());
     if (result == LZMA_BUF_ERROR) continue;
+    if (result == LZMA_MEM_ERROR) throw std::bad_alloc();
     if (result != LZMA_OK) break;
     bytes.resize(written);
     return ElfFile::FromBytes(std::move(bytes));

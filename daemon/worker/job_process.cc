@@ -73,7 +73,7 @@ Result<std::string> JobProcess::Finish(std::string_view argument, const WorkerLi
   Result<std::string> reply =
       ReceiveReply({data.get(), deadline, limits.cancel_fd},
                    {control.get(), deadline, limits.cancel_fd}, argument, limits.output);
-  if (reply.ok() && place) return reply;
+  if (reply.ok() && place) return reply;  // It has closed its files, so no mount can hold it.
   // Hanging up has the job killed, but a mount can keep it from dying. Such jobs cannot pile up
   // while each holds a thread.
   control.Reset();

@@ -9,6 +9,7 @@
 #include "base/clock.h"
 #include "base/result.h"
 #include "base/unique_fd.h"
+#include "worker/protocol.h"
 #include "worker/worker.h"
 
 namespace profd::worker {
@@ -23,11 +24,14 @@ struct JobProcess {
   // is gone by then.
   Result<std::string> Finish(std::string_view argument, const WorkerLimits& limits, Nanos deadline);
 
+  bool young() const { return MonotonicNow() - started <= kReusableFor; }
+
   UniqueFd control;
   UniqueFd data;
   std::shared_ptr<void> place;  // Among those that may stay for another job.
   Nanos started = MonotonicNow();
   int nice = 0;
+  uint64_t memory = 0;  // Its first job's limit.
 };
 
 }  // namespace profd::worker

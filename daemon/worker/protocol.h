@@ -10,6 +10,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/clock.h"
 #include "base/result.h"
 #include "base/unique_fd.h"
 
@@ -19,6 +20,8 @@ inline constexpr const char* kProcessName = "profd-worker";
 inline constexpr const char* kInvocationFlag = "--internal-worker";
 inline constexpr int kChannelFd = 3;
 inline constexpr size_t kLongestMessage = 1024;
+// A process takes further jobs until it is this old, and waits no longer than this for one.
+inline constexpr Nanos kReusableFor = kSecond;
 // The worker greets with this and its version, or else with an error message.
 inline constexpr std::string_view kReady = "ready ";
 

@@ -31,7 +31,7 @@ constexpr const char* kAllowedCalls =
 #ifdef __SANITIZE_ADDRESS__
     "pipe pipe2 "  // How UBSan finds out whether an object's memory can be read.
 #endif
-    "sigaltstack exit exit_group";
+    "poll ppoll sigaltstack exit exit_group";
 
 Result<std::vector<sock_filter>> CompileFilter() {
   // An error rather than death, since libraries probe for optional files.

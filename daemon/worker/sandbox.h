@@ -17,7 +17,7 @@ void CloseDescriptorsFrom(int first);
 // Becomes nobody, with no groups and no capabilities, for good.
 Status DropPrivileges();
 
-// Prepared once by the fork server, and entered by each job.
+// Prepared once by the fork server, and entered by each of its children.
 class Sandbox {
  public:
   static Result<Sandbox> Prepare();

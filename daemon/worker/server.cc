@@ -1,4 +1,5 @@
-// The worker's side: a fork server without privileges, and one sandboxed child for each job.
+// The worker's side: a fork server without privileges, and a sandboxed child for each job or
+// series.
 #include <fcntl.h>
 #include <malloc.h>
 #include <poll.h>
@@ -82,6 +83,8 @@ Status SendReply(const Result<std::string>& result) {
     const Result<std::string> result = ReceiveAndRun(jobs, to_enter, header);
     if (!SendReply(result).ok()) _exit(1);
     if (!result.ok() || header.stays == 0) _exit(0);
+    if (pollfd next{kChannelFd, POLLIN, 0}; poll(&next, 1, kReusableFor / kMillisecond) != 1)
+      _exit(0);
   }
 }
 

@@ -8,10 +8,13 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
+#include <algorithm>
 #include <csignal>
 #include <cstring>
 #include <filesystem>
 #include <mutex>
+#include <optional>
+#include <vector>
 
 #include "base/file.h"
 #include "base/log.h"
@@ -28,7 +31,6 @@ namespace {
 constexpr Nanos kStartLimit = 30 * kSecond;
 constexpr Nanos kRetryDelay = kSecond;
 constexpr Nanos kUnresponsiveAfter = 5 * kSecond;
-constexpr Nanos kReusableFor = kSecond;
 
 struct SocketPair {
   UniqueFd ours;
@@ -136,15 +138,17 @@ class ProcessWorker final : public Worker {
 
   Result<std::string> Run(std::string_view job, std::span<const int> fds, std::string_view argument,
                           const WorkerLimits& limits) override {
-    const Call call{job, fds, argument, limits};
+    Call call{job, fds, argument, limits};
     std::optional<JobProcess> process = limits.turn ? limits.turn->Begin() : std::nullopt;
+    const Nanos began = MonotonicNow();
     Result<std::string> result = RunInKept(process, call);
+    if (process) call.limits.time = std::max<Nanos>(limits.time - (MonotonicNow() - began), 0);
     // A server that died with the job in its queue is no fault of the job.
     for (int tries = 0; tries < 2 && !result.ok() && result.error().code == Code::kUnavailable;
          ++tries) {
       result = RunInNew(process.emplace(), call);
     }
-    if (!result.ok() || (process && !process->place)) process.reset();
+    if (!result.ok() || !process || !process->place || !process->young()) process.reset();
     if (limits.turn) limits.turn->End(std::move(process));
     if (!result.ok()) return result.error().Within(fmt::format("worker job {}", job));
     return result;
@@ -155,20 +159,19 @@ class ProcessWorker final : public Worker {
     std::string_view job;
     std::span<const int> fds;
     std::string_view argument;
-    const WorkerLimits& limits;
+    WorkerLimits limits;
   };
 
   // kUnavailable if it takes a new process.
   static Result<std::string> RunInKept(std::optional<JobProcess>& process, const Call& call) {
     const Error unsuited{Code::kUnavailable, ""};
     const auto& [job, fds, argument, limits] = call;
-    const Nanos now = MonotonicNow();
     // A process cannot raise its priority, and loses it with age.
-    if (!process || process->nice > limits.nice || now - process->started > kReusableFor ||
-        !process->Send(job, fds, argument, limits).ok()) {
+    if (!process || !process->young() || process->nice > limits.nice ||
+        process->memory > limits.memory || !process->Send(job, fds, argument, limits).ok()) {
       return unsuited;
     }
-    Result<std::string> reply = process->Finish(argument, limits, now + limits.time);
+    Result<std::string> reply = process->Finish(argument, limits, MonotonicNow() + limits.time);
     if (reply.ok()) return reply;
     // Other failures may be due to the first job's limits, or to what it left behind.
     const Code code = reply.error().code;
@@ -181,6 +184,7 @@ class ProcessWorker final : public Worker {
     PROFD_ASSIGN(SocketPair data, MakeSocketPair(SOCK_STREAM));
     process.control = std::move(control.ours);
     process.data = std::move(data.ours);
+    process.memory = limits.memory;
     if (limits.turn) process.place = TakePlace();
     PROFD_TRY(process.Send(job, fds, argument, limits));
     PROFD_ASSIGN(const pid_t server, Submit(std::move(control.theirs), std::move(data.theirs)));
@@ -197,10 +201,18 @@ class ProcessWorker final : public Worker {
     return forked.error();
   }
 
-  // Null if there is none left.
+  // Null if there is none left. A series that waits in a queue does not keep its place for long.
   std::shared_ptr<void> TakePlace() {
+    const Nanos now = MonotonicNow();
     const std::lock_guard lock(mutex_);
-    return places_.use_count() <= kMostKeptProcesses ? places_ : nullptr;
+    std::erase_if(places_, [now](const std::weak_ptr<Nanos>& place) {
+      const std::shared_ptr<Nanos> taken = place.lock();
+      return !taken || now - *taken > kReusableFor;
+    });
+    if (std::ssize(places_) >= kMostKeptProcesses) return nullptr;
+    const auto place = std::make_shared<Nanos>(now);
+    places_.push_back(place);
+    return place;
   }
 
   // Returns the pid of the server that took the job.
@@ -223,8 +235,8 @@ class ProcessWorker final : public Worker {
   }
 
   const UniqueFd program_;
-  const std::shared_ptr<void> places_ = std::make_shared<char>();  // Only its count matters.
   std::mutex mutex_;
+  std::vector<std::weak_ptr<Nanos>> places_;  // When each was taken.
   std::unique_ptr<Server> server_;
   Nanos next_start_ = 0;
 };

@@ -488,6 +488,11 @@ TEST(SafeOpen, NoPathLeadsOutOfTheRoot) {
     const UniqueFd found = Must(resolve(root.get(), "/../link/../link/inside"));
     EXPECT_EQ(Must(ReadAll(Must(ReopenRegularFile(found.get())).get())), "inside");
   }
+  // What lies behind a link is for the careful walk to find out.
+  for (const char* path : {"/lib/inside", "/link/inside", "/link/missing", "/absolute"}) {
+    EXPECT_FALSE(IsPlainlyAbsent(root.get(), path)) << path;
+  }
+  EXPECT_TRUE(IsPlainlyAbsent(root.get(), "/lib/missing"));
 }
 
 }  // namespace

@@ -289,13 +289,21 @@ TEST_F(Series, AJobThatHangsEndsAtItsLimitAndHoldsUpNoOther) {
   EXPECT_EQ(hung.get().error().code, Code::kCancelled);
 }
 
-TEST_F(Series, OnlyAFewProcessesWait) {
+TEST_F(Series, AJobDoesNotInheritALooserLimit) {
+  const std::string loose = Must(RunInTurn("pid", {.memory = 2 * kGiB}));
+  EXPECT_NE(Must(RunInTurn("pid", {.memory = kGiB})), loose);
+}
+
+TEST_F(Series, OnlyAFewProcessesWaitAndNotForLong) {
   std::vector<std::shared_ptr<JobSeries>> all;
-  for (int i = 0; i < 3 * kMostKeptProcesses; ++i) {
+  for (int i = 0; i < 5 * kMostKeptProcesses; ++i) {
     all.push_back(series_ = std::make_shared<JobSeries>());
     Must(RunInTurn("pid"));
   }
-  EXPECT_TRUE(Eventually([] { return std::ssize(ChildrenOf(Server())) == kMostKeptProcesses; }));
+  // Those whose places have lapsed may be on their way out.
+  EXPECT_LE(std::ssize(ChildrenOf(Server())), 3 * kMostKeptProcesses);
+  EXPECT_TRUE(Eventually([] { return ChildrenOf(Server()).empty(); }));
+  ExpectOneProcess([](int) {});
 }
 
 }  // namespace
