@@ -207,6 +207,17 @@ def defaults(bench: Bench) -> None:
         bench.row(f"  minutes that buffer.memory holds of {cpus} busy CPUs", f"{minutes:.0f}")
 
 
+def lasting(bench: Bench) -> None:
+    """the defaults' cost over ten minutes; it has no target, and runs only when named"""
+    run = run_profd(bench, 600)
+    kernel = kernel_microseconds_a_sample(bench)
+    ours = run.cpu_seconds / run.seconds / CPUS
+    total = ours + kernel * 1e-6 * int(run.status["sampling"]["configured_frequency"])
+    bench.row("Defaults for ten minutes: profd and the kernel", f"{total:.3%}")
+    bench.row("  profd", f"{ours:.3%}")
+    bench.row("  the kernel, a sample with 32 KiB of stack", f"{kernel:.2f} us")
+
+
 def run_program(bench: Bench, name: str) -> None:
     environment = os.environ | {"TMPDIR": str(bench.work)}
     bench.missed |= subprocess.run([bench.build / "bin" / name], env=environment).returncode != 0
@@ -227,8 +238,9 @@ def scale(bench: Bench) -> None:
     run_program(bench, "bench_scale")
 
 
+USUAL = (stacks, unwind, fp, export, defaults, replay, history, scale)
 MEASUREMENTS: dict[str, Callable[[Bench], None]] = {
-    each.__name__: each for each in (stacks, unwind, fp, export, defaults, replay, history, scale)
+    each.__name__: each for each in (*USUAL, lasting)
 }
 
 
@@ -237,7 +249,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(
         prog="tests/bench/run.sh",
         description=__doc__,
-        epilog=f"measurements (all by default):\n{listing}",
+        epilog=f"measurements (all but the last by default):\n{listing}",
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("--build", type=Path, required=True, metavar="DIR", help="a build to use")
@@ -258,7 +270,7 @@ def main() -> int:
     with tempfile.TemporaryDirectory(prefix="profd-bench-") as work:
         os.environ.update(HOME=work, DEBUGINFOD_URLS="")  # perf's build-id cache goes there too.
         bench = Bench(arguments.build.resolve(), Path(work))
-        for name in arguments.names or MEASUREMENTS:
+        for name in arguments.names or [each.__name__ for each in USUAL]:
             try:
                 MEASUREMENTS[name](bench)
             except (RuntimeError, OSError, subprocess.CalledProcessError) as error:
