@@ -10,7 +10,7 @@ find_package(ZLIB REQUIRED)
 
 pkg_check_modules(grpc REQUIRED IMPORTED_TARGET grpc++)
 foreach(library zstd:libzstd elf:libelf dw:libdw lzma:liblzma sqlite:sqlite3 systemd:libsystemd
-        archive:libarchive seccomp:libseccomp)
+        archive:libarchive seccomp:libseccomp xxhash:libxxhash)
   string(REPLACE ":" ";" names ${library})
   list(GET names 0 target)
   list(GET names 1 module)

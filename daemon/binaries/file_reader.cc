@@ -8,6 +8,7 @@
 #include <optional>
 
 #include "base/log.h"
+#include "binaries/identify.h"
 #include "binaries/jobs.h"
 #include "binaries/safe_open.h"
 #include "process/users.h"
@@ -27,7 +28,7 @@ constexpr Nanos kUrgentReserve = 20 * kSecond;
 constexpr Nanos kMostChargedAJob = 3 * kSecond;  // Then the worker demotes it.
 
 constexpr WorkerLimits kIdentifyLimits{
-    .time = 20 * kSecond, .memory = 256 * kMiB, .output = 1 + kMaxBuildIdBytes, .nice = 0};
+    .time = 20 * kSecond, .memory = 256 * kMiB, .output = kMaxIdentityBytes, .nice = 0};
 constexpr WorkerLimits kRulesLimits{
     .time = 60 * kSecond, .memory = kGiB, .output = kMaxRuleTableBytes, .nice = 0};
 
@@ -189,9 +190,8 @@ Result<std::shared_ptr<const Identity>> FileReader::Identify(const FileName& nam
     Log(log_quota_.Take(), "{} will have no names: {}", name.path, reply.error().message);
     return nullptr;
   }
-  const auto origin = static_cast<IdOrigin>(reply->size() < 2 ? 0 : reply->front());
-  if (origin != IdOrigin::kBuildIdNote && origin != IdOrigin::kContentHash) return nullptr;
-  return std::make_shared<const Identity>(Identity{origin, reply->substr(1)});
+  const std::optional<Identity> identity = DecodeIdentity(*reply, fd);
+  return identity ? std::make_shared<const Identity>(*identity) : nullptr;
 }
 
 std::shared_ptr<Content> FileReader::Recall(const FileStamp& stamp) {

@@ -9,10 +9,8 @@
 namespace profd {
 
 // Each takes one ELF file.
-inline constexpr std::string_view kIdentifyJob = "identify";  // An IdOrigin byte, then the ID.
+inline constexpr std::string_view kIdentifyJob = "identify";  // For DecodeIdentity.
 inline constexpr std::string_view kUnwindRulesJob = "rules";  // A RuleTable.
-
-inline constexpr size_t kMaxBuildIdBytes = 64;
 
 // To be passed to WorkerMain, along with those of other stages.
 std::span<const WorkerJob> BinaryJobs();

@@ -43,9 +43,17 @@ enum class IdOrigin : uint8_t {
   kFileChanged,  // No ID: the mapped file was gone, and whatever is at its path is another.
 };
 
+// The first half is of the code, and so is the same for a file and its stripped copy. The second is
+// of the layout and of all that names come from.
+inline constexpr size_t kDigestBytes = 16;
+
+// A build ID survives tools that move code or rename it, and anyone can copy one. So it takes all
+// of these to tell whose names a file has.
 struct Identity {
   IdOrigin origin = IdOrigin::kNone;
   std::string build_id;  // Raw bytes.
+  std::string digest;    // Empty for the kernel's kinds, and in format version 1.
+  uint32_t owner = 0;    // The file's.
 
   bool operator==(const Identity&) const = default;
 };

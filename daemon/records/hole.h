@@ -21,8 +21,10 @@ enum class HoleCause : uint8_t {
   kNotRecording,    // The daemon was not running.
   kEvicted,         // Recorded, and since dropped for its age or size.
   kDamaged,         // Recorded, and unreadable on disk.
+  kUserShare,       // The user with ID `count` passed their share, and lost detail.
+  kLostNames,       // The names of `count` binaries were dropped, or could not be loaded.
 };
-inline constexpr size_t kHoleCauses = 11;
+inline constexpr size_t kHoleCauses = 13;
 
 // A span of time in which the recording is missing something.
 struct Hole {
@@ -49,9 +51,9 @@ void AppendHole(std::vector<Hole>& holes, const Hole& hole, Nanos gap);
 // "lost_samples" and so on.
 constexpr std::string_view NameOf(HoleCause cause) {
   constexpr std::string_view kNames[kHoleCauses] = {
-      "lost_samples",    "lost_tracking",  "throttled",  "cpu_offline",
-      "lower_frequency", "shorter_stacks", "clock_step", "suspended",
-      "not_recording",   "evicted",        "damaged"};
+      "lost_samples",   "lost_tracking", "throttled", "cpu_offline",   "lower_frequency",
+      "shorter_stacks", "clock_step",    "suspended", "not_recording", "evicted",
+      "damaged",        "user_share",    "lost_names"};
   return kNames[static_cast<size_t>(cause)];
 }
 

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "base/file.h"
+#include "binaries/identify.h"
 #include "binaries/jobs.h"
 #include "binaries/rule_table.h"
 #include "fuzz/symbol_checks.h"
@@ -22,7 +23,7 @@ bool RunElf(std::string_view bytes) {
   const int fd = file.get();
   const Result<std::string> id = RunBinaryJob(kIdentifyJob, fd);
   if (!Accepted(id)) return false;
-  Expect(id->size() > 1 && id->size() <= 1 + kMaxBuildIdBytes);
+  Expect(id->size() > 1 + kDigestBytes && id->size() <= kMaxIdentityBytes);
 
   // The daemon must not refuse what the worker builds.
   const Result<std::string> rules = RunBinaryJob(kUnwindRulesJob, fd);
