@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
+#include <array>
 #include <csignal>
 #include <cstdlib>
 #include <set>
@@ -26,6 +27,8 @@ constexpr size_t kPerfBuildIdDigits = 40;
 constexpr uint64_t kLargestCachedFile = kGiB;
 constexpr uint64_t kLargestStrippedCopy = 16 * kMiB;
 constexpr Nanos kLocalCopyPatience = 5 * kSecond;
+// In an entry, a symbolic link whose text is the digest of the entry's file.
+constexpr std::string_view kDigestLink = "profd-digest";
 
 // The last "dir" under "[buildid]".
 void ReadBuildIdDir(const std::string& config_file, std::string& directory) {
@@ -101,8 +104,26 @@ class CacheEntry {
   bool IsFile() const { return binary_->kind() == v1::BINARY_KIND_FILE; }
   bool IsEmpty() const { return !old_style_ && !Holds("elf") && !Holds(SymbolsName()); }
 
+  // Of the file that the entry is for; "unknown" if that cannot be told, and empty if it is free.
+  std::string HeldDigest() const {
+    if (std::string noted = NotedDigest(); !noted.empty()) return noted;
+    if (IsEmpty() || HasUncheckedSymbols()) return "";
+    const Result<UniqueFd> file =
+        OpenFile(old_style_ ? link_ : PathOf("elf"), O_RDONLY | O_NONBLOCK);
+    const std::string digest = file.ok() ? DigestOf(file->get()) : "";
+    NoteDigest(digest);
+    return digest.empty() ? "unknown" : digest;
+  }
+
+  bool IsAnothers() const {
+    if (!IsFile() || binary_->digest().empty()) return false;
+    const std::string noted = NotedDigest();
+    return !noted.empty() && noted != binary_->digest() && !binary_->derived_build_id();
+  }
+
   bool LacksSymbols() const {
-    if (old_style_) return false;
+    if (old_style_ || IsAnothers()) return false;
+    if (HasUncheckedSymbols()) return true;
     if (!IsFile()) return !Holds(SymbolsName());
     if (binary_->only_exported_symbols() && !IsEmpty()) return false;
     if (Holds("debug")) return Outline("debug").Has(kPartialSection);
@@ -115,10 +136,12 @@ class CacheEntry {
     if (binary_->derived_build_id()) return;
     const std::string& hex = binary_->build_id();
     const std::string& path = binary_->raw_path().empty() ? binary_->path() : binary_->raw_path();
-    if (CopyIfUseful(path, "elf") && Outline("elf").Has(".symtab")) return;
-    CopyIfUseful(
-        fmt::format("/usr/lib/debug/.build-id/{}/{}.debug", hex.substr(0, 2), hex.substr(2)),
-        "debug");
+    const UniqueFd file = OpenWithBuildId(path);
+    if (!binary_->digest().empty() && DigestOf(file.get()) != binary_->digest()) return;
+    if (CopyIfUseful(file, "elf") && Outline("elf").Has(".symtab")) return;
+    CopyIfUseful(OpenWithBuildId(fmt::format("/usr/lib/debug/.build-id/{}/{}.debug",
+                                             hex.substr(0, 2), hex.substr(2))),
+                 "debug");
   }
 
   // Returns whether the cache gained anything.
@@ -127,7 +150,7 @@ class CacheEntry {
     CacheFileSink sink([this] { return CreatePartial(); });
     Status status = fetch(request, sink);
     struct stat held{};
-    stat(PathOf(SymbolsName()).c_str(), &held);
+    if (!HasUncheckedSymbols()) stat(PathOf(SymbolsName()).c_str(), &held);
     const bool richer =
         status.ok() && sink.size() > static_cast<uint64_t>(held.st_size) && !PerfHasAsMuch();
     if (richer) status = Commit(SymbolsName());
@@ -143,6 +166,25 @@ class CacheEntry {
   }
   std::string PathOf(std::string_view name) const { return fmt::format("{}/{}", folder_, name); }
   bool Holds(std::string_view name) const { return access(PathOf(name).c_str(), F_OK) == 0; }
+
+  std::string NotedDigest() const {
+    std::array<char, 128> text{};
+    const ssize_t size = readlink(PathOf(kDigestLink).c_str(), text.data(), text.size());
+    return {text.data(), static_cast<size_t>(std::max<ssize_t>(size, 0))};
+  }
+
+  // A failure only means that the file is checked again.
+  void NoteDigest(const std::string& digest) const {
+    if (!FromHex(digest).value_or("").empty()) {
+      std::ignore = symlink(digest.c_str(), PathOf(kDigestLink).c_str());
+    }
+  }
+
+  // Symbols alone, from a recording that could not tell files with one build ID apart.
+  bool HasUncheckedSymbols() const {
+    return IsFile() && !binary_->digest().empty() && Holds("debug") && !Holds("elf") &&
+           NotedDigest().empty() && !Outline("debug").Has(".debug_line");
+  }
 
   // Whether the download has only what perf reads from the stripped file in the cache.
   bool PerfHasAsMuch() const {
@@ -167,6 +209,7 @@ class CacheEntry {
     if (rename(partial_.c_str(), PathOf(name).c_str()) != 0) {
       return SystemError("cannot create " + Printable(PathOf(name)));
     }
+    if (IsFile()) NoteDigest(binary_->digest());
     if (access(link_.c_str(), F_OK) == 0) return {};
     PROFD_TRY(MakeDirectories(link_.substr(0, link_.rfind('/'))));
     unlink(link_.c_str());  // It may dangle.
@@ -176,14 +219,20 @@ class CacheEntry {
     return {};
   }
 
-  bool CopyIfUseful(const std::string& path, std::string_view name) const {
+  // Not valid unless it is an ordinary file with the binary's build ID.
+  UniqueFd OpenWithBuildId(const std::string& path) const {
     const Result<UniqueFd> found = OpenFile(path, O_PATH);
-    if (!found.ok()) return false;
-    const Result<UniqueFd> source = ReopenRegularFile(found->get());
+    if (!found.ok()) return {};
+    Result<UniqueFd> file = ReopenRegularFile(found->get());
+    if (!file.ok()) return {};
+    const std::optional<ElfOutline> outline = ReadElfOutline(file->get());
+    return outline && outline->build_id == binary_->build_id() ? *std::move(file) : UniqueFd();
+  }
+
+  bool CopyIfUseful(const UniqueFd& source, std::string_view name) const {
     struct stat status{};
-    if (!source.ok() || fstat(source->get(), &status) != 0) return false;
-    const std::optional<ElfOutline> outline = ReadElfOutline(source->get());
-    if (!outline || outline->build_id != binary_->build_id()) return false;
+    const std::optional<ElfOutline> outline = ReadElfOutline(source.get());
+    if (!outline || fstat(source.get(), &status) != 0) return false;
     const auto size = static_cast<uint64_t>(status.st_size);
     const bool useful = outline->Has(".symtab")
                             ? outline->Has(".debug_line") && size <= kLargestCachedFile
@@ -192,7 +241,7 @@ class CacheEntry {
     const Result<UniqueFd> copy = CreatePartial();
     if (!copy.ok()) return false;
     const bool whole =
-        sendfile(copy->get(), source->get(), nullptr, status.st_size) == status.st_size;
+        sendfile(copy->get(), source.get(), nullptr, status.st_size) == status.st_size;
     return whole && Commit(name).ok();
   }
 
@@ -225,6 +274,12 @@ void CopyLocalFilesOf(const std::vector<CacheEntry>& entries) {
   kill(child, SIGKILL);
 }
 
+// Empty unless it is fit for a path, since it comes from another host.
+std::string CacheIdOf(const v1::Binary& binary) {
+  if (binary.build_id().size() < 4 || !FromHex(binary.build_id())) return "";
+  return binary.build_id().substr(0, kPerfBuildIdDigits);
+}
+
 std::vector<CacheEntry> EntriesToFill(const std::string& cache,
                                       const v1::SnapshotSummary& summary) {
   std::vector<CacheEntry> entries;
@@ -234,10 +289,8 @@ std::vector<CacheEntry> EntriesToFill(const std::string& cache,
         binary.kind() != v1::BINARY_KIND_KERNEL) {
       continue;
     }
-    // It becomes part of a path, and comes from another host.
-    if (binary.build_id().size() < 4 || !FromHex(binary.build_id())) continue;
-    const std::string id = binary.build_id().substr(0, kPerfBuildIdDigits);
-    if (!seen.insert(id).second) continue;
+    const std::string id = CacheIdOf(binary);
+    if (id.empty() || !seen.insert(id).second) continue;
     if (CacheEntry entry(cache, binary, id); entry.LacksSymbols())
       entries.push_back(std::move(entry));
   }
@@ -259,6 +312,24 @@ std::string BuildIdCacheDirectory() {
   return directory == "/dev/null" ? "" : directory;
 }
 
+std::vector<std::string> BuildIdClaims::Claim(const std::string& directory,
+                                              const v1::SnapshotSummary& summary) {
+  const std::lock_guard lock(mutex_);
+  std::vector<std::string> refused;
+  for (const v1::Binary& binary : summary.binaries()) {
+    const std::string id = CacheIdOf(binary);
+    if (binary.kind() != v1::BINARY_KIND_FILE || binary.derived_build_id() ||
+        binary.digest().empty() || id.empty()) {
+      continue;
+    }
+    std::string& holder = digests_[id];
+    if (holder.empty()) holder = CacheEntry(directory, binary, id).HeldDigest();
+    if (holder.empty()) holder = binary.digest();
+    if (holder != binary.digest()) refused.push_back(binary.symbols_key());
+  }
+  return refused;
+}
+
 Result<size_t> FillBuildIdCache(const std::string& directory, const v1::SnapshotSummary& summary,
                                 const std::string& capture_id, const SymbolFetcher& fetch) {
   const std::vector<CacheEntry> entries = EntriesToFill(directory, summary);
@@ -278,6 +349,7 @@ Result<size_t> FillBuildIdCache(const std::string& directory, const v1::Snapshot
     }
     v1::DownloadSymbolsRequest request;
     request.set_build_id(entry.binary().build_id());
+    request.set_symbols_key(entry.binary().symbols_key());
     request.set_kind(entry.binary().kind());
     request.set_boot_id(summary.coverage().boot_id());
     request.set_capture_id(capture_id);

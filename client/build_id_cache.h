@@ -3,7 +3,10 @@
 #pragma once
 
 #include <functional>
+#include <map>
+#include <mutex>
 #include <string>
+#include <vector>
 
 #include "base/sink.h"
 #include "profd/v1/snapshot.pb.h"
@@ -12,6 +15,18 @@ namespace profd::client {
 
 // perf's buildid.dir, or else ~/.debug. Empty if the cache is turned off or there is no home.
 std::string BuildIdCacheDirectory();
+
+// The cache has one entry for a build ID, and several files may have that ID. Thread-safe.
+class BuildIdClaims {
+ public:
+  // The symbols_key of each binary whose ID stands for another file: in the cache, or in an earlier
+  // call. The others' IDs are theirs from now on.
+  std::vector<std::string> Claim(const std::string& directory, const v1::SnapshotSummary& summary);
+
+ private:
+  std::mutex mutex_;
+  std::map<std::string, std::string> digests_;  // By build ID.
+};
 
 // Calls DownloadSymbols.
 using SymbolFetcher = std::function<Status(const v1::DownloadSymbolsRequest&, Sink&)>;

@@ -137,7 +137,7 @@ class Connection::Call {
                              : fmt::format("the request failed with gRPC status {}",
                                            static_cast<int>(status.error_code()))};
     }
-    return Error{code, status.error_message()};
+    return Error{code, InLocalZone(status.error_message())};
   }
 
   grpc::ClientContext* context() { return &context_; }
@@ -155,7 +155,11 @@ Connection::Connection(Target target, std::optional<Nanos> timeout)
 Connection::~Connection() = default;
 
 Result<v1::GetStatusResponse> Connection::GetStatus() {
-  return Call(*this, Work::kQuestion).Ask(&v1::Profiler::Stub::GetStatus, v1::GetStatusRequest());
+  PROFD_ASSIGN(
+      v1::GetStatusResponse status,
+      Call(*this, Work::kQuestion).Ask(&v1::Profiler::Stub::GetStatus, v1::GetStatusRequest()));
+  for (std::string& warning : *status.mutable_warnings()) warning = InLocalZone(warning);
+  return status;
 }
 
 Result<v1::SummarizeResponse> Connection::Summarize(const v1::SummarizeRequest& request) {
@@ -169,7 +173,11 @@ Result<v1::CreateCaptureResponse> Connection::CreateCapture(
 }
 
 Result<v1::ListCapturesResponse> Connection::ListCaptures(const v1::ListCapturesRequest& request) {
-  return Call(*this, Work::kQuestion).Ask(&v1::Profiler::Stub::ListCaptures, request);
+  PROFD_ASSIGN(v1::ListCapturesResponse page,
+               Call(*this, Work::kQuestion).Ask(&v1::Profiler::Stub::ListCaptures, request));
+  for (v1::Capture& capture : *page.mutable_captures())
+    capture.set_error(InLocalZone(capture.error()));
+  return page;
 }
 
 Status Connection::DeleteCapture(const std::string& id) {

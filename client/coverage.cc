@@ -1,6 +1,6 @@
 #include "client/coverage.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <map>
 #include <set>
@@ -17,6 +17,7 @@ struct HoleTotal {
   google::protobuf::Timestamp start;
   google::protobuf::Timestamp end;
   std::set<int> cpus;
+  std::set<int64_t> counts;
   uint64_t holes = 0;
   uint64_t sum = 0;
   int64_t least = std::numeric_limits<int64_t>::max();
@@ -26,6 +27,7 @@ struct HoleTotal {
     if (NanosOf(hole.end()) > NanosOf(end)) end = hole.end();
     if (hole.has_cpu()) cpus.insert(hole.cpu());
     sum += hole.count();
+    counts.insert(hole.count());
     least = std::min(least, hole.count());
   }
 };
@@ -57,6 +59,12 @@ std::string DescribeCause(v1::HoleCause cause, const HoleTotal& total) {
       return "evicted for its age or size (see buffer.* and history.*)";
     case v1::HOLE_CAUSE_DAMAGED:
       return "damaged on disk";
+    case v1::HOLE_CAUSE_USER_SHARE:
+      return fmt::format("the programs of user {} passed their share, and have less detail",
+                         fmt::join(total.counts, ", "));
+    case v1::HOLE_CAUSE_LOST_NAMES:
+      return fmt::format("the names of {} {} are missing", FormatCount(total.sum),
+                         total.sum == 1 ? "binary" : "binaries");
     default:
       return "missing for a cause that this profctl does not know";
   }
@@ -66,12 +74,7 @@ std::string DescribeCause(v1::HoleCause cause, const HoleTotal& total) {
 
 std::string DescribeSpan(const google::protobuf::Timestamp& start,
                          const google::protobuf::Timestamp& end) {
-  const std::string from = FormatWallTime(NanosOf(start));
-  std::string to = FormatWallTime(NanosOf(end));
-  if (from == to) return from;
-  const size_t date = from.find(' ') + 1;
-  if (to.starts_with(from.substr(0, date))) to.erase(0, date);
-  return fmt::format("{} to {} ({})", from, to, FormatDuration(NanosOf(end) - NanosOf(start)));
+  return FormatWallSpan(NanosOf(start), NanosOf(end));
 }
 
 std::vector<std::string> DescribeHoles(const google::protobuf::RepeatedPtrField<v1::Hole>& holes) {

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include <fmt/core.h>
 #include "base/text.h"
 #include "base/typed_text.h"
 
@@ -23,10 +24,19 @@ constexpr FormatName kFormatNames[] = {{"perf", ".data", v1::FORMAT_PERF},
                                        {"folded", ".folded", v1::FORMAT_FOLDED},
                                        {"html", ".html", v1::FORMAT_HTML},
                                        {"bundle", ".tar.zst", v1::FORMAT_BUNDLE}};
+constexpr FormatName kOtherSpellings[] = {{"pprof", ".pprof", v1::FORMAT_PPROF},
+                                          {"html", ".htm", v1::FORMAT_HTML}};
+// Endings of formats that profctl does not write.
+constexpr std::string_view kForeignEndings =
+    ".svg .png .jpg .jpeg .gif .pdf .json .txt .csv .tsv .xml .yaml .yml .md .dot .pb .jfr "
+    ".collapsed .speedscope .cpuprofile .gz .tgz .tar .zip .zst .xz .bz2";
 
 const FormatName* FormatByExtension(std::string_view path) {
   const std::string normal = NormalizeTyped(path);
   for (const FormatName& format : kFormatNames) {
+    if (normal.ends_with(format.extension)) return &format;
+  }
+  for (const FormatName& format : kOtherSpellings) {
     if (normal.ends_with(format.extension)) return &format;
   }
   return nullptr;
@@ -35,6 +45,13 @@ const FormatName* FormatByExtension(std::string_view path) {
 Result<FormatName> ChooseFormat(const Arguments& arguments, std::string_view path) {
   const FormatName* implied = FormatByExtension(path);
   if (implied != nullptr && !arguments.Has("--format")) return *implied;
+  for (const std::string_view ending : Split(kForeignEndings, ' ')) {
+    if (arguments.Has("--format") || !NormalizeTyped(path).ends_with(ending)) continue;
+    return UsageError(fmt::format(
+        "-o: profctl writes no {} files. End the name in .html for a flame graph, or in .data, "
+        ".pb.gz, .folded or .tar.zst; or keep the name and give --format",
+        ending));
+  }
   std::vector<std::string> names;
   for (const FormatName& format : kFormatNames) names.emplace_back(format.name);
   PROFD_ASSIGN(const size_t index, arguments.Choice("--format", names));
@@ -52,7 +69,7 @@ OptionGroup OutputOptions() {
   return {"Output",
           {{"-o,--output", "FILE", "A file, a directory, or - for standard output [perf.data]"},
            {"--format", "F", "perf, pprof, folded, html or bundle [by FILE's extension]"},
-           {"--strict", "", "Exit with 4 if the window is only partly covered"},
+           {"--strict", "", "Exit with 4 if samples or names are missing"},
            {"--no-buildid-cache", "", "Add nothing to perf's build-id cache, ~/.debug"}}};
 }
 

@@ -21,7 +21,7 @@ constexpr int kCallersShown = 8;
 
 std::string DescribeTimes(const v1::Change& change) {
   const auto time = [](const google::protobuf::Timestamp& moment) {
-    return TimeOfDay(NanosOf(moment)).substr(0, sizeof "00:00:00.0" - 1);
+    return FormatTimeOfDay(NanosOf(moment), 1);
   };
   const std::string began = change.has_began() ? time(change.began()) : "before the window";
   if (!change.has_ended()) return "since " + began;
@@ -32,9 +32,12 @@ std::string DescribeTimes(const v1::Change& change) {
 std::string FormatChange(const v1::Change& change, const std::string& unit) {
   const std::string amount =
       fmt::format("{:>6} {}  ", (change.delta() > 0 ? "+" : "") + FormatRate(change.delta()), unit);
-  const std::string what = change.function().empty()
-                               ? "(the whole process)"
-                               : fmt::format("{} ({})", change.function(), change.binary());
+  const bool is_rest = change.has_whole_window();
+  std::string what = is_rest ? "(the rest of the process)" : "(the whole process)";
+  if (!change.function().empty()) {
+    what =
+        fmt::format("{}{} ({})", is_rest ? "the rest of " : "", change.function(), change.binary());
+  }
   std::vector<std::string> lines = {
       fmt::format("{}  {}  {}", change.process(), what, DescribeTimes(change)),
       fmt::format("{} ({:.1f}%) -> {} ({:.1f}%){}{}", FormatRate(RateOf(change.baseline())),
@@ -42,6 +45,12 @@ std::string FormatChange(const v1::Change& change, const std::string& unit) {
                   change.window().percent(),
                   change.with_callees() && !change.function().empty() ? " with its callees" : "",
                   change.hottest_callee().empty() ? "" : ", most in " + change.hottest_callee())};
+  if (is_rest) {
+    lines.push_back(fmt::format("with its other changes, {} went from {} to {} {}",
+                                change.function().empty() ? "the process" : "the function",
+                                FormatRate(RateOf(change.whole_baseline())),
+                                FormatRate(RateOf(change.whole_window())), unit));
+  }
   const auto& path = change.call_path();
   if (path.size() > 1) {
     const int skipped = std::max(path.size() - kCallersShown - 1, 0);

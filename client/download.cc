@@ -54,10 +54,24 @@ Status Downloader::Save(Connection& connection, HostOutcome& outcome, const Fetc
 }
 
 Status Downloader::Save(Connection& connection, HostOutcome& outcome, OutputFile& file,
-                        const Fetch& fetch) {
+                        const Fetch& fetch, const Retry* retry) {
   CountingSink sink(*this, file);
-  PROFD_ASSIGN(const v1::SnapshotSummary summary, fetch(sink));
+  PROFD_ASSIGN(const v1::SnapshotSummary summary, fetch(sink, retry));
   const v1::Coverage& coverage = summary.coverage();
+  const std::string cache = BuildIdCacheDirectory();
+  const Retry again{coverage, destination_.fill_buildid_cache && !cache.empty()
+                                  ? claims_.Claim(cache, summary)
+                                  : std::vector<std::string>()};
+  if (!again.derive_build_ids.empty()) {
+    if (retry == nullptr && !file.in_place()) {
+      PROFD_ASSIGN(const auto other, destination_.Open(session_.signals, outcome.host));
+      return Save(connection, outcome, *other, fetch, &again);
+    }
+    session_.console.Warn(fmt::format(
+        "{}perf may misname {}, since its cache has another file with that build ID; write to a "
+        "file with -o FILE",
+        outcome.prefix, Counted(again.derive_build_ids.size(), "file")));
+  }
   PROFD_TRY(Deliver(
       session_.console, file,
       fmt::format("{}, {}, {}", Counted(summary.samples(), "sample"), FormatSize(summary.bytes()),
@@ -67,21 +81,23 @@ Status Downloader::Save(Connection& connection, HostOutcome& outcome, OutputFile
   outcome.complete = coverage.complete();
   WarnOfGaps(session_.console, outcome.prefix, coverage, summary.warnings());
   if (summary.samples() == 0 && summary.warnings().empty()) {
-    session_.console.Warn(outcome.prefix +
-                          "no samples: the CPUs were idle, or nothing passed the filter");
+    session_.console.Warn(outcome.prefix + kNoSamples);
   }
-  if (destination_.fill_buildid_cache) FillCache(connection, summary, outcome.prefix);
+  if (destination_.fill_buildid_cache) FillCache(connection, summary, outcome);
   return {};
 }
 
 void Downloader::FillCache(Connection& connection, const v1::SnapshotSummary& summary,
-                           const std::string& prefix) {
+                           HostOutcome& outcome) {
+  const std::string& prefix = outcome.prefix;
   const std::string directory = BuildIdCacheDirectory();
   if (directory.empty()) return;
-  const Result<size_t> added = FillBuildIdCache(
-      directory, summary, capture_id_,
-      [&](const auto& request, Sink& sink) { return connection.DownloadSymbols(request, sink); });
+  const auto fetch = [&](const auto& request, Sink& sink) {
+    return connection.DownloadSymbols(request, sink);
+  };
+  const Result<size_t> added = FillBuildIdCache(directory, summary, capture_id_, fetch);
   if (!added.ok()) {
+    if (added.error().system_errno == 0) outcome.complete = false;  // The daemon's failure.
     session_.console.Warn(fmt::format(
         "{}perf may lack some names, since its build-id cache was not filled: {}; a bundle (-o "
         "FILE.tar.zst) needs no cache, and --no-buildid-cache skips this",

@@ -3,9 +3,12 @@
 #include <elf.h>
 #include <unistd.h>
 
+#include <sys/mman.h>
+#include <sys/stat.h>
 #include "base/bytes.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "binaries/file_digest.h"
 
 namespace profd::client {
 namespace {
@@ -47,14 +50,34 @@ std::optional<ElfOutline> ReadElfOutline(int fd) {
 
   const Elf64_Shdr& strings = sections[header.e_shstrndx];
   const std::string names = ReadAtMost(fd, strings.sh_offset, strings.sh_size);
-  ElfOutline outline;
+  ElfOutline outline{.section_headers = sections};
+  const std::string segments = ReadAtMost(fd, header.e_phoff, header.e_phnum * sizeof(Elf64_Phdr));
+  for (ByteReader next(segments); !next.empty();)
+    outline.segments.push_back(next.Raw<Elf64_Phdr>());
   for (const Elf64_Shdr& section : sections) {
-    if (section.sh_name < names.size()) outline.sections.emplace_back(&names[section.sh_name]);
+    outline.sections.emplace_back(section.sh_name < names.size() ? &names[section.sh_name] : "");
     if (section.sh_type == SHT_NOTE && outline.build_id.empty()) {
       outline.build_id = BuildIdIn(ReadAtMost(fd, section.sh_offset, section.sh_size));
     }
   }
   return outline;
+}
+
+std::string DigestOf(int fd) {
+  const std::optional<ElfOutline> outline = ReadElfOutline(fd);
+  struct stat status{};
+  if (!outline || fstat(fd, &status) != 0) return "";
+  const auto size = static_cast<size_t>(status.st_size);
+  void* bytes = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, fd, 0);
+  if (bytes == MAP_FAILED) return "";
+  std::vector<NamedSection> sections;
+  for (size_t i = 0; i < outline->sections.size(); ++i) {
+    sections.push_back({outline->sections[i], outline->section_headers[i]});
+  }
+  const std::string digest =
+      FileDigest({static_cast<const char*>(bytes), size}, outline->segments, sections);
+  munmap(bytes, size);
+  return ToHex(digest);
 }
 
 }  // namespace profd::client

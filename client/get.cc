@@ -17,7 +17,9 @@ Result<int> RunGet(Session& session, const Arguments& arguments) {
   Downloader downloader(session, destination, request.id());
   const auto outcomes = ForEachHost(session, [&](Connection& connection, HostOutcome& outcome) {
     return downloader.Save(connection, outcome,
-                           [&](Sink& sink) { return connection.DownloadCapture(request, sink); });
+                           [&](Sink& sink, const Downloader::Retry* /*retry*/) {
+                             return connection.DownloadCapture(request, sink);
+                           });
   });
   return downloader.Conclude(outcomes, arguments.Has("--strict"));
 }

@@ -27,6 +27,17 @@ Result<v1::Window> WindowInTimes(Connection& connection, const v1::Window& windo
   return times;
 }
 
+v1::SnapshotRequest ForRetry(v1::SnapshotRequest request, const Downloader::Retry& retry) {
+  request.mutable_derive_build_ids()->Assign(retry.derive_build_ids.begin(),
+                                             retry.derive_build_ids.end());
+  v1::Window& window = *request.mutable_window();
+  if (window.has_command() || window.has_until() || window.boot() != 0) return request;
+  window.Clear();
+  *window.mutable_since() = retry.first.start();
+  *window.mutable_until() = retry.first.end();
+  return request;
+}
+
 // What becomes of the window on each host: a file here, or a capture there.
 class SnapshotTaker {
  public:
@@ -45,7 +56,9 @@ class SnapshotTaker {
 
   Status Take(Connection& connection, HostOutcome& outcome, const v1::SnapshotRequest& request) {
     if (arguments_.Has("--keep")) return Keep(connection, outcome, request);
-    const auto fetch = [&](Sink& sink) { return connection.Snapshot(request, sink); };
+    const auto fetch = [&](Sink& sink, const Downloader::Retry* retry) {
+      return connection.Snapshot(retry != nullptr ? ForRetry(request, *retry) : request, sink);
+    };
     return file_ ? downloader_.Save(connection, outcome, *file_, fetch)
                  : downloader_.Save(connection, outcome, fetch);
   }
@@ -82,7 +95,20 @@ class SnapshotTaker {
         DescribeSpan(capture.start(), capture.end())));
     outcome.complete = ready && capture.coverage().complete();
     if (ready) WarnOfGaps(session_.console, outcome.prefix, capture.coverage());
+    if (ready && capture.samples() == 0) ExplainEmptiness(connection, outcome, capture);
     return {};
+  }
+
+  // The capture is kept either way, so a failure of this is none of the command.
+  void ExplainEmptiness(Connection& connection, const HostOutcome& outcome,
+                        const v1::Capture& capture) {
+    v1::SummarizeRequest request;
+    *request.mutable_window()->mutable_since() = capture.start();
+    *request.mutable_window()->mutable_until() = capture.end();
+    *request.mutable_filter() = capture.filter();
+    const auto warnings = connection.Summarize(request).value_or({}).warnings();
+    for (const std::string& warning : warnings) session_.console.Warn(outcome.prefix + warning);
+    if (warnings.empty()) session_.console.Warn(outcome.prefix + kNoSamples);
   }
 
   Session& session_;

@@ -47,7 +47,9 @@ void KeepCommonestEvent(Session& session, std::vector<v1::SummarizeResponse>& an
 
 }  // namespace
 
-Option StrictOption() { return {"--strict", "", "Exit with status 4 if the recording has holes"}; }
+Option StrictOption() {
+  return {"--strict", "", "Exit with status 4 if samples or names are missing"};
+}
 
 Result<Summaries> Summarize(Session& session, const Arguments& arguments,
                             v1::SummarizeRequest request) {
@@ -101,11 +103,6 @@ std::string FormatRate(double rate) {
 
 std::string UnitOf(bool in_cores, const std::string& event) {
   return in_cores ? "cores" : Printable(event) + "/s";
-}
-
-std::string TimeOfDay(Nanos wall_time) {
-  const std::string text = FormatWallTime(wall_time);
-  return text.substr(text.find(' ') + 1);
 }
 
 std::string DescribeHosts(const google::protobuf::RepeatedPtrField<v1::HostShare>& hosts) {

@@ -30,8 +30,6 @@ Result<int> PrintSummary(Session& session, const Arguments& arguments, const Sum
 std::string FormatRate(double rate);
 // "cores" or "page-faults/s".
 std::string UnitOf(bool in_cores, const std::string& event);
-// "14:32:10.250", in local time.
-std::string TimeOfDay(Nanos wall_time);
 // "web-1:7443 62%, web-2:7443 30%, 4 more".
 std::string DescribeHosts(const google::protobuf::RepeatedPtrField<v1::HostShare>& hosts);
 

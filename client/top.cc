@@ -7,6 +7,7 @@
 
 #include "base/proto_time.h"
 #include "base/text.h"
+#include "base/units.h"
 #include "client/commands.h"
 #include "client/coverage.h"
 #include "client/selection.h"
@@ -94,15 +95,17 @@ std::string FormatTimeline(const v1::Top& top) {
 
   const Nanos begin = NanosOf(top.timeline(0).start());
   const Nanos end = NanosOf(top.timeline().rbegin()->start()) + NanosOf(top.step());
-  const auto clock = [](Nanos time) { return TimeOfDay(time).substr(0, sizeof "00:00:00" - 1); };
-  const size_t rest = std::max(usage.values.size(), 2 * clock(end).size() + 1) - clock(end).size();
-  lines.push_back({"", fmt::format("{:<{}}{}", clock(begin), rest, clock(end))});
+  const std::string first = FormatTimeOfDay(begin, 0);
+  const std::string last = FormatTimeOfDay(end, 0);
+  const size_t rest = std::max(usage.values.size(), 2 * last.size() + 1) - last.size();
+  lines.push_back({"", fmt::format("{:<{}}{}", first, rest, last)});
   if (!calm.empty()) lines.push_back({"under 1%", fmt::format("{}", fmt::join(calm, ", "))});
   return FormatTable(lines) + "\n";
 }
 
+// Most short processes are never sampled, so there were at least that many.
 std::string PidOf(const v1::TopRow& row) {
-  return row.processes() > 1 ? fmt::format("({})", row.processes()) : std::to_string(row.pid());
+  return row.processes() > 1 ? fmt::format("{}+ pids", row.processes()) : std::to_string(row.pid());
 }
 
 // The name comes last, since it may be very long.
@@ -144,6 +147,14 @@ std::string CutLines(const std::string& text, size_t columns) {
                        fits ? "" : "…");
   }
   return cut;
+}
+
+// A profd that does not count them gives only their weight.
+std::string DescribeSamples(const v1::Top& top) {
+  if (top.samples_taken() == 0 && top.total().samples() > 0) {
+    return Counted(top.total().samples(), "weighted sample");
+  }
+  return Counted(top.samples_taken(), "sample");
 }
 
 Result<v1::TopOptions> ParseTopOptions(const Arguments& arguments) {
@@ -189,8 +200,7 @@ Result<int> RunTop(Session& session, const Arguments& arguments) {
 
   const v1::Top& top = answer.top();
   if (!session.json) {
-    session.console.Note(fmt::format("{}: {} of {}.", subject,
-                                     Counted(top.total().samples(), "sample"), top.event()));
+    session.console.Note(fmt::format("{}: {} of {}.", subject, DescribeSamples(top), top.event()));
   }
   const std::string rows =
       top.rows().empty() ? "" : CutLines(FormatRows(top, session.many_hosts), columns);

@@ -139,6 +139,8 @@ Status DownloadCapture(Backend& backend, Call& call, const v1::DownloadCaptureRe
   PROFD_ASSIGN(OpenCapture open, backend.captures.Open(request.id()));
   PROFD_ASSIGN(wanted.filter, NarrowFilter(open.capture.details.filter, asked));
   wanted.labels = open.capture.details.labels;
+  wanted.capture_id = open.capture.id;
+  wanted.note = open.capture.details.note;
   open.window.cancelled = [&] { return call.cancelled(); };
   return StreamExport(backend, call, std::move(open.window), wanted, "capture " + open.capture.id,
                       open.symbols_directory);

@@ -7,6 +7,7 @@
 #include "base/proto_time.h"
 #include "base/text.h"
 #include "store/capture.h"
+#include "symbols/table_key.h"
 
 namespace profd {
 namespace {
@@ -196,15 +197,23 @@ v1::Hole ToProto(const Hole& hole, Nanos wall_offset) {
   return message;
 }
 
-v1::Binary ToProto(const StoredBinary& binary) {
+v1::Binary ToProto(const ShownBinary& shown) {
+  const auto& [binary, build_id] = shown;
   static_assert(v1::BinaryKind_MAX == static_cast<int>(BinaryKind::kKernelSymbol),
                 "the API numbers the kinds alike");
   v1::Binary message;
   message.set_kind(static_cast<v1::BinaryKind>(binary.file.kind));
   message.set_path(Printable(binary.file.path));
   if (message.path() != binary.file.path) message.set_raw_path(binary.file.path);
-  message.set_build_id(ToHex(binary.identity.build_id));
-  message.set_derived_build_id(binary.identity.origin == IdOrigin::kContentHash);
+  const Identity& identity = binary.identity;
+  message.set_build_id(ToHex(build_id));
+  const bool has_none = identity.origin == IdOrigin::kContentHash;
+  message.set_derived_build_id(has_none || build_id != identity.build_id);
+  if (message.derived_build_id() && !has_none) message.set_own_build_id(ToHex(identity.build_id));
+  message.set_digest(ToHex(identity.digest));
+  if (HasFileOffsets(binary.file.kind) && !build_id.empty()) {
+    message.set_symbols_key(BinaryKey(identity));
+  }
   return message;
 }
 

@@ -30,7 +30,7 @@ ProtoLabels ToProto(const Labels& labels);
 v1::Filter ToProto(const Filter& filter);
 v1::Host ToProto(const HostInfo& host);
 v1::Hole ToProto(const Hole& hole, Nanos wall_offset);
-v1::Binary ToProto(const StoredBinary& binary);
+v1::Binary ToProto(const ShownBinary& shown);
 
 // Uses only the window's boot, bounds and offset, and the facts' held range and holes.
 v1::Coverage ToCoverage(const Window& window, const WindowFacts& facts);

@@ -2,6 +2,7 @@
 
 #include "api/chunk_sink.h"
 #include "base/text.h"
+#include "export/perf_build_ids.h"
 #include "recorder/recorder.h"
 #include "symbols/perf_cache_file.h"
 #include "symbols/symbol_store.h"
@@ -38,6 +39,9 @@ Result<std::string> CheckedBuildId(const v1::DownloadSymbolsRequest& request) {
 
 Status DownloadSymbols(Backend& backend, Call& call, const v1::DownloadSymbolsRequest& request) {
   PROFD_ASSIGN(const std::string build_id, CheckedBuildId(request));
+  if (!request.symbols_key().empty() && !ParseBinaryKey(request.symbols_key())) {
+    return Error{Code::kInvalidArgument, "symbols_key is not one from a snapshot's summary"};
+  }
   const bool kernel = request.kind() == v1::BINARY_KIND_KERNEL;
   std::string boot_id =
       request.boot_id().empty() ? backend.recorder.host().boot_id : request.boot_id();
@@ -49,12 +53,16 @@ Status DownloadSymbols(Backend& backend, Call& call, const v1::DownloadSymbolsRe
 
   return backend.exports.Run(call, [&](Call& supervised) -> Status {
     const auto symbolizer = backend.symbols.NewSymbolizer(boot_id, capture.symbols_directory);
-    const TablePtr table = symbolizer->Table(kernel ? KernelKey(boot_id) : BinaryKey(build_id));
-    if (!table && !symbolizer->Warning().empty()) {
+    std::string key = kernel ? KernelKey(boot_id) : request.symbols_key();
+    if (key.empty()) key = KeyOfPerfBuildId(*symbolizer, build_id);
+    const FoundTable found = symbolizer->Find(key);
+    PROFD_TRY(symbolizer->status());
+    const TablePtr& table = found.table;
+    if (!table && found.late) {
       return Error{Code::kFailedPrecondition,
                    "the daemon is still reading a binary's symbols; ask again later"};
     }
-    if (!table || table->header().symbols == 0) {
+    if (!table || table->details().named == 0) {
       return Error{Code::kNotFound,
                    kernel ? "no kernel symbols are held for that boot"
                           : "no symbols are held for build ID " + ToHex(build_id) +

@@ -13,10 +13,12 @@ namespace {
 Status AwaitRecording(Backend& backend, const Call& call, Nanos end) {
   const Nanos wait = end - MonotonicNow();
   if (wait > kLongestWait) {
-    return Error{Code::kInvalidArgument,
-                 fmt::format("the window ends in {}, and a call waits for at most {}. Ask once it "
-                             "is over, or have the daemon keep it, with --keep",
-                             FormatDuration(wait), FormatDuration(kLongestWait))};
+    return Error{
+        Code::kInvalidArgument,
+        fmt::format("the window ends at {}, in {}, and a call waits for at most {}. Ask once it "
+                    "is over, or have the daemon keep it, with --keep",
+                    FormatWallTime(WallNow() + wait), FormatDuration(wait),
+                    FormatDuration(kLongestWait))};
   }
   if (wait > 0) {
     PROFD_ASSIGN(const Quota::Ticket ticket, AdmitWaiter(backend));

@@ -67,11 +67,11 @@ class FileStream {
 };
 
 // `symbols` is null for a capture, which has its own.
-void ListBinaries(const std::vector<StoredBinary>& binaries, SymbolStore* symbols,
+void ListBinaries(const std::vector<ShownBinary>& binaries, SymbolStore* symbols,
                   v1::SnapshotSummary& summary) {
   size_t bytes = 0;
   size_t omitted = 0;
-  for (const StoredBinary& binary : binaries) {
+  for (const ShownBinary& binary : binaries) {
     v1::Binary message = ToProto(binary);
     const size_t size = message.ByteSizeLong();
     if (summary.binaries_size() == kMaxListedBinaries || bytes + size > kMaxListedBinaryBytes) {
@@ -79,8 +79,9 @@ void ListBinaries(const std::vector<StoredBinary>& binaries, SymbolStore* symbol
       continue;
     }
     bytes += size;
-    message.set_only_exported_symbols(symbols != nullptr && binary.file.kind == BinaryKind::kFile &&
-                                      symbols->HasOnlyExports(binary.identity.build_id));
+    message.set_only_exported_symbols(symbols != nullptr &&
+                                      message.kind() == v1::BINARY_KIND_FILE &&
+                                      symbols->HasOnlyExports(message.symbols_key()));
     *summary.add_binaries() = std::move(message);
   }
   if (omitted > 0) {
@@ -97,12 +98,11 @@ Result<v1::SnapshotSummary> WriteFile(const Window& window, const ExportRequest&
   PROFD_ASSIGN(const ExportResult result,
                Export(window, facts, request, symbolizer, stream.sink()));
   v1::SnapshotSummary summary;
-  *summary.mutable_coverage() = ToCoverage(window, facts);
+  *summary.mutable_coverage() = ToCoverage(window, WithLostNames(facts, symbolizer));
   *summary.mutable_host() = ToProto(facts.host);
   *summary.mutable_labels() = ToProto(request.labels);
   summary.set_samples(result.samples);
   for (const std::string& warning : result.warnings) summary.add_warnings(Printable(warning));
-  if (const std::string late = symbolizer.Warning(); !late.empty()) summary.add_warnings(late);
   ListBinaries(result.binaries, symbols, summary);
   PROFD_TRY(stream.Finish(summary));
   return summary;
@@ -115,6 +115,7 @@ Status Snapshot(Backend& backend, Call& call, const v1::SnapshotRequest& request
   PROFD_ASSIGN(wanted.format, FromProto(request.format()));
   PROFD_ASSIGN(wanted.filter, FromProto(request.filter()));
   PROFD_ASSIGN(wanted.labels, FromProto(request.labels()));
+  wanted.derive_build_ids = {request.derive_build_ids().begin(), request.derive_build_ids().end()};
   for (const auto config = backend.config.Get(); const auto& label : config->labels) {
     wanted.labels.insert(label);
   }

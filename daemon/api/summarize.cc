@@ -20,13 +20,17 @@ Result<Window> OpenBaselineAt(Backend& backend, const Call& call, const Window& 
   const Nanos length = window.end - window.begin;
   const Nanos window_wall_begin = window.begin + window.wall_offset;
   if (std::abs(wall_begin - window_wall_begin) < length - kOverlapForgiven) {
-    return Error{Code::kInvalidArgument,
-                 fmt::format("it is {} long like the window, and would overlap it; let it start no "
-                             "later than {}",
-                             FormatDuration(length), FormatWallTime(window_wall_begin - length))};
+    return Error{
+        Code::kInvalidArgument,
+        fmt::format("it starts at {} and is {} long like the window, which starts at {}, so they "
+                    "would overlap; let it start no later than {}",
+                    FormatWallTime(wall_begin), FormatDuration(length),
+                    FormatWallTime(window_wall_begin), FormatWallTime(window_wall_begin - length))};
   }
   if (wall_begin + length > WallNow() + kOverlapForgiven) {
-    return Error{Code::kOutOfRange, "it would end in the future; choose an earlier time"};
+    return Error{Code::kOutOfRange,
+                 fmt::format("it would be {}, and so end in the future; choose an earlier time",
+                             FormatWallSpan(wall_begin, wall_begin + length))};
   }
   v1::Window request;
   *request.mutable_since() = ToTimestamp(wall_begin);
@@ -56,13 +60,11 @@ Result<v1::SummarizeResponse> AnswerDiff(Backend& backend, const Window& baselin
                                          const v1::DiffOptions& options) {
   const Result<WindowFacts> facts = ReadFacts(baseline);
   if (!facts.ok()) return facts.error().Within("baseline");
-  const auto own_names = baseline.boot_id == source.window.boot_id
-                             ? nullptr
-                             : backend.symbols.NewSymbolizer(baseline.boot_id);
+  const auto names = backend.symbols.NewSymbolizer(baseline.boot_id);
   PROFD_ASSIGN(v1::SummarizeResponse response,
-               SummarizeDiff({baseline, *facts, own_names ? *own_names : source.symbolizer}, source,
-                             filter, options));
-  *response.mutable_diff()->mutable_baseline_coverage() = ToCoverage(baseline, *facts);
+               SummarizeDiff({baseline, *facts, *names}, source, filter, options));
+  *response.mutable_diff()->mutable_baseline_coverage() =
+      ToCoverage(baseline, WithLostNames(*facts, *names));
   return response;
 }
 
@@ -93,8 +95,7 @@ Result<v1::SummarizeResponse> Summarize(Backend& backend, Call& call,
     } else {
       PROFD_ASSIGN(response, SummarizeTop(source, filter, request.top()));
     }
-    if (const std::string late = symbolizer->Warning(); !late.empty()) response.add_warnings(late);
-    *response.mutable_coverage() = ToCoverage(window, facts);
+    *response.mutable_coverage() = ToCoverage(window, WithLostNames(facts, *symbolizer));
     *response.mutable_host() = ToProto(facts.host);
     return {};
   }));

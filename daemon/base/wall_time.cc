@@ -6,6 +6,8 @@
 #include <optional>
 #include <vector>
 
+#include <array>
+#include <regex>
 #include "base/text.h"
 #include "base/typed_text.h"
 #include "base/units.h"
@@ -15,11 +17,13 @@ namespace {
 
 constexpr time_t kSecondsPerDay = kDay / kSecond;
 constexpr time_t kLatestSecond = 7'258'118'400;  // The year 2200.
+constexpr int kLongestLeapGap = 9;
 
 // A reading of a clock and calendar. Dates are in seconds since the epoch, as if in UTC.
 struct Reading {
   std::optional<time_t> date;
   std::optional<int> days_ago;
+  std::optional<std::pair<int, int>> month_and_day;  // Of a date without its year.
   time_t time_of_day = 0;
   Nanos fraction = 0;
   std::optional<time_t> utc_offset;
@@ -46,19 +50,58 @@ Nanos TakeFraction(std::string_view& text) {
   return ParseInteger<Nanos>(digits).value_or(0);
 }
 
-std::optional<time_t> TakeDate(std::string_view& text) {
-  std::string_view rest = text;
-  const auto take_separator = [&] { return TakePrefix(rest, "-") || TakePrefix(rest, "/"); };
-  const auto year = TakeNumber(rest, 4, 4);
-  const auto month = take_separator() ? TakeNumber(rest, 1, 2) : std::nullopt;
-  const auto day = take_separator() ? TakeNumber(rest, 1, 2) : std::nullopt;
+std::optional<time_t> DateOf(std::optional<int> year, std::optional<int> month,
+                             std::optional<int> day) {
   if (!year || !month || !day) return std::nullopt;
   tm fields{.tm_mday = *day, .tm_mon = *month - 1, .tm_year = *year - 1900};
   const time_t date = timegm(&fields);
   // timegm turns February 30 into a day of March.
   if (fields.tm_mday != *day || fields.tm_mon != *month - 1) return std::nullopt;
-  text = rest;
   return date;
+}
+
+std::optional<int> TakeMonthName(std::string_view& text) {
+  constexpr std::array<std::string_view, 12> kMonths = {"jan", "feb", "mar", "apr", "may", "jun",
+                                                        "jul", "aug", "sep", "oct", "nov", "dec"};
+  for (size_t i = 0; i < kMonths.size(); ++i) {
+    if (TakePrefix(text, kMonths[i])) return static_cast<int>(i) + 1;
+  }
+  return std::nullopt;
+}
+
+// "2026-03-01", "2026/03/01", or "01/Mar/2026" as in an access log.
+std::optional<time_t> TakeDate(std::string_view& text) {
+  std::string_view rest = text;
+  const auto take_separator = [&] { return TakePrefix(rest, "-") || TakePrefix(rest, "/"); };
+  const std::string_view first = TakeDigits(rest);
+  const bool year_first = first.size() == 4;
+  if (!take_separator()) return std::nullopt;
+  const auto month = year_first ? TakeNumber(rest, 1, 2) : TakeMonthName(rest);
+  if (!take_separator()) return std::nullopt;
+  const auto date = year_first ? DateOf(ParseInteger<int>(first), month, TakeNumber(rest, 1, 2))
+                               : DateOf(TakeNumber(rest, 4, 4), month, ParseInteger<int>(first));
+  if (date) text = rest;
+  return date;
+}
+
+// "Mar  1", as syslog prints it. The `date` command and Apache add the year at the end.
+bool TakeMonthAndDay(std::string_view& text, Reading& reading) {
+  std::string_view rest = text;
+  const auto month = TakeMonthName(rest);
+  rest = Trim(rest);
+  const auto day = TakeNumber(rest, 1, 2);
+  if (!month || !day) return false;
+  const size_t last_word = rest.rfind(' ') + 1;
+  std::string_view ending = rest.substr(last_word);
+  if (const auto year = TakeNumber(ending, 4, 4); year && ending.empty() && last_word > 1) {
+    reading.date = DateOf(year, month, day);
+    if (!reading.date) return false;
+    rest = rest.substr(0, last_word - 1);
+  } else {
+    reading.month_and_day = {*month, *day};
+  }
+  text = rest;
+  return true;
 }
 
 bool TakeTimeOfDay(std::string_view& text, Reading& reading) {
@@ -106,7 +149,8 @@ std::optional<Reading> Read(std::string_view text) {
   Reading reading;
   for (const std::string_view weekday : {"mon ", "tue ", "wed ", "thu ", "fri ", "sat ", "sun "}) {
     // As systemctl prints it. Without a date, the weekday would matter.
-    if (std::string_view rest = text; TakePrefix(rest, weekday) && TakeDate(rest)) {
+    std::string_view rest = text;
+    if (TakePrefix(rest, weekday) && (TakeDate(rest) || TakeMonthName(rest))) {
       text.remove_prefix(weekday.size());
     }
   }
@@ -114,15 +158,13 @@ std::optional<Reading> Read(std::string_view text) {
     reading.days_ago = 0;
   } else if (TakePrefix(text, "yesterday")) {
     reading.days_ago = 1;
-  } else {
+  } else if (!TakeMonthAndDay(text, reading)) {
     reading.date = TakeDate(text);
   }
-  if (reading.date || reading.days_ago) {
+  if (reading.date || reading.days_ago || reading.month_and_day) {
     if (text.empty()) return reading;
-    if (!TakePrefix(text, "t") && !TakePrefix(text, " ") && !TakePrefix(text, ",")) {
-      return std::nullopt;
-    }
-    text = Trim(text);
+    if (std::string_view("t ,:").find(text[0]) == std::string_view::npos) return std::nullopt;
+    text = Trim(text.substr(1));
   }
   if (!TakeTimeOfDay(text, reading) || !ReadZone(text, reading)) return std::nullopt;
   return reading;
@@ -157,7 +199,18 @@ Result<Nanos> Resolve(const Reading& reading, Nanos wall_now) {
   const time_t local_now = now + reading.utc_offset.value_or(LocalTime(now).tm_gmtoff);
   const time_t today = local_now - local_now % kSecondsPerDay;
   std::vector<time_t> instants;
-  if (reading.date || reading.days_ago) {
+  if (reading.month_and_day) {
+    // The latest such date, where tomorrow counts for the sake of a window that ends soon.
+    const auto [month, day] = *reading.month_and_day;
+    const int next_year = LocalTime(now).tm_year + 1901;
+    std::optional<time_t> date;
+    for (int year = next_year; year >= next_year - kLongestLeapGap; --year) {
+      const std::optional<time_t> candidate = DateOf(year, month, day);
+      if (!date && candidate && *candidate <= today + kSecondsPerDay) date = candidate;
+    }
+    if (!date) return Invalid("is not a day of that month");
+    instants = Instants(reading, *date);
+  } else if (reading.date || reading.days_ago) {
     instants = Instants(
         reading, reading.date.value_or(today - reading.days_ago.value_or(0) * kSecondsPerDay));
   } else {
@@ -199,11 +252,38 @@ std::optional<Nanos> ReadEpoch(std::string_view text) {
   return *count * unit + fraction / (kSecond / unit);
 }
 
+struct LocalText {
+  std::string date;
+  std::string time;  // To the millisecond.
+  std::string zone;
+};
+
+LocalText LocalTextOf(Nanos wall_time) {
+  const Nanos fraction = (wall_time % kSecond + kSecond) % kSecond;
+  const time_t instant = wall_time / kSecond - (wall_time % kSecond < 0);
+  const tm local = LocalTime(instant);
+  return {fmt::format("{:04}-{:02}-{:02}", local.tm_year + 1900, local.tm_mon + 1, local.tm_mday),
+          fmt::format("{:02}:{:02}:{:02}.{:03}", local.tm_hour, local.tm_min, local.tm_sec,
+                      fraction / kMillisecond),
+          local.tm_gmtoff == 0 ? "UTC" : OffsetAt(instant)};
+}
+
+std::string FormatBounds(Nanos wall_begin, Nanos wall_end) {
+  const LocalText from = LocalTextOf(wall_begin);
+  const LocalText to = LocalTextOf(wall_end);
+  if (from.date != to.date || from.zone != to.zone) {
+    return FormatWallTime(wall_begin) + " to " + FormatWallTime(wall_end);
+  }
+  return fmt::format("{} {} to {} {}", from.date, from.time, to.time, to.zone);
+}
+
 }  // namespace
 
 Result<Nanos> ParseWallTime(std::string_view text, Nanos wall_now) {
   const std::string normal = NormalizeTyped(text);
   std::string_view rest = normal;
+  // An access log has brackets around its times.
+  if (TakePrefix(rest, "[") && rest.ends_with(']')) rest.remove_suffix(1);
   if (rest == "now") return wall_now;
   const bool ends_in_ago = rest.ends_with("ago");
   if (ends_in_ago) rest.remove_suffix(3);
@@ -227,11 +307,41 @@ Result<Nanos> ParseWallTime(std::string_view text, Nanos wall_now) {
 }
 
 std::string FormatWallTime(Nanos wall_time) {
-  const Nanos fraction = (wall_time % kSecond + kSecond) % kSecond;
-  const tm local = LocalTime(wall_time / kSecond - (wall_time % kSecond < 0));
-  return fmt::format("{:04}-{:02}-{:02} {:02}:{:02}:{:02}.{:03}", local.tm_year + 1900,
-                     local.tm_mon + 1, local.tm_mday, local.tm_hour, local.tm_min, local.tm_sec,
-                     fraction / kMillisecond);
+  const auto [date, time, zone] = LocalTextOf(wall_time);
+  return fmt::format("{} {} {}", date, time, zone);
+}
+
+std::string FormatWallSpan(Nanos wall_begin, Nanos wall_end) {
+  if (wall_begin / kMillisecond == wall_end / kMillisecond) return FormatWallTime(wall_begin);
+  return fmt::format("{} ({})", FormatBounds(wall_begin, wall_end),
+                     FormatDuration(wall_end - wall_begin));
+}
+
+std::string FormatTimeOfDay(Nanos wall_time, int decimals) {
+  const auto [date, time, zone] = LocalTextOf(wall_time);
+  return time.substr(0, time.find('.') + (decimals > 0 ? 1 + decimals : 0)) + " " + zone;
+}
+
+std::string InLocalZone(const std::string& text) {
+  static const std::regex kTimes(
+      R"((\d{4}-\d\d-\d\d )([\d:]{8}\.\d{3})(?: to ([\d:]{8}\.\d{3}))?( UTC| [+-]\d\d:\d\d))");
+  std::string moved;
+  auto rest = text.cbegin();
+  for (std::smatch match; std::regex_search(rest, text.cend(), match, kTimes);
+       rest = match[0].second) {
+    const auto read = [&](int time) {
+      return ParseWallTime(match.str(1) + match.str(time) + match.str(4), 0);
+    };
+    const Result<Nanos> begin = read(2);
+    const Result<Nanos> end = match[3].matched ? read(3) : begin;
+    moved += match.prefix();
+    if (!begin.ok() || !end.ok()) {
+      moved += match.str();
+    } else {
+      moved += match[3].matched ? FormatBounds(*begin, *end) : FormatWallTime(*begin);
+    }
+  }
+  return moved.append(rest, text.cend());
 }
 
 }  // namespace profd

@@ -1,14 +1,12 @@
 #include "binaries/identify.h"
 
 #include <sys/stat.h>
-#include <xxhash.h>
-
-#include <algorithm>
 
 #include "base/bytes.h"
 #include "base/sha256.h"
 #include "base/units.h"
 #include "binaries/elf_file.h"
+#include "binaries/file_digest.h"
 
 namespace profd {
 namespace {
@@ -63,65 +61,17 @@ std::string ContentHash(std::string_view bytes) {
   return hash.Finish().substr(0, kContentHashBytes);
 }
 
-// Not a cryptographic hash: tables are kept by owner too, so a forged digest renames only the
-// forger's own files.
-class Digest {
- public:
-  void Add(uint64_t place, std::string_view bytes) {
-    value_ = XXH3_64bits_withSeed(&place, sizeof(place), value_);
-    value_ = XXH3_64bits_withSeed(bytes.data(), bytes.size(), value_);
-  }
-  uint64_t value() const { return value_; }
-
- private:
-  uint64_t value_ = 0;
-};
-
-// The same for a file and its stripped copy.
-uint64_t CodeDigest(const ElfFile& file) {
-  Digest digest;
-  for (const ElfFile::Section& section : file.sections()) {
-    if ((section.header.sh_flags & SHF_EXECINSTR) != 0) {
-      digest.Add(section.header.sh_addr, file.BytesOf(section));
-    }
-  }
-  return digest.value();
-}
-
-bool MayGiveNames(const ElfFile::Section& section) {
-  if (section.header.sh_type == SHT_NOBITS) return false;
-  if (section.name.find("debug_") != std::string_view::npos) return false;  // DWARF, which is huge.
-  return section.header.sh_type != SHT_PROGBITS || (section.header.sh_flags & SHF_ALLOC) == 0 ||
-         section.name == ".eh_frame" || section.name.ends_with(".gopclntab");
-}
-
-uint64_t NamesDigest(const ElfFile& file) {
-  Digest digest;
-  const bool has_sections = std::ranges::any_of(file.sections(), [](const auto& section) {
-    return (section.header.sh_flags & SHF_EXECINSTR) != 0;
-  });
-  for (const GElf_Phdr& segment : file.segments()) {
-    if (segment.p_type != PT_LOAD) continue;
-    digest.Add(segment.p_offset, {});
-    digest.Add(segment.p_vaddr,
-               has_sections ? ""sv : file.BytesAtOffset(segment.p_offset, segment.p_filesz));
-  }
-  for (const ElfFile::Section& section : file.sections()) {
-    if (MayGiveNames(section)) digest.Add(section.header.sh_addr, file.BytesOf(section));
-  }
-  return digest.value();
-}
-
 }  // namespace
 
 std::string EncodeIdentity(const ElfFile& file) {
   const std::string_view id = BuildId(file);
-  const uint64_t names = NamesDigest(file);
-  const uint64_t code = CodeDigest(file);
+  std::vector<NamedSection> sections;
+  for (const ElfFile::Section& section : file.sections()) {
+    sections.push_back({section.name, section.header});
+  }
   std::string out;
   PutRaw(out, id.empty() ? IdOrigin::kContentHash : IdOrigin::kBuildIdNote);
-  PutRaw(out, code != 0 ? code : names);  // Without sections, it is no file's twin.
-  PutRaw(out, names);
+  out += FileDigest(file.bytes(), file.segments(), sections);
   return out.append(id.empty() ? ContentHash(file.bytes()) : id);
 }
 

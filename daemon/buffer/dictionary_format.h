@@ -18,6 +18,10 @@ enum Column : uint8_t {
 
 enum Entry : uint8_t { kBinary, kModule, kProcess, kPlacement, kProcessEnd, kCgroup, kThread };
 
+// Added to an Entry whose fields come as a string, as all do since version 2. A reader skips the
+// kinds, and the fields at the end, that it does not know.
+inline constexpr uint8_t kSized = 0x40;
+
 // A call site leads to few places, so a node's frame is mostly one that has followed its parent's
 // frame before, and its rank among those is a much smaller number than its index.
 enum Callee : uint8_t { kNewFrame, kFrameSeenElsewhere, kFirstRank };

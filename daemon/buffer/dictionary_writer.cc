@@ -24,6 +24,12 @@ Words<2> WordsOf(const ProcessKey& key) {
   return {static_cast<uint32_t>(key.pid), static_cast<uint64_t>(key.started)};
 }
 
+std::string EncodeEntry(Entry kind, std::string_view fields) {
+  std::string entry(1, static_cast<char>(kSized + kind));
+  PutString(entry, fields);
+  return entry;
+}
+
 }  // namespace
 
 struct DictionaryWriter::Tables {
@@ -43,9 +49,9 @@ struct DictionaryWriter::Tables {
 
   StackInterner stacks{columns};
 
-  uint32_t Intern(std::string entry) {
-    uint32_t& count = entry_counts[static_cast<uint8_t>(entry[0])];
-    const auto [found, added] = entries.try_emplace(std::move(entry), count);
+  uint32_t Intern(Entry kind, std::string_view fields) {
+    uint32_t& count = entry_counts[kind];
+    const auto [found, added] = entries.try_emplace(EncodeEntry(kind, fields), count);
     if (added) {
       ++count;
       entry_bytes += found->first.capacity();
@@ -59,57 +65,59 @@ DictionaryWriter::DictionaryWriter() : tables_(std::make_unique<Tables>()) {}
 DictionaryWriter::~DictionaryWriter() = default;
 
 uint32_t DictionaryWriter::InternBinary(const StoredBinary& binary) {
-  std::string entry(1, kBinary);
-  PutVarint(entry, static_cast<uint8_t>(binary.file.kind));
-  PutString(entry, binary.file.path);
-  PutVarint(entry, binary.file.major);
-  PutVarint(entry, binary.file.minor);
-  PutVarint(entry, binary.file.inode);
-  PutVarint(entry, binary.file.generation);
-  PutVarint(entry, static_cast<uint8_t>(binary.identity.origin));
-  PutString(entry, binary.identity.build_id);
-  PutVarint(entry, binary.start);
-  PutVarint(entry, binary.end - binary.start);
-  return tables_->Intern(std::move(entry));
+  std::string fields;
+  PutVarint(fields, static_cast<uint8_t>(binary.file.kind));
+  PutString(fields, binary.file.path);
+  PutVarint(fields, binary.file.major);
+  PutVarint(fields, binary.file.minor);
+  PutVarint(fields, binary.file.inode);
+  PutVarint(fields, binary.file.generation);
+  PutVarint(fields, static_cast<uint8_t>(binary.identity.origin));
+  PutString(fields, binary.identity.build_id);
+  PutVarint(fields, binary.start);
+  PutVarint(fields, binary.end - binary.start);
+  PutString(fields, binary.identity.digest);
+  PutVarint(fields, binary.identity.owner);
+  return tables_->Intern(kBinary, fields);
 }
 
 uint32_t DictionaryWriter::InternProcess(const StoredProcess& process) {
-  std::string entry(1, kProcess);
-  PutSigned(entry, process.key.pid);
-  PutSigned(entry, int64_t{process.parent_pid} - process.key.pid);
-  PutSigned(entry, process.key.started);
-  PutSigned(entry, process.key.started - process.born);
-  PutVarint(entry, static_cast<uint8_t>(process.origin));
-  PutString(entry, process.name);
-  PutVarint(entry, process.commands.size());
-  for (const uint64_t command : process.commands) PutVarint(entry, command);
+  std::string fields;
+  PutSigned(fields, process.key.pid);
+  PutSigned(fields, int64_t{process.parent_pid} - process.key.pid);
+  PutSigned(fields, process.key.started);
+  PutSigned(fields, process.key.started - process.born);
+  PutVarint(fields, static_cast<uint8_t>(process.origin));
+  PutString(fields, process.name);
+  PutVarint(fields, process.commands.size());
+  for (const uint64_t command : process.commands) PutVarint(fields, command);
   Tables::LatestEntry& latest = tables_->process_of_key[WordsOf(process.key)];
-  const uint32_t index = tables_->Intern(std::move(entry));
+  const uint32_t index = tables_->Intern(kProcess, fields);
   if (index != latest.index) latest = {index};
   return index;
 }
 
 uint32_t DictionaryWriter::InternCgroup(const StoredCgroup& cgroup) {
-  std::string entry(1, kCgroup);
-  PutVarint(entry, cgroup.id);
-  PutString(entry, cgroup.path);
-  return tables_->Intern(std::move(entry));
+  std::string fields;
+  PutVarint(fields, cgroup.id);
+  PutString(fields, cgroup.path);
+  return tables_->Intern(kCgroup, fields);
 }
 
 uint32_t DictionaryWriter::InternThread(const StoredThread& thread) {
-  std::string entry(1, kThread);
-  PutVarint(entry, thread.process);
-  PutSigned(entry, thread.tid);
-  PutString(entry, thread.name);
-  PutVarint(entry, thread.cgroup);
-  return tables_->Intern(std::move(entry));
+  std::string fields;
+  PutVarint(fields, thread.process);
+  PutSigned(fields, thread.tid);
+  PutString(fields, thread.name);
+  PutVarint(fields, thread.cgroup);
+  return tables_->Intern(kThread, fields);
 }
 
 uint32_t DictionaryWriter::InternModule(uint32_t binary, uint32_t instance) {
-  std::string entry(1, kModule);
-  PutVarint(entry, binary);
-  PutVarint(entry, instance);
-  return tables_->Intern(std::move(entry));
+  std::string fields;
+  PutVarint(fields, binary);
+  PutVarint(fields, instance);
+  return tables_->Intern(kModule, fields);
 }
 
 uint32_t DictionaryWriter::InternSharedModule(uint32_t binary) { return InternModule(binary, 0); }
@@ -120,13 +128,13 @@ uint32_t DictionaryWriter::InternMapping(uint32_t process, uint32_t binary, uint
   const auto [found, added] = tables_->placements.try_emplace({owner, start, end, file_offset});
   if (!added) return found->second;
   found->second = InternModule(binary, tables_->instances[{owner}]++);
-  std::string out(1, kPlacement);
-  PutVarint(out, process);
-  PutVarint(out, found->second);
-  PutVarint(out, start);
-  PutVarint(out, end - start);
-  PutVarint(out, file_offset);
-  tables_->columns[kEntries].Append(out);
+  std::string fields;
+  PutVarint(fields, process);
+  PutVarint(fields, found->second);
+  PutVarint(fields, start);
+  PutVarint(fields, end - start);
+  PutVarint(fields, file_offset);
+  tables_->columns[kEntries].Append(EncodeEntry(kPlacement, fields));
   return found->second;
 }
 
@@ -136,10 +144,10 @@ void DictionaryWriter::EndProcess(const ProcessKey& key, Nanos time) {
   auto& [index, ended] = found->second;
   if (time == ended || (time < ended && ended != kNever)) return;
   ended = time;
-  std::string out(1, kProcessEnd);
-  PutVarint(out, index);
-  PutSigned(out, time - key.started);
-  tables_->columns[kEntries].Append(out);
+  std::string fields;
+  PutVarint(fields, index);
+  PutSigned(fields, time - key.started);
+  tables_->columns[kEntries].Append(EncodeEntry(kProcessEnd, fields));
 }
 
 uint32_t DictionaryWriter::InternStack(std::span<const FrameKey> frames) {

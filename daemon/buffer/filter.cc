@@ -35,16 +35,6 @@ bool InUnit(std::string_view path, const std::string& unit) {
   });
 }
 
-// The ID in "ID", "docker-ID.scope", "cri-containerd-ID.scope", "crio-ID", "libpod-ID.scope" or
-// "kubepods-podUID.slice:cri-containerd:ID". A container's monitor is not the container.
-std::string_view ContainerIdIn(std::string_view part) {
-  if (part.find("-conmon-") != std::string_view::npos) return {};
-  if (part.ends_with(".scope")) part.remove_suffix(std::string_view(".scope").size());
-  part.remove_prefix(part.find_last_of("-:") + 1);
-  const bool hex = part.find_first_not_of("0123456789abcdef") == std::string_view::npos;
-  return hex && part.size() >= kShortestContainerId ? part : std::string_view();
-}
-
 // Kubernetes shows IDs as "containerd://ID".
 std::string_view WithoutScheme(std::string_view id) { return BaseName(id); }
 
@@ -82,6 +72,34 @@ bool Filter::Matches(const StoredThread& thread, const Dictionary& dictionary) c
 
 bool Filter::Matches(const EventInfo& event) const {
   return EmptyOrAny(events, [&](const std::string& name) { return IsEvent(event, name); });
+}
+
+// The ID in "ID", "docker-ID.scope", "cri-containerd-ID.scope", "crio-ID", "libpod-ID.scope" or
+// "kubepods-podUID.slice:cri-containerd:ID". A container's monitor is not the container.
+std::string_view ContainerIdIn(std::string_view part) {
+  if (part.find("-conmon-") != std::string_view::npos) return {};
+  if (part.ends_with(".scope")) part.remove_suffix(std::string_view(".scope").size());
+  part.remove_prefix(part.find_last_of("-:") + 1);
+  const bool hex = part.find_first_not_of("0123456789abcdef") == std::string_view::npos;
+  return hex && part.size() >= kShortestContainerId ? part : std::string_view();
+}
+
+std::vector<std::string> FilterArguments(const Filter& filter) {
+  std::vector<std::string> words;
+  const auto add = [&](const char* option, const auto& values) {
+    for (const auto& value : values) {
+      words.insert(words.end(), {option, Printable(fmt::format("{}", value))});
+    }
+  };
+  add("--pid", filter.pids);
+  add("--comm", filter.comms);
+  add("--cgroup", filter.cgroups);
+  add("--unit", filter.units);
+  add("--container", filter.containers);
+  add("--cpu", filter.cpus);
+  add("--event", filter.events);
+  if (filter.command != 0) words.emplace_back("--only-command");
+  return words;
 }
 
 Status CheckFilter(const Filter& filter, const HostInfo& host,

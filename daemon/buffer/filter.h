@@ -25,6 +25,12 @@ struct Filter {
   bool Matches(const EventInfo& event) const;
 };
 
+// As they would be typed: "--pid", "12", "--comm", "api". Printable.
+std::vector<std::string> FilterArguments(const Filter& filter);
+
+// The container's ID in one part of a cgroup's path; empty if it has none.
+std::string_view ContainerIdIn(std::string_view part);
+
 // Refuses a filter that can match nothing on this host: an event or CPU that it does not have.
 Status CheckFilter(const Filter& filter, const HostInfo& host,
                    const std::vector<EventInfo>& events);

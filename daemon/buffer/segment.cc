@@ -13,6 +13,14 @@ Nanos ReadTime(ByteReader& in) {
   return 0;
 }
 
+// A header and a block end in any number of tagged parts, of which none is defined yet.
+void SkipParts(ByteReader& in) {
+  while (!in.empty()) {
+    in.Varint();
+    in.String();
+  }
+}
+
 }  // namespace
 
 std::string SerializeHeader(const SegmentHeader& header) {
@@ -63,7 +71,8 @@ Result<SegmentHeader> ParseHeader(std::string_view bytes) {
     event.config = in.Varint();
     event.frequency = in.Varint();
   }
-  if (!in.ok() || !in.empty()) return Error{Code::kDataLoss, "a segment's header is damaged"};
+  SkipParts(in);
+  if (!in.ok()) return Error{Code::kDataLoss, "a segment's header is damaged"};
   return header;
 }
 
@@ -87,7 +96,8 @@ Result<Block> ParseBlock(std::string_view bytes) {
   block.dictionary = in.String();
   block.samples = in.String();
   block.notes = in.String();
-  if (!in.ok() || !in.empty() || block.end < block.begin) {
+  SkipParts(in);
+  if (!in.ok() || block.end < block.begin) {
     return Error{Code::kDataLoss, "a block is damaged"};
   }
   return block;

@@ -59,8 +59,8 @@ StoredProcess ReadProcess(ByteReader& in) {
   return process;
 }
 
-void ReadEntry(ByteReader& in, Dictionary& d) {
-  switch (ReadEnum(in, kThread)) {
+void ReadFields(Entry kind, ByteReader& in, Dictionary& d) {
+  switch (kind) {
     case kBinary:
       d.binaries.push_back(ReadBinary(in));
       break;
@@ -93,6 +93,22 @@ void ReadEntry(ByteReader& in, Dictionary& d) {
                            std::string(in.String()), in.Index(d.cgroups.size())});
       break;
   }
+}
+
+void ReadEntry(ByteReader& in, Dictionary& d) {
+  const uint64_t tag = in.Varint();
+  if (tag <= kThread) return ReadFields(static_cast<Entry>(tag), in, d);  // Version 1.
+  if (tag < kSized) return in.Fail();
+  ByteReader fields(in.String());
+  if (tag - kSized > kThread) return;
+  const auto kind = static_cast<Entry>(tag - kSized);
+  ReadFields(kind, fields, d);
+  if (kind == kBinary) {
+    Identity& identity = d.binaries.back().identity;
+    identity.digest = fields.String();
+    identity.owner = fields.Varint();
+  }
+  if (!fields.ok()) in.Fail();
 }
 
 // The frames that have followed each frame, in order. Most lists hold one or none, so they share

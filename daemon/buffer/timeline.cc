@@ -35,7 +35,8 @@ int BootNumber(const std::vector<BootSpan>& boots, size_t index, const std::stri
   return static_cast<int>(index) - static_cast<int>(zero);
 }
 
-Error NothingHeld(const std::vector<BootSpan>& boots, const std::string& current) {
+Error NothingHeld(std::string_view asked, const std::vector<BootSpan>& boots,
+                  const std::string& current) {
   constexpr size_t kBootsListed = 5;
   std::string held;
   for (size_t i = boots.size() - std::min(boots.size(), kBootsListed); i < boots.size(); ++i) {
@@ -46,8 +47,12 @@ Error NothingHeld(const std::vector<BootSpan>& boots, const std::string& current
     }
   }
   return {Code::kOutOfRange,
-          fmt::format("nothing was recorded in this window, or it is no longer held. Held: {}",
+          fmt::format("nothing was recorded in {}, or it is no longer held. Held: {}", asked,
                       held.empty() ? "nothing yet" : held)};
+}
+
+std::string TheWindow(Nanos wall_begin, Nanos wall_end) {
+  return "the window " + FormatWallSpan(wall_begin, wall_end);
 }
 
 std::string EpochSeconds(Nanos wall_time) {
@@ -118,7 +123,13 @@ Result<Window> Timeline::Open(const std::string& boot_id, Nanos begin, Nanos end
     window.segments = Gather(
         sources_, [&](const SegmentSource& source) { return source.Find(boot_id, begin, end); });
   }
-  if (window.segments.empty()) return NothingHeld(Boots(), boot_id_);
+  if (window.segments.empty()) {
+    const std::vector<BootSpan> boots = Boots();
+    const auto boot = std::ranges::find(boots, boot_id, &BootSpan::boot_id);
+    const Nanos offset =
+        boot != boots.end() ? boot->wall_end - boot->end : WallNow() - MonotonicNow();
+    return NothingHeld(TheWindow(begin + offset, end + offset), boots, boot_id_);
+  }
   window.wall_offset = window.segments.back().wall_offset;
   return window;
 }
@@ -151,12 +162,15 @@ Result<Window> Timeline::Open(const WindowSpec& spec, Now now) const {
     commands += fmt::format("\n  profctl snapshot --boot {} --since {} --until {}", number,
                             EpochSeconds(since), EpochSeconds(until));
   }
-  if (matches == 0) return NothingHeld(boots, boot_id_);
+  std::string asked = spec.wall_since ? TheWindow(since, until) : "";
+  if (spec.boot) asked += fmt::format("{}boot {}", asked.empty() ? "" : " of ", *spec.boot);
+  if (matches == 0) return NothingHeld(asked, boots, boot_id_);
   if (matches > 1) {
-    return Error{Code::kFailedPrecondition,
-                 "the host rebooted during this window, and one profile cannot span two boots. "
-                 "Ask for each:" +
-                     commands};
+    return Error{
+        Code::kFailedPrecondition,
+        fmt::format(
+            "the host rebooted during {}, and one profile cannot span two boots. Ask for each:{}",
+            asked, commands)};
   }
 
   const SegmentRef& first = segments.front();
@@ -171,7 +185,7 @@ Result<Window> Timeline::Open(const WindowSpec& spec, Now now) const {
   std::erase_if(window.segments, [&](const SegmentRef& ref) {
     return ref.end <= window.begin || ref.begin >= window.end;
   });
-  if (window.segments.empty()) return NothingHeld(boots, boot_id_);
+  if (window.segments.empty()) return NothingHeld(asked, boots, boot_id_);
   window.wall_offset = window.segments.back().wall_offset;
   return window;
 }

@@ -3,32 +3,22 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <map>
 #include <set>
 
-#include "base/sha256.h"
 #include "base/text.h"
 #include "export/bundle_archive.h"
 #include "export/bundle_manifest.h"
 #include "symbols/perf_cache_file.h"
+#include "symbols/symbol_tasks.h"
 #include "symbols/table_key.h"
 
 namespace profd {
 namespace {
 
-constexpr size_t kPerfBuildIdBytes = 20;
-
-// For what has no file of its own, or must not be taken for a file on the reader's machine.
-std::string InventBuildId(std::string_view subject) {
-  Sha256 hash;
-  hash.Add(subject);
-  return hash.Finish().substr(0, kPerfBuildIdBytes);
-}
-
 // perf's own cache links each ID to a folder named after the binary. Here no path that a profiled
 // process chose becomes a path in the archive.
 std::string CacheFileOf(const BundledBinary& binary) {
-  const std::string hex = ToHex(binary.build_id.substr(0, kPerfBuildIdBytes));
+  const std::string hex = ToHex(binary.perf_build_id.substr(0, kPerfBuildIdBytes));
   const std::string entry = fmt::format(".debug/.build-id/{}/{}", hex.substr(0, 2), hex.substr(2));
   // In a folder, perf would look for "kallsyms". Its older layout has the file in the link's place.
   if (binary.kind == BinaryKind::kKernelModule) return entry;
@@ -46,72 +36,56 @@ class BundleWriter {
   BundleWriter(const Window& window, Symbolizer& symbolizer, BundleArchive& archive)
       : window_(window), symbolizer_(symbolizer), archive_(archive) {}
 
-  Result<PerfDataResult> AddPerfData(WindowFacts facts, const Filter& filter,
-                                     const std::vector<std::string>& command_line) {
+  Result<PerfDataResult> AddPerfData(WindowFacts facts, const ExportRequest& request) {
     // Where the reader runs the same kernel, perf would prefer /proc/kallsyms to the bundle's,
     // though it lists another boot's modules, and to most users only zeros.
     const std::string kernel_key = KernelKey(window_.boot_id);
-    kernel_ = symbolizer_.Table(kernel_key);
-    if (kernel_) facts.host.kernel_build_id = InventBuildId(kernel_key);
+    kernel_ = symbolizer_.Find(kernel_key).table;
+    if (kernel_) facts.host.kernel_build_id = DeriveBuildId(kernel_key);
     kernel_build_id_ = facts.host.kernel_build_id;
 
-    const PerfDataOptions options{
-        .command_line = command_line,
-        .substitute = [this](const auto&... mapping) { return SubstituteJit(mapping...); }};
+    const PerfDataOptions options{.command_line = CommandLineOf(request), .jit_files = true};
     PerfDataResult result;
     PROFD_TRY(archive_.AddFile("perf.data", [&](Sink& sink) -> Status {
-      PROFD_ASSIGN(result, WritePerfData(window_, facts, filter, options, sink));
+      PROFD_ASSIGN(result,
+                   WritePerfData(window_, facts, request.filter, options, symbolizer_, sink));
       return {};
     }));
     return result;
   }
 
-  Status AddSymbols(const std::vector<StoredBinary>& binaries) {
-    for (const StoredBinary& binary : binaries) {
+  Status AddSymbols(const PerfDataResult& written) {
+    for (const ShownBinary& shown : written.binaries) {
+      const StoredBinary& binary = shown.binary;
       if (!HasFileOffsets(binary.file.kind) && !IsIdentifiedModule(binary)) continue;
-      if (NameDependsOnProcess(binary)) continue;
-      if (jit_paths_.contains(binary.file.path)) continue;
-      PROFD_TRY(AddElf(symbolizer_.KeyOf(binary, {}),
-                       {binary.file.kind, binary.file.path, binary.identity.build_id,
-                        binary.identity.origin == IdOrigin::kContentHash}));
+      if (!NameDependsOnProcess(binary)) PROFD_TRY(AddElf(shown, symbolizer_.TableOf(binary, {})));
     }
-    for (const auto& [key, jit] : jits_) {
-      if (!jit.build_id.empty()) PROFD_TRY(AddElf(key, jit));
+    for (const JitFile& jit : written.jit_files) {
+      PROFD_ASSIGN(const std::string bytes, EncodeTable(jit.symbols));
+      PROFD_ASSIGN(const TablePtr table, TableFromBytes(bytes));
+      PROFD_TRY(AddElf({jit.binary, jit.binary.identity.build_id}, table));
     }
-    return AddKernel(binaries);
+    PROFD_TRY(AddKernel(written.binaries));
+    return symbolizer_.status();
   }
 
   const std::vector<BundledBinary>& listed() const { return listed_; }
 
  private:
-  // All of a process's JIT regions become mappings of one file, whose offsets are addresses.
-  std::optional<SubstituteMapping> SubstituteJit(const StoredProcess& process,
-                                                 const StoredBinary& binary,
-                                                 const Placement& placement) {
-    if (!NameDependsOnProcess(binary)) return std::nullopt;
-    const auto [entry, added] = jits_.try_emplace(symbolizer_.KeyOf(binary, process));
-    BundledBinary& jit = entry->second;
-    if (added && symbolizer_.Table(entry->first)) {
-      // The map grows, so another window's table must not pass for this one's.
-      const std::string id = InventBuildId(fmt::format("{} {}", entry->first, window_.end));
-      const std::string path =
-          fmt::format("/jit/{}/jit-{}", ToHex(id.substr(0, 4)), process.key.pid);
-      jit = {BinaryKind::kAnonymous, path, id, true};
-      jit_paths_.insert(path);
-    }
-    if (jit.build_id.empty()) return std::nullopt;
-    return SubstituteMapping{jit.path, jit.build_id, placement.start, placement.end,
-                             placement.start};
+  static BundledBinary Describe(const ShownBinary& shown) {
+    const auto& [file, identity, start, end] = shown.binary;
+    return {file.kind, file.path, identity.build_id, identity.origin == IdOrigin::kContentHash,
+            shown.build_id};
   }
 
-  Status AddElf(const std::string& key, BundledBinary binary) {
-    const TablePtr table = symbolizer_.Table(key);
-    if (table && table->header().symbols > 0) {
-      binary.symbols = table->header().symbols;
+  Status AddElf(const ShownBinary& shown, const TablePtr& table) {
+    BundledBinary binary = Describe(shown);
+    if (table && table->details().named > 0) {
+      binary.symbols = table->details().named;
       binary.file = CacheFileOf(binary);
       if (written_.insert(binary.file).second) {
         PROFD_TRY(archive_.AddFile(binary.file, [&](Sink& sink) {
-          return WriteSymbolElf(*table, binary.build_id, sink);
+          return WriteSymbolElf(*table, binary.perf_build_id, sink);
         }));
       }
     }
@@ -119,17 +93,18 @@ class BundleWriter {
     return {};
   }
 
-  Status AddKernel(const std::vector<StoredBinary>& binaries) {
+  Status AddKernel(const std::vector<ShownBinary>& binaries) {
     const std::string file =
         kernel_ ? fmt::format(".debug/[kernel.kallsyms]/{}/kallsyms", ToHex(kernel_build_id_)) : "";
     listed_.push_back({BinaryKind::kKernel, "[kernel.kallsyms]", kernel_build_id_,
-                       kernel_ != nullptr, file, kernel_ ? kernel_->header().symbols : 0});
+                       kernel_ != nullptr, kernel_build_id_, file,
+                       kernel_ ? kernel_->header().symbols : 0});
     std::vector<ModuleTable> modules;
-    for (const StoredBinary& binary : binaries) {
+    for (const ShownBinary& shown : binaries) {
+      const StoredBinary& binary = shown.binary;
       if (binary.file.kind != BinaryKind::kKernelModule || IsIdentifiedModule(binary)) continue;
-      BundledBinary& module = listed_.emplace_back(
-          BundledBinary{binary.file.kind, binary.file.path, binary.identity.build_id});
-      if (TablePtr table = symbolizer_.Table(symbolizer_.KeyOf(binary, {}))) {
+      BundledBinary& module = listed_.emplace_back(Describe(shown));
+      if (TablePtr table = symbolizer_.TableOf(binary, {})) {
         module.file = file;
         module.symbols = table->header().symbols;
         modules.push_back({binary.file.path, std::move(table)});
@@ -145,8 +120,6 @@ class BundleWriter {
   BundleArchive& archive_;
   TablePtr kernel_;
   std::string kernel_build_id_;
-  std::map<std::string, BundledBinary> jits_;  // By key; without a build ID if there is no table.
-  std::set<std::string> jit_paths_;
   std::set<std::string> written_;
   std::vector<BundledBinary> listed_;
 };
@@ -154,18 +127,19 @@ class BundleWriter {
 }  // namespace
 
 Result<PerfDataResult> WriteBundle(const Window& window, const WindowFacts& facts,
-                                   const Filter& filter, Symbolizer& symbolizer,
-                                   const BundleOptions& options, Sink& sink) {
+                                   const ExportRequest& request, Symbolizer& symbolizer,
+                                   const std::function<Status(Sink&)>& write_report, Sink& sink) {
   // A file from the future makes tar complain.
   const Nanos wall_time = std::min(window.end + window.wall_offset, WallNow());
   PROFD_ASSIGN(const auto archive, BundleArchive::Open(sink, wall_time));
   BundleWriter writer(window, symbolizer, *archive);
-  PROFD_ASSIGN(PerfDataResult result, writer.AddPerfData(facts, filter, options.command_line));
-  PROFD_TRY(writer.AddSymbols(result.binaries));
-  if (options.write_report) PROFD_TRY(archive->AddFile("report.html", options.write_report));
+  PROFD_ASSIGN(PerfDataResult result, writer.AddPerfData(facts, request));
+  PROFD_TRY(writer.AddSymbols(result));
+  PROFD_TRY(archive->AddFile("report.html", write_report));
+  BundleContents contents{result.samples, writer.listed(), symbolizer.Warnings()};
+  std::ranges::copy(result.warnings, std::back_inserter(contents.warnings));
   PROFD_TRY(archive->AddFile("manifest.json", [&](Sink& file) {
-    return file.Write(
-        BundleManifest(window, facts, options.labels, result.samples, writer.listed()));
+    return file.Write(BundleManifest(window, WithLostNames(facts, symbolizer), request, contents));
   }));
   PROFD_TRY(archive->Finish());
   return result;

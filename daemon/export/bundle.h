@@ -2,27 +2,19 @@
 #pragma once
 
 #include <functional>
-#include <string>
-#include <vector>
 
 #include "base/sink.h"
 #include "buffer/window.h"
-#include "config/config.h"
+#include "export/export_request.h"
 #include "export/perf_data.h"
 #include "symbols/symbolizer.h"
 
 namespace profd {
 
-struct BundleOptions {
-  std::vector<std::string> command_line;  // As in PerfDataOptions.
-  Labels labels;                          // For manifest.json.
-  // Writes report.html, which is held in memory unless it calls ExpectSize first.
-  std::function<Status(Sink&)> write_report;
-};
-
-// Streams perf.data, .debug/, report.html and manifest.json.
+// Streams perf.data, .debug/, report.html and manifest.json. What `write_report` writes is held in
+// memory unless it calls ExpectSize first.
 Result<PerfDataResult> WriteBundle(const Window& window, const WindowFacts& facts,
-                                   const Filter& filter, Symbolizer& symbolizer,
-                                   const BundleOptions& options, Sink& sink);
+                                   const ExportRequest& request, Symbolizer& symbolizer,
+                                   const std::function<Status(Sink&)>& write_report, Sink& sink);
 
 }  // namespace profd

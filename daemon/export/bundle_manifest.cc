@@ -24,6 +24,23 @@ ManifestJson DescribeHost(const HostInfo& host) {
           {"cpus_online", host.cpus_online}};
 }
 
+// With the names of the API's fields, and only those that select anything.
+ManifestJson DescribeFilter(const Filter& filter) {
+  ManifestJson lists = ManifestJson::object();
+  const auto add_names = [&](const char* field, const std::vector<std::string>& names) {
+    for (const std::string& name : names) lists[field].push_back(Printable(name));
+  };
+  if (!filter.pids.empty()) lists["pids"] = filter.pids;
+  add_names("comms", filter.comms);
+  add_names("cgroups", filter.cgroups);
+  add_names("units", filter.units);
+  add_names("containers", filter.containers);
+  if (!filter.cpus.empty()) lists["cpus"] = filter.cpus;
+  add_names("events", filter.events);
+  if (filter.command != 0) lists["only_command"] = true;
+  return lists;
+}
+
 ManifestJson DescribeBinary(const BundledBinary& binary) {
   constexpr const char* kKinds[] = {"unknown", "file",          "jit",          "vdso",
                                     "kernel",  "kernel_module", "kernel_symbol"};
@@ -31,29 +48,35 @@ ManifestJson DescribeBinary(const BundledBinary& binary) {
           {"path", Printable(binary.path)},
           {"build_id", ToHex(binary.build_id)},
           {"derived_build_id", binary.derived_build_id},
+          {"perf_build_id", ToHex(binary.perf_build_id)},
           {"symbols", binary.symbols},
           {"file", binary.file}};
 }
 
 }  // namespace
 
-std::string BundleManifest(const Window& window, const WindowFacts& facts, const Labels& labels,
-                           uint64_t samples, const std::vector<BundledBinary>& binaries) {
+std::string BundleManifest(const Window& window, const WindowFacts& facts,
+                           const ExportRequest& request, const BundleContents& contents) {
   ManifestJson manifest = {
       {"version", kManifestVersion},
       {"profd_version", Version()},
       {"usage", "perf --buildid-dir .debug report"},
       {"start", Rfc3339(window.begin + window.wall_offset)},
       {"end", Rfc3339(window.end + window.wall_offset)},
-      {"samples", samples},
+      {"samples", contents.samples},
+      {"capture_id", Printable(request.capture_id)},
+      {"note", Printable(request.note)},
+      {"filter", DescribeFilter(request.filter)},
+      {"warnings", contents.warnings},
       {"events", ManifestJson::array()},
       {"labels", ManifestJson::object()},
       {"host", DescribeHost(facts.host)},
       {"coverage", CoverageJson(facts.held_begin, facts.held_end, facts.holes, window.wall_offset)},
       {"binaries", ManifestJson::array()}};
   for (const EventInfo& event : facts.events) manifest["events"].push_back(Printable(event.name));
-  for (const auto& [key, value] : labels) manifest["labels"][Printable(key)] = Printable(value);
-  for (const BundledBinary& binary : binaries)
+  for (const auto& [key, value] : request.labels)
+    manifest["labels"][Printable(key)] = Printable(value);
+  for (const BundledBinary& binary : contents.binaries)
     manifest["binaries"].push_back(DescribeBinary(binary));
   return manifest.dump(2) + "\n";
 }

@@ -6,20 +6,27 @@
 #include <vector>
 
 #include "buffer/window.h"
-#include "config/config.h"
+#include "export/export_request.h"
 
 namespace profd {
 
 struct BundledBinary {
   BinaryKind kind = BinaryKind::kUnknown;
   std::string path;
-  std::string build_id;  // Raw bytes, as in perf.data.
+  std::string build_id;  // Raw bytes.
   bool derived_build_id = false;
-  std::string file;  // Where its symbols are in the bundle; empty if there are none.
+  std::string perf_build_id;  // What perf.data and .debug/ have for it.
+  std::string file;           // Where its symbols are in the bundle; empty if there are none.
   uint32_t symbols = 0;
 };
 
-std::string BundleManifest(const Window& window, const WindowFacts& facts, const Labels& labels,
-                           uint64_t samples, const std::vector<BundledBinary>& binaries);
+struct BundleContents {
+  uint64_t samples = 0;
+  std::vector<BundledBinary> binaries;
+  std::vector<std::string> warnings;  // Printable.
+};
+
+std::string BundleManifest(const Window& window, const WindowFacts& facts,
+                           const ExportRequest& request, const BundleContents& contents);
 
 }  // namespace profd

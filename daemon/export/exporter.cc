@@ -1,6 +1,6 @@
 #include "export/exporter.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 
@@ -15,30 +15,26 @@
 namespace profd {
 namespace {
 
-// As it would be typed, for a file's reader to see what it leaves out.
-std::string DescribeFilter(const Filter& filter) {
-  std::string text;
-  const auto add = [&](std::string_view option, const auto& values) {
-    for (const auto& value : values) text += fmt::format(" {} {}", option, value);
-  };
-  add("--pid", filter.pids);
-  add("--comm", filter.comms);
-  add("--cgroup", filter.cgroups);
-  add("--unit", filter.units);
-  add("--container", filter.containers);
-  add("--cpu", filter.cpus);
-  if (filter.command != 0) text += " --only-command";
-  return Printable(Trim(text));
+// What the file is of, beside its host, window and labels.
+std::vector<std::string> DescribeRequest(const ExportRequest& request) {
+  std::vector<std::string> facts;
+  if (const auto words = FilterArguments(request.filter); !words.empty()) {
+    facts.push_back(fmt::format("{}", fmt::join(words, " ")));
+  }
+  if (!request.capture_id.empty()) facts.push_back("capture " + Printable(request.capture_id));
+  if (!request.note.empty()) facts.push_back("note: " + Printable(request.note));
+  return facts;
 }
 
-PageHeading HeadingOf(const Profile& profile, const WindowFacts& facts, const Filter& filter) {
+PageHeading HeadingOf(const Profile& profile, const WindowFacts& facts,
+                      const ExportRequest& request) {
   const auto event = std::ranges::find_if(
-      facts.events, [&](const EventInfo& recorded) { return filter.Matches(recorded); });
-  PageHeading heading;
+      facts.events, [&](const EventInfo& recorded) { return request.filter.Matches(recorded); });
+  PageHeading heading{.warnings = profile.remarks};
   heading.facts = {fmt::format("{} at {} Hz", profile.events.front().name, event->frequency),
                    fmt::format("{} CPUs", facts.host.cpus_online),
                    "Linux " + Printable(facts.host.kernel_release)};
-  if (const std::string text = DescribeFilter(filter); !text.empty()) heading.facts.push_back(text);
+  std::ranges::move(DescribeRequest(request), std::back_inserter(heading.facts));
   if (const auto warning = ResamplingWarning(profile)) heading.warnings.push_back(*warning);
   return heading;
 }
@@ -57,44 +53,37 @@ Result<ExportResult> ExportProfile(const Window& window, const WindowFacts& fact
                                    Sink& sink) {
   ProfileSpec spec = SpecOf(request.format);
   spec.labels = request.labels;
-  PROFD_ASSIGN(const Profile profile,
-               BuildProfile(spec, window, facts, request.filter, symbolizer));
+  PROFD_ASSIGN(Profile profile, BuildProfile(spec, window, facts, request.filter, symbolizer));
+  const ExportResult result{.samples = profile.samples,
+                            .warnings = ProfileWarnings(profile, spec, request.filter)};
   if (request.format == ExportFormat::kPprof) {
+    std::ranges::move(DescribeRequest(request), std::back_inserter(profile.remarks));
     PROFD_TRY(WritePprof(profile, sink));
   } else if (request.format == ExportFormat::kFolded) {
     PROFD_TRY(WriteFolded(profile, sink));
   } else {
-    PROFD_TRY(WriteHtml(profile, HeadingOf(profile, facts, request.filter), sink));
+    PROFD_TRY(WriteHtml(profile, HeadingOf(profile, facts, request), sink));
   }
-  return ExportResult{.samples = profile.samples,
-                      .warnings = ProfileWarnings(profile, spec, request.filter)};
-}
-
-std::vector<std::string> CommandLineOf(const ExportRequest& request) {
-  std::vector<std::string> words = {"profctl", "snapshot"};
-  for (const auto& [key, value] : request.labels) {
-    words.insert(words.end(), {"--label", key + "=" + value});
-  }
-  return words;
+  return result;
 }
 
 Result<PerfDataResult> ExportBundle(const Window& window, const WindowFacts& facts,
                                     const ExportRequest& request, Symbolizer& symbolizer,
                                     Sink& sink) {
   const auto write_report = [&](Sink& report) -> Status {
-    const ExportRequest page{ExportFormat::kHtml, request.filter, request.labels};
+    ExportRequest page = request;
+    page.format = ExportFormat::kHtml;
     PROFD_TRY(ExportProfile(window, facts, page, symbolizer, report));
     return {};
   };
-  const BundleOptions options{.command_line = CommandLineOf(request),
-                              .labels = request.labels,
-                              .write_report = write_report};
-  return WriteBundle(window, facts, request.filter, symbolizer, options, sink);
+  return WriteBundle(window, facts, request, symbolizer, write_report, sink);
 }
 
-Result<ExportResult> ToExportResult(Result<PerfDataResult> written) {
+Result<ExportResult> ToExportResult(Result<PerfDataResult> written, const Symbolizer& symbolizer) {
   if (!written.ok()) return written.error();
-  return ExportResult{written->samples, std::move(written->binaries)};
+  ExportResult result{written->samples, std::move(written->binaries), symbolizer.Warnings()};
+  std::ranges::move(written->warnings, std::back_inserter(result.warnings));
+  return result;
 }
 
 }  // namespace
@@ -108,14 +97,16 @@ Result<ExportResult> Export(const Window& window, const WindowFacts& facts,
     case ExportFormat::kHtml:
       return ExportProfile(window, facts, request, symbolizer, sink);
     case ExportFormat::kBundle:
-      return ToExportResult(ExportBundle(window, facts, request, symbolizer, sink));
+      return ToExportResult(ExportBundle(window, facts, request, symbolizer, sink), symbolizer);
     case ExportFormat::kPerf:
     case ExportFormat::kPerfPipe:
       break;
   }
   const PerfDataOptions options{.pipe = request.format == ExportFormat::kPerfPipe,
-                                .command_line = CommandLineOf(request)};
-  return ToExportResult(WritePerfData(window, facts, request.filter, options, sink));
+                                .command_line = CommandLineOf(request),
+                                .derive_build_ids = request.derive_build_ids};
+  return ToExportResult(WritePerfData(window, facts, request.filter, options, symbolizer, sink),
+                        symbolizer);
 }
 
 }  // namespace profd

@@ -19,11 +19,12 @@ constexpr uint32_t kUnlisted = 1U << 31;
 }  // namespace
 
 PerfBody::PerfBody(const Window& window, const WindowFacts& facts, const Filter& filter,
-                   const PerfDataOptions& options, const std::vector<EventInfo>& events,
+                   PerfBuildIds& build_ids, PerfJit& jit, const std::vector<EventInfo>& events,
                    PerfRecordWriter& out)
     : window_(window),
       filter_(filter),
-      options_(options),
+      build_ids_(build_ids),
+      jit_(jit),
       events_(events),
       out_(out),
       tasks_(out, window.begin) {
@@ -81,8 +82,10 @@ Status PerfBody::OnSegment(const SegmentHeader& header, const Dictionary& dictio
   placement_versions_.assign(dictionary.processes.size(), {});
   kernel_versions_.assign(dictionary.binaries.size(), 0);
   module_kinds_.clear();
+  module_is_jit_.clear();
   for (const uint32_t binary : dictionary.modules) {
     module_kinds_.push_back(dictionary.binaries[binary].file.kind);
+    module_is_jit_.push_back(NameDependsOnProcess(dictionary.binaries[binary]));
   }
   std::vector<bool> scheduled(dictionary.processes.size());
   for (const StoredThread& thread : dictionary.threads) {
@@ -139,12 +142,14 @@ void PerfBody::Write(const Sample& sample) {
   out_.AdvanceTo(sample.time);
 
   std::array<size_t, 2> depths{};
+  JitFlaws flaws;
   for (uint32_t node = sample.stack; node != 0; node = runs_.at(node).caller) {
     const ModuleRuns::Run& run = runs_.at(node);
     const Placed& placed = PlacedAt(thread.process, run.module);
     const bool known = placed.process == thread.process && placed.module == run.module &&
                        placed.version == reader.mappings_version;
     const uint64_t bias = known ? placed.bias : Describe(node, thread.process, reader);
+    if (module_is_jit_[run.module]) flaws |= OverlayJitCode(node, bias, sample, reader);
     const bool kernel = InKernel(module_kinds_[run.module]);
     std::vector<uint64_t>& chain = chains_[kernel];
     const size_t first = std::exchange(depths[kernel], depths[kernel] + run.frames);
@@ -157,6 +162,7 @@ void PerfBody::Write(const Sample& sample) {
       inner = parent;
     }
   }
+  jit_tally_.Add(dictionary, dictionary.processes[thread.process], flaws);
   out_.Sample({sample.time,
                sample.period,
                dictionary.cgroups[thread.cgroup].id,
@@ -208,8 +214,7 @@ ReaderTasks::Process& PerfBody::Introduce(const Sample& sample) {
   if (threads_[sample.thread].process == nullptr) {
     for (const Placement& placement : process.placements) {
       const StoredBinary& binary = dictionary_->binaries[dictionary_->modules[placement.module]];
-      if (binary.file.path.ends_with(".dump"))
-        tasks_.Map(reader, binary, Intern(binary, false), placement);
+      if (binary.file.path.ends_with(".dump")) Map(reader, binary, placement, false);
     }
   }
   threads_[sample.thread] = {tasks_.version(), &reader};
@@ -226,20 +231,37 @@ uint64_t PerfBody::PlaceModule(uint32_t module, uint32_t process_index,
   if (versions.empty()) versions.resize(process.placements.size());
   uint64_t& version = versions[placement - process.placements.data()];
   if (version != reader.mappings_version) {
-    StoredBinary binary = dictionary_->binaries[dictionary_->modules[module]];
-    Placement shown = *placement;
-    const bool generated =
-        binary.file.kind == BinaryKind::kAnonymous || binary.file.path.starts_with("/memfd:");
-    if (generated && options_.substitute) {
-      if (const auto other = options_.substitute(process, binary, *placement)) {
-        binary = {{BinaryKind::kFile, other->path}, {IdOrigin::kBuildIdNote, other->build_id}};
-        shown = {module, other->start, other->end, other->file_offset};
-      }
-    }
-    tasks_.Map(reader, binary, Intern(binary, true), shown);
+    Map(reader, dictionary_->binaries[dictionary_->modules[module]], *placement, true);
     version = reader.mappings_version;
   }
   return HasFileOffsets(module_kinds_[module]) ? placement->start - placement->file_offset : 0;
+}
+
+void PerfBody::Map(ReaderTasks::Process& reader, const StoredBinary& binary,
+                   const Placement& placement, bool sampled) {
+  StoredBinary shown = binary;
+  shown.identity.build_id = build_ids_.Of(binary);
+  tasks_.Map(reader, shown, Intern(binary, sampled), placement);
+}
+
+// For the run that begins at the node, whose own mapping the reader has.
+JitFlaws PerfBody::OverlayJitCode(uint32_t node, uint64_t bias, const Sample& sample,
+                                  ReaderTasks::Process& reader) {
+  const Dictionary& dictionary = *dictionary_;
+  const StoredProcess& process = dictionary.processes[dictionary.threads[sample.thread].process];
+  const ModuleRuns::Run& run = runs_.at(node);
+  const Placement* own = process.FindPlacement(run.module);
+  JitFlaws flaws;
+  for (; own != nullptr && node != run.caller; node = dictionary.nodes[node].parent) {
+    const uint64_t address = dictionary.frames[dictionary.nodes[node].frame].offset + bias;
+    auto [verdict, overlay, range] = jit_.At(process, address, sample.time);
+    flaws |= JitFlaws::Of(verdict);
+    if (overlay == nullptr) continue;
+    const uint64_t start = std::max(range.start, own->start);
+    range = {0, start, std::min(range.end, own->end), range.file_offset + (start - range.start)};
+    if (range.start < range.end && tasks_.Overlay(reader, *overlay, range)) Intern(*overlay, true);
+  }
+  return flaws;
 }
 
 void PerfBody::PlaceKernelCode(uint32_t index) {
@@ -273,10 +295,11 @@ uint32_t PerfBody::Intern(const StoredBinary& binary, bool sampled) {
   std::string key;
   PutString(key, binary.file.path);
   PutString(key, binary.identity.build_id);
-  for (const uint64_t number :
-       {uint64_t{static_cast<uint8_t>(binary.file.kind)},
-        uint64_t{static_cast<uint8_t>(binary.identity.origin)}, binary.start, binary.end,
-        binary.identity.build_id.empty() ? binary.file.inode : 0}) {
+  PutString(key, binary.identity.digest);
+  for (const uint64_t number : {uint64_t{static_cast<uint8_t>(binary.file.kind)},
+                                uint64_t{static_cast<uint8_t>(binary.identity.origin)},
+                                binary.start, binary.end, uint64_t{binary.identity.owner},
+                                binary.identity.build_id.empty() ? binary.file.inode : 0}) {
     PutVarint(key, number);
   }
   auto found = binary_numbers_.find(key);
@@ -292,10 +315,10 @@ uint32_t PerfBody::Intern(const StoredBinary& binary, bool sampled) {
   return found->second;
 }
 
-std::vector<StoredBinary> PerfBody::SampledBinaries() const {
-  std::vector<StoredBinary> sampled;
+std::vector<ShownBinary> PerfBody::SampledBinaries() const {
+  std::vector<ShownBinary> sampled;
   for (const Known& known : binaries_) {
-    if (known.sampled) sampled.push_back(known.binary);
+    if (known.sampled) sampled.push_back({known.binary, build_ids_.Of(known.binary)});
   }
   return sampled;
 }

@@ -5,7 +5,9 @@
 #include <map>
 #include <unordered_set>
 
+#include "export/jit_tally.h"
 #include "export/module_runs.h"
+#include "export/perf_build_ids.h"
 #include "export/perf_data.h"
 #include "export/perf_tasks.h"
 
@@ -17,7 +19,7 @@ class PerfBody final : public SampleVisitor {
  public:
   // `events` are the file's.
   PerfBody(const Window& window, const WindowFacts& facts, const Filter& filter,
-           const PerfDataOptions& options, const std::vector<EventInfo>& events,
+           PerfBuildIds& build_ids, PerfJit& jit, const std::vector<EventInfo>& events,
            PerfRecordWriter& out);
 
   Status OnSegment(const SegmentHeader& header, const Dictionary& dictionary) override;
@@ -28,7 +30,8 @@ class PerfBody final : public SampleVisitor {
   uint64_t samples() const { return samples_; }
   Nanos first_sample() const { return first_sample_; }
   Nanos last_sample() const { return last_sample_; }
-  std::vector<StoredBinary> SampledBinaries() const;
+  std::vector<ShownBinary> SampledBinaries() const;
+  std::vector<std::string> Warnings() const { return jit_tally_.Warnings(); }
 
   // Modules that the body takes for described. perf gives a module its symbols only if it knows
   // the module when it first needs any of the kernel's.
@@ -62,13 +65,18 @@ class PerfBody final : public SampleVisitor {
   uint64_t Describe(uint32_t node, uint32_t process, ReaderTasks::Process& reader);
   ReaderTasks::Process& Introduce(const Sample& sample);
   uint64_t PlaceModule(uint32_t module, uint32_t process, ReaderTasks::Process& reader);
+  JitFlaws OverlayJitCode(uint32_t node, uint64_t bias, const Sample& sample,
+                          ReaderTasks::Process& reader);
+  void Map(ReaderTasks::Process& reader, const StoredBinary& binary, const Placement& placement,
+           bool sampled);
   void PlaceKernelCode(uint32_t binary);
   void RemoveKernelCode(const std::vector<uint64_t>& starts);
   uint32_t Intern(const StoredBinary& binary, bool sampled);
 
   const Window& window_;
   const Filter& filter_;
-  const PerfDataOptions& options_;
+  PerfBuildIds& build_ids_;
+  PerfJit& jit_;
   const std::vector<EventInfo>& events_;
   PerfRecordWriter& out_;
 
@@ -81,6 +89,7 @@ class PerfBody final : public SampleVisitor {
   std::vector<Known> binaries_;
   size_t binary_bytes_ = 0;
   std::vector<StoredBinary> early_modules_;
+  JitTally jit_tally_;
   uint64_t samples_ = 0;
   Nanos first_sample_ = 0;
   Nanos last_sample_ = 0;
@@ -92,6 +101,7 @@ class PerfBody final : public SampleVisitor {
   std::vector<std::vector<uint64_t>> placement_versions_;
   std::vector<uint64_t> kernel_versions_;
   std::vector<BinaryKind> module_kinds_;
+  std::vector<bool> module_is_jit_;
   ModuleRuns runs_;
   std::array<Placed, 256> placed_;
   std::array<std::vector<uint64_t>, 2> chains_;  // The user's and the kernel's.

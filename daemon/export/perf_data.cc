@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "export/filter_advice.h"
 #include "export/perf_body.h"
 #include "export/perf_header.h"
 
@@ -34,7 +35,7 @@ Status WritePrologue(const HostInfo& host, const std::vector<StoredBinary>& modu
 
 Result<PerfDataResult> WritePerfData(const Window& window, const WindowFacts& facts,
                                      const Filter& filter, const PerfDataOptions& options,
-                                     Sink& sink) {
+                                     Symbolizer& symbolizer, Sink& sink) {
   PerfFileFacts file{.host = facts.host,
                      .command_line = options.command_line,
                      .cgroups = HostPerfIsAtLeast5(7, facts.host.kernel_release),
@@ -47,16 +48,25 @@ Result<PerfDataResult> WritePerfData(const Window& window, const WindowFacts& fa
   PerfRecordWriter counter(nullptr, file.cgroups);
   KeptSegments kept;
   std::vector<StoredBinary> modules;
-  uint64_t samples = 0;
+  PerfBuildIds build_ids(symbolizer, options.derive_build_ids);
+  PerfJit jit(symbolizer, options.jit_files);
+  PerfDataResult result;
   {
-    PerfBody rehearsal(window, facts, filter, options, file.events, counter);
+    PerfBody rehearsal(window, facts, filter, build_ids, jit, file.events, counter);
     PROFD_TRY(ReadSamples(window, filter, rehearsal, &kept));
     PROFD_TRY(rehearsal.Finish());
-    samples = rehearsal.samples();
+    result = {rehearsal.samples(), rehearsal.SampledBinaries(), {}, rehearsal.Warnings()};
     modules = rehearsal.early_modules();
-    file.binaries = rehearsal.SampledBinaries();
     file.first_sample = rehearsal.first_sample();
     file.last_sample = rehearsal.last_sample();
+  }
+  for (const auto& [binary, build_id] : result.binaries) {
+    file.binaries.emplace_back(binary).identity.build_id = build_id;
+    symbolizer.ExpectTableOf(binary);
+  }
+  PROFD_TRY(symbolizer.status());
+  if (result.samples == 0) {
+    PROFD_ASSIGN(result.warnings, ExplainEmptyFilter(window, filter));
   }
   PROFD_TRY(WritePrologue(facts.host, modules, counter));
   file.data_bytes = counter.bytes();
@@ -66,14 +76,15 @@ Result<PerfDataResult> WritePerfData(const Window& window, const WindowFacts& fa
   PROFD_TRY(sink.Write(frame.before));
   PerfRecordWriter out(&sink, file.cgroups);
   PROFD_TRY(WritePrologue(facts.host, modules, out));
-  PerfBody body(window, facts, filter, options, file.events, out);
+  PerfBody body(window, facts, filter, build_ids, jit, file.events, out);
   PROFD_TRY(ReadSamples(window, filter, body, &kept));
   PROFD_TRY(body.Finish());
   if (out.bytes() != file.data_bytes) {
     return Error{Code::kUnavailable, "the recording changed on disk while it was read; try again"};
   }
   if (!frame.after.empty()) PROFD_TRY(sink.Write(frame.after));
-  return PerfDataResult{samples, std::move(file.binaries)};
+  result.jit_files = jit.TakeFiles();
+  return result;
 }
 
 }  // namespace profd

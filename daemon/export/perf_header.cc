@@ -8,6 +8,7 @@
 #include "base/bytes.h"
 #include "base/version.h"
 #include "export/perf_records.h"
+#include "symbols/table_key.h"
 
 namespace profd {
 namespace {

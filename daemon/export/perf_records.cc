@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/bytes.h"
+#include "symbols/table_key.h"
 
 namespace profd {
 namespace {

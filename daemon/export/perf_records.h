@@ -23,9 +23,6 @@ constexpr uint64_t PerfSampleType(bool cgroups) {
 
 constexpr uint64_t PerfEventId(size_t event) { return event + 1; }
 
-// The most that the format holds of a build ID.
-inline constexpr size_t kPerfBuildIdBytes = 20;
-
 // What perf calls a binary.
 std::string PerfPathOf(const StoredBinary& binary);
 

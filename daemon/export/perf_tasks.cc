@@ -103,7 +103,9 @@ bool ReaderTasks::IsFull() {
   if (threads_.size() > kMostThreads) return true;
   if (mappings_at_most_ < kMostMappings) return false;
   mappings_at_most_ = 0;
-  for (const auto& [pid, process] : processes_) mappings_at_most_ += process.mappings.size();
+  for (const auto& [pid, process] : processes_) {
+    mappings_at_most_ += process.mappings.size() + process.overlays.size();
+  }
   return mappings_at_most_ > kMostMappings / 2;
 }
 
@@ -144,8 +146,19 @@ void ReaderTasks::Map(Process& process, const StoredBinary& binary, uint32_t con
   if (!process.mappings.Put(start, end, offset, content).empty()) {
     process.mappings_version = ++version_;
   }
+  process.overlays.Erase(start, end);
   if (++mappings_at_most_ >= kMostMappings) ++version_;  // So that Introduce comes again.
   out_.Map(process.key.pid, binary, placement);
+}
+
+bool ReaderTasks::Overlay(Process& process, const StoredBinary& binary,
+                          const Placement& placement) {
+  const auto& [module, start, end, offset] = placement;
+  if (process.key.pid <= 0 || process.overlays.Has(start, end, offset, 0)) return false;
+  process.overlays.Put(start, end, offset, 0);
+  if (++mappings_at_most_ >= kMostMappings) ++version_;
+  out_.Map(process.key.pid, binary, placement);
+  return true;
 }
 
 }  // namespace profd

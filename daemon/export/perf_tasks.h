@@ -39,6 +39,7 @@ class ReaderTasks {
     uint64_t serial = 0;
     ReaderRanges mappings;
     uint64_t mappings_version = 0;  // Changes when the reader loses a mapping.
+    ReaderRanges overlays;
   };
 
   ReaderTasks(PerfRecordWriter& out, Nanos window_begin) : out_(out), window_begin_(window_begin) {}
@@ -54,6 +55,8 @@ class ReaderTasks {
 
   void Map(Process& process, const StoredBinary& binary, uint32_t content,
            const Placement& placement);
+  // Covers a part of a mapping, which stays as it is elsewhere. False if the reader has it already.
+  bool Overlay(Process& process, const StoredBinary& binary, const Placement& placement);
 
  private:
   struct Thread {

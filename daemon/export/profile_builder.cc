@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "config/event_names.h"
+#include "export/filter_advice.h"
 #include "symbols/symbolizer.h"
 
 namespace profd {
@@ -25,6 +26,14 @@ std::string PlainEventName(const EventInfo& event) {
 std::string TaskName(const std::string& name) {
   return name.empty() ? "[unnamed]" : Printable(name);
 }
+
+// A function or a stack in the accumulator. One with JIT code is right only for a time.
+struct Named {
+  uint32_t index = kUnresolved;
+  JitFlaws flaws;
+  Nanos from = 0;
+  Nanos until = kNever;
+};
 
 // Translates one segment's stacks into the accumulator's, each node once.
 class StackNamer {
@@ -48,22 +57,24 @@ class StackNamer {
     }
   }
 
-  uint32_t NodeOf(uint32_t stack, uint32_t process) {
+  Named NodeOf(uint32_t stack, uint32_t process, Nanos time) {
     for (Memo* memo : {&functions_, &nodes_}) {
       if (memo->by_process.size() > kMostJitAnswers) memo->by_process.clear();
     }
-    uint32_t named = 0;
+    Named named{0};
     for (Level level{stack, false}; level.node != 0; level = CallerOf(level.node)) {
-      const uint32_t known = NodeSlot(level, process);
-      if (known != kUnresolved) {
+      const Named known = nodes_.Get(NodeSlot(level, process), time);
+      if (known.index != kUnresolved) {
         named = known;
         break;
       }
       path_.push_back(level);
     }
     for (; !path_.empty(); path_.pop_back()) {
-      named = accumulator_.InternNode(named, FunctionOf(path_.back(), process));
-      NodeSlot(path_.back(), process) = named;
+      const Named function = FunctionOf(path_.back(), process, time);
+      named = {accumulator_.InternNode(named.index, function.index), named.flaws |= function.flaws,
+               std::max(named.from, function.from), std::min(named.until, function.until)};
+      nodes_.Set(NodeSlot(path_.back(), process), named);
     }
     return named;
   }
@@ -81,15 +92,32 @@ class StackNamer {
     uint32_t function;
   };
 
+  struct Slot {
+    uint32_t index;
+    bool return_address;
+    bool jit;
+    uint32_t process;
+
+    uint32_t shared_key() const { return 2 * index + (return_address ? 1 : 0); }
+    uint64_t own_key() const { return uint64_t{process} << 32 | shared_key(); }
+  };
+
   // Answers that hold for all processes, and those for JIT code, which hold for one.
   struct Memo {
     std::vector<uint32_t> shared;
-    std::unordered_map<uint64_t, uint32_t> by_process;
+    std::unordered_map<uint64_t, Named> by_process;
 
-    uint32_t& Slot(uint32_t index, bool return_address, bool jit, uint32_t process) {
-      const uint32_t key = 2 * index + (return_address ? 1 : 0);
-      if (!jit) return shared[key];
-      return by_process.try_emplace(uint64_t{process} << 32 | key, kUnresolved).first->second;
+    Named Get(Slot slot, Nanos time) const {
+      if (!slot.jit) return {shared[slot.shared_key()]};
+      const auto found = by_process.find(slot.own_key());
+      const bool holds =
+          found != by_process.end() && found->second.from <= time && time < found->second.until;
+      return holds ? found->second : Named();
+    }
+
+    Named Set(Slot slot, Named named) {
+      if (slot.jit) return by_process[slot.own_key()] = named;
+      return {shared[slot.shared_key()] = named.index};
     }
   };
 
@@ -105,8 +133,8 @@ class StackNamer {
     return {parent, parent == 0 || in_kernel(parent) || !in_kernel(node)};
   }
 
-  uint32_t& NodeSlot(Level level, uint32_t process) {
-    return nodes_.Slot(level.node, level.return_address, has_jit_[level.node], process);
+  Slot NodeSlot(Level level, uint32_t process) const {
+    return {level.node, level.return_address, has_jit_[level.node], process};
   }
 
   uint32_t InternBinaryOf(const Frame& frame, const StoredProcess& process) {
@@ -121,11 +149,11 @@ class StackNamer {
     return accumulator_.InternBinary(std::move(binary));
   }
 
-  uint32_t FunctionOf(Level level, uint32_t process) {
+  Named FunctionOf(Level level, uint32_t process, Nanos time) {
     const uint32_t index = dictionary_.nodes[level.node].frame;
     const Frame& frame = dictionary_.frames[index];
-    uint32_t& slot = functions_.Slot(index, level.return_address, is_jit_[frame.binary], process);
-    if (slot != kUnresolved) return slot;
+    const Slot slot{index, level.return_address, is_jit_[frame.binary], process};
+    if (const Named known = functions_.Get(slot, time); known.index != kUnresolved) return known;
 
     if (binaries_[frame.binary] == kUnresolved) {
       binaries_[frame.binary] = InternBinaryOf(frame, dictionary_.processes[process]);
@@ -133,17 +161,18 @@ class StackNamer {
     const uint64_t address = frame.offset - (level.return_address && frame.offset > 0 ? 1 : 0);
     std::map<uint64_t, Extent>& extents = extents_[frame.binary];
     const auto known = extents.upper_bound(address);
-    if (known != extents.end() && known->second.begin <= address)
-      return slot = known->second.function;
-
-    const FrameName name =
-        symbolizer_.Name(dictionary_, frame, dictionary_.processes[process], level.return_address);
-    slot = accumulator_.InternFunction(
-        {Printable(name.text), binaries_[frame.binary], addresses_ ? address : 0});
-    if (!addresses_ && !is_jit_[frame.binary] && name.same_from < name.same_until) {
-      extents[name.same_until] = {name.same_from, slot};
+    if (known != extents.end() && known->second.begin <= address) {
+      return functions_.Set(slot, {known->second.function});
     }
-    return slot;
+
+    const FrameName name = symbolizer_.Name(dictionary_, frame, dictionary_.processes[process],
+                                            level.return_address, time);
+    const uint32_t function = accumulator_.InternFunction(
+        {Printable(name.text), binaries_[frame.binary], addresses_ ? address : 0});
+    if (!addresses_ && name.same_from < name.same_until) {
+      extents[name.same_until] = {name.same_from, function};
+    }
+    return functions_.Set(slot, {function, JitFlaws::Of(name.verdict), name.from, name.until});
   }
 
   const Dictionary& dictionary_;
@@ -169,8 +198,8 @@ struct SlicePlan {
 class SampleAdder final : public SampleVisitor {
  public:
   SampleAdder(const ProfileSpec& spec, SlicePlan plan, Symbolizer& symbolizer,
-              Accumulator& accumulator)
-      : spec_(spec), plan_(plan), symbolizer_(symbolizer), accumulator_(accumulator) {}
+              Accumulator& accumulator, JitTally& jit)
+      : spec_(spec), plan_(plan), symbolizer_(symbolizer), accumulator_(accumulator), jit_(jit) {}
 
   Status OnSegment(const SegmentHeader& header, const Dictionary& dictionary) override {
     const std::vector<Profile::Event>& kept = accumulator_.profile().events;
@@ -198,12 +227,13 @@ class SampleAdder final : public SampleVisitor {
       const StoredThread& thread = dictionary_->threads[sample.thread];
       uint32_t& task = tasks_[sample.thread];
       if (task == kUnresolved) task = accumulator_.InternTask(TaskOf(thread));
-      accumulator_.Add({task, stacks_->NodeOf(sample.stack, thread.process),
-                        static_cast<uint16_t>(event),
+      const Named stack = stacks_->NodeOf(sample.stack, thread.process, sample.time);
+      jit_.Add(*dictionary_, dictionary_->processes[thread.process], stack.flaws);
+      accumulator_.Add({task, stack.index, static_cast<uint16_t>(event),
                         static_cast<uint16_t>(spec_.rows_by_slice ? slice : 0), 1, sample.period});
       if (accumulator_.ShrinkIfFull()) ForgetIndexes();
     }
-    return {};
+    return symbolizer_.status();
   }
 
  private:
@@ -234,6 +264,7 @@ class SampleAdder final : public SampleVisitor {
   SlicePlan plan_;
   Symbolizer& symbolizer_;
   Accumulator& accumulator_;
+  JitTally& jit_;
   const Dictionary* dictionary_ = nullptr;
   std::vector<uint32_t> events_;
   std::vector<uint32_t> tasks_;
@@ -280,17 +311,24 @@ Status ProfileBuilder::Add(const Window& window, const WindowFacts& facts, Symbo
   profile.slices.insert(profile.slices.end(), slices.begin(), slices.end());
   profile.wall_begin = slices.front().wall_begin;
   profile.wall_end = profile.wall_begin + span;
-  for (Hole hole : facts.holes) {
+  SampleAdder adder(spec_, plan, symbolizer, accumulator_, jit_);
+  PROFD_TRY(ReadSamples(window, filter_, adder));
+  for (Hole hole : WithLostNames(facts, symbolizer).holes) {
     hole.begin += window.wall_offset;
     hole.end += window.wall_offset;
     profile.wall_holes.push_back(hole);
   }
-  SampleAdder adder(spec_, plan, symbolizer, accumulator_);
-  return ReadSamples(window, filter_, adder);
+  for (std::string& warning : symbolizer.Warnings()) {
+    if (std::ranges::count(profile.remarks, warning) == 0) {
+      profile.remarks.push_back(std::move(warning));
+    }
+  }
+  return {};
 }
 
 Profile ProfileBuilder::Finish() {
   Profile profile = std::move(accumulator_.profile());
+  std::ranges::move(jit_.Warnings(), std::back_inserter(profile.remarks));
   // The kernel keeps adjusting the period of other events, so a sample's weight is the mean.
   for (size_t event = 0; event < profile.events.size(); ++event) {
     if (profile.events[event].clock) continue;
@@ -306,17 +344,25 @@ Profile ProfileBuilder::Finish() {
   return profile;
 }
 
+Status RemarkOnEmptiness(Profile& profile, const Window& window, const Filter& filter) {
+  if (profile.samples > 0) return {};
+  PROFD_ASSIGN(profile.remarks, ExplainEmptyFilter(window, filter));
+  return {};
+}
+
 Result<Profile> BuildProfile(const ProfileSpec& spec, const Window& window,
                              const WindowFacts& facts, const Filter& filter,
                              Symbolizer& symbolizer) {
   ProfileBuilder builder(spec, facts, filter);
   PROFD_TRY(builder.Add(window, facts, symbolizer));
-  return builder.Finish();
+  Profile profile = builder.Finish();
+  PROFD_TRY(RemarkOnEmptiness(profile, window, filter));
+  return profile;
 }
 
 std::vector<std::string> ProfileWarnings(const Profile& profile, const ProfileSpec& spec,
                                          const Filter& filter) {
-  std::vector<std::string> warnings;
+  std::vector<std::string> warnings = profile.remarks;
   if (auto warning = ResamplingWarning(profile)) warnings.push_back(*std::move(warning));
   if (filter.events.size() > 1 && !spec.all_events) {
     warnings.push_back("this output holds one event, so it has only " + profile.events[0].name +

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "buffer/window.h"
+#include "export/jit_tally.h"
 #include "report/accumulator.h"
 
 namespace profd {
@@ -48,14 +49,19 @@ class ProfileBuilder {
   ProfileSpec spec_;
   Filter filter_;
   Accumulator accumulator_;
+  JitTally jit_;
 };
+
+// Adds to the remarks of a profile without samples why the filter let none of the window's pass.
+Status RemarkOnEmptiness(Profile& profile, const Window& window, const Filter& filter);
 
 // The profile of one window.
 Result<Profile> BuildProfile(const ProfileSpec& spec, const Window& window,
                              const WindowFacts& facts, const Filter& filter,
                              Symbolizer& symbolizer);
 
-// What its reader should know: that it was resampled, or that the filter named more events.
+// What its reader should know: its remarks, that it was resampled, or that the filter named more
+// events.
 std::vector<std::string> ProfileWarnings(const Profile& profile, const ProfileSpec& spec,
                                          const Filter& filter);
 

@@ -71,14 +71,18 @@ Result<v1::SummarizeResponse> SummarizeDiff(const NamedWindow& baseline, const N
   }
   const size_t baseline_slices = builder.slice_count();
   PROFD_TRY(builder.Add(source.window, source.facts, source.symbolizer));
-  const Profile profile = builder.Finish();
+  Profile profile = builder.Finish();
+  PROFD_TRY(RemarkOnEmptiness(profile, source.window, filter));
 
   const std::span<const Slice> slices = profile.slices;
   const bool no_baseline = RecordedTime(slices.first(baseline_slices)) <= 0;
   if (no_baseline || RecordedTime(slices.subspan(baseline_slices)) <= 0) {
+    const Window& empty = no_baseline ? baseline.window : source.window;
     return Error{Code::kOutOfRange,
-                 fmt::format("nothing of the {} can be read; choose another time",
-                             no_baseline ? "baseline" : "window")};
+                 fmt::format("nothing of the {}, {}, can be read; choose another time",
+                             no_baseline ? "baseline" : "window",
+                             FormatWallSpan(empty.begin + empty.wall_offset,
+                                            empty.end + empty.wall_offset))};
   }
   v1::SummarizeResponse response = ResponseWithWarnings(profile, spec, filter);
   *response.mutable_diff() = MakeDiff(profile, baseline_slices, options);

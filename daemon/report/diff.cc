@@ -55,6 +55,7 @@ struct Suspect {
   Kind kind = Kind::kProcess;
   uint32_t function = 0;
   Amount amount;
+  Amount whole;          // With what other changes have taken out of it.
   double depth_sum = 0;  // Over its samples.
   bool cleared = false;
 
@@ -253,6 +254,7 @@ class ChangeFinder {
   void Charge(const StackRows& stack, int sign) {
     const auto charge = [&](size_t place, double depth) {
       suspects_[place].amount.Add(stack.amount, sign);
+      if (sign > 0) suspects_[place].whole.Add(stack.amount);
       suspects_[place].depth_sum += sign * depth * static_cast<double>(stack.amount.samples);
     };
     charge(0, 0);
@@ -310,6 +312,10 @@ class ChangeFinder {
     *change.mutable_baseline() = comparison_.UsageOf(suspect.amount, kBaseline);
     *change.mutable_window() = comparison_.UsageOf(suspect.amount, kWindow);
     change.set_delta(comparison_.Delta(suspect.amount));
+    if (suspect.whole.samples != suspect.amount.samples) {
+      *change.mutable_whole_baseline() = comparison_.UsageOf(suspect.whole, kBaseline);
+      *change.mutable_whole_window() = comparison_.UsageOf(suspect.whole, kWindow);
+    }
 
     // Each part's share of the change, and a node that stands for it.
     using Shares = std::map<uint32_t, std::pair<double, uint32_t>>;

@@ -110,6 +110,7 @@ class PprofWriter {
       Comment(fmt::format("{} more holes", holes.size() - kMostHoleComments));
     }
     if (const auto warning = ResamplingWarning(profile_)) Comment(*warning);
+    for (const std::string& remark : profile_.remarks) Comment(remark);
   }
 
   // Processes share stacks, so one process's mapping stands for all.

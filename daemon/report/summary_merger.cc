@@ -106,6 +106,15 @@ void AddChange(MergedLine<v1::Change>& merged, const std::string& host, const v1
   if (sum.hosts().empty()) {
     sum = change;
   } else {
+    if (sum.has_whole_window() || change.has_whole_window()) {
+      const auto whole_of = [](const v1::Change& part) {
+        return part.has_whole_window() ? std::pair(part.whole_baseline(), part.whole_window())
+                                       : std::pair(part.baseline(), part.window());
+      };
+      std::tie(*sum.mutable_whole_baseline(), *sum.mutable_whole_window()) = whole_of(sum);
+      AddUsage(*sum.mutable_whole_baseline(), whole_of(change).first);
+      AddUsage(*sum.mutable_whole_window(), whole_of(change).second);
+    }
     AddUsage(*sum.mutable_baseline(), change.baseline());
     AddUsage(*sum.mutable_window(), change.window());
     sum.set_delta(sum.delta() + change.delta());
@@ -143,6 +152,7 @@ v1::Top MergeTops(const std::vector<OfHost<v1::Top>>& tops, const v1::TopOptions
   uint32_t most_omitted = 0;
   for (const auto& [host, top] : tops) {
     AddUsage(*merged.mutable_total(), top.total());
+    merged.set_samples_taken(merged.samples_taken() + top.samples_taken());
     if (NanosOf(top.recorded()) > NanosOf(merged.recorded())) {
       *merged.mutable_recorded() = top.recorded();
     }
@@ -198,6 +208,10 @@ v1::Diff MergeDiffs(const std::vector<OfHost<v1::Diff>>& diffs, uint32_t limit) 
   for (auto& [key, change] : changes) {
     SetPercent(*change.line.mutable_baseline(), merged.baseline());
     SetPercent(*change.line.mutable_window(), merged.window());
+    if (change.line.has_whole_window()) {
+      SetPercent(*change.line.mutable_whole_baseline(), merged.baseline());
+      SetPercent(*change.line.mutable_whole_window(), merged.window());
+    }
     FinishShares(*change.line.mutable_hosts());
     *merged.add_changes() = std::move(change.line);
   }

@@ -140,6 +140,7 @@ v1::Top MakeTop(const Profile& profile, const v1::TopOptions& options) {
   top.set_in_cores(event.clock);
   top.set_by(options.by() == v1::GROUPING_UNSPECIFIED ? v1::GROUPING_FUNCTION : options.by());
   *top.mutable_total() = MakeUsage(event, whole, whole, recorded);
+  top.set_samples_taken(profile.samples);
   SetNanos(top.mutable_recorded(), recorded);
   SetNanos(top.mutable_step(), profile.slices.front().length);
   for (const Slice& slice : profile.slices) {

@@ -10,7 +10,7 @@
 
 namespace profd {
 
-inline constexpr FileFormat kSegmentFormat = {"PROFDSEG", 1};
+inline constexpr FileFormat kSegmentFormat = {"PROFDSEG", 2};
 
 // The bytes that add the blocks from `first_block` on; for 0, the whole file.
 std::string EncodeSegment(const Segment& segment, size_t first_block = 0);

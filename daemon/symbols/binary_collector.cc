@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "base/bytes.h"
+#include "binaries/identify.h"
 #include "binaries/jobs.h"
 #include "binaries/safe_open.h"
 #include "process/users.h"
@@ -19,6 +20,17 @@ constexpr size_t kMaxRememberedFiles = 4096;
 constexpr uint64_t kLargeBinary = 4 * kMiB;
 // A debug file may be installed later.
 constexpr Nanos kRereadStrippedAfter = 10 * kMinute;
+constexpr size_t kMostTwins = 16;
+
+bool HaveSameCode(const Identity& a, const Identity& b) {
+  return a.build_id == b.build_id && !a.digest.empty() &&
+         a.digest.substr(0, kDigestBytes / 2) == b.digest.substr(0, kDigestBytes / 2);
+}
+
+// Another user could give a copy any names.
+bool MayLend(const Identity& lender, const Identity& borrower) {
+  return lender.owner == 0 || lender.owner == borrower.owner;
+}
 
 }  // namespace
 
@@ -32,18 +44,21 @@ struct BinaryCollector::File {
   UniqueFd fd;
 
   bool large() const { return stamp.size > kLargeBinary; }
+  // Nobody can make a file of root's, so nobody is to blame for its size.
+  uint32_t account() const { return identity.owner == 0 ? 0 : user; }
 };
 
 void BinaryCollector::OnFile(const InspectedFile& inspected) {
   if (inspected.identity.build_id.empty()) return;
   const auto file = std::make_shared<File>(
-      File{BinaryKey(inspected.identity.build_id), StampOf(inspected.fd), inspected.name,
-           inspected.identity, inspected.process, inspected.user});
+      File{BinaryKey(inspected.identity), StampOf(inspected.fd), inspected.name, inspected.identity,
+           inspected.process, inspected.user});
   shelf_.Touch(file->key);
   if (!Claim(*file)) return;
   file->fd.Reset(fcntl(inspected.fd, F_DUPFD_CLOEXEC, 0));
   const auto task = [this, file, turn = inspected.series ? inspected.series->NewTurn() : nullptr] {
-    ReadOwnSymbols(file, turn.get());
+    const Status read = ReadOwnSymbols(file, turn.get());
+    if (!read.ok()) tasks_.NoteFailure(file->name.path, read.error());
   };
   const Lane lane = DeviceLane(file->name.major, file->name.minor, file->large());
   if (!file->fd.valid() || !tasks_.Submit(lane, file->key, task, file->user)) {
@@ -55,7 +70,7 @@ void BinaryCollector::OnFile(const InspectedFile& inspected) {
 void BinaryCollector::Revisit(const StoredBinary& binary, const ProcessKey& process,
                               const Placement& placement) {
   if (binary.file.kind != BinaryKind::kFile || binary.identity.build_id.empty()) return;
-  const std::string key = BinaryKey(binary.identity.build_id);
+  const std::string key = BinaryKey(binary.identity);
   if (!ClaimVisit(key)) return;
   const ProcessHandle handle{process, process.pid};
   FileUse use{std::make_shared<FileName>(binary.file), handle, placement.start, placement.end,
@@ -83,10 +98,10 @@ bool BinaryCollector::ClaimVisit(const std::string& key) {
 Status BinaryCollector::Visit(const FileUse& use, const Identity& identity) {
   PROFD_ASSIGN(const MappedFile mapped, FindMappedFile(use));
   PROFD_ASSIGN(const UniqueFd file, ReopenRegularFile(mapped.path_fd.get()));
-  if (mapped.rewritten || LastReading(StampOf(file.get())).key != BinaryKey(identity.build_id)) {
+  if (mapped.rewritten || LastReading(StampOf(file.get())).key != BinaryKey(identity)) {
     const int files[] = {file.get()};
     PROFD_ASSIGN(const std::string reply, tasks_.RunJob(kIdentifyJob, files, ""));
-    if (reply != static_cast<char>(identity.origin) + identity.build_id) return {};
+    if (DecodeIdentity(reply, file.get()) != identity) return {};
   }
   OnFile({file.get(), *use.name, identity, use.process, use.user});
   return {};
@@ -125,25 +140,25 @@ void BinaryCollector::Postpone(const File& file, Nanos delay) {
   next_visit_[file.key].if_held = MonotonicNow() + delay;
 }
 
-void BinaryCollector::ReadOwnSymbols(const std::shared_ptr<File>& file, JobTurn* turn) {
+Status BinaryCollector::ReadOwnSymbols(const std::shared_ptr<File>& file, JobTurn* turn) {
   Reading reading = LastReading(file->stamp);
-  TablePtr best = shelf_.Find(file->key);
-  if (!best || reading.key != file->key || best->header().symbols < reading.symbols) {
-    const Result<Extracted> extracted = Extract(*file, {}, turn);
-    if (!extracted.ok()) return tasks_.NoteFailure(file->name.path, extracted.error());
-    best = shelf_.Find(file->key);
-    reading = {reading.next, file->key, best ? best->header().symbols : 0, extracted->note};
+  PROFD_ASSIGN(TablePtr best, shelf_.Find(file->key));
+  if (!best || reading.key != file->key || best->details().named < reading.symbols) {
+    PROFD_ASSIGN(const Extracted extracted, Extract(*file, {}, turn));
+    PROFD_ASSIGN(best, shelf_.Find(file->key));
+    reading = {reading.next, file->key, best ? best->details().named : 0, extracted.note};
     const std::lock_guard lock(mutex_);
     readings_[file->stamp] = reading;
   }
   const SymbolSource source = best ? best->header().source : SymbolSource::kDynamic;
   Postpone(*file, source >= SymbolSource::kGo ? kDay : kRereadStrippedAfter);
-  if (source == SymbolSource::kDebugFile) return;
-  if (source == SymbolSource::kSymtab && reading.debug_link.empty()) return;
+  if (source == SymbolSource::kDebugFile) return {};
+  if (source == SymbolSource::kSymtab && reading.debug_link.empty()) return {};
   // In another lane, since the search goes through mounts that the process chose.
   tasks_.Submit(
       MountNamespaceLane(file->process.tid), file->key,
       [this, file, link = reading.debug_link] { ReadDebugFile(*file, link); }, file->user);
+  return {};
 }
 
 void BinaryCollector::ReadDebugFile(const File& file, const std::string& debug_link) {
@@ -160,10 +175,10 @@ void BinaryCollector::ReadDebugFile(const File& file, const std::string& debug_l
 Result<Extracted> BinaryCollector::Extract(const File& file,
                                            const std::vector<UniqueFd>& debug_files,
                                            JobTurn* turn) {
-  const TablePtr known = shelf_.Find(file.key);
+  PROFD_ASSIGN(const TablePtr known, shelf_.Find(file.key));
   std::string fewest_symbols;
   // Even an empty table is worth having: it says that the file need not be read again.
-  PutVarint(fewest_symbols, known ? uint64_t{known->header().symbols} + 1 : 0);
+  PutVarint(fewest_symbols, known ? uint64_t{known->details().named} + 1 : 0);
   std::vector<int> fds = {file.fd.get()};
   for (const UniqueFd& debug_file : debug_files) fds.push_back(debug_file.get());
   PROFD_ASSIGN(Extracted extracted,
@@ -173,8 +188,38 @@ Result<Extracted> BinaryCollector::Extract(const File& file,
   if (stamp.size != file.stamp.size || stamp.modified != file.stamp.modified) {
     return Error{Code::kFailedPrecondition, "it was rewritten before it was read"};
   }
-  if (extracted.table) shelf_.PutIfRicher(file.key, extracted.table);
+  if (!extracted.table) return extracted;
+  shelf_.PutIfRicher(file.key, extracted.table, file.account());
+  PROFD_TRY(ShareWithTwins(file.identity));
   return extracted;
+}
+
+// Twins are files with one build ID and the same code, such as a program and its stripped copy.
+Status BinaryCollector::ShareWithTwins(const Identity& own) {
+  PROFD_ASSIGN(const auto keys, shelf_.KeysStartingWith(BinaryKeyPrefix(own.build_id)));
+  const std::string own_key = BinaryKey(own);
+  size_t twins = 0;
+  for (const std::string& key : keys) {
+    const Identity other = ParseBinaryKey(key).value_or(Identity());
+    if (key == own_key || !HaveSameCode(own, other)) continue;
+    if (MayLend(other, own) && ++twins <= kMostTwins) PROFD_TRY(Lend(key, own_key));
+    if (MayLend(own, other) && ++twins <= kMostTwins) PROFD_TRY(Lend(own_key, key));
+  }
+  return {};
+}
+
+Status BinaryCollector::Lend(const std::string& from, const std::string& to) {
+  PROFD_ASSIGN(const TablePtr lender, shelf_.Find(from));
+  PROFD_ASSIGN(const TablePtr borrower, shelf_.Find(to));
+  if (!lender || !borrower || borrower->header().source >= SymbolSource::kGo ||
+      lender->header().source < SymbolSource::kSymtab ||
+      lender->details().named <= borrower->details().named) {
+    return {};
+  }
+  const int tables[] = {borrower->fd(), lender->fd()};
+  PROFD_ASSIGN(const Extracted extracted, tasks_.Extract(kBorrowJob, tables));
+  if (extracted.table && shelf_.Has(to)) shelf_.PutIfRicher(to, extracted.table);
+  return {};
 }
 
 }  // namespace profd

@@ -55,15 +55,17 @@ class BinaryCollector {
   Status Visit(const FileUse& use, const Identity& identity);
   Reading LastReading(const Stamp& stamp);
   void Postpone(const File& file, Nanos delay);
-  void ReadOwnSymbols(const std::shared_ptr<File>& file, JobTurn* turn);
+  Status ReadOwnSymbols(const std::shared_ptr<File>& file, JobTurn* turn);
   void ReadDebugFile(const File& file, const std::string& debug_link);
   Result<Extracted> Extract(const File& file, const std::vector<UniqueFd>& debug_files,
                             JobTurn* turn = nullptr);
+  Status ShareWithTwins(const Identity& own);
+  Status Lend(const std::string& from, const std::string& to);
 
   TableShelf& shelf_;
   SymbolTasks& tasks_;
   std::mutex mutex_;
-  std::map<Stamp, Reading> readings_;         // Several files may have one build ID.
+  std::map<Stamp, Reading> readings_;         // Copies of a file have one key.
   std::map<std::string, Visits> next_visit_;  // By key.
 };
 

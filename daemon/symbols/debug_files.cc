@@ -6,6 +6,7 @@
 
 #include <array>
 
+#include <sys/stat.h>
 #include "base/file.h"
 #include "base/host_path.h"
 #include "base/text.h"
@@ -29,6 +30,12 @@ bool BeginsLikeElf(int fd) {
   std::array<char, SELFMAG> magic{};
   return pread(fd, magic.data(), magic.size(), 0) == SELFMAG &&
          std::string_view(magic.data(), magic.size()) == ELFMAG;
+}
+
+// Anyone else could put names of their own on the owner's binary, by running it beside such a file.
+bool BelongsToRootOr(uint32_t uid, int fd) {
+  struct stat status{};
+  return fstat(fd, &status) == 0 && (status.st_uid == 0 || status.st_uid == uid);
 }
 
 }  // namespace
@@ -59,7 +66,7 @@ std::vector<UniqueFd> OpenDebugFiles(const std::vector<std::string>& paths,
     for (const std::string& path : paths) {
       if (!path.starts_with(below) || IsPlainlyAbsent(root->get(), path)) continue;
       const Result<UniqueFd> found = ResolveInRootAs(root->get(), path, user);
-      if (!found.ok()) continue;
+      if (!found.ok() || !BelongsToRootOr(owner.uid, found->get())) continue;
       Result<UniqueFd> file = ReopenRegularFile(found->get());
       if (file.ok() && BeginsLikeElf(file->get())) files.push_back(*std::move(file));
     }

@@ -16,8 +16,9 @@ namespace profd {
 std::vector<std::string> DebugFilePaths(std::string_view binary_path, const Identity& identity,
                                         std::string_view debug_link);
 
-// Those in the process's root that the binary's owner could read, then those in the host's. Nothing
-// says yet that they belong to the binary. It may block on a stalled mount.
+// Those in the process's root that the binary's owner could read, then those in the host's. Each
+// belongs to that owner or to root. Nothing says yet that they belong to the binary. It may block
+// on a stalled mount.
 std::vector<UniqueFd> OpenDebugFiles(const std::vector<std::string>& paths,
                                      const ProcessHandle& process, const FileUser& owner);
 

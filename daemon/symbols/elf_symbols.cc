@@ -8,6 +8,7 @@
 #include <optional>
 
 #include "base/bytes.h"
+#include "binaries/cfi_functions.h"
 #include "symbols/go_symbols.h"
 #include "symbols/stub_symbols.h"
 
@@ -28,7 +29,19 @@ DebugLink ReadDebugLink(const ElfFile& file) {
           ByteReader(content.substr(content.size() - sizeof(uint32_t))).Raw<uint32_t>()};
 }
 
+// A debug file keeps the place and the size of each section of code, though not its content.
+bool HasSameCodeSections(const ElfFile& candidate, const ElfFile& file) {
+  return std::ranges::all_of(file.sections(), [&](const ElfFile::Section& own) {
+    return (own.header.sh_flags & SHF_EXECINSTR) == 0 ||
+           std::ranges::any_of(candidate.sections(), [&](const ElfFile::Section& other) {
+             return other.header.sh_addr == own.header.sh_addr &&
+                    other.header.sh_size == own.header.sh_size;
+           });
+  });
+}
+
 bool IsDebugFileOf(const ElfFile& candidate, const ElfFile& file) {
+  if (!HasSameCodeSections(candidate, file)) return false;
   if (!BuildIdNoteOf(file).empty()) return BuildIdNoteOf(candidate) == BuildIdNoteOf(file);
   const DebugLink link = ReadDebugLink(file);
   const std::string_view bytes = candidate.bytes();
@@ -113,6 +126,30 @@ bool AddFunctions(const ElfFile& file, uint32_t section_type, SymbolList& list) 
   return list.symbols.size() > before;
 }
 
+// Gives the code that has no name the bounds of its functions. The list must be flat, and stays so.
+void AddNamelessFunctions(const ElfFile& file, SymbolList& list) {
+  const ElfFile::Section* frames = file.FindSection(".eh_frame");
+  std::vector<CfiFunction> functions =
+      frames != nullptr ? FunctionsInSection(file, *frames) : FunctionsInSearchTable(file);
+  std::ranges::sort(functions, {}, &CfiFunction::start);
+  std::vector<RawSymbol> all;
+  for (auto function = functions.begin(); function != functions.end(); ++function) {
+    const auto segment = std::ranges::find_if(
+        list.segments, [&](const CodeSegment& code) { return code.Contains(function->start); });
+    if (segment == list.segments.end()) continue;
+    uint64_t end = std::min(function->end, segment->address + segment->size);
+    if (function + 1 != functions.end()) end = std::min(end, (function + 1)->start);
+    const auto next =
+        std::ranges::upper_bound(list.symbols, function->start, {}, &RawSymbol::start);
+    const bool named = next != list.symbols.begin() && (next - 1)->end >= end;
+    if (!named && end > function->start) all.push_back({function->start, end});
+  }
+  if (all.empty()) return;
+  all.insert(all.end(), list.symbols.begin(), list.symbols.end());
+  FlattenByOrder(all);
+  list.symbols = std::move(all);
+}
+
 }  // namespace
 
 Result<ElfSymbols> ReadElfSymbols(int fd, std::span<const int> debug_candidates) {
@@ -150,6 +187,7 @@ Result<ElfSymbols> ReadElfSymbols(int fd, std::span<const int> debug_candidates)
         list.segments, [&](const CodeSegment& segment) { return segment.Contains(symbol.start); });
   });
   FlattenByNesting(list.symbols);
+  AddNamelessFunctions(file, list);
   return result;
 }
 

@@ -7,10 +7,9 @@
 #include <optional>
 #include <utility>
 
-#include "binaries/mapped_file.h"
 #include "process/users.h"
+#include "symbols/jit_files.h"
 #include "symbols/job_protocol.h"
-#include "symbols/perf_map_finder.h"
 #include "symbols/table_key.h"
 
 namespace profd {
@@ -24,6 +23,21 @@ constexpr Nanos kFirstInterval = kSecond;
 constexpr Nanos kUsualInterval = 10 * kSecond;
 constexpr Nanos kIdleInterval = kMinute;
 constexpr Nanos kIntervalPerMapByte = 5 * kSecond / kMiB;  // Keeps the cost of a large map level.
+constexpr Nanos kGlanceInterval = kSecond;
+// A process that lives so long gets a table even without a map, for the next run of profd to find.
+constexpr Nanos kWorthResuming = 10 * kSecond;
+constexpr Nanos kBirthSlack = kMillisecond;
+
+bool HasEnded(int32_t pid) { return kill(pid, 0) != 0 && errno == ESRCH; }
+
+Nanos StartOf(const std::string& key) { return ParseJitKey(key).value_or(ProcessKey()).started; }
+
+// The keys that the pid has on the shelf, latest first.
+Result<std::vector<std::string>> KeysOfPid(TableShelf& shelf, const std::string& key) {
+  PROFD_ASSIGN(std::vector<std::string> keys, shelf.KeysStartingWith(PidPrefixOf(key)));
+  std::ranges::sort(keys, std::greater(), StartOf);
+  return keys;
+}
 
 }  // namespace
 
@@ -31,19 +45,24 @@ struct JitCollector::Watch {
   std::string key;
   uint32_t user = 0;
   bool holder = false;
+  Nanos first_sampled = 0;
 
   // Under the lock.
   Lane lane = kProcessLane;
   ProcessHandle process;
   bool ended = false;
   bool busy = false;
-  bool sampled = true;  // Since the last look.
-  Nanos looked = 0;     // When the last look began.
+  bool has_files = false;
+  Nanos sampled = 0;
+  Nanos glanced = 0;
+  Nanos looked = 0;   // When the last look began.
+  Nanos checked = 0;  // When the last one began that left the table up to date.
+  Nanos stored = 0;   // When the last one began that left the table saying so.
+  Nanos store_by = 0;
   Nanos interval = 0;
 
   // For the one task that is busy with it.
-  PerfMapFinder finder;
-  std::optional<FileStamp> read;
+  JitFiles files;
   uint64_t table_bytes = 0;
   bool complained = false;
 };
@@ -53,7 +72,21 @@ JitCollector::JitCollector(TableShelf& shelf, SymbolTasks& tasks, std::string bo
 
 void JitCollector::OnJit(const ProcessHandle& process, bool ended) {
   const std::lock_guard lock(reports_mutex_);
-  if (reports_.size() < 2 * kMaxWatches) reports_.push_back({process, ended});
+  if (reports_.size() < 2 * kMaxWatches) reports_.push_back({process, ended, MonotonicNow()});
+}
+
+Status JitCollector::Resume() {
+  PROFD_ASSIGN(const auto keys, shelf_.KeysStartingWith(JitKeyPrefix(boot_id_)));
+  std::map<int32_t, Nanos> latest;
+  for (const std::string& key : keys) {
+    const ProcessKey process = ParseJitKey(key).value_or(ProcessKey());
+    if (process.pid <= 0 || HasEnded(process.pid)) continue;
+    latest[process.pid] = std::max(latest[process.pid], process.started);
+  }
+  const std::lock_guard lock(reports_mutex_);
+  for (const auto& [pid, started] : latest)
+    reports_.push_back({{{pid, started}, pid}, false, started});
+  return {};
 }
 
 bool JitCollector::Tick() {
@@ -62,26 +95,54 @@ bool JitCollector::Tick() {
   const Nanos now = MonotonicNow();
   for (const auto& [key, watch] : watches_) {
     // The news of its end may have been lost, and its filesystems must not stay busy.
-    if (watch->holder && kill(watch->process.key.pid, 0) != 0 && errno == ESRCH)
-      watch->ended = true;
-    const Nanos interval = watch->sampled ? watch->interval : watch->interval + kIdleInterval;
-    if (watch->ended || now >= watch->looked + interval) Schedule(watch);
+    if (watch->holder && HasEnded(watch->process.key.pid)) watch->ended = true;
+    const Nanos interval = watch->interval + (watch->sampled >= watch->looked ? 0 : kIdleInterval);
+    if (watch->ended || watch->looked == 0 || now >= watch->looked + interval) {
+      Schedule(watch);
+    } else if (watch->holder && watch->has_files && watch->sampled > watch->glanced &&
+               now >= watch->glanced + kGlanceInterval) {
+      ScheduleGlance(watch);
+    }
   }
   return !watches_.empty();
 }
 
-void JitCollector::Refresh(const std::string& key, Nanos since, Nanos deadline) {
-  // A look that is under way may have begun too early, so it takes two rounds.
-  for (int round = 0; round < 2; ++round) {
-    {
-      const std::lock_guard lock(mutex_);
-      TakeReports();
-      const auto found = watches_.find(key);
-      if (found == watches_.end()) return;
-      if (found->second->looked < since) Schedule(found->second);
+Result<FoundTable> JitCollector::Find(const std::string& key, Nanos since, Nanos deadline,
+                                      bool for_keeping) {
+  std::unique_lock lock(mutex_);
+  TakeReports();
+  const std::vector<std::shared_ptr<Watch>> watches = WatchesOfPid(key);
+  FoundTable found;
+  for (const std::shared_ptr<Watch>& watch : watches) {
+    if (for_keeping) watch->store_by = std::max(watch->store_by, since);
+    const auto behind = [&] { return (for_keeping ? watch->stored : watch->checked) < since; };
+    const auto followed = [&] { return std::ranges::count(WatchesOfPid(key), watch) > 0; };
+    // A task that is under way may have begun too early, or be only a glance.
+    for (int round = 0; round < 3 && behind() && followed(); ++round) {
+      Schedule(watch);
+      lock.unlock();
+      tasks_.Await(watch->key, deadline);
+      lock.lock();
     }
-    tasks_.Await(key, deadline);
+    found.late = found.late || (behind() && followed());
   }
+  std::map<std::string, Nanos> checked;
+  for (const std::shared_ptr<Watch>& watch : watches) checked[watch->key] = watch->checked;
+  lock.unlock();
+
+  PROFD_ASSIGN(const auto keys, KeysOfPid(shelf_, key));
+  for (const std::string& other : keys) {
+    if (StartOf(other) < StartOf(key)) break;
+    PROFD_ASSIGN(TablePtr table, shelf_.Find(other));
+    const Nanos born = table ? table->details().jit.born : 0;
+    if (other != key && (born == 0 || born > StartOf(key) + kBirthSlack)) continue;
+    found.lost = !table;
+    found.table = std::move(table);
+    found.checked = checked[other];
+    return found;
+  }
+  found.lost = shelf_.Dropped(key);
+  return found;
 }
 
 void JitCollector::EndAll() {
@@ -109,19 +170,46 @@ void JitCollector::TakeReports() {
       ++watches_by_user_[user];
       const bool holder = holders_ < kMaxHolders;
       if (holder) ++holders_;
-      found = watches_.emplace(key, std::make_shared<Watch>(Watch{key, user, holder})).first;
+      found = watches_.emplace(key, std::make_shared<Watch>(Watch{key, user, holder, report.time}))
+                  .first;
     }
     Watch& watch = *found->second;
     watch.process = std::move(report.process);
     watch.ended = watch.ended || report.ended;
-    watch.sampled = true;
+    watch.sampled = MonotonicNow();
+    const auto of_pid = WatchesOfPid(key);
+    Nanos latest = 0;
+    for (const auto& other : of_pid) latest = std::max(latest, other->process.key.started);
+    for (const auto& other : of_pid) other->ended |= other->process.key.started < latest;
   }
+}
+
+std::vector<std::shared_ptr<JitCollector::Watch>> JitCollector::WatchesOfPid(
+    const std::string& key) const {
+  const std::string prefix = PidPrefixOf(key);
+  std::vector<std::shared_ptr<Watch>> found;
+  for (auto watch = watches_.lower_bound(prefix);
+       watch != watches_.end() && watch->first.starts_with(prefix); ++watch) {
+    found.push_back(watch->second);
+  }
+  return found;
 }
 
 void JitCollector::Schedule(const std::shared_ptr<Watch>& watch) {
   if (watch->busy) return;
   const auto task = [this, watch, lane = watch->lane] {
     lane == kProcessLane ? ChooseLane(watch) : Look(*watch);
+  };
+  watch->busy = tasks_.Submit(watch->lane, watch->key, task, watch->user);
+}
+
+void JitCollector::ScheduleGlance(const std::shared_ptr<Watch>& watch) {
+  if (watch->busy) return;
+  watch->glanced = MonotonicNow();
+  const auto task = [this, watch] {
+    (void)watch->files.Glance();
+    const std::lock_guard lock(mutex_);
+    watch->busy = false;
   };
   watch->busy = tasks_.Submit(watch->lane, watch->key, task, watch->user);
 }
@@ -141,23 +229,28 @@ void JitCollector::Look(Watch& watch) {
   std::unique_lock lock(mutex_);
   const ProcessHandle process = watch.process;
   const bool ended = watch.ended;
-  watch.looked = MonotonicNow();
-  watch.sampled = false;
+  const bool must_store = ended || watch.stored < watch.store_by;
+  const Nanos began = watch.glanced = watch.looked = MonotonicNow();
   lock.unlock();
 
-  const Status status = ReadMap(watch, process);
-  if (!status.ok() && status.error().code != Code::kNotFound &&
-      !std::exchange(watch.complained, true)) {
-    tasks_.NoteFailure(fmt::format("JIT code in process {}", process.key.pid), status.error());
+  JitFiles& files = watch.files;
+  const Status status = Read(watch, process, must_store);
+  const std::optional<Error> trouble = status.ok() ? files.refusal() : status.error();
+  if (trouble && !std::exchange(watch.complained, true)) {
+    tasks_.NoteFailure(fmt::format("JIT code in process {}", process.key.pid), *trouble);
   }
-  const bool last = ended || !watch.finder.process_lives();
-  if (last || !watch.holder) watch.finder.Release();
+  const bool may_pass = !status.ok() && IsShortage(status.error());
+  const bool last = !may_pass && (ended || !files.process_lives());
+  if (last || !watch.holder) files.Release();
 
   lock.lock();
   watch.busy = false;
+  watch.has_files = files.any();
+  if (status.ok()) watch.checked = began;
+  if (status.ok() && must_store) watch.stored = began;
   // A small map that is rewritten again and again makes a large table.
-  const auto size = static_cast<Nanos>(
-      std::max(std::min(watch.read ? watch.read->size : 0, 128 * kMiB), watch.table_bytes / 2));
+  const auto size =
+      static_cast<Nanos>(std::max(std::min(files.map_bytes(), 128 * kMiB), watch.table_bytes / 2));
   watch.interval = std::max(std::clamp(2 * watch.interval, kFirstInterval, kUsualInterval),
                             size * kIntervalPerMapByte);
   if (!last) return;
@@ -166,27 +259,40 @@ void JitCollector::Look(Watch& watch) {
   watches_.erase(watch.key);
 }
 
-Status JitCollector::ReadMap(Watch& watch, const ProcessHandle& process) {
-  PROFD_ASSIGN(const int map, watch.finder.Find(process));
-  PROFD_ASSIGN(const FileStamp stamp, FileStamp::Of(map));
-  if (stamp.size == 0 || (watch.read == stamp && shelf_.Has(watch.key))) return {};
-  const bool settled = stamp.IsSettled();
+Status JitCollector::Read(Watch& watch, const ProcessHandle& process, bool must_store) {
+  JitFiles& files = watch.files;
+  PROFD_TRY(files.Find(process, std::nullopt));
+  if (files.born() == 0) return {};
+  const bool held = shelf_.Has(watch.key);
+  const bool for_good = must_store || !files.process_lives();
+  if (held && !files.changed() && !(files.any() && for_good)) return {};
+  PROFD_ASSIGN(const TablePtr earlier, EarlierTable(watch));
+  if (!files.any() && !earlier) {
+    const bool lasts = must_store || MonotonicNow() - watch.first_sampled > kWorthResuming;
+    if (!lasts || !files.process_lives() || shelf_.Dropped(watch.key)) return {};
+  }
 
-  std::vector<int> files = {map};
-  const TablePtr earlier = shelf_.Find(watch.key);
-  if (earlier) {
-    files.push_back(earlier->fd());
-    watch.table_bytes = earlier->bytes();
-  }
-  watch.read = FileStamp{.size = stamp.size};
-  PROFD_ASSIGN(const Extracted extracted, tasks_.Extract(kPerfMapJob, files));
-  if (extracted.table) {
-    shelf_.Put(watch.key, extracted.table);
-    watch.table_bytes = extracted.table->bytes();
-  }
-  // Otherwise it may yet change without a new time.
-  if (settled) watch.read = stamp;
+  std::vector<int> fds = files.Descriptors();
+  if (earlier) fds.push_back(earlier->fd());
+  const JitUpdate update = files.Update(process.key, watch.first_sampled, earlier.get());
+  PROFD_ASSIGN(const Extracted extracted, tasks_.Extract(kJitJob, fds, EncodeJitUpdate(update)));
+  if (!extracted.table) return {};
+  shelf_.Put(watch.key, extracted.table, watch.user);
+  watch.table_bytes = extracted.table->bytes();
+  files.NoteRead();
   return {};
+}
+
+// Its own, or else that of an earlier key of the same process.
+Result<TablePtr> JitCollector::EarlierTable(const Watch& watch) {
+  PROFD_ASSIGN(const auto keys, KeysOfPid(shelf_, watch.key));
+  const auto latest = std::ranges::find_if(
+      keys, [&](const std::string& key) { return StartOf(key) <= StartOf(watch.key); });
+  if (latest == keys.end() ||
+      (*latest != watch.key && StartOf(*latest) < watch.files.born() - kBirthSlack)) {
+    return nullptr;
+  }
+  return shelf_.Find(*latest);
 }
 
 }  // namespace profd

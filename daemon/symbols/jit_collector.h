@@ -1,15 +1,20 @@
-// Follows the perf maps of processes that were sampled in JIT code, until they end.
+// Follows the perf maps and jitdumps of processes that were sampled in JIT code, until they end.
+//
+// Each run of profd gives a process another key. The table under a later key starts as a copy of
+// the earlier one, and then answers for both.
 #pragma once
 
-#include <atomic>
 #include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "binaries/mapped_file.h"
 #include "process/process_key.h"
 #include "symbols/symbol_tasks.h"
+#include "symbols/symbolizer.h"
 #include "symbols/table_shelf.h"
 
 namespace profd {
@@ -19,14 +24,18 @@ class JitCollector {
  public:
   JitCollector(TableShelf& shelf, SymbolTasks& tasks, std::string boot_id);
 
-  // Only queues the news, for the capture thread's sake. Tick acts on it.
+  // Only queues the news. Tick acts on it.
   void OnJit(const ProcessHandle& process, bool ended);
+
+  // Goes on with the processes that an earlier run of profd followed. It touches the disk.
+  Status Resume();
 
   // Starts the readings that are due. While it returns true, call it about once a second.
   bool Tick();
 
-  // If the key is a watched process's, brings its table up to at least `since`.
-  void Refresh(const std::string& key, Nanos since, Nanos deadline);
+  // The table that answers for the key, brought up to at least `since` if its process is followed.
+  // With `for_keeping`, the table itself will say how far it has been checked.
+  Result<FoundTable> Find(const std::string& key, Nanos since, Nanos deadline, bool for_keeping);
 
   // Starts a last reading of every map.
   void EndAll();
@@ -36,15 +45,19 @@ class JitCollector {
   struct Report {
     ProcessHandle process;
     bool ended = false;
+    Nanos time = 0;
   };
 
   // These need the lock held.
   void TakeReports();
+  std::vector<std::shared_ptr<Watch>> WatchesOfPid(const std::string& key) const;
   void Schedule(const std::shared_ptr<Watch>& watch);
+  void ScheduleGlance(const std::shared_ptr<Watch>& watch);
 
   void ChooseLane(const std::shared_ptr<Watch>& watch);
   void Look(Watch& watch);
-  Status ReadMap(Watch& watch, const ProcessHandle& process);
+  Status Read(Watch& watch, const ProcessHandle& process, bool must_store);
+  Result<TablePtr> EarlierTable(const Watch& watch);
 
   TableShelf& shelf_;
   SymbolTasks& tasks_;

@@ -9,12 +9,16 @@
 
 namespace profd {
 
-// Files: the binary, then candidates for its debug file. Argument: as a varint, the fewest symbols
+// Files: the binary, then candidates for its debug file. Argument: as a varint, the fewest names
 // that are worth a table. Note: the name in its .gnu_debuglink.
 inline constexpr std::string_view kElfSymbolsJob = "elf-symbols";
 
-// Files: the perf map, then the process's earlier table if it has one.
-inline constexpr std::string_view kPerfMapJob = "perf-map";
+// Files: a stripped file's table, then that of a file with the same code and more names.
+inline constexpr std::string_view kBorrowJob = "borrow";
+
+// Files: the perf map and the jitdump, each if it has marks, then the process's earlier table if it
+// has one. Argument: a JitUpdate.
+inline constexpr std::string_view kJitJob = "jit";
 
 // Files: kallsyms.
 inline constexpr std::string_view kKallsymsJob = "kallsyms";

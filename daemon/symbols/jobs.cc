@@ -1,22 +1,19 @@
 #include "symbols/jobs.h"
 
 #include <sys/mman.h>
-#include <sys/stat.h>
 
 #include <algorithm>
 
 #include "base/bytes.h"
 #include "symbols/demangle.h"
 #include "symbols/elf_symbols.h"
+#include "symbols/jit_update.h"
 #include "symbols/job_protocol.h"
 #include "symbols/kallsyms.h"
-#include "symbols/perf_map.h"
 #include "symbols/symbol_table.h"
 
 namespace profd {
 namespace {
-
-constexpr uint64_t kMaxPerfMapBytes = 128 * kMiB;
 
 std::string Reply(uint64_t table_bytes, std::string_view note = "") {
   std::string reply;
@@ -42,43 +39,38 @@ void DemangleAll(SymbolList& list) {
 
 Result<std::string> ExtractElf(std::span<const int> fds, std::string_view argument) {
   PROFD_ASSIGN(ElfSymbols found, ReadElfSymbols(fds[1], fds.subspan(2)));
-  if (found.list.symbols.size() < ByteReader(argument).Varint()) return Reply(0, found.debug_link);
+  const uint64_t names = std::ranges::count_if(
+      found.list.symbols, [](const RawSymbol& symbol) { return !symbol.name.empty(); });
+  if (names < ByteReader(argument).Varint()) return Reply(0, found.debug_link);
   DemangleAll(found.list);
   return Deliver(found.list, fds[0], found.debug_link);
 }
 
-// Of a map that is too long, the newest lines.
-Result<std::string> ReadPerfMap(int fd) {
-  struct stat status{};
-  if (fstat(fd, &status) != 0) return SystemError("cannot examine the map");
-  const uint64_t size = status.st_size;
-  std::string text(std::min(size, kMaxPerfMapBytes), '\0');
-  const uint64_t skipped = size - text.size();
-  const ssize_t got = pread(fd, text.data(), text.size(), static_cast<off_t>(skipped));
-  if (got < 0) return SystemError("cannot read the map");
-  text.resize(got);
-  if (skipped > 0) text.erase(0, text.find('\n'));
-  return text;
+Result<TablePtr> OpenTable(int fd) { return SymbolTable::Open(UniqueFd(dup(fd))); }
+
+Result<std::string> Borrow(std::span<const int> fds, std::string_view /*argument*/) {
+  PROFD_ASSIGN(const TablePtr own, OpenTable(fds[1]));
+  PROFD_ASSIGN(const TablePtr lender, OpenTable(fds[2]));
+  // The code has the same addresses in both, but may lie elsewhere in the file.
+  SymbolList list{lender->header().source, own->header().machine, own->segments()};
+  PROFD_TRY(lender->ForEach([&](const SymbolTable::Symbol& symbol) {
+    list.symbols.push_back(
+        {symbol.address, symbol.address + symbol.size, list.Keep(std::string(symbol.name))});
+    return Status();
+  }));
+  return Deliver(list, fds[0]);
 }
 
-Result<std::string> ExtractPerfMap(std::span<const int> fds, std::string_view /*argument*/) {
-  SymbolList list{.source = SymbolSource::kPerfMap};
-  if (fds.size() > 2) {
-    // A rewritten map omits code that has been freed, which older samples still lie in.
-    PROFD_ASSIGN(const TablePtr earlier, SymbolTable::Open(UniqueFd(dup(fds[2]))));
-    PROFD_TRY(earlier->ForEach([&](const SymbolTable::Symbol& symbol) {
-      list.symbols.push_back(
-          {symbol.address, symbol.address + symbol.size, list.Keep(std::string(symbol.name))});
-      return Status();
-    }));
+Result<std::string> ExtractJit(std::span<const int> fds, std::string_view argument) {
+  const JitUpdate update = DecodeJitUpdate(argument);
+  size_t next = 1;
+  const int map = update.map.marks.empty() ? -1 : fds[next++];
+  const int dump = update.dump.marks.empty() ? -1 : fds[next++];
+  TablePtr earlier;
+  if (next < fds.size()) {
+    PROFD_ASSIGN(earlier, OpenTable(fds[next]));
   }
-  PROFD_ASSIGN(const std::string text, ReadPerfMap(fds[1]));
-  ParsePerfMap(text, list.symbols);
-  FlattenByOrder(list.symbols);
-  if (list.symbols.empty()) return Reply(0);
-  const uint64_t start = list.symbols.front().start;
-  list.segments = {{start, start, list.symbols.back().end - start}};
-  DemangleAll(list);
+  PROFD_ASSIGN(const SymbolList list, UpdateJitSymbols(earlier.get(), map, dump, update));
   return Deliver(list, fds[0]);
 }
 
@@ -90,7 +82,8 @@ Result<std::string> ExtractKallsyms(std::span<const int> fds, std::string_view /
 
 constexpr WorkerJob kJobs[] = {
     {kElfSymbolsJob, ExtractElf},
-    {kPerfMapJob, ExtractPerfMap},
+    {kBorrowJob, Borrow},
+    {kJitJob, ExtractJit},
     {kKallsymsJob, ExtractKallsyms},
 };
 

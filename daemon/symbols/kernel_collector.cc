@@ -76,7 +76,8 @@ Status KernelCollector::Read() {
 }
 
 Status KernelCollector::ReadKernel() {
-  if (shelf_.Find(key_)) return {};
+  PROFD_ASSIGN(const TablePtr held, shelf_.Find(key_));
+  if (held) return {};
   // What kallsyms shows depends on who opened it, not on who reads it.
   PROFD_ASSIGN(const UniqueFd kallsyms, OpenFile(roots_.proc + "/kallsyms", O_RDONLY));
   const int files[] = {kallsyms.get()};

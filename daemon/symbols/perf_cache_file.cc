@@ -58,7 +58,7 @@ std::string ElfPrefix(const SymbolTable& table, std::string_view build_id, uint6
   std::string body = note + std::string(kSectionNames);
   PadTo(8, body);
   const uint64_t symtab_at = note_at + body.size() + sizeof(Elf64_Sym);
-  const uint64_t symtab_size = (uint64_t{table.header().symbols} + 1) * sizeof(Elf64_Sym);
+  const uint64_t symtab_size = (uint64_t{table.details().named} + 1) * sizeof(Elf64_Sym);
 
   std::string out;
   PutRaw(out,
@@ -149,11 +149,13 @@ Status WriteKallsymsLines(const SymbolTable& kernel, std::span<const ModuleTable
 }  // namespace
 
 Status WriteSymbolElf(const SymbolTable& table, std::string_view build_id, Sink& sink) {
-  const uint64_t names_bytes = table.header().names_bytes + 1;
+  const uint64_t nameless = table.header().symbols - table.details().named;
+  const uint64_t names_bytes = std::max(table.header().names_bytes, nameless) - nameless + 1;
   std::string pending = ElfPrefix(table, build_id, names_bytes);
-  sink.ExpectSize(pending.size() + table.header().symbols * sizeof(Elf64_Sym) + names_bytes);
+  sink.ExpectSize(pending.size() + table.details().named * sizeof(Elf64_Sym) + names_bytes);
   uint32_t name = 1;
   PROFD_TRY(table.ForEach([&](const Symbol& symbol) {
+    if (symbol.name.empty()) return Status();
     PutRaw(pending, Elf64_Sym{name, ELF64_ST_INFO(STB_GLOBAL, STT_FUNC), STV_DEFAULT,
                               SectionOf(table, symbol.address), symbol.address, symbol.size});
     name += symbol.name.size() + 1;
@@ -161,9 +163,10 @@ Status WriteSymbolElf(const SymbolTable& table, std::string_view build_id, Sink&
   }));
   pending += '\0';
   PROFD_TRY(table.ForEach([&](const Symbol& symbol) {
-    pending.append(symbol.name).push_back('\0');
+    if (!symbol.name.empty()) pending.append(symbol.name).push_back('\0');
     return WriteIfLarge(pending, sink);
   }));
+  if (name > names_bytes) return Error{Code::kDataLoss, "the symbol table is damaged"};
   pending.append(names_bytes - name, '\0');  // Only a hostile table has unused names.
   return sink.Write(pending);
 }

@@ -7,9 +7,6 @@
 namespace profd {
 namespace {
 
-// More than a JIT gives one function, so such a line is garbage that would hide all others.
-constexpr uint64_t kMaxCodeSize = kGiB;
-
 std::optional<uint64_t> TakeHex(std::string_view& line) {
   std::string_view word = TakeWord(line);
   if (word.starts_with("0x") || word.starts_with("0X")) word.remove_prefix(2);
@@ -25,8 +22,7 @@ void ParsePerfMap(std::string_view text, std::vector<RawSymbol>& symbols) {
     const std::optional<uint64_t> start = TakeHex(line);
     const std::optional<uint64_t> size = TakeHex(line);
     const std::string_view name = Trim(line);
-    if (!start || !size || *size > kMaxCodeSize || *start + *size <= *start || name.empty())
-      continue;
+    if (!start || !size || !IsPlausibleCode(*start, *size) || name.empty()) continue;
     symbols.push_back({*start, *start + *size, name});
   }
 }

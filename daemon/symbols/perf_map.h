@@ -8,6 +8,11 @@
 
 namespace profd {
 
+// A JIT gives no function a gigabyte, and such garbage would hide all other names.
+constexpr bool IsPlausibleCode(uint64_t start, uint64_t size) {
+  return size <= kGiB && start + size > start;
+}
+
 // Appends the good lines, in order. A last line without its newline is still being written.
 void ParsePerfMap(std::string_view text, std::vector<RawSymbol>& symbols);
 

@@ -12,6 +12,7 @@
 #include "binaries/safe_open.h"
 #include "process/proc_reader.h"
 #include "process/proc_status.h"
+#include "symbols/table_file.h"
 
 namespace profd {
 namespace {
@@ -22,26 +23,37 @@ constexpr Nanos kWholeSecondsSlack = 2 * kSecond;
 
 Nanos OnBootClock(Nanos monotonic) { return monotonic + BootNow() - MonotonicNow(); }
 
-std::optional<Nanos> StartOnBootClock(uint32_t pid) {
-  const auto stat = ParseTaskStat(ReadFile(fmt::format("/proc/{}/stat", pid)).value_or(""));
+// For what is missing once a thread has ended. Only a shortage is a failure.
+template <typename T>
+Result<T> OrEmpty(Result<T> result) {
+  if (result.ok() || IsShortage(result.error())) return result;
+  return T();
+}
+
+Result<std::optional<Nanos>> StartOnBootClock(uint32_t pid) {
+  PROFD_ASSIGN(const std::string text, OrEmpty(ReadFile(fmt::format("/proc/{}/stat", pid))));
+  const auto stat = ParseTaskStat(text);
   if (!stat) return std::nullopt;
   return static_cast<Nanos>(stat->start_ticks) * (kSecond / sysconf(_SC_CLK_TCK));
 }
 
 // Unlike statx, this works before Linux 5.8.
-std::vector<uint32_t> MountOf(int fd) {
-  return StatusNumbers(ReadFile(fmt::format("/proc/self/fdinfo/{}", fd)).value_or(""), "mnt_id");
+Result<std::vector<uint32_t>> MountOf(int fd) {
+  PROFD_ASSIGN(const std::string text, OrEmpty(ReadFile(fmt::format("/proc/self/fdinfo/{}", fd))));
+  return StatusNumbers(text, "mnt_id");
 }
 
 }  // namespace
 
 Result<int> PerfMapFinder::Find(const ProcessHandle& process) {
-  Follow(process);
+  PROFD_TRY(Follow(process));
   if (!owner_) return Error{Code::kNotFound, "the process ended before its map was found"};
   Result<UniqueFd> map = OpenMap(owner_->tmp.get(), owner_->inner_pid, Chooser::kProcess);
+  if (!map.ok() && IsShortage(map.error())) return map.error();
   if (!map.ok() && !map_.valid()) {
     // Like perf: an agent outside a container may write the map on its behalf.
-    const UniqueFd host_tmp(open(HostPath("/tmp").c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
+    PROFD_ASSIGN(const UniqueFd host_tmp,
+                 OrEmpty(OpenFile(HostPath("/tmp"), O_PATH | O_DIRECTORY)));
     Result<UniqueFd> hosts = OpenMap(host_tmp.get(), process.key.pid, Chooser::kHost);
     if (hosts.ok() || map.error().code == Code::kNotFound) map = std::move(hosts);
   }
@@ -51,20 +63,22 @@ Result<int> PerfMapFinder::Find(const ProcessHandle& process) {
   return map_.get();
 }
 
+Nanos PerfMapFinder::born() const { return owner_ ? owner_->born_boot - OnBootClock(0) : 0; }
+
 void PerfMapFinder::Release() {
   map_.Reset();
   if (owner_) owner_->tmp.Reset();
 }
 
 // Nothing for a thread that has ended, even if it is not yet reaped.
-std::optional<PerfMapFinder::Owner> PerfMapFinder::Examine(int32_t tid) {
-  const std::string status = ReadFile(fmt::format("/proc/{}/status", tid)).value_or("");
+Result<std::optional<PerfMapFinder::Owner>> PerfMapFinder::Examine(int32_t tid) {
+  PROFD_ASSIGN(const std::string status, OrEmpty(ReadFile(fmt::format("/proc/{}/status", tid))));
   std::vector<uint32_t> pids = StatusNumbers(status, "NStgid");
   if (pids.empty()) pids = StatusNumbers(status, "Tgid");
-  const Result<UniqueFd> root = OpenProcessRoot(tid);
-  if (pids.empty() || !root.ok()) return std::nullopt;
+  PROFD_ASSIGN(const UniqueFd root, OrEmpty(OpenProcessRoot(tid)));
+  if (pids.empty() || !root.valid()) return std::nullopt;
   // Read last, so that a pid that was reused meanwhile shows as too young.
-  const std::optional<Nanos> born = StartOnBootClock(pids.front());
+  PROFD_ASSIGN(const std::optional<Nanos> born, StartOnBootClock(pids.front()));
   if (!born) return std::nullopt;
   Owner owner{static_cast<int32_t>(pids.back()), pids.size() == 1, StatusNumbers(status, "Uid"),
               *born};
@@ -72,34 +86,35 @@ std::optional<PerfMapFinder::Owner> PerfMapFinder::Examine(int32_t tid) {
   if (owner.uids.empty() || gids.empty()) return std::nullopt;
   const FileUser user{std::ranges::count(owner.uids, 0U) > 0 ? 0 : owner.uids.back(),
                       {gids.back()}};
-  if (Result<UniqueFd> tmp = ResolveInRootAs(root->get(), "/tmp", user); tmp.ok()) {
-    owner.tmp = *std::move(tmp);
-  }
+  PROFD_ASSIGN(owner.tmp, OrEmpty(ResolveInRootAs(root.get(), "/tmp", user)));
   return owner;
 }
 
 // Looks anew each time, since a process may change its user or its root.
-void PerfMapFinder::Follow(const ProcessHandle& process) {
+Status PerfMapFinder::Follow(const ProcessHandle& process) {
   const int32_t pid = process.key.pid;
   const Nanos started = OnBootClock(process.key.started);
-  std::optional<Owner> found = Examine(pid);
+  PROFD_ASSIGN(std::optional<Owner> found, Examine(pid));
   if (!found) {
     // The main thread may have ended before the others.
-    for (const std::string& task : ListDirectory(fmt::format("/proc/{}/task", pid)).value_or({})) {
-      if (!found) found = Examine(ParseInteger<int32_t>(task).value_or(0));
+    PROFD_ASSIGN(const auto tasks, OrEmpty(ListDirectory(fmt::format("/proc/{}/task", pid))));
+    for (const std::string& task : tasks) {
+      PROFD_ASSIGN(found, Examine(ParseInteger<int32_t>(task).value_or(0)));
+      if (found) break;
     }
   }
   process_lives_ = found && found->born_boot <= started + kClockSlack;
   if (process_lives_) owner_ = std::move(found);
-  if (owner_) return;
+  if (owner_) return {};
 
   // It was gone at first sight. A map under its pid, written since it started, is still its own.
   for (const int32_t ancestor : process.ancestors) {
-    std::optional<Owner> relative = Examine(ancestor);
+    PROFD_ASSIGN(std::optional<Owner> relative, Examine(ancestor));
     if (!relative || !relative->in_our_pid_namespace) continue;
     owner_ = Owner{pid, true, relative->uids, started, std::move(relative->tmp)};
-    return;
+    break;
   }
+  return {};
 }
 
 Result<UniqueFd> PerfMapFinder::OpenMap(int directory, int32_t pid, Chooser chooser) const {
@@ -113,7 +128,9 @@ Result<UniqueFd> PerfMapFinder::OpenMap(int directory, int32_t pid, Chooser choo
     return Error{Code::kFailedPrecondition, fmt::format("/tmp/{} {}", name, why)};
   };
   if (!S_ISREG(status.st_mode)) return refuse("is not an ordinary file");
-  if (status.st_nlink > 1 || MountOf(path.get()) != MountOf(directory)) {
+  PROFD_ASSIGN(const auto mount, MountOf(path.get()));
+  PROFD_ASSIGN(const auto directory_mount, MountOf(directory));
+  if (status.st_nlink > 1 || mount != directory_mount) {
     return refuse("is a hard link to another file, or has one mounted on it");
   }
   if (std::ranges::count(owner_->uids, status.st_uid) == 0) {

@@ -20,6 +20,7 @@ class PerfMapFinder {
   Result<int> Find(const ProcessHandle& process);
 
   bool process_lives() const { return process_lives_; }  // As of the last Find.
+  Nanos born() const;                                    // 0 if it has never been seen.
 
   // Lets go of the process's filesystems.
   void Release();
@@ -34,8 +35,8 @@ class PerfMapFinder {
     UniqueFd tmp;
   };
 
-  static std::optional<Owner> Examine(int32_t tid);
-  void Follow(const ProcessHandle& process);
+  static Result<std::optional<Owner>> Examine(int32_t tid);
+  Status Follow(const ProcessHandle& process);
   Result<UniqueFd> OpenMap(int directory, int32_t pid, Chooser chooser) const;
 
   std::optional<Owner> owner_;

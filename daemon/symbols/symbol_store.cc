@@ -1,13 +1,11 @@
 #include "symbols/symbol_store.h"
 
-#include <fcntl.h>
-#include <fmt/core.h>
 #include <poll.h>
 #include <pthread.h>
-#include <sys/stat.h>
 
 #include <algorithm>
 #include <atomic>
+#include <map>
 #include <set>
 #include <thread>
 
@@ -29,6 +27,7 @@ constexpr Nanos kStopPatience = 5 * kSecond;
 constexpr Nanos kShortestTick = 10 * kMillisecond;
 constexpr const char* kTidyTask = "tidy";
 constexpr const char* kTouchTask = "touch";
+constexpr const char* kResumeTask = "resume";
 
 // What tasks use, and so keep alive.
 struct Parts {
@@ -52,24 +51,102 @@ struct Parts {
   KernelCollector kernel;
 };
 
-// Gives tables that are no older than itself, as far as a bounded wait allows.
-class FreshTables {
+// Gives a capture's own tables, and otherwise ones that are no older than itself, as far as a
+// bounded wait allows.
+class StoredTables final : public TableSource {
  public:
-  explicit FreshTables(std::shared_ptr<Parts> parts) : parts_(std::move(parts)) {}
+  StoredTables(std::shared_ptr<Parts> parts, const std::string& boot_id, std::string directory,
+               bool for_keeping)
+      : parts_(std::move(parts)),
+        this_boot_(boot_id == parts_->own_boot_id),
+        directory_(std::move(directory)),
+        for_keeping_(for_keeping) {}
 
-  TablePtr operator()(const std::string& key) {
-    const Nanos began = MonotonicNow();
-    parts_->jit.Refresh(key, created_, began + patience_);
-    parts_->kernel.Await(key, began + patience_);
-    parts_->tasks.Await(key, began + patience_);
-    patience_ -= MonotonicNow() - began;
-    return parts_->shelf.Find(key);
+  Result<FoundTable> Find(const std::string& key) override {
+    PROFD_TRY(ListOwn());
+    if (const auto own = own_.find(key); own != own_.end()) {
+      const Result<TablePtr> table = OpenTableFile(own->second);
+      if (!table.ok() && IsShortage(table.error())) return table.error();
+      // A map that comes later may still name the code of a process that had none.
+      if (table.ok() && ((*table)->header().symbols > 0 || !ParseJitKey(key))) {
+        return FoundTable{*table};
+      }
+      if (!table.ok()) {
+        PROFD_ASSIGN(FoundTable found, Await(key));
+        found.lost = !found.table;
+        return found;
+      }
+    }
+    return Await(key);
+  }
+
+  Result<bool> IsLost(const std::string& key) override {
+    if (BeingRead(key)) return false;
+    PROFD_ASSIGN(const auto keys, KeysStartingWith(key));
+    return std::ranges::count(keys, key) == 0;
+  }
+
+  // The capture's own come first.
+  Result<std::vector<std::string>> KeysStartingWith(const std::string& prefix) override {
+    PROFD_TRY(ListOwn());
+    PROFD_ASSIGN(const auto shelved, parts_->shelf.KeysStartingWith(prefix));
+    std::vector<std::string> keys;
+    for (auto own = own_.lower_bound(prefix); own != own_.end() && own->first.starts_with(prefix);
+         ++own) {
+      keys.push_back(own->first);
+    }
+    std::ranges::copy_if(shelved, std::back_inserter(keys),
+                         [&](const std::string& key) { return !own_.contains(key); });
+    return keys;
   }
 
  private:
-  std::shared_ptr<Parts> parts_;
-  Nanos created_ = MonotonicNow();
+  Status ListOwn() {
+    if (directory_.empty() || listed_) return {};
+    const Result<std::vector<std::string>> names = ListDirectory(directory_);
+    if (!names.ok() && IsShortage(names.error())) return names.error();
+    for (const std::string& name : names.value_or({})) {
+      const std::optional<TableFileName> table = ParseTableFileName(name);
+      // Of two versions, the later.
+      if (table) own_[table->key] = std::max(own_[table->key], JoinPath(directory_, name));
+    }
+    listed_ = true;
+    return {};
+  }
+
+  Result<FoundTable> Await(const std::string& key) {
+    const Nanos began = MonotonicNow();
+    Result<FoundTable> found = AwaitUntil(key, began + patience_);
+    patience_ -= MonotonicNow() - began;
+    return found;
+  }
+
+  Result<FoundTable> AwaitUntil(const std::string& key, Nanos deadline) {
+    if (ParseJitKey(key)) {
+      parts_->tasks.Await(kResumeTask, deadline);
+      return parts_->jit.Find(key, created_, deadline, for_keeping_);
+    }
+    if (this_boot_) parts_->kernel.Await(key, deadline);
+    parts_->tasks.Await(key, deadline);
+    const bool being_read = BeingRead(key);
+    PROFD_ASSIGN(const TablePtr table, parts_->shelf.Find(key));
+    // Each file that was identified gets a table, even one that has no names.
+    return FoundTable{table, !table,
+                      being_read && (!table || table->header().source < SymbolSource::kGo)};
+  }
+
+  bool BeingRead(const std::string& key) const {
+    return IsKernelKey(key) ? this_boot_ && parts_->kernel.reading() : parts_->tasks.Pending(key);
+  }
+
+  const std::shared_ptr<Parts> parts_;
+  const bool this_boot_;
+  const std::string directory_;
+  const bool for_keeping_;
+  const Nanos created_ = MonotonicNow();
   Nanos patience_ = kExportPatience;
+  bool listed_ = false;
+  std::map<std::string, std::string> own_;  // Paths by key.
 };
 
 // Marks the tables that the segment needs as used, and gets back those that are missing.
@@ -77,47 +154,25 @@ void KeepTablesOf(const Segment& segment, Parts& parts) {
   TableShelf& shelf = parts.shelf;
   const Result<Dictionary> entries = SegmentReader::ReadEntries(segment);
   if (!entries.ok()) return;
-  Symbolizer keys(segment.header->host.boot_id, nullptr);
+  const std::string& boot_id = segment.header->host.boot_id;
   const Dictionary& dictionary = *entries;
   for (const StoredBinary& binary : dictionary.binaries) {
-    if (!NameDependsOnProcess(binary)) shelf.Touch(keys.KeyOf(binary, {}));
+    if (!NameDependsOnProcess(binary)) shelf.Touch(TableKeyOf(boot_id, binary, {}));
   }
   for (const StoredProcess& process : dictionary.processes) {
     for (const Placement& placement : process.placements) {
       const StoredBinary& binary = dictionary.binaries[dictionary.modules[placement.module]];
-      if (NameDependsOnProcess(binary)) shelf.Touch(keys.KeyOf(binary, process));
+      if (NameDependsOnProcess(binary)) shelf.Touch(TableKeyOf(boot_id, binary, process));
       if (process.ended == kNever) parts.binaries.Revisit(binary, process.key, placement);
     }
   }
-}
-
-bool IsSameFile(int fd, const std::string& path) {
-  struct stat open{};
-  struct stat named{};
-  return fstat(fd, &open) == 0 && stat(path.c_str(), &named) == 0 && open.st_dev == named.st_dev &&
-         open.st_ino == named.st_ino;
-}
-
-// Atomically, since a pending capture's tables are replaced as they grow.
-Status LinkOrCopy(Disk& disk, const SymbolTable& table, const std::string& path) {
-  if (IsSameFile(table.fd(), path)) return {};
-  const std::string partial = path + ".new";
-  PROFD_TRY(disk.Remove(partial));
-  // By descriptor, so that it is this table even if the shelf has a newer one by now.
-  const std::string source = fmt::format("/proc/self/fd/{}", table.fd());
-  Status status;
-  if (linkat(AT_FDCWD, source.c_str(), AT_FDCWD, partial.c_str(), AT_SYMLINK_FOLLOW) != 0) {
-    status = WriteTableFile(disk, table, partial);
-  }
-  if (status.ok()) status = disk.Rename(partial, path);
-  if (!status.ok()) (void)disk.Remove(partial);
-  return status;
 }
 
 class Store final : public SymbolStore {
  public:
   explicit Store(std::shared_ptr<Parts> parts) : parts_(std::move(parts)) {
     parts_->tasks.Start(parts_, [&news = parts_->news] { news.Signal(); });
+    parts_->tasks.Submit(kSegmentLane, kResumeTask, [&jit = parts_->jit] { (void)jit.Resume(); });
     Tick();
     thread_ = std::thread([this] { Run(); });
   }
@@ -176,47 +231,38 @@ class Store final : public SymbolStore {
 
   std::unique_ptr<Symbolizer> NewSymbolizer(const std::string& boot_id,
                                             const std::string& directory) override {
-    const auto load = [directory, fresh = FreshTables(parts_)](const std::string& key) mutable {
-      TablePtr own;
-      if (!directory.empty()) own = OpenTableFile(TablePath(directory, key)).value_or(nullptr);
-      return own ? own : fresh(key);
-    };
-    const auto being_read = [parts = parts_, live = directory.empty(),
-                             this_boot = boot_id == parts_->own_boot_id](const std::string& key) {
-      if (IsKernelKey(key))
-        return live && this_boot && parts->kernel.reading() && !parts->shelf.Has(key);
-      return live && parts->tasks.Pending(key);
-    };
-    return std::make_unique<Symbolizer>(boot_id, load, being_read);
+    return std::make_unique<Symbolizer>(
+        boot_id, std::make_unique<StoredTables>(parts_, boot_id, directory, false));
   }
 
-  bool HasOnlyExports(const std::string& build_id) override {
-    const std::string key = BinaryKey(build_id);
-    const TablePtr table = parts_->tasks.Pending(key) ? nullptr : parts_->shelf.Find(key);
+  bool HasOnlyExports(const std::string& key) override {
+    if (parts_->tasks.Pending(key)) return false;
+    const TablePtr table = parts_->shelf.Find(key).value_or(nullptr);
     return table && table->header().source == SymbolSource::kDynamic;
   }
 
   Result<uint64_t> CopyForWindow(const Window& window, const Filter& filter,
                                  const std::string& directory) override {
-    const std::unique_ptr<Symbolizer> symbolizer = NewSymbolizer(window.boot_id, "");
     std::set<std::string> keys;
     PROFD_TRY(ForEachUsedBinary(window, filter,
                                 [&](const StoredBinary& binary, const StoredProcess& process) {
-                                  keys.insert(symbolizer->KeyOf(binary, process));
+                                  keys.insert(TableKeyOf(window.boot_id, binary, process));
                                 }));
+    keys.erase("");
+    StoredTables tables(parts_, window.boot_id, "", true);
     Disk& disk = *parts_->disk;
     PROFD_TRY(disk.MakeDirectory(directory));
     uint64_t bytes = 0;
+    bool late = false;
     for (const std::string& key : keys) {
-      const TablePtr table = symbolizer->Table(key);
-      if (!table) continue;
-      PROFD_TRY(LinkOrCopy(disk, *table, TablePath(directory, key)));
-      bytes += DiskFootprint(table->bytes());
+      PROFD_ASSIGN(const FoundTable found, tables.Find(key));
+      late = late || found.late;
+      if (!found.table) continue;
+      PROFD_TRY(LinkOrCopyTable(disk, *found.table, TablePath(directory, key)));
+      bytes += DiskFootprint(found.table->bytes());
     }
     PROFD_TRY(disk.SyncDirectory(directory));
-    if (std::string late = symbolizer->Warning(); !late.empty()) {
-      return Error{Code::kUnavailable, std::move(late)};
-    }
+    if (late) return Error{Code::kUnavailable, "some symbols are still being read"};
     return bytes;
   }
 

@@ -40,7 +40,8 @@ class SymbolStore {
   virtual void OnFile(const InspectedFile& file) = 0;
   virtual void OnJit(const ProcessHandle& process, bool ended) = 0;
   virtual void OnKernelSymbols() = 0;
-  // Tells which tables the recording uses. Over budget, the longest unused go first.
+  // Tells which tables the recording uses. Over budget, the longest unused of the user with the
+  // most go first.
   virtual void OnBlock(const std::shared_ptr<const SegmentHeader>& header,
                        const std::shared_ptr<const Block>& block, bool last) = 0;
 
@@ -54,10 +55,11 @@ class SymbolStore {
 
   // Whether the table that is held now has no more than the file exports, and no other is on its
   // way.
-  virtual bool HasOnlyExports(const std::string& build_id) = 0;
+  virtual bool HasOnlyExports(const std::string& key) = 0;
 
   // Links or copies each table that the window needs into `directory`, which it creates and syncs.
-  // Returns their size, or kUnavailable while some are being read; a later call adds those.
+  // Returns their size, or kUnavailable while some are being read or cannot be opened for now; a
+  // later call adds those.
   virtual Result<uint64_t> CopyForWindow(const Window& window, const Filter& filter,
                                          const std::string& directory) = 0;
 };

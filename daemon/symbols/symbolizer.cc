@@ -1,10 +1,9 @@
 #include "symbols/symbolizer.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <unordered_map>
-#include <unordered_set>
 
 #include "base/text.h"
 #include "symbols/symbol_table.h"
@@ -15,16 +14,40 @@ namespace {
 
 constexpr size_t kMaxOpenTables = 64;  // Each holds a descriptor.
 constexpr size_t kMaxAbsentKeys = 4096;
+constexpr size_t kMostLabels = 1000;
+constexpr size_t kLabelsShown = 5;
+
+class LoadedTables final : public TableSource {
+ public:
+  explicit LoadedTables(TableLoader loader) : loader_(std::move(loader)) {}
+
+  Result<FoundTable> Find(const std::string& key) override { return FoundTable{loader_(key)}; }
+  Result<bool> IsLost(const std::string& /*key*/) override { return false; }
+  Result<std::vector<std::string>> KeysStartingWith(const std::string& /*prefix*/) override {
+    return std::vector<std::string>();
+  }
+
+ private:
+  TableLoader loader_;
+};
+
+std::string ListOf(const std::set<std::string>& labels) {
+  const size_t shown = std::min(labels.size(), kLabelsShown);
+  const auto end = std::next(labels.begin(), static_cast<ptrdiff_t>(shown));
+  return fmt::format(
+      "{}{}", fmt::join(labels.begin(), end, ", "),
+      shown < labels.size() ? fmt::format(" and {} more", labels.size() - shown) : "");
+}
 
 }  // namespace
 
 struct Symbolizer::Cache {
   struct Entry {
-    TablePtr table;
+    FoundTable found;
     uint64_t used = 0;
   };
   std::unordered_map<std::string, Entry> open;
-  std::unordered_set<std::string> absent;
+  std::unordered_map<std::string, FoundTable> absent;
   uint64_t clock = 0;
 };
 
@@ -53,72 +76,150 @@ std::string BinaryLabel(const StoredBinary& binary) {
   return "[unknown]";
 }
 
-Symbolizer::Symbolizer(std::string boot_id, TableLoader loader,
-                       std::function<bool(const std::string& key)> being_read)
-    : boot_id_(std::move(boot_id)),
-      loader_(std::move(loader)),
-      being_read_(std::move(being_read)),
-      cache_(std::make_unique<Cache>()) {}
+std::string TableKeyOf(const std::string& boot_id, const StoredBinary& binary,
+                       const StoredProcess& process) {
+  if (NameDependsOnProcess(binary)) return JitKey(boot_id, process.key);
+  const BinaryKind kind = binary.file.kind;
+  if (kind == BinaryKind::kKernel) return KernelKey(boot_id);
+  if (kind == BinaryKind::kKernelModule)
+    return ModuleKey(boot_id, binary.file.path, binary.start, binary.identity.build_id);
+  if (!HasFileOffsets(kind) || binary.identity.build_id.empty()) return "";
+  return BinaryKey(binary.identity);
+}
+
+Symbolizer::Symbolizer(std::string boot_id, std::unique_ptr<TableSource> source)
+    : boot_id_(std::move(boot_id)), source_(std::move(source)), cache_(std::make_unique<Cache>()) {}
+
+Symbolizer::Symbolizer(std::string boot_id, TableLoader loader)
+    : Symbolizer(std::move(boot_id), std::make_unique<LoadedTables>(std::move(loader))) {}
 
 Symbolizer::~Symbolizer() = default;
 
+template <typename T>
+T Symbolizer::Take(Result<T> result) {
+  if (result.ok()) return *std::move(result);
+  if (status_.ok()) {
+    status_ = Error{Code::kUnavailable,
+                    fmt::format("cannot load symbols: {}; try again", result.error().message)};
+  }
+  return T();
+}
+
 FrameName Symbolizer::Name(const Dictionary& dictionary, const Frame& frame,
-                           const StoredProcess& process, bool return_address) {
+                           const StoredProcess& process, bool return_address, Nanos time) {
   const StoredBinary& binary = dictionary.binaries[frame.binary];
-  if (binary.file.kind == BinaryKind::kKernelSymbol) return {binary.file.path, true};
-
-  if (const TablePtr table = Table(KeyOf(binary, process))) {
-    // A call may be its function's last instruction, so that it returns into the next function.
-    const uint64_t back = return_address ? 1 : 0;
-    const uint64_t offset = frame.offset - back;
-    NameReach reach;
-    std::optional<std::string> name =
-        HasFileOffsets(binary.file.kind) && !NameDependsOnProcess(binary)
-            ? table->NameAtFileOffset(offset, &reach)
-            : table->NameAt(dictionary.AddressOf(frame, process) - back, &reach);
-    if (name) return {*std::move(name), true, offset - reach.before, offset + reach.after};
+  if (binary.file.kind == BinaryKind::kKernelSymbol) return {binary.file.path};
+  const auto unnamed = [&](uint64_t offset) {
+    const uint64_t base = binary.file.kind == BinaryKind::kKernelModule ? binary.start : 0;
+    return fmt::format("{}+{:#x}", BinaryLabel(binary), offset - base);
+  };
+  // A call may be its function's last instruction, so that it returns into the next function.
+  const uint64_t back = return_address ? 1 : 0;
+  if (NameDependsOnProcess(binary)) {
+    JitName jit = NameJit(process, dictionary.AddressOf(frame, process) - back, time);
+    std::string& name = jit.function.name;
+    return {name.empty() ? unnamed(frame.offset) : std::move(name),
+            0,
+            0,
+            jit.from,
+            jit.until,
+            jit.verdict};
   }
-  const uint64_t base = binary.file.kind == BinaryKind::kKernelModule ? binary.start : 0;
-  return {fmt::format("{}+{:#x}", BinaryLabel(binary), frame.offset - base), false};
+  const TablePtr table = TableOf(binary, process);
+  if (!table) return {unnamed(frame.offset)};
+  auto found = HasFileOffsets(binary.file.kind) ? table->FunctionAtFileOffset(frame.offset - back)
+                                                : table->FunctionAt(frame.offset - back);
+  if (!found.ok()) NoteMissing(lost_, binary, process);
+  if (!found.ok() || !*found) return {unnamed(frame.offset)};
+  auto& [start, end, name] = **found;
+  return {name.empty() ? unnamed(start) : std::move(name), start, end};
 }
 
-std::string Symbolizer::KeyOf(const StoredBinary& binary, const StoredProcess& process) {
-  if (NameDependsOnProcess(binary)) return JitKey(boot_id_, process.key);
-  const BinaryKind kind = binary.file.kind;
-  if (kind == BinaryKind::kKernel) return KernelKey(boot_id_);
-  if (kind == BinaryKind::kKernelModule)
-    return ModuleKey(boot_id_, binary.file.path, binary.start, binary.identity.build_id);
-  if (!HasFileOffsets(kind) || binary.identity.build_id.empty()) return "";
-  return BinaryKey(binary.identity.build_id);
+JitName Symbolizer::NameJit(const StoredProcess& process, uint64_t address, Nanos time) {
+  const StoredBinary code{{BinaryKind::kAnonymous}};
+  const FoundTable found = FindFor(code, process);
+  if (!found.table) {
+    return {.verdict = found.lost ? JitName::Verdict::kLost : JitName::Verdict::kUnlisted};
+  }
+  JitName name = NameJitCode(*found.table, address, time, found.checked);
+  if (name.verdict == JitName::Verdict::kLost) NoteMissing(lost_, code, process);
+  return name;
 }
 
-TablePtr Symbolizer::Table(const std::string& key) {
+TablePtr Symbolizer::TableOf(const StoredBinary& binary, const StoredProcess& process) {
+  return FindFor(binary, process).table;
+}
+
+FoundTable Symbolizer::FindFor(const StoredBinary& binary, const StoredProcess& process) {
+  FoundTable found = Find(TableKeyOf(boot_id_, binary, process));
+  if (found.late || found.lost) NoteMissing(found.late ? late_ : lost_, binary, process);
+  return found;
+}
+
+FoundTable Symbolizer::Find(const std::string& key) {
   Cache& cache = *cache_;
-  if (const auto found = cache.open.find(key); found != cache.open.end()) {
-    found->second.used = ++cache.clock;
-    return found->second.table;
+  if (const auto open = cache.open.find(key); open != cache.open.end()) {
+    open->second.used = ++cache.clock;
+    return open->second.found;
   }
-  if (key.empty() || !loader_ || cache.absent.contains(key)) return nullptr;
+  if (key.empty() || !status_.ok()) return {};
+  if (const auto absent = cache.absent.find(key); absent != cache.absent.end()) {
+    return absent->second;
+  }
 
-  TablePtr table = loader_(key);
-  if (being_read_ && being_read_(key)) late_ = true;
-  if (!table) {
+  FoundTable found = Take(source_->Find(key));
+  if (!found.table) {
     if (cache.absent.size() == kMaxAbsentKeys) cache.absent.clear();
-    cache.absent.insert(key);
-    return nullptr;
+    return cache.absent[key] = found;
   }
   if (cache.open.size() == kMaxOpenTables) {
     cache.open.erase(std::ranges::min_element(cache.open, {},
                                               [](const auto& entry) { return entry.second.used; }));
   }
-  cache.open[key] = {table, ++cache.clock};
-  return table;
+  cache.open[key] = {found, ++cache.clock};
+  return found;
 }
 
-std::string Symbolizer::Warning() const {
-  if (!late_) return "";
-  return "some frames may have no names yet, because a binary or a perf map could not be read in "
-         "time; the host is overloaded or a mount has stalled, so ask again later";
+void Symbolizer::ExpectTableOf(const StoredBinary& binary) {
+  const std::string key = NameDependsOnProcess(binary) ? "" : TableKeyOf(boot_id_, binary, {});
+  if (!key.empty() && Take(source_->IsLost(key))) NoteMissing(lost_, binary, {});
+}
+
+std::vector<std::string> Symbolizer::KeysStartingWith(const std::string& prefix) {
+  return Take(source_->KeysStartingWith(prefix));
+}
+
+void Symbolizer::NoteMissing(std::set<std::string>& labels, const StoredBinary& binary,
+                             const StoredProcess& process) {
+  if (labels.size() == kMostLabels) return;
+  labels.insert(Printable(NameDependsOnProcess(binary) ? fmt::format("the JIT code of {} ({})",
+                                                                     process.name, process.key.pid)
+                                                       : BinaryLabel(binary)));
+}
+
+std::vector<std::string> Symbolizer::Warnings() const {
+  std::vector<std::string> warnings;
+  if (!lost_.empty()) {
+    warnings.push_back(
+        fmt::format("names are missing for {}: the symbols were dropped for lack of room, or could "
+                    "not be read; see `profctl status` and symbols.disk",
+                    ListOf(lost_)));
+  }
+  if (!late_.empty()) {
+    warnings.push_back(
+        fmt::format("names may be missing for {}: the symbols could not be read in time; the host "
+                    "is overloaded or a mount has stalled, so ask again later",
+                    ListOf(late_)));
+  }
+  return warnings;
+}
+
+WindowFacts WithLostNames(WindowFacts facts, const Symbolizer& symbolizer) {
+  if (symbolizer.lacking() == 0) return facts;
+  facts.holes.insert(std::ranges::upper_bound(facts.holes, facts.held_begin, {}, &Hole::begin),
+                     {HoleCause::kLostNames, facts.held_begin, facts.held_end, -1,
+                      static_cast<int64_t>(symbolizer.lacking())});
+  return facts;
 }
 
 }  // namespace profd

@@ -43,6 +43,8 @@ bool IsFlat(const std::vector<RawSymbol>& symbols) {
   return true;
 }
 
+}  // namespace
+
 std::string StoredName(std::string_view name) {
   std::string text = Printable(name.substr(0, kMaxSymbolName + 1));
   if (text.size() <= kMaxSymbolName) return text;
@@ -51,8 +53,6 @@ std::string StoredName(std::string_view name) {
   while ((text[cut] & 0xc0) == 0x80) --cut;  // Not inside a character.
   return text.replace(cut, std::string::npos, kEllipsis);
 }
-
-}  // namespace
 
 void FlattenByOrder(std::vector<RawSymbol>& symbols) {
   if (IsFlat(symbols)) return;
@@ -111,19 +111,31 @@ Result<std::string> EncodeTable(const SymbolList& list) {
                      .symbols = static_cast<uint32_t>(count)};
   std::string table;
   // Touching new memory is much of the cost, so the table is written once and in place.
-  size_t expected = sizeof header + list.segments.size() * sizeof(CodeSegment);
+  size_t expected = sizeof header + sizeof(TableDetails) +
+                    list.generations.size() * sizeof(Generation) +
+                    list.segments.size() * sizeof(CodeSegment);
   for (const RawSymbol& symbol : list.symbols) {
     expected += 2 * sizeof(SymbolEntry) + std::min<size_t>(symbol.name.size(), kMaxSymbolName);
   }
   table.reserve(std::min(expected, kMaxTableBytes));
   PutRaw(table, header);
+  const auto nameless = std::ranges::count(list.symbols, std::string_view(), &RawSymbol::name);
+  PutRaw(table, TableDetails{static_cast<uint32_t>(count - nameless),
+                             static_cast<uint32_t>(list.generations.size()), list.jit});
   for (const CodeSegment& segment : list.segments) PutRaw(table, segment);
   for (size_t i = 0; i < count; i += kSymbolsPerBlock) PutRaw(table, list.symbols[i].start);
 
   size_t entry_at = table.size();
-  const size_t names_at = entry_at + (count + 1) * sizeof(SymbolEntry);
+  const size_t generations_at = entry_at + (count + 1) * sizeof(SymbolEntry);
+  const size_t names_at = generations_at + list.generations.size() * sizeof(Generation);
   if (names_at > kMaxTableBytes) return too_large;
-  table.resize(names_at);
+  table.resize(generations_at);
+  uint64_t reach = 0;
+  for (size_t i = 0; i < list.generations.size(); ++i) {
+    Generation generation = list.generations[i];
+    generation.reach = reach = std::max(reach, list.symbols[i].end);
+    PutRaw(table, generation);
+  }
   const auto add_entry = [&](uint64_t address, uint64_t size) {
     const SymbolEntry entry{address, static_cast<uint32_t>(std::min<uint64_t>(size, UINT32_MAX)),
                             static_cast<uint32_t>(table.size() - names_at)};

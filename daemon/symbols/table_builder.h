@@ -17,7 +17,7 @@ enum class Binding : uint8_t { kWeak, kLocal, kGlobal };
 struct RawSymbol {
   uint64_t start = 0;
   uint64_t end = 0;
-  std::string_view name;
+  std::string_view name;  // Empty for a function of which only the bounds are known.
   Binding binding = Binding::kGlobal;
   // False for a label, which reaches to the next symbol, and at most to `end`.
   bool sized = true;
@@ -28,6 +28,8 @@ struct SymbolList {
   uint16_t machine = 0;
   std::vector<CodeSegment> segments;
   std::vector<RawSymbol> symbols;
+  std::vector<Generation> generations;  // None, or one for each symbol.
+  JitState jit;
   std::deque<std::string> storage;  // For names that point nowhere else.
 
   std::string_view Keep(std::string text) { return storage.emplace_back(std::move(text)); }
@@ -40,7 +42,10 @@ void FlattenByOrder(std::vector<RawSymbol>& symbols);
 // wins over a label, and an inner function over the one around it.
 void FlattenByNesting(std::vector<RawSymbol>& symbols);
 
-// The symbols must be flat. Names are made Printable, and cut if too long.
+// Printable, and cut if it is too long.
+std::string StoredName(std::string_view name);
+
+// The symbols must be flat or, with generations, sorted. Each gets its StoredName.
 Result<std::string> EncodeTable(const SymbolList& list);
 
 }  // namespace profd

@@ -10,84 +10,55 @@
 
 #include "base/file.h"
 #include "base/log.h"
+#include "symbols/table_key.h"
 
 namespace profd {
 namespace {
 
-// With the version in the name, one profd never replaces or evicts the files of a newer one.
-constexpr std::string_view kSuffix = ".sym1";
+constexpr std::string_view kDroppedSuffix = ".dropped";
 constexpr std::string_view kPartialName = "partial";
 constexpr size_t kMaxMemfds = 256;
 constexpr Nanos kRetryInterval = 3 * kSecond;
 constexpr Nanos kSlowAfter = 10 * kSecond;
 constexpr Nanos kStampInterval = 10 * kMinute;
-
-class FileSink final : public Sink {
- public:
-  FileSink(Disk& disk, const WritableFile& file) : disk_(disk), file_(file) {}
-
-  Status Write(std::string_view bytes) override {
-    return disk_.Write(file_, std::exchange(offset_, offset_ + bytes.size()), bytes);
-  }
-
- private:
-  Disk& disk_;
-  const WritableFile& file_;
-  uint64_t offset_ = 0;
-};
-
-Result<TablePtr> OpenUnverified(const std::string& path) {
-  PROFD_ASSIGN(UniqueFd file, OpenFile(path, O_RDONLY | O_NOFOLLOW));
-  return SymbolTable::Open(std::move(file));
-}
+// No history is likely to need a table that has been unused for so long, whoever's it is.
+constexpr Nanos kAbandonedAfter = 30 * kDay;
+constexpr uint64_t kEmptyTableBytes =
+    sizeof(TableHeader) + sizeof(TableDetails) + sizeof(SymbolEntry) + sizeof(uint32_t);
 
 }  // namespace
-
-std::string TablePath(const std::string& directory, const std::string& key) {
-  return fmt::format("{}/{}{}", directory, key, kSuffix);
-}
-
-Result<TablePtr> OpenTableFile(const std::string& path) {
-  PROFD_ASSIGN(TablePtr table, OpenUnverified(path));
-  PROFD_TRY(table->Verify());
-  return table;
-}
-
-Status WriteTableFile(Disk& disk, const SymbolTable& table, const std::string& path) {
-  PROFD_TRY(disk.Remove(path));
-  PROFD_ASSIGN(const WritableFile file, disk.Open(path));
-  FileSink sink(disk, file);
-  PROFD_TRY(table.CopyTo(sink));
-  return disk.Sync(file);
-}
 
 TableShelf::TableShelf(std::string directory, uint64_t budget, std::shared_ptr<Disk> disk)
     : directory_(std::move(directory)), disk_(std::move(disk)), budget_(budget) {}
 
-TablePtr TableShelf::Find(const std::string& key) {
+Result<TablePtr> TableShelf::Find(const std::string& key) {
+  if (const Status scanned = Scan(); !scanned.ok() && IsShortage(scanned.error())) {
+    return scanned.error();
+  }
   std::unique_lock lock(mutex_);
   auto entry = entries_.find(key);
-  if (entry == entries_.end() && scanned_) return nullptr;
-  if (entry != entries_.end() && entry->second.in_memory) return entry->second.in_memory;
-  const bool verified = entry != entries_.end() && entry->second.verified;
+  if (entry == entries_.end()) return nullptr;
+  if (entry->second.in_memory) return entry->second.in_memory;
+  const bool verified = entry->second.verified;
+  const std::string path = entry->second.path;
   lock.unlock();
-  const std::string path = TablePath(directory_, key);
-  const Result<TablePtr> table = verified ? OpenUnverified(path) : OpenTableFile(path);
+  const Result<TablePtr> table = verified ? OpenUnverifiedTable(path) : OpenTableFile(path);
 
   lock.lock();
   entry = entries_.find(key);
-  if (entry != entries_.end() && entry->second.in_memory) return entry->second.in_memory;
+  if (entry == entries_.end()) return table.value_or(nullptr);
+  if (entry->second.in_memory) return entry->second.in_memory;
   if (table.ok()) {
-    if (entry != entries_.end()) {
-      entry->second.verified = true;
-      entry->second.symbols = (*table)->header().symbols;
-    }
+    entry->second.verified = true;
+    entry->second.named = (*table)->details().named;
     return *table;
   }
+  if (IsShortage(table.error())) return table.error();
   const Code code = table.error().code;
-  if (entry != entries_.end() && key != evicting_ &&
+  if (key != evicting_ && path == entry->second.path &&
       (code == Code::kDataLoss || code == Code::kNotFound)) {
-    SetDiskBytes(entry, 0);
+    NoteDropped(key, entry->second.file_bytes);
+    SetFile(entry, "", 0);
     lock.unlock();
     Log(LogLevel::kWarning, "dropping {}: {}", path, table.error().message);
     (void)disk_->Remove(path);
@@ -95,21 +66,39 @@ TablePtr TableShelf::Find(const std::string& key) {
   return nullptr;
 }
 
+Result<std::vector<std::string>> TableShelf::KeysStartingWith(const std::string& prefix) {
+  if (const Status scanned = Scan(); !scanned.ok() && IsShortage(scanned.error())) {
+    return scanned.error();
+  }
+  const std::lock_guard lock(mutex_);
+  std::vector<std::string> keys;
+  for (auto entry = entries_.lower_bound(prefix);
+       entry != entries_.end() && entry->first.starts_with(prefix); ++entry) {
+    keys.push_back(entry->first);
+  }
+  return keys;
+}
+
 bool TableShelf::Has(const std::string& key) const {
   const std::lock_guard lock(mutex_);
   return entries_.contains(key);
 }
 
-void TableShelf::Put(const std::string& key, TablePtr table) {
+bool TableShelf::Dropped(const std::string& key) const {
   const std::lock_guard lock(mutex_);
-  Replace(key, std::move(table));
+  return dropped_.contains(key) && !entries_.contains(key);
 }
 
-void TableShelf::PutIfRicher(const std::string& key, TablePtr table) {
+void TableShelf::Put(const std::string& key, TablePtr table, uint32_t account) {
+  const std::lock_guard lock(mutex_);
+  Replace(key, std::move(table), account);
+}
+
+void TableShelf::PutIfRicher(const std::string& key, TablePtr table, uint32_t account) {
   const std::lock_guard lock(mutex_);
   const auto entry = entries_.find(key);
-  if (entry == entries_.end() || entry->second.symbols < table->header().symbols) {
-    Replace(key, std::move(table));
+  if (entry == entries_.end() || entry->second.named < table->details().named) {
+    Replace(key, std::move(table), account);
   }
 }
 
@@ -166,13 +155,14 @@ void TableShelf::Describe(SymbolUsage& usage) const {
   }
   if (WallNow() - newest_evicted_wall_ < kDay) {
     usage.warnings.push_back(
-        fmt::format("symbols were dropped for lack of room, so code that last ran before {} may "
-                    "have no names; raise symbols.disk",
+        fmt::format("symbols were dropped for lack of room, so some code that last ran before {} "
+                    "has no names; raise symbols.disk",
                     FormatWallTime(newest_evicted_wall_)));
   }
 }
 
 Status TableShelf::TidyOnce() {
+  PROFD_TRY(disk_->MakeDirectory(directory_));
   PROFD_TRY(Scan());
   PROFD_TRY(MakeRoom(0, ""));
   std::vector<std::pair<std::string, TablePtr>> unwritten;
@@ -193,25 +183,35 @@ Status TableShelf::TidyOnce() {
   }
   if (!unwritten.empty()) PROFD_TRY(disk_->SyncDirectory(directory_));
   StampFiles();
-  return {};
+  return MarkDropped();
 }
 
 Status TableShelf::Scan() {
-  PROFD_TRY(disk_->MakeDirectory(directory_));
-  if (const std::lock_guard lock(mutex_); scanned_) return {};
-  PROFD_ASSIGN(const std::vector<std::string> names, ListDirectory(directory_));
+  const std::lock_guard one_at_a_time(scanning_);
+  if (scanned_) return {};
+  PROFD_ASSIGN(std::vector<std::string> names, ListDirectory(directory_));
+  std::ranges::sort(names);  // So that of two versions of a table, the later is kept.
   for (const std::string& name : names) {
-    const std::string path = fmt::format("{}/{}", directory_, name);
+    const std::string path = JoinPath(directory_, name);
     if (name == kPartialName) (void)disk_->Remove(path);
     struct stat status{};
-    if (!name.ends_with(kSuffix) || lstat(path.c_str(), &status) != 0) continue;
-    const std::lock_guard lock(mutex_);
-    const auto entry = entries_.try_emplace(name.substr(0, name.size() - kSuffix.size())).first;
-    entry->second.stamped_wall = std::min(status.st_mtim.tv_sec, WallNow() / kSecond) * kSecond;
-    entry->second.used_wall = std::max(entry->second.used_wall, entry->second.stamped_wall);
-    SetDiskBytes(entry, DiskFootprint(std::max<uint64_t>(status.st_size, 1)));
+    if (lstat(path.c_str(), &status) != 0) continue;
+    const Nanos written_wall = std::min(status.st_mtim.tv_sec, WallNow() / kSecond) * kSecond;
+    const std::optional<TableFileName> table = ParseTableFileName(name);
+    std::unique_lock lock(mutex_);
+    if (name.ends_with(kDroppedSuffix)) {
+      dropped_[name.substr(0, name.size() - kDroppedSuffix.size())] = {written_wall, true};
+    }
+    if (!table) continue;
+    const auto entry = entries_.try_emplace(table->key).first;
+    const std::string superseded = entry->second.path;
+    entry->second.account = table->account;
+    entry->second.stamped_wall = written_wall;
+    entry->second.used_wall = std::max(entry->second.used_wall, written_wall);
+    SetFile(entry, path, std::max<uint64_t>(status.st_size, 1));
+    lock.unlock();
+    if (!superseded.empty()) (void)disk_->Remove(superseded);
   }
-  const std::lock_guard lock(mutex_);
   scanned_ = true;
   return {};
 }
@@ -222,50 +222,64 @@ Status TableShelf::WriteOne(const std::string& key, const TablePtr& table) {
   if (space.Shortfall(bytes) > 0) {
     return Error{Code::kResourceExhausted, "the filesystem of " + directory_ + " is nearly full"};
   }
-  PROFD_TRY(MakeRoom(bytes, key));
+  PROFD_ASSIGN(const bool fits, MakeRoom(bytes, key));
+  std::unique_lock lock(mutex_);
+  if (!fits || !entries_.contains(key)) return {};
+  const uint32_t account = entries_[key].account;
+  const std::string path = TablePath(directory_, key, account);
+  const std::string superseded = entries_[key].path;
+  lock.unlock();
   // By renaming, so that a capture's link to the older table keeps that table.
-  const std::string partial = fmt::format("{}/{}", directory_, kPartialName);
+  const std::string partial = JoinPath(directory_, kPartialName);
   PROFD_TRY(WriteTableFile(*disk_, *table, partial));
-  PROFD_TRY(disk_->Rename(partial, TablePath(directory_, key)));
+  PROFD_TRY(disk_->Rename(partial, path));
 
-  const std::lock_guard lock(mutex_);
+  lock.lock();
   busy_since_ = MonotonicNow();
   const auto entry = entries_.try_emplace(key).first;
+  entry->second.account = account;
   entry->second.stamped_wall = WallNow();
   if (entry->second.used_wall == 0) entry->second.used_wall = WallNow();
-  SetDiskBytes(entry, bytes);
+  SetFile(entry, path, table->bytes());
   if (entry->second.in_memory == table) {
     entry->second.in_memory = nullptr;
     memory_bytes_ -= table->bytes();
     --tables_in_memory_;
   }
-  return {};
+  lock.unlock();
+  return superseded.empty() || superseded == path ? Status() : disk_->Remove(superseded);
 }
 
-// Evicts the longest unused until a file of `bytes` can take the place of `spared`'s.
-Status TableShelf::MakeRoom(uint64_t bytes, const std::string& spared) {
+// Evicts until a file of `bytes` can take the place of the newcomer's. False if it is the newcomer
+// that has to give way.
+Result<bool> TableShelf::MakeRoom(uint64_t bytes, const std::string& newcomer) {
   while (true) {
     std::unique_lock lock(mutex_);
-    if (budget_ == 0) return {};  // Turning the store off destroys nothing.
-    const auto replaced = entries_.find(spared);
-    const uint64_t freed = replaced != entries_.end() ? replaced->second.disk_bytes : 0;
-    if (disk_bytes_ - freed + bytes <= budget_ && entries_.size() <= kMaxTables) return {};
-    const auto oldest = std::ranges::min_element(entries_, {}, [&](const auto& entry) {
-      return entry.second.disk_bytes == 0 || entry.first == spared ? kNever
-                                                                   : entry.second.used_wall;
-    });
-    if (oldest == entries_.end() || oldest == replaced || oldest->second.disk_bytes == 0) return {};
-    const std::string key = evicting_ = oldest->first;
+    if (budget_ == 0) return true;  // Turning the store off destroys nothing.
+    const auto replaced = entries_.find(newcomer);
+    const uint64_t freed =
+        replaced != entries_.end() ? DiskFootprint(replaced->second.file_bytes) : 0;
+    if (disk_bytes_ - freed + bytes <= budget_ && entries_.size() <= kMaxTables) return true;
+    const auto victim = ChooseVictim(
+        [&](const auto& entry) {
+          const uint64_t size =
+              entry.first == newcomer ? bytes : DiskFootprint(entry.second.file_bytes);
+          return size == 0 ? 0 : size + budget_ / kMaxTables;  // Their number is limited too.
+        },
+        newcomer);
+    if (victim == entries_.end() || victim == replaced) return false;
+    const std::string key = evicting_ = victim->first;
+    const std::string path = victim->second.path;
     lock.unlock();
-    const Status removed = disk_->Remove(TablePath(directory_, key));
+    const Status removed = disk_->Remove(path);
 
     lock.lock();
     evicting_.clear();
     PROFD_TRY(removed);
     busy_since_ = MonotonicNow();
     if (const auto entry = entries_.find(key); entry != entries_.end()) {
-      if (!entry->second.in_memory) NoteEviction(entry->second);
-      SetDiskBytes(entry, 0);
+      if (!entry->second.in_memory) NoteEviction(*entry);
+      SetFile(entry, "", 0);
     }
   }
 }
@@ -277,24 +291,45 @@ void TableShelf::StampFiles() {
     for (auto& [key, entry] : entries_) {
       if (entry.used_wall - entry.stamped_wall <= kStampInterval) continue;
       entry.stamped_wall = entry.used_wall;
-      if (entry.disk_bytes > 0) stale.push_back(key);
+      if (!entry.path.empty()) stale.push_back(entry.path);
     }
   }
   // A failure costs only the order of eviction after a restart.
-  for (const std::string& key : stale) {
-    utimensat(AT_FDCWD, TablePath(directory_, key).c_str(), nullptr, AT_SYMLINK_NOFOLLOW);
+  for (const std::string& path : stale) {
+    utimensat(AT_FDCWD, path.c_str(), nullptr, AT_SYMLINK_NOFOLLOW);
   }
 }
 
-void TableShelf::Replace(const std::string& key, TablePtr table) {
-  Entry& entry = entries_[key];
+Status TableShelf::MarkDropped() {
+  const auto path_of = [&](const std::string& key) {
+    return JoinPath(directory_, key + std::string(kDroppedSuffix));
+  };
+  std::unique_lock lock(mutex_);
+  std::vector<std::string> forgotten;
+  while (dropped_.size() > kMaxTables) {
+    const auto oldest =
+        std::ranges::min_element(dropped_, {}, [](const auto& drop) { return drop.second.wall; });
+    forgotten.push_back(dropped_.extract(oldest).key());
+  }
+  std::vector<std::string> fresh;
+  for (auto& [key, drop] : dropped_) {
+    if (!std::exchange(drop.marked, true)) fresh.push_back(key);
+  }
+  lock.unlock();
+  for (const std::string& key : forgotten) PROFD_TRY(disk_->Remove(path_of(key)));
+  for (const std::string& key : fresh) PROFD_TRY(disk_->Open(path_of(key)));
+  return {};
+}
+
+void TableShelf::Replace(const std::string& key, TablePtr table, uint32_t account) {
+  Entry& entry = entries_.try_emplace(key, Entry{.account = account}).first->second;
   if (entry.in_memory) {
     memory_bytes_ -= entry.in_memory->bytes();
   } else {
     ++tables_in_memory_;
   }
   memory_bytes_ += table->bytes();
-  entry.symbols = table->header().symbols;
+  entry.named = table->details().named;
   entry.in_memory = std::move(table);
   entry.used_wall = WallNow();
   entry.verified = true;
@@ -303,9 +338,26 @@ void TableShelf::Replace(const std::string& key, TablePtr table) {
 }
 
 // Erases an entry that is left with nothing.
-void TableShelf::SetDiskBytes(Entries::iterator entry, uint64_t bytes) {
-  disk_bytes_ += bytes - std::exchange(entry->second.disk_bytes, bytes);
+void TableShelf::SetFile(Entries::iterator entry, std::string path, uint64_t bytes) {
+  disk_bytes_ +=
+      DiskFootprint(bytes) - DiskFootprint(std::exchange(entry->second.file_bytes, bytes));
+  entry->second.path = std::move(path);
   if (bytes == 0 && !entry->second.in_memory) entries_.erase(entry);
+}
+
+// The longest unused table of the account that weighs most, and the newcomer only as its last. One
+// that weighs nothing is not chosen.
+TableShelf::Entries::iterator TableShelf::ChooseVictim(
+    const std::function<uint64_t(const Entries::value_type&)>& weigh, const std::string& newcomer) {
+  std::map<uint32_t, uint64_t> weights;
+  for (const auto& entry : entries_) weights[entry.second.account] += weigh(entry);
+  const Nanos abandoned = WallNow() - kAbandonedAfter;
+  const auto victim = std::ranges::max_element(entries_, {}, [&](const auto& entry) {
+    const Entry& table = entry.second;
+    return std::tuple(weigh(entry) > 0, table.used_wall < abandoned, weights[table.account],
+                      entry.first != newcomer, -table.used_wall);
+  });
+  return victim != entries_.end() && weigh(*victim) > 0 ? victim : entries_.end();
 }
 
 void TableShelf::ShedMemory() {
@@ -313,23 +365,36 @@ void TableShelf::ShedMemory() {
   const bool passing = (dirty_ || busy_since_ != kNever) && !problem_ && !DiskIsSlow();
   const uint64_t limit = kMaxTablesInMemory + (passing ? std::min(budget_, kMaxTableBytes) : 0);
   while (memory_bytes_ > limit || tables_in_memory_ > kMaxMemfds) {
-    const auto victim = std::ranges::min_element(entries_, {}, [&](const auto& entry) {
+    const auto weigh = [&](const Entries::value_type& entry) -> uint64_t {
       const TablePtr& table = entry.second.in_memory;
-      if (!table) return kNever;
-      return table->bytes() > limit ? 0 : entry.second.used_wall;
-    });
-    NoteEviction(victim->second);
+      return !table ? 0 : memory_bytes_ > limit ? table->bytes() : 1;
+    };
+    auto victim =
+        std::ranges::find_if(entries_, [&](const auto& entry) { return weigh(entry) > limit; });
+    if (victim == entries_.end()) victim = ChooseVictim(weigh, "");
+    NoteEviction(*victim);
     memory_bytes_ -= std::exchange(victim->second.in_memory, nullptr)->bytes();
     --tables_in_memory_;
-    victim->second.symbols = 0;
+    victim->second.named = 0;
     victim->second.verified = false;
-    SetDiskBytes(victim, victim->second.disk_bytes);
+    if (victim->second.path.empty()) entries_.erase(victim);
   }
 }
 
-void TableShelf::NoteEviction(const Entry& entry) {
+void TableShelf::NoteEviction(const Entries::value_type& entry) {
+  const auto& [key, table] = entry;
   ++evicted_total_;
-  newest_evicted_wall_ = std::max(newest_evicted_wall_, entry.used_wall);
+  newest_evicted_wall_ = std::max(newest_evicted_wall_, table.used_wall);
+  const uint64_t bytes = table.in_memory ? table.in_memory->bytes() : table.file_bytes;
+  NoteDropped(key, bytes);
+  Log(log_quota_.Take(), "dropped the symbols {} ({}) of user {}: there is no room in {}", key,
+      FormatSize(bytes), table.account, table.in_memory ? "memory" : "symbols.disk");
+}
+
+void TableShelf::NoteDropped(const std::string& key, uint64_t bytes) {
+  if (!ParseJitKey(key) || bytes <= kEmptyTableBytes) return;
+  dropped_[key].wall = WallNow();
+  dirty_ = true;
 }
 
 bool TableShelf::DiskIsSlow() const { return MonotonicNow() - kSlowAfter > busy_since_; }

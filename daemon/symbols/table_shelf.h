@@ -2,43 +2,45 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "base/clock.h"
-#include "store/disk.h"
+#include "base/log_quota.h"
 #include "symbols/symbol_store.h"
-#include "symbols/symbol_table.h"
+#include "symbols/table_file.h"
 
 namespace profd {
 
 inline constexpr uint64_t kMaxTablesInMemory = 24 * kMiB;  // While the disk takes none.
 inline constexpr size_t kMaxTables = 20'000;
 
-// The file of a table in a shelf's or a capture's directory.
-std::string TablePath(const std::string& directory, const std::string& key);
-
-// Opens and verifies it.
-Result<TablePtr> OpenTableFile(const std::string& path);
-
-// Writes and syncs the file, but not its directory.
-Status WriteTableFile(Disk& disk, const SymbolTable& table, const std::string& path);
-
-// Thread-safe. Only Find and Tidy touch the disk, and neither holds up the other methods.
+// Each table is charged to an account: root's, or that of the user whose program it names. When
+// room is short, whoever has the most gives way.
+//
+// Thread-safe. Only Find, KeysStartingWith and Tidy touch the disk, and they hold up no other
+// method.
 class TableShelf {
  public:
   TableShelf(std::string directory, uint64_t budget, std::shared_ptr<Disk> disk);
 
-  // Null if there is none. A damaged one is dropped, so that it can be extracted again.
-  TablePtr Find(const std::string& key);
+  // Null if there is none, or it cannot be read. A damaged one is dropped, so that it can be
+  // extracted again. Fails only for a shortage of descriptors or memory.
+  Result<TablePtr> Find(const std::string& key);
+  Result<std::vector<std::string>> KeysStartingWith(const std::string& prefix);
   bool Has(const std::string& key) const;
 
-  // The table is a memfd's, and can be found at once.
-  void Put(const std::string& key, TablePtr table);
-  void PutIfRicher(const std::string& key, TablePtr table);
+  // Whether a table of JIT code had names, and was dropped. Most such code never has a table.
+  bool Dropped(const std::string& key) const;
+
+  // The table is a memfd's, and can be found at once. The account counts for a new key only.
+  void Put(const std::string& key, TablePtr table, uint32_t account = 0);
+  void PutIfRicher(const std::string& key, TablePtr table, uint32_t account = 0);
 
   // Notes that the recording needs the table now.
   void Touch(const std::string& key);
@@ -54,11 +56,13 @@ class TableShelf {
 
  private:
   struct Entry {
-    TablePtr in_memory;       // Newer than the file, if there is one.
-    uint64_t disk_bytes = 0;  // 0 without a file.
+    TablePtr in_memory;  // Newer than the file, if there is one.
+    std::string path;    // Empty without a file.
+    uint64_t file_bytes = 0;
+    uint32_t account = 0;
     Nanos used_wall = 0;
     Nanos stamped_wall = 0;  // The file's time, which carries used_wall across restarts.
-    uint32_t symbols = 0;    // Known once it has been put or verified.
+    uint32_t named = 0;      // Known once it has been put or verified.
     bool verified = false;
   };
   using Entries = std::map<std::string, Entry>;
@@ -66,28 +70,41 @@ class TableShelf {
   // These take the lock themselves.
   Status Scan();
   Status WriteOne(const std::string& key, const TablePtr& table);
-  Status MakeRoom(uint64_t bytes, const std::string& spared);
+  Result<bool> MakeRoom(uint64_t bytes, const std::string& newcomer);
   void StampFiles();
+  Status MarkDropped();
   Status TidyOnce();
 
   // These need it held.
-  void Replace(const std::string& key, TablePtr table);
-  void SetDiskBytes(Entries::iterator entry, uint64_t bytes);
+  void Replace(const std::string& key, TablePtr table, uint32_t account);
+  void SetFile(Entries::iterator entry, std::string path, uint64_t bytes);
+  Entries::iterator ChooseVictim(const std::function<uint64_t(const Entries::value_type&)>& weigh,
+                                 const std::string& newcomer);
   void ShedMemory();
-  void NoteEviction(const Entry& entry);
+  void NoteEviction(const Entries::value_type& entry);
+  void NoteDropped(const std::string& key, uint64_t bytes);
   bool DiskIsSlow() const;
 
   const std::string directory_;
   const std::shared_ptr<Disk> disk_;
 
+  LogQuota log_quota_;
+
+  std::mutex scanning_;
+  bool scanned_ = false;
+
   mutable std::mutex mutex_;
   Entries entries_;
+  struct Drop {
+    Nanos wall = 0;
+    bool marked = false;  // By an empty file.
+  };
+  std::map<std::string, Drop> dropped_;
   uint64_t budget_;
   uint64_t disk_bytes_ = 0;
   uint64_t memory_bytes_ = 0;
   size_t tables_in_memory_ = 0;
   std::string evicting_;  // The key whose file is being removed.
-  bool scanned_ = false;
   bool dirty_ = true;
   Nanos retry_at_ = 0;
   Nanos busy_since_ = kNever;  // Of the current step on disk.

@@ -73,6 +73,8 @@ function describeHole(hole) {
     not_recording: 'not recording',
     evicted: 'no longer held',
     damaged: 'damaged on disk',
+    user_share: `the programs of user ${hole.count} passed their share, and have less detail`,
+    lost_names: `the names of ${formatCount(hole.count)} binaries are missing`,
   }[hole.cause] ??
       hole.cause;
   return hole.cpu >= 0 ? `CPU ${hole.cpu}: ${what}` : what;

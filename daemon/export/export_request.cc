@@ -1,0 +1,20 @@
+#include "export/export_request.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+
+namespace profd {
+
+std::vector<std::string> CommandLineOf(const ExportRequest& request) {
+  std::vector<std::string> words = {"profctl", "snapshot"};
+  if (!request.capture_id.empty()) words = {"profctl", "get", Printable(request.capture_id)};
+  if (!request.note.empty()) words.insert(words.end(), {"--note", Printable(request.note)});
+  std::ranges::move(FilterArguments(request.filter), std::back_inserter(words));
+  for (const auto& [key, value] : request.labels) {
+    words.insert(words.end(), {"--label", Printable(key + "=" + value)});
+  }
+  return words;
+}
+
+}  // namespace profd

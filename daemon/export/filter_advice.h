@@ -1,0 +1,14 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "buffer/window.h"
+
+namespace profd {
+
+// For a filter that let no sample of the window pass: which of its options is to blame, and what
+// the window has instead. Printable, and empty if the filter selects everything.
+Result<std::vector<std::string>> ExplainEmptyFilter(const Window& window, const Filter& filter);
+
+}  // namespace profd

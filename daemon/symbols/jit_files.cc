@@ -1,0 +1,123 @@
+#include "symbols/jit_files.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+
+#include "binaries/safe_open.h"
+#include "symbols/table_file.h"
+
+namespace profd {
+namespace {
+
+constexpr size_t kMostMarks = 128;
+// A runtime that logs its code opens the map within this time of its start.
+constexpr Nanos kStartUp = 5 * kSecond;
+
+Nanos OnMonotonicClock(Nanos wall_time) { return wall_time - WallNow() + MonotonicNow(); }
+
+// File times come from a coarse clock.
+Nanos WrittenBy(const FileStamp& stamp) {
+  const Nanos resolution = stamp.modified_wall % kSecond == 0 ? 2 * kSecond : 20 * kMillisecond;
+  return OnMonotonicClock(stamp.modified_wall) + resolution;
+}
+
+Result<UniqueFd> OpenDump(const FileUse& use) {
+  PROFD_ASSIGN(const MappedFile mapped, FindMappedFile(use));
+  return ReopenRegularFile(mapped.path_fd.get());
+}
+
+}  // namespace
+
+Status JitFiles::Followed::Glance() {
+  const Nanos now = MonotonicNow();
+  if (fd < 0) {
+    growth.marks.clear();
+    changed = false;
+    if (latest.size == 0) growth.unchanged_at = now;
+    return {};
+  }
+  PROFD_ASSIGN(const FileStamp stamp, FileStamp::Of(fd));
+  FileMark mark{now, stamp.size, std::min(WrittenBy(stamp), MonotonicNow())};
+  // A time before the last glance comes from a clock that has been set since.
+  if (stamp != latest && mark.written < glanced) mark.written = MonotonicNow();
+  latest = stamp;
+  latest_is_final = stamp.IsSettled();
+  glanced = now;
+  changed = changed || read != stamp;
+  if (!changed) growth = {now};
+  if (growth.marks.size() == kMostMarks) growth.marks.pop_back();
+  growth.marks.push_back(mark);
+  return {};
+}
+
+Status JitFiles::Find(const ProcessHandle& process, const std::optional<FileUse>& dump) {
+  const Result<int> map = finder_.Find(process);
+  if (!map.ok() && IsShortage(map.error())) return map.error();
+  map_.fd = map.value_or(-1);
+  refusal_.reset();
+  if (!map.ok() && map.error().code != Code::kNotFound) refusal_ = map.error();
+  if (dump && !dump_file_.valid()) {
+    Result<UniqueFd> opened = OpenDump(*dump);
+    if (!opened.ok() && opened.error().code != Code::kNotFound) return opened.error();
+    if (opened.ok()) dump_file_ = *std::move(opened);
+    dump_.fd = dump_file_.get();
+    dump_.growth.unchanged_at = 0;  // It may have been there for long.
+  }
+  return Glance();
+}
+
+Status JitFiles::Glance() {
+  PROFD_TRY(map_.Glance());
+  return dump_.Glance();
+}
+
+// Where the filesystem does not tell, the earliest that it can have been.
+Nanos JitFiles::MapCreated() const {
+  struct statx status{};
+  statx(map_.fd, "", AT_EMPTY_PATH, STATX_BTIME, &status);
+  if ((status.stx_mask & STATX_BTIME) == 0) return std::max(born(), map_.growth.unchanged_at);
+  const Nanos seconds = std::clamp<Nanos>(status.stx_btime.tv_sec, 0, WallNow() / kSecond);
+  return OnMonotonicClock(seconds * kSecond + status.stx_btime.tv_nsec);
+}
+
+JitUpdate JitFiles::Update(const ProcessKey& process, Nanos first_sampled,
+                           const SymbolTable* earlier) const {
+  JitUpdate update{born(), false, map_.growth, dump_.growth};
+  if (map_.fd < 0) return update;
+  const Nanos created = MapCreated();
+  update.map.unchanged_at = std::max(update.map.unchanged_at, created);
+  const bool did_without = earlier != nullptr && earlier->header().version == kTableVersion &&
+                           earlier->details().jit.map.settled == 0;
+  // Of a process that is older than this run of profd, only the start is known.
+  const bool long_after_start = process.started - born() > kStartUp &&
+                                created - born() > kStartUp &&
+                                std::abs(created - process.started) > kStartUp;
+  update.late = created > first_sampled || did_without || long_after_start;
+  return update;
+}
+
+std::vector<int> JitFiles::Descriptors() const {
+  std::vector<int> fds;
+  for (const Followed* file : {&map_, &dump_}) {
+    if (!file->growth.marks.empty()) fds.push_back(file->fd);
+  }
+  return fds;
+}
+
+void JitFiles::NoteRead() {
+  for (Followed* file : {&map_, &dump_}) {
+    file->read = file->latest_is_final ? std::optional(file->latest) : std::nullopt;
+    file->changed = false;
+    if (!file->growth.marks.empty()) file->growth.marks = {file->growth.marks.back()};
+  }
+}
+
+void JitFiles::Release() {
+  finder_.Release();
+  dump_file_.Reset();
+  map_.fd = dump_.fd = -1;
+}
+
+}  // namespace profd
