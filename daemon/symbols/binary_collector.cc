@@ -44,8 +44,9 @@ struct BinaryCollector::File {
   UniqueFd fd;
 
   bool large() const { return stamp.size > kLargeBinary; }
-  // Nobody can make a file of root's, so nobody is to blame for its size.
-  uint32_t account() const { return identity.owner == 0 ? 0 : user; }
+  Account account() const {
+    return user != 0 && identity.owner == 0 ? user + kRunsRootsFile : user;
+  }
 };
 
 void BinaryCollector::OnFile(const InspectedFile& inspected) {
@@ -54,6 +55,7 @@ void BinaryCollector::OnFile(const InspectedFile& inspected) {
       File{BinaryKey(inspected.identity), StampOf(inspected.fd), inspected.name, inspected.identity,
            inspected.process, inspected.user});
   shelf_.Touch(file->key);
+  if (file->identity.owner == 0) shelf_.ShareWith(file->key, file->account());
   if (!Claim(*file)) return;
   file->fd.Reset(fcntl(inspected.fd, F_DUPFD_CLOEXEC, 0));
   const auto task = [this, file, turn = inspected.series ? inspected.series->NewTurn() : nullptr] {

@@ -7,6 +7,7 @@
 #include <new>
 #include <optional>
 
+#include <set>
 #include "base/bytes.h"
 #include "binaries/cfi_functions.h"
 #include "symbols/go_symbols.h"
@@ -31,12 +32,16 @@ DebugLink ReadDebugLink(const ElfFile& file) {
 
 // A debug file keeps the place and the size of each section of code, though not its content.
 bool HasSameCodeSections(const ElfFile& candidate, const ElfFile& file) {
+  std::set<std::pair<uint64_t, uint64_t>> places;
+  for (Elf_Scn* section = nullptr;
+       (section = elf_nextscn(candidate.handle(), section)) != nullptr;) {
+    GElf_Shdr header{};
+    gelf_getshdr(section, &header);
+    places.emplace(header.sh_addr, header.sh_size);
+  }
   return std::ranges::all_of(file.sections(), [&](const ElfFile::Section& own) {
     return (own.header.sh_flags & SHF_EXECINSTR) == 0 ||
-           std::ranges::any_of(candidate.sections(), [&](const ElfFile::Section& other) {
-             return other.header.sh_addr == own.header.sh_addr &&
-                    other.header.sh_size == own.header.sh_size;
-           });
+           places.contains({own.header.sh_addr, own.header.sh_size});
   });
 }
 

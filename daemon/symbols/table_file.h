@@ -11,12 +11,17 @@
 
 namespace profd {
 
-// KEY.sym2, or KEY@ACCOUNT.sym2 if it is charged to a user other than root.
-std::string TablePath(const std::string& directory, const std::string& key, uint32_t account = 0);
+// Whom a table is charged to: a user's ID. Root's files that only this user runs are counted apart,
+// so that the user's own files cannot push out a library that others may come to need.
+using Account = uint64_t;
+inline constexpr Account kRunsRootsFile = Account{1} << 32;
+
+// KEY.sym2 in root's account, and otherwise KEY@ACCOUNT.sym2.
+std::string TablePath(const std::string& directory, const std::string& key, Account account = 0);
 
 struct TableFileName {
   std::string key;
-  uint32_t account = 0;
+  Account account = 0;
 };
 
 // Empty unless it is a table of a version that this profd knows.

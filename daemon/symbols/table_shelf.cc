@@ -54,9 +54,12 @@ Result<TablePtr> TableShelf::Find(const std::string& key) {
     return *table;
   }
   if (IsShortage(table.error())) return table.error();
+  if (path != entry->second.path) {
+    lock.unlock();
+    return Find(key);
+  }
   const Code code = table.error().code;
-  if (key != evicting_ && path == entry->second.path &&
-      (code == Code::kDataLoss || code == Code::kNotFound)) {
+  if (key != evicting_ && (code == Code::kDataLoss || code == Code::kNotFound)) {
     NoteDropped(key, entry->second.file_bytes);
     SetFile(entry, "", 0);
     lock.unlock();
@@ -89,12 +92,12 @@ bool TableShelf::Dropped(const std::string& key) const {
   return dropped_.contains(key) && !entries_.contains(key);
 }
 
-void TableShelf::Put(const std::string& key, TablePtr table, uint32_t account) {
+void TableShelf::Put(const std::string& key, TablePtr table, Account account) {
   const std::lock_guard lock(mutex_);
   Replace(key, std::move(table), account);
 }
 
-void TableShelf::PutIfRicher(const std::string& key, TablePtr table, uint32_t account) {
+void TableShelf::PutIfRicher(const std::string& key, TablePtr table, Account account) {
   const std::lock_guard lock(mutex_);
   const auto entry = entries_.find(key);
   if (entry == entries_.end() || entry->second.named < table->details().named) {
@@ -108,6 +111,16 @@ void TableShelf::Touch(const std::string& key) {
   if (entry == entries_.end()) return;
   entry->second.used_wall = WallNow();
   if (entry->second.used_wall - entry->second.stamped_wall > kStampInterval) dirty_ = true;
+}
+
+void TableShelf::ShareWith(const std::string& key, Account account) {
+  const std::lock_guard lock(mutex_);
+  const auto entry = entries_.find(key);
+  if (entry == entries_.end() || entry->second.account == account || entry->second.account == 0) {
+    return;
+  }
+  entry->second.account = 0;
+  entry->second.newly_shared = dirty_ = true;
 }
 
 void TableShelf::Tidy() {
@@ -182,6 +195,7 @@ Status TableShelf::TidyOnce() {
     }
   }
   if (!unwritten.empty()) PROFD_TRY(disk_->SyncDirectory(directory_));
+  RenameShared();
   StampFiles();
   return MarkDropped();
 }
@@ -225,7 +239,7 @@ Status TableShelf::WriteOne(const std::string& key, const TablePtr& table) {
   PROFD_ASSIGN(const bool fits, MakeRoom(bytes, key));
   std::unique_lock lock(mutex_);
   if (!fits || !entries_.contains(key)) return {};
-  const uint32_t account = entries_[key].account;
+  const Account account = entries_[key].account;
   const std::string path = TablePath(directory_, key, account);
   const std::string superseded = entries_[key].path;
   lock.unlock();
@@ -237,7 +251,7 @@ Status TableShelf::WriteOne(const std::string& key, const TablePtr& table) {
   lock.lock();
   busy_since_ = MonotonicNow();
   const auto entry = entries_.try_emplace(key).first;
-  entry->second.account = account;
+  if (!entry->second.newly_shared) entry->second.account = account;
   entry->second.stamped_wall = WallNow();
   if (entry->second.used_wall == 0) entry->second.used_wall = WallNow();
   SetFile(entry, path, table->bytes());
@@ -300,6 +314,25 @@ void TableShelf::StampFiles() {
   }
 }
 
+// By a link, so that the table can be opened at every moment. A failure costs only its account
+// after a restart.
+void TableShelf::RenameShared() {
+  std::unique_lock lock(mutex_);
+  std::vector<std::pair<std::string, std::string>> shared;
+  for (auto& [key, entry] : entries_) {
+    if (std::exchange(entry.newly_shared, false)) shared.emplace_back(key, entry.path);
+  }
+  lock.unlock();
+  for (const auto& [key, old_path] : shared) {
+    const std::string path = TablePath(directory_, key);
+    if (link(old_path.c_str(), path.c_str()) != 0) continue;
+    lock.lock();
+    if (const auto entry = entries_.find(key); entry != entries_.end()) entry->second.path = path;
+    lock.unlock();
+    (void)disk_->Remove(old_path);
+  }
+}
+
 Status TableShelf::MarkDropped() {
   const auto path_of = [&](const std::string& key) {
     return JoinPath(directory_, key + std::string(kDroppedSuffix));
@@ -321,7 +354,7 @@ Status TableShelf::MarkDropped() {
   return {};
 }
 
-void TableShelf::Replace(const std::string& key, TablePtr table, uint32_t account) {
+void TableShelf::Replace(const std::string& key, TablePtr table, Account account) {
   Entry& entry = entries_.try_emplace(key, Entry{.account = account}).first->second;
   if (entry.in_memory) {
     memory_bytes_ -= entry.in_memory->bytes();
@@ -349,7 +382,7 @@ void TableShelf::SetFile(Entries::iterator entry, std::string path, uint64_t byt
 // that weighs nothing is not chosen.
 TableShelf::Entries::iterator TableShelf::ChooseVictim(
     const std::function<uint64_t(const Entries::value_type&)>& weigh, const std::string& newcomer) {
-  std::map<uint32_t, uint64_t> weights;
+  std::map<Account, uint64_t> weights;
   for (const auto& entry : entries_) weights[entry.second.account] += weigh(entry);
   const Nanos abandoned = WallNow() - kAbandonedAfter;
   const auto victim = std::ranges::max_element(entries_, {}, [&](const auto& entry) {
@@ -388,7 +421,8 @@ void TableShelf::NoteEviction(const Entries::value_type& entry) {
   const uint64_t bytes = table.in_memory ? table.in_memory->bytes() : table.file_bytes;
   NoteDropped(key, bytes);
   Log(log_quota_.Take(), "dropped the symbols {} ({}) of user {}: there is no room in {}", key,
-      FormatSize(bytes), table.account, table.in_memory ? "memory" : "symbols.disk");
+      FormatSize(bytes), table.account % kRunsRootsFile,
+      table.in_memory ? "memory" : "symbols.disk");
 }
 
 void TableShelf::NoteDropped(const std::string& key, uint64_t bytes) {

@@ -20,8 +20,7 @@ namespace profd {
 inline constexpr uint64_t kMaxTablesInMemory = 24 * kMiB;  // While the disk takes none.
 inline constexpr size_t kMaxTables = 20'000;
 
-// Each table is charged to an account: root's, or that of the user whose program it names. When
-// room is short, whoever has the most gives way.
+// When room is short, the account that has the most gives way.
 //
 // Thread-safe. Only Find, KeysStartingWith and Tidy touch the disk, and they hold up no other
 // method.
@@ -39,11 +38,14 @@ class TableShelf {
   bool Dropped(const std::string& key) const;
 
   // The table is a memfd's, and can be found at once. The account counts for a new key only.
-  void Put(const std::string& key, TablePtr table, uint32_t account = 0);
-  void PutIfRicher(const std::string& key, TablePtr table, uint32_t account = 0);
+  void Put(const std::string& key, TablePtr table, Account account = 0);
+  void PutIfRicher(const std::string& key, TablePtr table, Account account = 0);
 
   // Notes that the recording needs the table now.
   void Touch(const std::string& key);
+
+  // Moves the table to root's account, unless it is in this one.
+  void ShareWith(const std::string& key, Account account);
 
   // Lists the directory the first time, writes what is in memory, and applies the budget.
   // One call at a time.
@@ -59,11 +61,12 @@ class TableShelf {
     TablePtr in_memory;  // Newer than the file, if there is one.
     std::string path;    // Empty without a file.
     uint64_t file_bytes = 0;
-    uint32_t account = 0;
+    Account account = 0;
     Nanos used_wall = 0;
     Nanos stamped_wall = 0;  // The file's time, which carries used_wall across restarts.
     uint32_t named = 0;      // Known once it has been put or verified.
     bool verified = false;
+    bool newly_shared = false;  // Its path has the earlier account.
   };
   using Entries = std::map<std::string, Entry>;
 
@@ -72,11 +75,12 @@ class TableShelf {
   Status WriteOne(const std::string& key, const TablePtr& table);
   Result<bool> MakeRoom(uint64_t bytes, const std::string& newcomer);
   void StampFiles();
+  void RenameShared();
   Status MarkDropped();
   Status TidyOnce();
 
   // These need it held.
-  void Replace(const std::string& key, TablePtr table, uint32_t account);
+  void Replace(const std::string& key, TablePtr table, Account account);
   void SetFile(Entries::iterator entry, std::string path, uint64_t bytes);
   Entries::iterator ChooseVictim(const std::function<uint64_t(const Entries::value_type&)>& weigh,
                                  const std::string& newcomer);

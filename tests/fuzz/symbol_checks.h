@@ -17,7 +17,8 @@ inline TablePtr CheckedTableOf(const SymbolList& list) {
     const RawSymbol& symbol = list.symbols.at(count++);
     Expect(symbol.start >= covered && symbol.end > symbol.start && stored.address == symbol.start);
     Expect(IsPrintable(stored.name) && stored.name.size() <= kMaxSymbolName);
-    Expect(table->NameAt(stored.address + stored.size - 1) == stored.name);
+    Expect(ValueOf(table->FunctionAt(stored.address + stored.size - 1)).value().name ==
+           stored.name);
     covered = symbol.end;
     return Status();
   });

@@ -84,7 +84,7 @@ TEST(Convert, CoverageListsAThousandHolesInWallTime) {
 }
 
 TEST(Convert, APathThatIsNotTextIsAlsoGivenExactly) {
-  const v1::Binary binary = ToProto(StoredBinary{{BinaryKind::kFile, "/a\xff"}});
+  const v1::Binary binary = ToProto(ShownBinary{{{BinaryKind::kFile, "/a\xff"}}});
   EXPECT_EQ(binary.kind(), v1::BINARY_KIND_FILE);
   EXPECT_EQ(binary.path(), R"(/a\xff)");
   EXPECT_EQ(binary.raw_path(), "/a\xff");

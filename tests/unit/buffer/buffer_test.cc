@@ -1,5 +1,8 @@
 #include <random>
 
+#include "base/bytes.h"
+#include "buffer/columns.h"
+#include "buffer/dictionary_format.h"
 #include "buffer/rolling_buffer.h"
 #include "buffer/segment_reader.h"
 #include "support/check.h"
@@ -59,6 +62,26 @@ TEST(SegmentCodec, GivesBackEverySampleExactly) {
     block = std::make_shared<Block>(Must(ParseBlock(SerializeBlock(*block))));
   }
   EXPECT_TRUE(Must(Decode(segment)) == written);
+}
+
+TEST(SegmentCodec, PassesOverWhatALaterProfdMayAdd) {
+  using namespace dictionary_format;
+  std::string entries(1, kSized + 30);
+  PutString(entries, "a new kind");
+  std::string fields(1, 7);
+  PutString(fields, "/path");
+  entries += static_cast<char>(kSized + kCgroup);
+  PutString(entries, fields + "a new field");
+  std::array<ColumnWriter, kColumns> columns;
+  columns[kEntries].Append(entries);
+  std::string part(1, 9);
+  PutString(part, "a new part");
+
+  const Segment segment{std::make_shared<SegmentHeader>(
+                            Must(ParseHeader(SerializeHeader(SyntheticHeader(0)) + part))),
+                        {std::make_shared<Block>(Must(
+                            ParseBlock(SerializeBlock({0, 1, 0, PackColumns(columns)}) + part)))}};
+  EXPECT_EQ(Must(SegmentReader::Open(segment)).dictionary().cgroups.at(0).path, "/path");
 }
 
 TEST(SegmentCodec, DamageGivesAnErrorOrValidIndexes) {

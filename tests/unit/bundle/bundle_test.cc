@@ -3,7 +3,9 @@
 
 #include <map>
 
+#include <fmt/core.h>
 #include "../symbols/tables.h"
+#include "base/text.h"
 #include "export/perf_data.h"
 #include "support/child.h"
 #include "support/paths.h"
@@ -54,9 +56,9 @@ class Bundle : public testing::Test {
     writer_.Seal(time_ + kSecond);
     const Window window = WindowOver({writer_.sealed()});
     Symbolizer symbolizer("boot-a", [&](const std::string& key) { return tables_[key]; });
-    const BundleOptions options{.labels = {{"team", "\"a\"\n"}},
-                                .write_report = [](Sink& page) { return page.Write("<html>"); }};
-    PROFD_TRY(WriteBundle(window, Must(ReadFacts(window)), {}, symbolizer, options, sink));
+    const auto report = [](Sink& page) { return page.Write("<html>"); };
+    PROFD_TRY(WriteBundle(window, Must(ReadFacts(window)), {.labels = {{"team", "\"a\"\n"}}},
+                          symbolizer, report, sink));
     return {};
   }
 
@@ -105,11 +107,37 @@ TEST_F(Bundle, KeepsProcessesApartThatJitAtOneAddress) {
   EXPECT_EQ(Names(), (Argv{"JS:*one /a b.js:1", "long Two.run(int)", "[unknown]"}));
 }
 
+TEST_F(Bundle, NamesTheJitCodeThatHeldAnAddressAtTheTime) {
+  const auto at = [](int milliseconds) { return kSecond + milliseconds * kMillisecond; };
+  tables_[JitKey("boot-a", {1, 1})] =
+      TableOf({.symbols = {{kJitStart, kJitStart + 0x200, "first"},
+                           {kJitStart + 0x100, kJitStart + 0x180, "second"}},
+               .generations = {{.order = 0}, {.after = at(2), .by = at(3), .order = 1}}});
+  for (const uint64_t offset : {0x110, 0x110, 0x110, 0x10, 0x110, 0x300}) {
+    AddFrame(1, {{BinaryKind::kAnonymous, "//anon"}}, kJitStart + offset, kJitStart);
+  }
+  EXPECT_EQ(Names(), (Argv{"first", "[unknown]", "second", "first", "second", "[unknown]"}));
+}
+
+TEST_F(Bundle, GivesFilesThatShareABuildIdTheirOwnNames) {
+  const std::string id(20, 'i');
+  int32_t pid = 0;
+  for (const std::string name : {"one", "two"}) {
+    const Identity identity{IdOrigin::kBuildIdNote, id, name + std::string(13, '.')};
+    AddTable(BinaryKey(identity), 0, name);
+    AddFrame(++pid, {{BinaryKind::kFile, "/app"}, identity}, 0x110, 0x400000);
+  }
+  EXPECT_EQ(Names(), (Argv{"one", "two"}));
+  EXPECT_EQ(OutputOf({"jq", "-c", ".binaries[:2] | map([.build_id, .build_id == .perf_build_id])",
+                      dir_ / "manifest.json"}),
+            fmt::format("[[\"{0}\",true],[\"{0}\",false]]\n", ToHex(id)));
+}
+
 TEST_F(Bundle, TakesBuildIdsOfAnyLengthAndNoPathFromAProcess) {
   Argv expected;
   for (const size_t length : {8, 16, 20, 32}) {
     const std::string id(length, static_cast<char>(length));
-    AddTable(BinaryKey(id), 0, expected.emplace_back("f" + std::to_string(length)));
+    AddTable(KeyOfId(id), 0, expected.emplace_back("f" + std::to_string(length)));
     AddFrame(static_cast<int32_t>(length),
              {{BinaryKind::kFile, "/../../x \xff\t" + std::string(3000, 'y')},
               {IdOrigin::kBuildIdNote, id}},
@@ -132,7 +160,9 @@ TEST_F(Bundle, RemembersABoundedNumberOfBinariesAndKeepsEverySample) {
   writer_.Seal(time_ + kSecond);
   const Window window = WindowOver({writer_.sealed()});
   StringSink sink;
-  const PerfDataResult result = Must(WritePerfData(window, Must(ReadFacts(window)), {}, {}, sink));
+  Symbolizer nameless("boot-a", [](const std::string&) { return nullptr; });
+  const PerfDataResult result =
+      Must(WritePerfData(window, Must(ReadFacts(window)), {}, {}, nameless, sink));
   EXPECT_EQ(result.samples, kFiles);
   EXPECT_LT(result.binaries.size(), kFiles);
   EXPECT_NE(sink.bytes().find("/" + std::to_string(kFiles - 1) + "xxx"), std::string::npos);
@@ -161,7 +191,8 @@ TEST(PerfPipe, HasTheWallClockOnlyIfTheHostsPerfKnowsIt) {
     writer.Seal(2 * kSecond);
     const Window window = WindowOver({writer.sealed()});
     StringSink sink;
-    Must(WritePerfData(window, Must(ReadFacts(window)), {}, {.pipe = true}, sink));
+    Symbolizer nameless("boot-a", [](const std::string&) { return nullptr; });
+    Must(WritePerfData(window, Must(ReadFacts(window)), {}, {.pipe = true}, nameless, sink));
     const TempDir dir;
     const std::string shown = OutputOf({"sh", "-c", R"(cat "$0" | perf script --header -i -)",
                                         dir.Write("pipe.data", sink.bytes())});

@@ -104,7 +104,10 @@ TEST(Filters, NeverTakeAnEmptyValueForEverything) {
 TEST(Destinations, FollowTheExtensionUnlessToldOtherwise) {
   const std::tuple<Argv, const char*, v1::Format> cases[] = {
       {{}, "perf.data", v1::FORMAT_PERF},
-      {{"-o", "a.txt"}, "a.txt", v1::FORMAT_PERF},
+      {{"-o", "a.old"}, "a.old", v1::FORMAT_PERF},
+      {{"-o", "a.txt", "--format", "perf"}, "a.txt", v1::FORMAT_PERF},
+      {{"-o", "a.pprof"}, "a.pprof", v1::FORMAT_PPROF},
+      {{"-o", "a.htm"}, "a.htm", v1::FORMAT_HTML},
       {{"-o", "a.pb.gz"}, "a.pb.gz", v1::FORMAT_PPROF},
       {{"-o", "a.folded"}, "a.folded", v1::FORMAT_FOLDED},
       {{"-o", "A.HTML"}, "A.HTML", v1::FORMAT_HTML},
@@ -117,6 +120,12 @@ TEST(Destinations, FollowTheExtensionUnlessToldOtherwise) {
     const Destination destination = Must(ChooseDestination(Typed(words), false));
     EXPECT_EQ(destination.path, path);
     EXPECT_EQ(destination.format, format) << path;
+  }
+}
+
+TEST(Destinations, ThatNameAnotherFormatAreRefused) {
+  for (const char* name : {"x.svg", "X.PNG", "x.json", "x.txt", "x.tar.gz", "perf.data.zst"}) {
+    EXPECT_TRUE(Complains(ChooseDestination(Typed({"-o", name}), false), "--format")) << name;
   }
 }
 

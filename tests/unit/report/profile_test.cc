@@ -129,7 +129,7 @@ TEST(ProfileBuilder, AddsUpSegmentsWhoseIndexesDiffer) {
     segments.push_back(writer.sealed());
   }
   const Window window = WindowOver(segments);
-  Symbolizer nameless("boot-a", {});
+  Symbolizer nameless("boot-a", [](const std::string&) { return nullptr; });
   EXPECT_EQ(Folded(Must(BuildProfile({}, window, Must(ReadFacts(window)), {}, nameless))),
             "app;app+0x20;app+0x10 2\nnew;app+0x30 1\n");
 }

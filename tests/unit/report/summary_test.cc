@@ -1,5 +1,5 @@
 // Top and diff, of one host and of several.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "export/summaries.h"
 #include "report/messages.h"
@@ -294,6 +294,67 @@ TEST(Diff, MergesHostsWithoutCancellingAShiftBetweenThem) {
   const v1::Diff cut = MergeDiffs(diffs, 1);
   EXPECT_GT(cut.changes(0).delta(), 0);
   EXPECT_EQ(cut.changes_omitted(), 1);
+}
+
+TEST(Top, CountsTheSamplesThatWereTakenBesideTheirWeight) {
+  Scene scene;
+  scene.PlayExactly({.to = kSecond, .period = 100 * kMillisecond}, 10);
+  scene.Seal(kSecond);
+  const v1::Top top = TopOf(scene, v1::GROUPING_FUNCTION);
+  EXPECT_EQ(top.samples_taken(), 10);
+  EXPECT_EQ(top.total().samples(), 100);
+}
+
+TEST(Diff, TellsTheRestOfAProcessFromAllOfIt) {
+  Scene scene;
+  for (int i = 0; i < 50; ++i) {
+    const std::string stack = "spread" + std::to_string(i);
+    scene.PlayExactly({.stack = stack, .from = i * kHalf / 600, .to = kHalf}, 12);
+    scene.PlayExactly({.stack = stack, .from = kHalf + i * kHalf / 200, .to = kEnd}, 4);
+  }
+  scene.PlayExactly({.stack = "fresh", .from = kHalf, .to = kEnd}, 1600);
+  scene.Seal(kEnd);
+  const Window before = scene.Between(0, kHalf);
+  const Window after = scene.Between(kHalf, kEnd);
+  const v1::Diff diff =
+      Must(SummarizeDiff({before, Must(ReadFacts(before)), scene.symbolizer()},
+                         {after, Must(ReadFacts(after)), scene.symbolizer()}, {}, {}))
+          .diff();
+  ASSERT_EQ(diff.changes_size(), 2);
+  EXPECT_FALSE(diff.changes(0).has_whole_window());
+  const v1::Change& rest = diff.changes(1);
+  EXPECT_EQ(std::pair(rest.function(), rest.window().samples()), std::pair(std::string(), 200UL));
+  EXPECT_EQ(rest.whole_baseline().samples(), 600);
+  EXPECT_EQ(rest.whole_window().samples(), 1800);
+  EXPECT_EQ(MergeDiffs({{"a", diff}, {"b", diff}}, 0).changes(1).whole_window().samples(), 3600);
+}
+
+TEST(EmptyFilters, AreExplainedByWhatTheWindowHolds) {
+  Scene scene;
+  const std::string container = "/kubepods/cri-containerd-" + std::string(64, 'c') + ".scope";
+  scene.PlayExactly({.comm = "shop-web", .to = kSecond, .cgroup = "/system.slice/shop.service"}, 9);
+  scene.PlayExactly({.comm = "db", .to = kSecond, .pid = 7, .cgroup = container}, 5);
+  scene.Seal(kSecond);
+  const Window window = scene.Whole();
+  const auto warnings = [&](const Filter& filter) {
+    const auto answer =
+        Must(SummarizeTop({window, Must(ReadFacts(window)), scene.symbolizer()}, filter, {}));
+    return fmt::format("{}", fmt::join(answer.warnings(), "|"));
+  };
+  const std::pair<Filter, const char*> cases[] = {
+      {{.comms = {"web"}},
+       "--comm \"web\" matches no sample; the nearest in the window: shop-web, db"},
+      {{.comms = {"dv"}}, "window: db, shop-web"},
+      {{.comms = {"db,shop-web"}}, "repeat --comm"},
+      {{.units = {"shpo"}}, "shop.service"},
+      {{.cgroups = {"/system.slice/shop"}}, "window: /system.slice/shop.service"},
+      {{.containers = {"abc"}}, "window: cccccccccccc"},
+      {{.pids = {8}}, "window: 100 (shop-web), 7 (db)"},
+      {{.pids = {7}, .units = {"shop"}}, "every option"}};
+  for (const auto& [filter, expected] : cases) {
+    EXPECT_NE(warnings(filter).find(expected), std::string::npos) << warnings(filter);
+  }
+  EXPECT_EQ(warnings({.comms = {"db"}}), "");
 }
 
 }  // namespace

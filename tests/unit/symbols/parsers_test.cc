@@ -30,13 +30,13 @@ TEST(Table, FindsEachSymbolAndNoGap) {
   for (const size_t count : {0, 1, 63, 64, 65, 200}) {
     const TablePtr table = NumberedTable(count);
     Must(table->Verify());
-    EXPECT_EQ(table->NameAt(0xfff), std::nullopt);
-    EXPECT_EQ(table->NameAt(UINT64_MAX), std::nullopt);
+    EXPECT_EQ(NameAt(table, 0xfff), std::nullopt);
+    EXPECT_EQ(NameAt(table, UINT64_MAX), std::nullopt);
     for (size_t i = 0; i < count; ++i) {
       const std::string name = "f" + std::to_string(i);
-      EXPECT_EQ(table->NameAt(0x1000 + i * 32), name);
-      EXPECT_EQ(table->NameAtFileOffset(0x20f + i * 32), name);
-      EXPECT_EQ(table->NameAt(0x1010 + i * 32), std::nullopt);
+      EXPECT_EQ(NameAt(table, 0x1000 + i * 32), name);
+      EXPECT_EQ(NameOf(Must(table->FunctionAtFileOffset(0x20f + i * 32))), name);
+      EXPECT_EQ(NameAt(table, 0x1010 + i * 32), std::nullopt);
     }
   }
 }
@@ -47,8 +47,8 @@ TEST(Table, KeepsHostileNamesAsBoundedText) {
   for (int i = 0; i < 3000; ++i) accents += "é";
   list.symbols = {{0, 1, std::string_view("a\x1b[2J\0b\n", 8)}, {1, 2, accents}};
   const TablePtr table = TableOf(list);
-  EXPECT_EQ(table->NameAt(0), "a\\x1b[2J\\x00b\\x0a");
-  const std::string cut = table->NameAt(1).value();
+  EXPECT_EQ(NameAt(table, 0), "a\\x1b[2J\\x00b\\x0a");
+  const std::string cut = NameAt(table, 1).value();
   EXPECT_LE(cut.size(), kMaxSymbolName);
   EXPECT_TRUE(cut.ends_with("é..."));
   EXPECT_EQ(Printable(cut), cut);
@@ -64,26 +64,39 @@ TEST(Table, NoticesEveryDamagedByteAndSurvivesReadingIt) {
     const Result<TablePtr> table = TableFromBytes(bytes);
     if (!table.ok()) continue;
     EXPECT_FALSE((*table)->Verify().ok()) << at;
-    (*table)->NameAt(0x1000 + at);
+    (void)(*table)->FunctionAt(0x1000 + at);
     StringSink elf;
     (void)WriteSymbolElf(**table, "id", elf);
   }
+}
+
+constexpr const char* kStoredSymbols =
+    "001000000000000000020000000000002000000000000000"
+    "0010000000000000"
+    "00100000000000001000000000000000"
+    "00000000000000000000000003000000"
+    "663000";
+
+TEST(Table, OfTheFirstFormatStillOpens) {
+  const TablePtr table = Must(TableFromBytes(
+      FromHex(std::string("50524f464453594d010000000000000001000000010000000300000000000000") +
+              kStoredSymbols + "e7d66226")
+          .value()));
+  Must(table->Verify());
+  EXPECT_EQ(NameAt(table, 0x100f), "f0");
+  EXPECT_EQ(table->details().named, 1);
 }
 
 // The bytes that table_format.h describes, which every later version must read.
 TEST(Table, KeepsItsStoredFormat) {
   StringSink stored;
   Must(NumberedTable(1)->CopyTo(stored));
-  EXPECT_EQ(ToHex(stored.bytes()),
-            "50524f464453594d010000000000000001000000010000000300000000000000"
-            "001000000000000000020000000000002000000000000000"
-            "0010000000000000"
-            "00100000000000001000000000000000"
-            "00000000000000000000000003000000"
-            "663000"
-            "e7d66226");
+  EXPECT_EQ(ToHex(stored.bytes().substr(0, stored.bytes().size() - sizeof(uint32_t))),
+            "50524f464453594d020000000000000001000000010000000300000000000000"
+            "0100000000000000" +
+                std::string(2 * sizeof(JitState), '0') + kStoredSymbols);
   std::string newer = stored.bytes();
-  newer[8] = 2;
+  newer[8] = 3;
   EXPECT_EQ(TableFromBytes(newer).error().code, Code::kFailedPrecondition);
 }
 
@@ -220,8 +233,8 @@ class ElfSources : public testing::Test {
       ASSERT_NE(at, std::string::npos) << listing;
       const uint64_t address =
           std::stoull(listing.substr(listing.rfind('\n', at) + 1), nullptr, 16);
-      EXPECT_EQ(table->NameAt(address), name) << path;
-      EXPECT_EQ(table->NameAt(address + 7), name) << path;
+      EXPECT_EQ(NameAt(table, address), name) << path;
+      EXPECT_EQ(NameAt(table, address + 7), name) << path;
     }
   }
 
@@ -241,7 +254,7 @@ TEST_F(ElfSources, NamesFunctionsAndStubsOfEachLinker) {
     const TablePtr table = Read(path);
     EXPECT_EQ(table->header().source, SymbolSource::kSymtab);
     for (const std::string name : {"hidden_helper", "exported_function", "label_without_size"}) {
-      EXPECT_EQ(table->NameAt(AddressOf(path, name) + 2), name) << linker;
+      EXPECT_EQ(NameAt(table, AddressOf(path, name) + 2), name) << linker;
     }
     ExpectStubsAsDisassembled(path);
   }
@@ -269,9 +282,9 @@ TEST_F(ElfSources, NamesArm64Stubs) {
   const std::string sections = OutputOf({"readelf", "-SW", dir_ / "arm.so"});
   const size_t type = sections.find("PROGBITS", sections.find(" .plt "));
   const uint64_t plt = std::stoull(sections.substr(type + 8), nullptr, 16);
-  EXPECT_EQ(table->NameAt(plt + 4), std::nullopt);
-  EXPECT_EQ(table->NameAt(plt + 32), "rand@plt");
-  EXPECT_EQ(table->NameAt(plt + 63), "getenv@plt");
+  EXPECT_EQ(NameAt(table, plt + 4), std::nullopt);
+  EXPECT_EQ(NameAt(table, plt + 32), "rand@plt");
+  EXPECT_EQ(NameAt(table, plt + 63), "getenv@plt");
 }
 
 TEST_F(ElfSources, LendsNoExportedNameToAStrippedFunction) {
@@ -285,9 +298,30 @@ TEST_F(ElfSources, LendsNoExportedNameToAStrippedFunction) {
   for (const std::string& path :
        {dir_ / "stripped", dir_.Write("bare", without_sections), dir_ / "globals"}) {
     const TablePtr table = Read(path);
-    EXPECT_EQ(table->NameAt(exported), "exported_function") << path;
-    EXPECT_EQ(table->NameAt(hidden), std::nullopt) << path;
+    EXPECT_EQ(NameAt(table, exported), "exported_function") << path;
+    EXPECT_EQ(NameAt(table, hidden), std::nullopt) << path;
   }
+}
+
+TEST_F(ElfSources, KnowsTheBoundsOfAFunctionWithoutAName) {
+  const uint64_t hidden = AddressOf(Library(), "hidden_helper");
+  const SymbolTable::Function named = Must(Read(Library())->FunctionAt(hidden)).value();
+  const SymbolTable::Function bare =
+      Must(Read(Stripped(Library()))->FunctionAt(hidden + 3)).value();
+  EXPECT_EQ(std::tuple(bare.start, bare.end, bare.name), std::tuple(hidden, named.end, ""));
+}
+
+TEST_F(ElfSources, TakesNoDebugFileOfOtherCodeWithTheSameBuildId) {
+  const auto build = [&](const std::string& name, const std::string& source) {
+    OutputOf({"cc", "-shared", "-Wl,--build-id=0x1234567812345678", "-o", dir_ / name,
+              dir_.Write(name + ".c", source)});
+    return dir_ / name;
+  };
+  const std::string own = build("own", "static int a(void) { return 1; } void* p = a;");
+  const std::string other =
+      build("other", "static int b(int x) { return x * x + 7; } void* p = b;");
+  EXPECT_EQ(Read(Stripped(own), own)->header().source, SymbolSource::kDebugFile);
+  EXPECT_EQ(Read(Stripped(own), other)->header().source, SymbolSource::kDynamic);
 }
 
 TEST_F(ElfSources, ReadsMiniDebugInfo) {
@@ -297,8 +331,8 @@ TEST_F(ElfSources, ReadsMiniDebugInfo) {
   const TablePtr table =
       Read(Stripped(Library(), {"--add-section", ".gnu_debugdata=" + dir_ / "mini.xz"}));
   EXPECT_EQ(table->header().source, SymbolSource::kMiniDebugInfo);
-  EXPECT_EQ(table->NameAt(AddressOf(Library(), "hidden_helper")), "hidden_helper");
-  EXPECT_EQ(table->NameAt(AddressOf(Library(), "exported_function")), "exported_function");
+  EXPECT_EQ(NameAt(table, AddressOf(Library(), "hidden_helper")), "hidden_helper");
+  EXPECT_EQ(NameAt(table, AddressOf(Library(), "exported_function")), "exported_function");
 }
 
 TEST_F(ElfSources, TakesOnlyItsOwnDebugFile) {
@@ -309,7 +343,7 @@ TEST_F(ElfSources, TakesOnlyItsOwnDebugFile) {
                             dir_ / "own"};
   for (const Argv& options : {Argv{}, by_checksum}) {
     const std::string stripped = Stripped(Library(), options);
-    EXPECT_EQ(Read(stripped, dir_ / "own")->NameAt(hidden), "hidden_helper");
+    EXPECT_EQ(NameAt(Read(stripped, dir_ / "own"), hidden), "hidden_helper");
     EXPECT_EQ(Read(stripped, dir_ / "other")->header().source, SymbolSource::kDynamic);
   }
 }
@@ -321,7 +355,7 @@ TEST_F(ElfSources, NamesTheBodyThatAVdsoFunctionJumpsTo) {
       "int __vdso_clock_gettime(int* p) { return body(p); }");
   const std::string built =
       Compile(source, {"-shared", "-fPIC", "-nostdlib", "-Wl,-soname,linux-vdso.so.1"});
-  EXPECT_EQ(Read(Stripped(built))->NameAt(AddressOf(built, "body") + 4), "__vdso_clock_gettime");
+  EXPECT_EQ(NameAt(Read(Stripped(built)), AddressOf(built, "body") + 4), "__vdso_clock_gettime");
 }
 
 TEST_F(ElfSources, ReadsGoTablesHoweverTheyAreLinked) {
@@ -333,7 +367,7 @@ TEST_F(ElfSources, ReadsGoTablesHoweverTheyAreLinked) {
     const TablePtr table = Read(Stripped(dir_ / "go"));
     EXPECT_EQ(table->header().source, SymbolSource::kGo);
     for (const std::string name : {"main.hotInGo", "runtime.mallocgc"}) {
-      EXPECT_EQ(table->NameAt(AddressOf(dir_ / "go", name)), name);
+      EXPECT_EQ(NameAt(table, AddressOf(dir_ / "go", name)), name);
     }
   }
 }

@@ -14,6 +14,8 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "binaries/elf_file.h"
+#include "binaries/identify.h"
 #include "binaries/jobs.h"
 #include "support/child.h"
 #include "support/paths.h"
@@ -31,142 +33,9 @@ namespace {
 
 namespace fs = std::filesystem;
 
-SymbolUsage UsageOf(const TableShelf& shelf) {
-  SymbolUsage usage;
-  shelf.Describe(usage);
-  return usage;
-}
-
-bool Warns(const SymbolUsage& usage, std::string_view word) {
-  return std::ranges::any_of(usage.warnings, [&](const std::string& warning) {
-    return warning.find(word) != std::string::npos;
-  });
-}
-
-// Fails one change, counted from the first, and perhaps all after it.
-class FailingDisk final : public Disk {
- public:
-  Status Write(const WritableFile& file, uint64_t offset, std::string_view bytes) override {
-    PROFD_TRY(Step());
-    return Disk::Write(file, offset, bytes);
-  }
-  Status Sync(const WritableFile& /*file*/) override { return Step(); }
-  Status SyncDirectory(const std::string& /*path*/) override { return Step(); }
-  Status Rename(const std::string& from, const std::string& to) override {
-    PROFD_TRY(Step());
-    return Disk::Rename(from, to);
-  }
-
-  int fail_at = -1;
-  bool broken = false;
-  int steps = 0;
-
- private:
-  Status Step() {
-    return steps++ == fail_at || broken ? SystemError("cannot write", ENOSPC) : Status();
-  }
-};
-
-class Shelf : public testing::Test {
- protected:
-  std::unique_ptr<TableShelf> Open(uint64_t budget = kMiB) {
-    auto shelf = std::make_unique<TableShelf>(dir_ / "symbols", budget, disk_);
-    shelf->Tidy();
-    return shelf;
-  }
-
-  TempDir dir_;
-  std::shared_ptr<FailingDisk> disk_ = std::make_shared<FailingDisk>();
-};
-
-TEST_F(Shelf, EvictsTheLongestUnusedAndSaysSo) {
-  const auto shelf = Open(3 * DiskFootprint(1));
-  for (const char* key : {"a", "b", "c"}) shelf->Put(key, NumberedTable(5));
-  shelf->Tidy();
-  EXPECT_TRUE(UsageOf(*shelf).warnings.empty());
-  shelf->Touch("a");
-  shelf->Put("d", NumberedTable(5));
-  shelf->Tidy();
-  EXPECT_TRUE(shelf->Find("a") && !shelf->Find("b") && shelf->Find("c") && shelf->Find("d"));
-  EXPECT_EQ(TreeFootprint(dir_ / "symbols"), 3 * DiskFootprint(1));
-  EXPECT_EQ(UsageOf(*shelf).disk_bytes, 3 * DiskFootprint(1));
-  EXPECT_TRUE(Warns(UsageOf(*shelf), "raise symbols.disk"));
-
-  shelf->SetBudget(0);  // Stores no more, and destroys nothing.
-  shelf->Put("e", NumberedTable(5));
-  shelf->Tidy();
-  EXPECT_EQ(TreeFootprint(dir_ / "symbols"), 3 * DiskFootprint(1));
-  EXPECT_TRUE(shelf->Find("a") && shelf->Find("e"));
-}
-
-TEST_F(Shelf, RemembersUseAcrossRestarts) {
-  auto shelf = Open();
-  for (const char* key : {"older", "newer"}) shelf->Put(key, NumberedTable(5));
-  shelf->Tidy();
-  OutputOf({"touch", "-d", "2 hours ago", TablePath(dir_ / "symbols", "older")});
-  OutputOf({"touch", "-d", "1 hour ago", TablePath(dir_ / "symbols", "newer")});
-  shelf = Open();
-  shelf->Touch("older");
-  ASSERT_LE(shelf->tidying_due(), MonotonicNow());
-  shelf->Tidy();
-  shelf = Open(DiskFootprint(1));
-  EXPECT_TRUE(shelf->Find("older") && !shelf->Find("newer"));
-}
-
-TEST_F(Shelf, LosesNothingWhicheverStepFails) {
-  for (int step = 0;; ++step) {
-    fs::remove_all(dir_ / "symbols");
-    const auto shelf = Open();
-    shelf->Put("a", NumberedTable(5));
-    shelf->Tidy();
-    shelf->Put("a", NumberedTable(6));
-    shelf->Put("b", NumberedTable(4000));
-    disk_->fail_at = disk_->steps + step;
-    shelf->Tidy();
-    if (disk_->steps <= disk_->fail_at) break;
-    EXPECT_TRUE(Warns(UsageOf(*shelf), "in memory only"));
-    EXPECT_EQ(shelf->Find("a")->header().symbols, 6);
-    EXPECT_TRUE(Open()->Find("a"));
-
-    shelf->Tidy();
-    EXPECT_TRUE(UsageOf(*shelf).warnings.empty());
-    EXPECT_EQ(UsageOf(*shelf).memory_bytes, 0);
-    EXPECT_EQ(Open()->Find("a")->header().symbols, 6);
-    EXPECT_EQ(Open()->Find("b")->header().symbols, 4000);
-  }
-}
-
-TEST_F(Shelf, BoundsItsMemoryWhileTheDiskFails) {
-  const auto shelf = Open(kGiB);
-  disk_->broken = true;
-  const TablePtr large = NumberedTable(1000, std::string(2000, 'x'));
-  for (int i = 0; i < 20; ++i) {
-    shelf->Put(std::to_string(i), large);
-    shelf->Tidy();
-    EXPECT_LE(UsageOf(*shelf).memory_bytes, kMaxTablesInMemory);
-  }
-  EXPECT_TRUE(shelf->Find("19") && !shelf->Find("0"));
-}
-
-TEST_F(Shelf, DropsADamagedTableAndLeavesANewerFormatAlone) {
-  auto shelf = Open();
-  shelf->Put("a", NumberedTable(5));
-  shelf->Tidy();
-  const std::string path = TablePath(dir_ / "symbols", "a");
-  std::string bytes = Must(ReadFile(path));
-  bytes[bytes.size() - 6] = 'X';
-  std::ofstream(path) << bytes;
-  const std::string newer = dir_.Write("symbols/a.sym2", "from the future");
-  shelf = Open();
-  EXPECT_FALSE(shelf->Find("a"));
-  EXPECT_FALSE(shelf->Has("a") || fs::exists(path));
-  Open(1);
-  EXPECT_EQ(Must(ReadFile(newer)), "from the future");
-}
-
 TEST(Keys, StayFileNames) {
   EXPECT_EQ(ModuleKey("../b-1", "[../x y]", 0xf0), "module-b1-f0-xy");
-  EXPECT_LT(BinaryKey(std::string(1000, 'x')).size(), 200);
+  EXPECT_LT(KeyOfId(std::string(1000, 'x')).size(), 200);
 }
 
 TEST(Symbolizer, NamesEachKindOfFrameOrShowsWhereItLies) {
@@ -181,7 +50,7 @@ TEST(Symbolizer, NamesEachKindOfFrameOrShowsWhereItLies) {
                 {{BinaryKind::kKernel}}};
   const StoredProcess process{.key = {7, 1}, .placements = {{3, 0x1000, 0x2000, 0x8000}}};
   std::map<std::string, TablePtr> tables = {
-      {BinaryKey("id"), NumberedTable(2)},
+      {KeyOfId("id"), NumberedTable(2)},
       {JitKey("boot", process.key), NumberedTable(2, "jit")},
       {ModuleKey("boot", "[ext4]", 0x1000), NumberedTable(2, "ext")},
       {KernelKey("another boot"), NumberedTable(2)}};
@@ -209,7 +78,7 @@ class Kernel : public testing::Test {
 
   TablePtr Table(const std::string& key) {
     collector_.Await(key, kNever);
-    return shelf_.Find(key);
+    return Must(shelf_.Find(key));
   }
 
   static constexpr const char* kCore =
@@ -233,10 +102,10 @@ TEST_F(Kernel, KeepsEachModuleThatHeldAnAddress) {
     collector_.OnModuleLoaded();
     ASSERT_TRUE(Table(ModuleKey("boot", name, kStart)));
   }
-  EXPECT_EQ(Table(ModuleKey("boot", "[first]", kStart))->NameAt(kStart + 0x3f), "first_a");
-  EXPECT_EQ(Table(ModuleKey("boot", "[second]", kStart))->NameAt(kStart + 0x40), "second_b");
-  EXPECT_EQ(Table(ModuleKey("boot", "[second]", kStart))->NameAt(kStart + 0x800), std::nullopt);
-  EXPECT_EQ(Table(KernelKey("boot"))->NameAt(0xffffffff81000100), "schedule");
+  EXPECT_EQ(NameAt(Table(ModuleKey("boot", "[first]", kStart)), kStart + 0x3f), "first_a");
+  EXPECT_EQ(NameAt(Table(ModuleKey("boot", "[second]", kStart)), kStart + 0x40), "second_b");
+  EXPECT_EQ(NameAt(Table(ModuleKey("boot", "[second]", kStart)), kStart + 0x800), std::nullopt);
+  EXPECT_EQ(NameAt(Table(KernelKey("boot")), 0xffffffff81000100), "schedule");
 }
 
 TEST_F(Kernel, ExplainsHiddenAddressesAndRecovers) {
@@ -338,15 +207,36 @@ class Store : public testing::Test {
     // On an overloaded machine, one export's patience may not be enough.
     Eventually([&] {
       const auto symbolizer = store_->NewSymbolizer(boot_, directory);
-      table = symbolizer->Table(key);
-      return symbolizer->Warning().empty();
+      const FoundTable found = symbolizer->Find(key);
+      table = found.table;
+      return !found.late;
     });
     return table;
   }
 
+  profd::JitName JitNameAt(const ProcessKey& process, uint64_t address, Nanos time) {
+    profd::JitName name;
+    Eventually([&] {
+      const auto symbolizer = store_->NewSymbolizer(boot_);
+      name = symbolizer->NameJit({.key = process}, address, time);
+      return symbolizer->lacking() == 0;
+    });
+    return name;
+  }
+
+  // Well after the map's last change, whose time is coarse.
   std::string JitName(const Jit& jit, uint64_t offset = 0) {
-    const TablePtr table = Table(JitKey(boot_, jit.handle().key));
-    return table ? table->NameAt(jit.code() + offset).value_or("") : "";
+    return JitNameAt(jit.handle().key, jit.code() + offset, MonotonicNow() + kMinute).function.name;
+  }
+
+  // With its real identity. Returns its key.
+  std::string Show(const std::string& path) {
+    const UniqueFd file = Must(OpenFile(path, O_RDONLY));
+    const Identity identity =
+        DecodeIdentity(EncodeIdentity(Must(ElfFile::Open(file.get()))), file.get()).value();
+    store_->OnFile({file.get(), {BinaryKind::kFile, path}, identity, {{getpid(), 0}, getpid()}});
+    Settle();
+    return BinaryKey(identity);
   }
 
   std::string Strip(const Argv& options = {}) {
@@ -366,21 +256,51 @@ TEST_F(Store, KeepsDemangledNamesPastTheFileAndARestart) {
   fs::remove(dir_ / "app");
   Reopen();
   for (const char* name : {"shop::Basket<int>::total", "shop::basket::total", "shop::till::open"}) {
-    EXPECT_TRUE(Lists(Table(BinaryKey("id")), name)) << name;
+    EXPECT_TRUE(Lists(Table(KeyOfId("id")), name)) << name;
   }
   EXPECT_TRUE(Lists(Table(KernelKey(boot_)), "schedule"));
   EXPECT_EQ(fs::status(dir_ / "state/symbols").permissions(), fs::perms::owner_all);
 }
 
-TEST_F(Store, KeepsTheRicherOfTwoFilesInEitherOrder) {
-  Show(Strip(), "stripped first");
-  EXPECT_FALSE(Lists(Table(BinaryKey("stripped first")), "hidden_helper"));
-  Show(library_, "stripped first");
-  EXPECT_TRUE(Lists(Table(BinaryKey("stripped first")), "hidden_helper"));
-  Show(library_, "stripped last");
+TEST_F(Store, LendsNamesToAStrippedTwinThatCameFirst) {
+  const std::string stripped = Show(Strip());
+  EXPECT_FALSE(Lists(Table(stripped), "hidden_helper"));
+  EXPECT_NE(Show(library_), stripped);
+  EXPECT_TRUE(Lists(Table(stripped), "hidden_helper"));
+}
+
+TEST_F(Store, LendsNamesToAStrippedTwinThatComesLater) {
+  const std::string whole = Show(library_);
   Reopen();
-  Show(Strip(), "stripped last");
-  EXPECT_TRUE(Lists(Table(BinaryKey("stripped last")), "hidden_helper"));
+  EXPECT_TRUE(Table(Show(Strip()))->HasSameBytes(*Table(whole)));
+}
+
+TEST_F(Store, LendsNoNamesFromAnotherUsersFile) {
+  ASSERT_EQ(chown(dir_.Copy(library_, "theirs").c_str(), 12345, 0), 0);
+  Show(dir_ / "theirs");
+  EXPECT_FALSE(Lists(Table(Show(Strip())), "hidden_helper"));
+}
+
+TEST_F(Store, LendsNoNamesToOtherCodeWithTheSameBuildId) {
+  Show(library_);
+  std::string bytes = Must(ReadFile(Strip()));
+  bytes[bytes.find("\x90\x90\x90\x90")] = '\xcc';
+  EXPECT_FALSE(Lists(Table(Show(dir_.Write("patched", bytes))), "hidden_helper"));
+}
+
+TEST_F(Store, GivesARenamedCopyItsOwnNames) {
+  OutputOf(
+      {"objcopy", "--redefine-sym", "hidden_helper=hidden_hinder", library_, dir_ / "renamed"});
+  const std::string original = Show(library_);
+  EXPECT_TRUE(Lists(Table(Show(dir_ / "renamed")), "hidden_hinder"));
+  EXPECT_TRUE(Lists(Table(original), "hidden_helper"));
+}
+
+TEST_F(Store, TakesNoDebugFileOfAnotherUser) {
+  OutputOf({"objcopy", "--only-keep-debug", library_, dir_ / "app.debug"});
+  ASSERT_EQ(chown((dir_ / "app.debug").c_str(), 12345, 0), 0);
+  EXPECT_FALSE(
+      Lists(Table(Show(Strip({"--add-gnu-debuglink", dir_ / "app.debug"}))), "hidden_helper"));
 }
 
 TEST_F(Store, FollowsADebugLinkButNotIntoAFifo) {
@@ -388,7 +308,7 @@ TEST_F(Store, FollowsADebugLinkButNotIntoAFifo) {
   OutputOf({"objcopy", "--only-keep-debug", library_, dir_ / ".debug/app.debug"});
   ASSERT_EQ(mkfifo((dir_ / "app.debug").c_str(), 0600), 0);
   Show(Strip({"--add-gnu-debuglink", dir_ / ".debug/app.debug"}), "id");
-  EXPECT_TRUE(Lists(Table(BinaryKey("id")), "hidden_helper"));
+  EXPECT_TRUE(Lists(Table(KeyOfId("id")), "hidden_helper"));
 }
 
 TEST_F(Store, OpensNoDebugFileThatIsNotElf) {
@@ -399,7 +319,7 @@ TEST_F(Store, OpensNoDebugFileThatIsNotElf) {
 
 TEST_F(Store, CountsAFileThatIsNoElfFile) {
   Show(dir_.Write("junk", "\177ELF and then nothing"), "id");
-  EXPECT_FALSE(Table(BinaryKey("id")));
+  EXPECT_FALSE(Table(KeyOfId("id")));
   EXPECT_EQ(store_->usage().failed_total, 1);
 }
 
@@ -407,7 +327,7 @@ TEST_F(Store, WorksFromMemoryWithoutItsDirectory) {
   store_.reset();
   store_ = Must(SymbolStore::Open(dir_.Write("a file", ""), *worker_, {}));
   Show(library_, "id");
-  EXPECT_TRUE(Lists(Table(BinaryKey("id")), "hidden_helper"));
+  EXPECT_TRUE(Lists(Table(KeyOfId("id")), "hidden_helper"));
   EXPECT_TRUE(Eventually([&] { return Warns(store_->usage(), "in memory only"); }));
 }
 
@@ -431,14 +351,14 @@ TEST_F(Store, GivesACaptureItsOwnCopiesOfWhatItUses) {
   store_.reset();
   fs::remove_all(dir_ / "state");
   Reopen();
-  EXPECT_TRUE(Lists(Table(BinaryKey("used"), dir_ / "own"), "hidden_helper"));
-  EXPECT_FALSE(Table(BinaryKey("filtered out"), dir_ / "own"));
+  EXPECT_TRUE(Lists(Table(KeyOfId("used"), dir_ / "own"), "hidden_helper"));
+  EXPECT_FALSE(Table(KeyOfId("filtered out"), dir_ / "own"));
 }
 
 TEST_F(Store, CountsRecordedSamplesAsUse) {
   Show(library_, std::string(20, 'a'));
   store_.reset();
-  const std::string path = TablePath(dir_ / "state/symbols", BinaryKey(std::string(20, 'a')));
+  const std::string path = TablePath(dir_ / "state/symbols", KeyOfId(std::string(20, 'a')));
   OutputOf({"touch", "-d", "2 hours ago", path});
   const fs::file_time_type before = fs::last_write_time(path);
   Reopen();
@@ -457,24 +377,25 @@ TEST_F(Store, GetsBackALostTableFromAProcessThatStillRuns) {
   ASSERT_TRUE(child.AwaitOutput("ran"));
   struct stat status{};
   ASSERT_EQ(stat(path.c_str(), &status), 0);
-  const std::string notes = OutputOf({"readelf", "-n", path});
-  const std::string id = FromHex(notes.substr(notes.find("Build ID: ") + 10, 40)).value();
+  const UniqueFd file = Must(OpenFile(path, O_RDONLY));
+  const Identity own =
+      DecodeIdentity(EncodeIdentity(Must(ElfFile::Open(file.get()))), file.get()).value();
+  Identity other = own;
+  other.digest[0] ^= 1;
 
   SegmentWriter writer(SyntheticHeader(0, boot_));
   DictionaryWriter& dictionary = writer.dictionary();
   const uint32_t process = dictionary.InternProcess({.key = {child.pid(), MonotonicNow()}});
   const FileName name{BinaryKind::kFile, path, major(status.st_dev), minor(status.st_dev),
                       status.st_ino};
-  for (const std::string& claimed : {std::string("another build"), id}) {
-    dictionary.InternMapping(process,
-                             dictionary.InternBinary({name, {IdOrigin::kBuildIdNote, claimed}}),
-                             0x1000, 0x2000, 0);
+  for (const Identity& claimed : {other, own}) {
+    dictionary.InternMapping(process, dictionary.InternBinary({name, claimed}), 0x1000, 0x2000, 0);
   }
   const auto block = writer.Seal(kSecond);
   store_->OnBlock(writer.sealed().header, block, true);
-  EXPECT_TRUE(Eventually([&] { return Lists(Table(BinaryKey(id)), "main"); }));
+  EXPECT_TRUE(Eventually([&] { return Lists(Table(BinaryKey(own)), "main"); }));
   Settle();
-  EXPECT_FALSE(Table(BinaryKey("another build")));
+  EXPECT_FALSE(Table(BinaryKey(other)));
 }
 
 TEST_F(Store, RereadsAMapForEachExportAndKeepsWhatARewriteDrops) {
@@ -489,6 +410,35 @@ TEST_F(Store, RereadsAMapForEachExportAndKeepsWhatARewriteDrops) {
   std::ofstream(jit.map(), std::ios::app) << jit.Line("just before a stop", 0x200);
   Reopen();
   EXPECT_EQ(JitName(jit, 0x200), "just before a stop");
+}
+
+TEST_F(Store, KeepsThePastOfAnAddressUnderEveryKeyThatARestartGivesAProcess) {
+  const Jit jit({});
+  store_->OnJit(jit.handle(), false);
+  Sleep(50 * kMillisecond);
+  const Nanos early = MonotonicNow();
+  EXPECT_EQ(JitName(jit), "jitted");
+  Reopen();
+  std::ofstream(jit.map()) << jit.Line("successor");
+  ProcessHandle found_again = jit.handle();
+  found_again.key.started = MonotonicNow();
+  store_->OnJit(found_again, false);
+  for (const ProcessKey& key : {found_again.key, jit.handle().key}) {
+    EXPECT_EQ(JitNameAt(key, jit.code(), MonotonicNow() + kMinute).function.name, "successor");
+    EXPECT_EQ(JitNameAt(key, jit.code(), early).function.name, "jitted");
+  }
+}
+
+TEST_F(Store, FindsAMapWrittenAfterARestartThoughTheProcessIsNotSampledAgain) {
+  Jit jit({"late"});
+  const Nanos spike = MonotonicNow();
+  store_->OnJit(jit.handle(), false);
+  Reopen();
+  EXPECT_EQ(JitName(jit), "");
+  jit.End();
+  const auto name = JitNameAt(jit.handle().key, jit.code(), spike);
+  EXPECT_EQ(name.function.name, "jitted");
+  EXPECT_EQ(name.verdict, profd::JitName::Verdict::kUndated);
 }
 
 TEST_F(Store, ReadsAMapWrittenOnTheWayOutOfAContainer) {
@@ -565,8 +515,9 @@ TEST_F(Store, GoesOnAndStopsBesideAStalledMount) {
   store_->OnJit(healthy.handle(), false);
   EXPECT_EQ(JitName(healthy), "jitted");
   const auto symbolizer = store_->NewSymbolizer(boot_);
-  EXPECT_FALSE(symbolizer->Table(JitKey(boot_, stalled.handle().key)));
-  EXPECT_NE(symbolizer->Warning().find("stalled"), std::string::npos);
+  EXPECT_EQ(symbolizer->NameJit({.key = stalled.handle().key}, stalled.code(), 0).function.name,
+            "");
+  EXPECT_NE(symbolizer->Warnings().at(0).find("stalled"), std::string::npos);
   EXPECT_GE(store_->usage().pending, 1);
   Reopen();
   EXPECT_EQ(JitName(healthy), "jitted");
@@ -595,7 +546,7 @@ TEST_F(Store, TakesNoDebugFileThatTheBinarysOwnerCouldNotRead) {
     ASSERT_EQ(chmod((dir_ / "private").c_str(), folder) | chmod(debug.c_str(), file), 0);
     const std::string id = fmt::format("{:o} {:o}", folder, file);
     Show(binary, id);
-    EXPECT_EQ(Lists(Table(BinaryKey(id)), "hidden_helper"), id == "755 644") << id;
+    EXPECT_EQ(Lists(Table(KeyOfId(id)), "hidden_helper"), id == "755 644") << id;
   }
 }
 

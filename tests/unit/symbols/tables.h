@@ -4,14 +4,36 @@
 #include <string>
 #include <vector>
 
+#include <algorithm>
 #include "support/check.h"
+#include "symbols/symbol_store.h"
 #include "symbols/symbol_tasks.h"
 #include "symbols/table_builder.h"
+#include "symbols/table_key.h"
 
 namespace profd::test {
 
 inline TablePtr TableOf(const SymbolList& list) {
   return Must(TableFromBytes(Must(EncodeTable(list))));
+}
+
+inline std::optional<std::string> NameOf(const std::optional<SymbolTable::Function>& function) {
+  return function && !function->name.empty() ? std::optional(function->name) : std::nullopt;
+}
+
+inline std::optional<std::string> NameAt(const TablePtr& table, uint64_t address) {
+  return NameOf(Must(table->FunctionAt(address)));
+}
+
+inline bool Warns(const SymbolUsage& usage, std::string_view word) {
+  return std::ranges::any_of(usage.warnings, [&](const std::string& warning) {
+    return warning.find(word) != std::string::npos;
+  });
+}
+
+// As format version 1 has it, without a digest.
+inline std::string KeyOfId(const std::string& build_id) {
+  return BinaryKey({.build_id = build_id});
 }
 
 // `count` functions of 16 bytes, 32 bytes apart from 0x1000, named PREFIX0 and so on.

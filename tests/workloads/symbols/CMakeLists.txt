@@ -1,4 +1,5 @@
 profd_workload(jit jit.c -fno-omit-frame-pointer)
+profd_workload(rejit rejit.c -fno-omit-frame-pointer)
 
 # One library as each linker lays it out. Tests strip copies of them.
 foreach(linker bfd gold lld)
@@ -9,4 +10,4 @@ foreach(linker bfd gold lld)
 endforeach()
 
 add_custom_target(symbol_workloads)
-add_dependencies(symbol_workloads jit named_bfd named_gold named_lld spin_a spin_b)
+add_dependencies(symbol_workloads jit rejit named_bfd named_gold named_lld spin_a spin_b)

@@ -1,0 +1,54 @@
+// Times as logs print them, and as profctl does.
+#include <gtest/gtest.h>
+
+#include "base/units.h"
+#include "support/check.h"
+
+namespace profd::test {
+namespace {
+
+class WallTimes : public testing::Test {
+ protected:
+  static constexpr Nanos kMoment = 1772375530 * kSecond;  // 2026-03-01 14:32:10 UTC.
+  static constexpr Nanos kNow = kMoment + kHour;
+
+  WallTimes() { setenv("TZ", "CET-1CEST,M3.5.0,M10.5.0/3", 1); }
+  ~WallTimes() override { unsetenv("TZ"); }
+};
+
+TEST_F(WallTimes, MayBeCopiedFromALog) {
+  for (const char* text : {"Mar  1 15:32:10", "Mar 01 15:32:10", "01/Mar/2026:14:32:10 +0000",
+                           "[01/Mar/2026:06:32:10 -0800]", "Sun Mar  1 14:32:10 UTC 2026",
+                           "[Sun Mar 01 15:32:10.000000 2026]", "2026-03-01 23:32:10.000 +09:00"}) {
+    EXPECT_EQ(ParseWallTime(text, kNow).value_or(-1), kMoment) << text;
+  }
+  for (const char* text : {"Feb 30 10:00", "Mar 10:00", "32/Mar/2026:10:00", "01/Foo/2026:10:00"}) {
+    EXPECT_FALSE(ParseWallTime(text, kNow).ok()) << text;
+  }
+}
+
+TEST_F(WallTimes, WithoutAYearAreInTheLatestThatHasTheDay) {
+  const auto understood = [](const char* text) {
+    return FormatWallTime(Must(ParseWallTime(text, kNow)));
+  };
+  EXPECT_EQ(understood("Dec 31 23:59:59"), "2025-12-31 23:59:59.000 +01:00");
+  EXPECT_EQ(understood("Feb 29 12:00:00"), "2024-02-29 12:00:00.000 +01:00");
+  EXPECT_EQ(understood("Mar  1 17:00:00"), "2026-03-01 17:00:00.000 +01:00");
+}
+
+TEST_F(WallTimes, OfASpanHaveAZoneEachIfTheClocksChanged) {
+  const Nanos begin = Must(ParseWallTime("2026-03-29T00:30:00Z", kNow));
+  EXPECT_EQ(FormatWallSpan(begin, begin + kHour),
+            "2026-03-29 01:30:00.000 +01:00 to 2026-03-29 03:30:00.000 +02:00 (1h)");
+  EXPECT_EQ(FormatTimeOfDay(begin, 1), "01:30:00.0 +01:00");
+}
+
+TEST_F(WallTimes, InAnotherHostsTextMoveToTheLocalZone) {
+  EXPECT_EQ(InLocalZone("in 2026-03-01 22:59:00.000 to 23:01:00.000 UTC (2m), not at 2026-03-01 "
+                        "09:32:10.250 -05:00 or 2026-13-01 09:32:10.250 UTC"),
+            "in 2026-03-01 23:59:00.000 +01:00 to 2026-03-02 00:01:00.000 +01:00 (2m), not at "
+            "2026-03-01 15:32:10.250 +01:00 or 2026-13-01 09:32:10.250 UTC");
+}
+
+}  // namespace
+}  // namespace profd::test
