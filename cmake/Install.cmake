@@ -20,18 +20,10 @@ install(FILES deploy/completions/profctl.fish
 install(CODE "set(source [[${PROJECT_SOURCE_DIR}]])\nset(bindir [[${CMAKE_INSTALL_BINDIR}]])")
 install(SCRIPT cmake/InstallService.cmake)
 
-# The pages are made from the programs' own --help, so the programs must run here.
+# The pages are made from the programs' own --help, so the programs must run here. Making them during
+# installation lets any build that has the programs be installed, whichever targets it named.
 if(NOT CMAKE_CROSSCOMPILING)
-  add_custom_target(man_pages ALL)
-  foreach(page profctl.1 profd.toml.5 profd.8)
-    set(made ${PROJECT_BINARY_DIR}/man/${page})
-    add_custom_command(OUTPUT ${made}
-      COMMAND deploy/man/generate.sh deploy/man/${page}.in ${CMAKE_RUNTIME_OUTPUT_DIRECTORY} ${made}
-      DEPENDS profd profctl config/profd.toml
-              deploy/man/${page}.in deploy/man/generate.sh deploy/man/help-to-roff.awk
-      WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} VERBATIM)
-    target_sources(man_pages PRIVATE ${made})
-    string(REGEX MATCH ".$" section ${page})
-    install(FILES ${made} DESTINATION ${CMAKE_INSTALL_MANDIR}/man${section})
-  endforeach()
+  install(CODE "set(programs [[${CMAKE_RUNTIME_OUTPUT_DIRECTORY}]])
+                set(mandir [[${CMAKE_INSTALL_MANDIR}]])")
+  install(SCRIPT cmake/InstallPages.cmake)
 endif()

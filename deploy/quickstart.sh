@@ -38,6 +38,15 @@ clean_up() {
   if [[ $work ]]; then rm -rf "$work"; fi
 }
 
+# The folder goes to the checkout's owner, who can then build and package in it without root.
+build() (
+  folder=$source_dir/build
+  mkdir -p "$folder"
+  trap 'chown -hR --reference="$source_dir" "$folder"' EXIT
+  [[ -f $folder/CMakeCache.txt ]] || cmake -S "$source_dir" -B "$folder" -G Ninja
+  cmake --build "$folder" --parallel "$(nproc)" --target profd profctl
+)
+
 start_daemon() {
   local deadline=$((SECONDS + 60))
   # A few seconds need more samples than an always-on recorder takes.
@@ -74,8 +83,7 @@ if [[ -z $bin ]]; then
   "$source_dir/deploy/install-deps.sh" build demo
   step "Building"
   bin=$source_dir/build/bin
-  [[ -f $source_dir/build/CMakeCache.txt ]] || cmake -S "$source_dir" -B "$source_dir/build" -G Ninja
-  cmake --build "$source_dir/build" --parallel "$(nproc)" --target profd profctl
+  build
 fi
 [[ -x $bin/profd && -x $bin/profctl ]] || fail "$bin does not hold profd and profctl"
 

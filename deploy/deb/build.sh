@@ -11,22 +11,31 @@ if [[ ${1:-} == -* ]]; then
   sed -n '2,/^set /s/^# \?//p' "$0"
   exit
 fi
+
+fail() {
+  echo "$*" >&2
+  exit 1
+}
+
 build=${1:-build}
 output=${2:-$build}
-if [[ ! -x $build/bin/profd ]]; then
-  echo "$build/bin/profd is missing; run: cmake -B $build && cmake --build $build" >&2
-  exit 1
-fi
+for program in profd profd-worker profctl; do
+  [[ -x $build/bin/$program ]] ||
+    fail "$build/bin/$program is missing; run: cmake -B $build && cmake --build $build"
+done
+[[ -w $build ]] || fail "$(id -un) cannot write to $build; run: sudo chown -R $(id -un) $build"
 version=$(sed -n 's/^CMAKE_PROJECT_VERSION:STATIC=//p' "$build/CMakeCache.txt")-${3:-1}
 architecture=$(dpkg --print-architecture)
 maintainer="${DEBFULLNAME:-profd developers} <${DEBEMAIL:-profd@packages.invalid}>"
 
 work=$(mktemp -d)
-trap 'rm -rf "$work"' EXIT
+# Naming the component spares install_manifest.txt, which `sudo cmake --install` leaves to root.
+trap 'rm -rf "$work" "$build/install_manifest_Unspecified.txt"' EXIT
 root=$work/debian/profd
 strip=(--strip)
 if [[ ${DEB_BUILD_OPTIONS:-} == *nostrip* ]]; then strip=(); fi
-DESTDIR=$root cmake --install "$build" --prefix /usr "${strip[@]}" >/dev/null
+DESTDIR=$root cmake --install "$build" --prefix /usr --component Unspecified \
+  "${strip[@]}" >/dev/null
 gzip -9n "$root"/usr/share/man/man*/*
 # Where Debian's zsh looks.
 mv "$root"/usr/share/zsh/{site-functions,vendor-completions}

@@ -1,6 +1,8 @@
-// The two scripts that open the README.
+// The scripts that the README opens with.
 #include <filesystem>
 
+#include "base/file.h"
+#include "base/text.h"
 #include "support/check.h"
 #include "support/child.h"
 #include "support/paths.h"
@@ -36,6 +38,42 @@ TEST(Quickstart, ShowsTheLogOfADaemonThatDoesNotStart) {
   EXPECT_EQ(outcome.status, 1);
   EXPECT_PRED2(Has, outcome.err, "profd: the cause");
   EXPECT_TRUE(std::filesystem::is_empty(scratch.path()));
+}
+
+TEST(Quickstart, LeavesItsBuildToTheOwnerOfTheCheckout) {
+  const TempDir checkout;
+  OutputOf({"chmod", "+x", checkout.Write("deploy/install-deps.sh", "#!/bin/sh\n")});
+  checkout.Copy(SourcePath("deploy/quickstart.sh"), "deploy/quickstart.sh");
+  checkout.Write("CMakeLists.txt", R"(cmake_minimum_required(VERSION 3.25)
+project(stand-in NONE)
+add_custom_target(profd touch made)
+add_custom_target(profctl false DEPENDS profd)
+)");
+  OutputOf({"chown", "-R", "54321", checkout.path()});
+  EXPECT_NE(RunCommand({"bash", checkout / "deploy/quickstart.sh"}).status, 0);
+  EXPECT_TRUE(std::filesystem::exists(checkout / "build/made"));
+  EXPECT_EQ(OutputOf({"find", checkout.path(), "!", "-uid", "54321"}), "");
+}
+
+TEST(Package, IsMadeFromABuildThatHasOnlyThePrograms) {
+  const TempDir build;
+  OutputOf({"cmake", "-S", SourcePath(""), "-B", build.path(), "-G", "Ninja"});
+  const Argv package = {"env", "DPKG_DEB_COMPRESSOR_TYPE=none", SourcePath("deploy/deb/build.sh"),
+                        build.path()};
+  std::filesystem::create_directories(build / "bin");
+  for (const std::string program : {"bin/profd", "bin/profd-worker", "bin/profctl"}) {
+    EXPECT_PRED2(Has, RunCommand(package).err, program + " is missing; run: cmake");
+    std::filesystem::copy_file(BuildPath(program), build / program);
+  }
+  const std::string manifest = build.Write("install_manifest.txt", "of an earlier installation");
+
+  const std::string deb(Trim(OutputOf(package)));
+  const std::string listing = OutputOf({"dpkg-deb", "--contents", deb});
+  for (const char* file : {"bin/profd-worker", "man1/profctl.1.gz", "man5/profd.toml.5.gz",
+                           "man8/profd.8.gz", "system/profd.service", "etc/profd/profd.toml"}) {
+    EXPECT_PRED2(Has, listing, file);
+  }
+  EXPECT_EQ(Must(ReadFile(manifest)), "of an earlier installation");
 }
 
 TEST(TestScript, LeavesSlowSuitesToFullAndFailsWithItsTests) {
