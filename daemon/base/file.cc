@@ -58,10 +58,14 @@ Result<std::vector<std::string>> ListDirectory(const std::string& path) {
   const std::unique_ptr<DIR, int (*)(DIR*)> directory(opendir(path.c_str()), closedir);
   if (!directory) return SystemError("cannot list " + path);
   std::vector<std::string> names;
-  while (const dirent* entry = readdir(directory.get())) {
+  while (true) {
+    errno = 0;
+    const dirent* entry = readdir(directory.get());
+    if (entry == nullptr) break;
     const std::string_view name = entry->d_name;
     if (name != "." && name != "..") names.emplace_back(name);
   }
+  if (errno != 0) return SystemError("cannot list " + path);
   return names;
 }
 

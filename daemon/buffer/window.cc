@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/cpu_list.h"
+#include "base/shortage.h"
 #include "buffer/sample_codec.h"
 #include "buffer/segment_reader.h"
 
@@ -115,14 +116,14 @@ Nanos EndOfPart(const Window& window, size_t place) {
   return std::min(window.end, window.segments[place].end);
 }
 
-// Null if it cannot be loaded.
+// Null if it is damaged.
 Result<std::shared_ptr<const SegmentReader>> OpenSegment(const Window& window, size_t place,
                                                          KeptSegments* kept) {
   if (kept != nullptr && place < kept->readers.size() && kept->readers[place]) {
     return kept->readers[place];
   }
-  Result<Segment> segment = window.segments[place].load();
-  if (!segment.ok()) return nullptr;
+  PROFD_ASSIGN(std::optional<Segment> segment, LoadSegment(window.segments[place]));
+  if (!segment) return nullptr;
   const Nanos until = EndOfPart(window, place) + kDictionaryLookahead;
   PROFD_ASSIGN(SegmentReader opened, SegmentReader::Open(*std::move(segment), until));
   auto reader = std::make_shared<const SegmentReader>(std::move(opened));
@@ -135,6 +136,28 @@ Result<std::shared_ptr<const SegmentReader>> OpenSegment(const Window& window, s
 }
 
 }  // namespace
+
+Result<std::optional<Segment>> LoadSegment(const SegmentRef& ref) {
+  if (*ref.first_blocks == SegmentRef::kUnreadable) return std::nullopt;
+  Result<Segment> segment = ref.load();
+  // kUnimplemented is a newer format, which is no damage either.
+  if (!segment.ok() &&
+      (IsShortage(segment.error()) || segment.error().code == Code::kUnimplemented)) {
+    return segment.error();
+  }
+  const int64_t blocks = segment.ok() ? std::ssize(segment->blocks) : SegmentRef::kUnreadable;
+  int64_t first = SegmentRef::kNotLoaded;
+  if (ref.first_blocks->compare_exchange_strong(first, blocks)) first = blocks;
+  if (blocks < first) {
+    return Error{Code::kUnavailable,
+                 "part of the recording became unreadable during the query (" +
+                     (segment.ok() ? "a file was cut short or damaged" : segment.error().message) +
+                     "); ask again"};
+  }
+  if (first == SegmentRef::kUnreadable) return std::nullopt;
+  segment->blocks.resize(first);
+  return *std::move(segment);
+}
 
 SegmentRef PinSegment(Segment segment) {
   const SegmentHeader& header = *segment.header;
@@ -155,9 +178,9 @@ Result<WindowFacts> ReadFacts(const Window& window) {
     holes.AddGap(HoleCause::kNotRecording, covered, std::min(ref.run_started, ref.begin));
     holes.AddGap(HoleCause::kEvicted, std::max(covered, ref.run_started), ref.begin);
     covered = ref.end;
-    const Result<Segment> segment = ref.load();
-    holes.AddGap(HoleCause::kDamaged, segment.ok() ? segment->end() : ref.begin, ref.end);
-    if (!segment.ok()) continue;
+    PROFD_ASSIGN(const std::optional<Segment> segment, LoadSegment(ref));
+    holes.AddGap(HoleCause::kDamaged, segment ? segment->end() : ref.begin, ref.end);
+    if (!segment) continue;
 
     facts.host = segment->header->host;
     for (const EventInfo& event : segment->header->events) {

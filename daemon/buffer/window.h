@@ -1,8 +1,10 @@
 // A span of the recording, pinned for reading.
 #pragma once
 
+#include <atomic>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -23,10 +25,19 @@ struct SegmentRef {
   Nanos end = 0;
   Nanos wall_offset = 0;
   Nanos run_started = 0;
-  // Thread-safe, and gives the same blocks each time while the reference lives. Of a damaged
-  // segment it gives the readable prefix, or an error.
+  // Thread-safe. Of a damaged segment it gives the readable prefix, or an error. A file may fail
+  // at one call and not at the next, so readers use LoadSegment.
   std::function<Result<Segment>()> load;
+  // How many blocks LoadSegment first found, for this reference and its copies.
+  static constexpr int64_t kNotLoaded = -2;
+  static constexpr int64_t kUnreadable = -1;
+  std::shared_ptr<std::atomic<int64_t>> first_blocks =
+      std::make_shared<std::atomic<int64_t>>(kNotLoaded);
 };
+
+// Gives the same blocks each time, or fails, so that the holes of one reading are those of the
+// next. Empty if it is unreadable. A lack of descriptors or memory is an error, and no damage.
+Result<std::optional<Segment>> LoadSegment(const SegmentRef& ref);
 
 // A reference that keeps the segment's blocks alive.
 SegmentRef PinSegment(Segment segment);
@@ -77,7 +88,7 @@ struct KeptSegments {
 };
 
 // Visits the samples that pass the filter, with one segment in memory at a time beside those that
-// are kept. Skips what is damaged, which ReadFacts declares.
+// are kept. Skips what is damaged, which ReadFacts declares for the same Window or a copy.
 Status ReadSamples(const Window& window, const Filter& filter, SampleVisitor& visitor,
                    KeptSegments* kept = nullptr);
 
