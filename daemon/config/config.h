@@ -46,7 +46,7 @@ struct CapturesConfig {
   uint64_t disk = kGiB;
   Nanos max_age = 30 * kDay;
   std::vector<std::string> command;
-  std::string command_user = "nobody";
+  std::string command_user = "profd-command";
   Nanos command_timeout = 5 * kMinute;
   uint32_t command_retries = 3;
 };

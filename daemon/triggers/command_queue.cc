@@ -16,6 +16,7 @@ namespace profd {
 namespace {
 
 constexpr Nanos kLongestRetryDelay = kHour;
+constexpr uid_t kNobodyUid = 65534;
 
 Status WriteCaptureBundle(const OpenCapture& open, SymbolStore* symbols, Sink& sink) {
   const Capture& capture = open.capture;
@@ -97,6 +98,12 @@ void CommandQueue::Run() {
 Status CommandQueue::Attempt(const std::string& id, const CapturesConfig& config) {
   const auto stopping = [this] { return stopping_.load(); };
   PROFD_ASSIGN(const Account account, FindAccount(config.command_user));
+  if (account.uid == kNobodyUid && !std::exchange(warned_of_nobody_, true)) {
+    Log(LogLevel::kWarning,
+        "captures: captures.command_user is {}, so any service that runs as that user can read "
+        "each bundle; remove the setting, or give the command a user of its own",
+        account.name);
+  }
   PROFD_ASSIGN(OpenCapture open, OpenStored(store_, id));
   open.window.cancelled = stopping;
   PROFD_ASSIGN(const auto spool, Spool::Create(spool_prefix_, account.uid));

@@ -34,7 +34,8 @@ class CommandQueue {
   const CaptureOptions& options_;
   CaptureStore& store_;
   const std::string spool_prefix_;
-  std::map<std::string, Nanos> retry_at_;  // For the thread alone.
+  std::map<std::string, Nanos> retry_at_;  // For the thread alone, as is the next.
+  bool warned_of_nobody_ = false;
   std::atomic<bool> stopping_ = false;
   std::atomic<uint64_t> failures_total_ = 0;
 

@@ -5,7 +5,6 @@
 #include <grp.h>
 #include <linux/capability.h>
 #include <poll.h>
-#include <pwd.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
@@ -140,32 +139,6 @@ std::string WithOutput(std::string message, std::string_view tail) {
 }
 
 }  // namespace
-
-Result<Account> FindAccount(const std::string& user) {
-  passwd entry{};
-  passwd* found = nullptr;
-  std::vector<char> buffer(64 * kKiB);
-  const auto number = ParseInteger<uid_t>(user);
-  if (number) {
-    getpwuid_r(*number, &entry, buffer.data(), buffer.size(), &found);
-  } else {
-    getpwnam_r(user.c_str(), &entry, buffer.data(), buffer.size(), &found);
-  }
-  if (found == nullptr) {
-    // To setresuid, -1 means "unchanged", which here would be root.
-    if (number && *number != static_cast<uid_t>(-1)) return Account{user, "/", *number, *number};
-    return Error{Code::kFailedPrecondition,
-                 fmt::format("there is no user \"{}\"; create it, or change captures.command_user",
-                             Printable(user))};
-  }
-  Account account{entry.pw_name, entry.pw_dir, entry.pw_uid, entry.pw_gid};
-  int count = 0;
-  getgrouplist(entry.pw_name, entry.pw_gid, nullptr, &count);
-  account.groups.resize(count);
-  if (getgrouplist(entry.pw_name, entry.pw_gid, account.groups.data(), &count) < 0) count = 0;
-  account.groups.resize(count);
-  return account;
-}
 
 Status RunUnprivileged(const Command& command, const Account& account) {
   const char* path = std::getenv("PATH");

@@ -1,27 +1,15 @@
 // Runs an operator's program as another user, with nothing of the daemon's.
 #pragma once
 
-#include <sys/types.h>
-
 #include <functional>
 #include <string>
 #include <vector>
 
 #include "base/clock.h"
 #include "base/result.h"
+#include "triggers/account.h"
 
 namespace profd {
-
-struct Account {
-  std::string name;
-  std::string home = "/";
-  uid_t uid = 0;
-  gid_t gid = 0;
-  std::vector<gid_t> groups;
-};
-
-// By name or by number. A number needs no entry in the user database.
-Result<Account> FindAccount(const std::string& user);
 
 struct Command {
   std::vector<std::string> argv;

@@ -4,9 +4,8 @@
 #   [captures]
 #   command = ["/usr/local/bin/upload-to-s3.sh",
 #              "https://s3.example.com/bucket/profd", "us-east-1", "/etc/profd/s3.curlrc"]
-#   command_user = "profd-upload"
 #
-# The last is a curl configuration file that only that user can read, with the line
+# The last is a curl configuration file that only the user profd-command can read, with the line
 #   user = "ACCESS_KEY:SECRET_KEY"
 # Other settings, such as cacert or proxy, go there too. The key needs only to PUT the objects:
 # HOSTNAME/ID.tar.zst and then HOSTNAME/ID.json below the URL.
@@ -20,7 +19,7 @@ fail() {
 (($# == 5)) || fail "give it URL, REGION and CURL_CONFIG; profd adds the bundle and the metadata"
 url=${1%/} region=$2 credentials=$3 bundle=$4 metadata=$5
 [[ -n ${PROFD_CAPTURE_ID:-} ]] || fail "PROFD_CAPTURE_ID is not set; run this as captures.command"
-[[ -r $credentials ]] || fail "$(id -un) cannot read $credentials; see captures.command_user"
+[[ -r $credentials ]] || fail "${USER:-this user} cannot read $credentials; see captures.command_user"
 # Only characters that need no escaping in a URL or its signature.
 object=${PROFD_HOSTNAME//[^A-Za-z0-9._-]/_}/$PROFD_CAPTURE_ID
 

@@ -29,7 +29,7 @@ class FullUpload : public testing::Test {
     const std::string script = dir_.Copy(SourcePath("deploy/examples/upload-to-s3.sh"), "upload");
     const std::string credentials =
         dir_.Write("s3.curlrc", "user = \"made-up-key:" + secret + "\"\nnoproxy = \"*\"\n");
-    OutputOf({"chown", "nobody", script, credentials});
+    OutputOf({"chown", "2107000001", script, credentials});  // profd-command
     daemon_.emplace(Argv{"captures.command_retries=0",
                          "captures.command=['" + script + "', 'http://" + address_ +
                              "/bucket/profd', 'us-east-1', '" + credentials + "']"});

@@ -38,6 +38,7 @@ def run(guest: Guest) -> None:
         guest.machine.control("cont")
     purge(guest)
     guest.afterwards(f"systemctl disable --now profd; rm -r {PREFIX} /var/lib/profd; groupdel profd")
+    guest.afterwards("userdel profd-command")
     guest.run("tar -xC /", archive)
     guest.write(f"{PREFIX}/etc/profd/conf.d/test.toml", 'labels.from = "clone"\n')
     guest.run(f"systemd-sysusers {PREFIX}/lib/sysusers.d/profd.conf")

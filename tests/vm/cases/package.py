@@ -6,7 +6,7 @@ from harness.package import GUEST_PACKAGE, INSTALL, build_package, purge
 FULL = True
 LEFTOVERS = (
     "find /etc /usr /var /run -xdev -path /var/log/journal -prune -o"
-    " \\( -name '*profd*' -o -name '*profctl*' \\) -print; grep profd /etc/group || true"
+    " \\( -name '*profd*' -o -name '*profctl*' \\) -print; grep profd /etc/group /etc/passwd || true"
 )
 
 
@@ -14,6 +14,7 @@ def run(guest: Guest) -> None:
     purge(guest)
     guest.run(f"{INSTALL} {GUEST_PACKAGE}")
     assert guest.run("systemctl is-enabled profd; dpkg --verify profd") == "enabled"
+    assert guest.run("id -u profd-command; id -G profd-command").split() == ["2107000001"] * 2
     status = guest.status()
     assert status["recording"], status
     triggers = {t["when"]: t.get("unsupported_reason", "") for t in status["triggers"]}

@@ -33,7 +33,7 @@ def run(guest: Guest) -> None:
     guest.write("/usr/local/bin/after-capture", COMMAND, mode="755")
     guest.afterwards(f"rm -r /srv/outbox $(dirname {DROP_IN}); systemctl daemon-reload")
     guest.write(DROP_IN, "[Service]\nReadWritePaths=/srv/outbox\n")
-    guest.run("install -d -o nobody /srv/outbox; systemctl daemon-reload")
+    guest.run("install -d -o profd-command /srv/outbox; systemctl daemon-reload")
     # A program from before the start, where only its owner can look.
     guest.run("chmod 700 ~member; install -o member -m 700 /usr/local/bin/spin_a ~member/older")
     guest.start_until_ready("older", "taskset -c 3 ~member/older 600000", "--uid member -p CPUQuota=20%")
@@ -56,4 +56,4 @@ def run(guest: Guest) -> None:
 
     guest.run("profctl --timeout 5m snapshot --last 5s --keep")
     guest.wait_for("captures.command to succeed", lambda: "SUCCEEDED" in str(guest.captures()))
-    assert guest.run("cat /srv/outbox/ran") == "nobody 2"
+    assert guest.run("cat /srv/outbox/ran") == "profd-command 2"
