@@ -31,7 +31,8 @@ Result<v1::ListCapturesResponse> ListAllPages(Connection& connection,
 std::string StateOf(const v1::Capture& capture) {
   if (capture.state() == v1::Capture::STATE_PENDING) return "pending";
   if (capture.state() == v1::Capture::STATE_FAILED) return "failed";
-  return capture.coverage().complete() ? "ready" : "partial";
+  // A ready one's error says what else it lacks, such as names.
+  return capture.coverage().complete() && capture.error().empty() ? "ready" : "partial";
 }
 
 std::string CommandOutcomeOf(const v1::Capture& capture) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -10,6 +11,7 @@
 #include "buffer/timeline.h"
 #include "config/config.h"
 #include "records/hole.h"
+#include "store/disk.h"
 
 namespace profd {
 
@@ -71,8 +73,11 @@ struct Capture {
   std::vector<Hole> holes;  // At most the 256 longest; an export declares all.
   uint64_t samples = 0;     // That pass the filter.
 
-  uint64_t bytes = 0;
+  uint64_t bytes = 0;  // Of all its files, shared or not.
   CommandOutcome command;
+  // The files of its symbols folder, which other captures may link to. Measured, and not stored.
+  std::shared_ptr<const std::vector<StoredFile>> symbol_files =
+      std::make_shared<const std::vector<StoredFile>>();
 
   Nanos wall_begin() const { return begin + wall_offset; }
   Nanos wall_end() const { return end + wall_offset; }

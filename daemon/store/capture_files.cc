@@ -1,10 +1,12 @@
 #include "store/capture_files.h"
 
 #include <fmt/core.h>
+#include <sys/stat.h>
 
 #include <algorithm>
 
 #include "base/file.h"
+#include "base/shortage.h"
 #include "store/segment_file.h"
 
 namespace profd {
@@ -26,6 +28,12 @@ void TrimToWindow(Segment& segment, const Window& window) {
   }
 }
 
+// The folder alone. On some filesystems, a small capture's two take as much as its files.
+uint64_t FolderFootprint(const std::string& path) {
+  struct stat info{};
+  return lstat(path.c_str(), &info) == 0 ? info.st_blocks * S_BLKSIZE : 0;
+}
+
 }  // namespace
 
 std::string CaptureFiles::SegmentPath(Nanos begin) const {
@@ -37,21 +45,25 @@ Result<CaptureRecord> CaptureFiles::ReadRecord() const {
   PROFD_ASSIGN(const std::string bytes, ReadFile(path));
   auto record = DecodeCapture(bytes);
   if (!record.ok() && IsNewerFormat(record.error())) return record.error().Within(path);
-  if (!record.ok()) return Salvage();
+  if (!record.ok()) record = Salvage();
+  PROFD_TRY(record);
   record->capture.id = id_;  // The directory may be a renamed copy.
+  PROFD_TRY(Measure(*record));
   return record;
 }
 
 // It counts as a person's, since it may have been one.
-CaptureRecord CaptureFiles::Salvage() const {
+Result<CaptureRecord> CaptureFiles::Salvage() const {
   CaptureRecord record{
       {.id = id_, .state = CaptureState::kFailed, .error = "its files are damaged"}};
   Capture& capture = record.capture;
-  capture.bytes = TreeFootprint(directory_);
   capture.begin = kNever;
-  for (const std::string& name : ListDirectory(directory_).value_or({})) {
+  PROFD_ASSIGN(const std::vector<std::string> names, ListDirectory(directory_));
+  for (const std::string& name : names) {
     if (!name.ends_with(".seg")) continue;
     const auto file = ReadSegmentFile(JoinPath(directory_, name));
+    if (!file.ok() && (IsShortage(file.error()) || IsNewerFormat(file.error())))
+      return file.error();
     if (!file.ok()) continue;
     const SegmentHeader& header = *file->segment.header;
     record.segments.push_back({header.begin, file->segment.end(), file->segment.end(),
@@ -70,7 +82,9 @@ CaptureRecord CaptureFiles::Salvage() const {
   if (capture.samples > 0) {
     capture.state = CaptureState::kComplete;
     capture.error = "its record is damaged, so its labels, note, filter and exact window are lost";
-    capture.holes = ReadFacts(WindowOf(record)).value_or({}).holes;
+    const Result<WindowFacts> facts = ReadFacts(WindowOf(record));
+    if (!facts.ok() && IsShortage(facts.error())) return facts.error();
+    if (facts.ok()) capture.holes = facts->holes;
   }
   capture.held_begin = capture.begin = std::min(capture.begin, capture.end);
   capture.held_end = capture.end;
@@ -111,15 +125,13 @@ Result<std::vector<SegmentRef>> CaptureFiles::CopySegments(
 
     KeptSegment kept{ref.begin, std::min(ref.end, live.end), ref.begin, ref.wall_offset,
                      ref.run_started};
-    Result<Segment> segment = ref.load();
-    // A shortage of memory or descriptors passes, and must not become a hole.
-    if (!segment.ok() && segment.error().code == Code::kResourceExhausted) return segment.error();
-    if (segment.ok()) kept.readable_end = std::min(segment->end(), kept.end);
+    PROFD_ASSIGN(std::optional<Segment> segment, LoadSegment(ref));
+    if (segment) kept.readable_end = std::min(segment->end(), kept.end);
     if (known && place->readable_end >= kept.readable_end) {
       place->end = kept.end;
       continue;
     }
-    if (segment.ok()) {
+    if (segment) {
       TrimToWindow(*segment, live);
       const std::string bytes = EncodeSegment(*segment);
       kept.bytes = bytes.size();
@@ -138,7 +150,7 @@ Result<std::vector<SegmentRef>> CaptureFiles::CopySegments(
 Status CaptureFiles::Shrink(CaptureRecord& record, uint64_t bytes) {
   std::vector<KeptSegment>& segments = record.segments;
   while (segments.size() > 1 && segments.back().bytes == 0) segments.pop_back();
-  if (segments.size() == 1 && TreeFootprint(symbols_directory()) > 0) {
+  if (segments.size() == 1 && FootprintOf(*record.capture.symbol_files) > 0) {
     return disk_.RemoveTree(symbols_directory());
   }
   uint64_t freed = 0;
@@ -150,9 +162,20 @@ Status CaptureFiles::Shrink(CaptureRecord& record, uint64_t bytes) {
   return {};
 }
 
-uint64_t CaptureFiles::Footprint(const CaptureRecord& record) const {
-  return TreeFootprint(directory_) - TreeFootprint(JoinPath(directory_, kRecordName)) +
-         DiskFootprint(EncodeCapture(record).size());
+Status CaptureFiles::Measure(CaptureRecord& record) const {
+  PROFD_ASSIGN(std::vector<StoredFile> symbols, FilesIn(symbols_directory()));
+  PROFD_ASSIGN(const std::vector<std::string> names, ListDirectory(directory_));
+  uint64_t bytes = FootprintOf(symbols) + DiskFootprint(EncodeCapture(record).size()) +
+                   FolderFootprint(directory_) + FolderFootprint(symbols_directory());
+  for (const std::string& name : names) {
+    const std::string path = JoinPath(directory_, name);
+    if (name == kRecordName || path == symbols_directory()) continue;
+    PROFD_ASSIGN(const std::vector<StoredFile> files, FilesIn(path));
+    bytes += FootprintOf(files);
+  }
+  record.capture.bytes = bytes;
+  record.capture.symbol_files = std::make_shared<const std::vector<StoredFile>>(std::move(symbols));
+  return {};
 }
 
 Window CaptureFiles::WindowOf(const CaptureRecord& record) const {

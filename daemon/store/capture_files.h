@@ -21,6 +21,7 @@ class CaptureFiles {
   std::string symbols_directory() const { return JoinPath(directory_, "symbols"); }
 
   // kNotFound without a record, or NewerFormat. A damaged record is made up from the segments.
+  // Its sizes are those of the files as they are now.
   Result<CaptureRecord> ReadRecord() const;
   Status WriteRecord(const CaptureRecord& record);
   Status RemoveRecord();
@@ -32,18 +33,18 @@ class CaptureFiles {
                                                const std::function<Status(uint64_t bytes)>& admit);
 
   // Deletes `bytes` or more from its end, as far as that leaves a segment. With nothing to delete
-  // there, it deletes the symbols, and failing that the last segment.
+  // there, it deletes the symbols, and failing that the last segment. The record must be measured.
   Status Shrink(CaptureRecord& record, uint64_t bytes);
 
-  // What it takes on disk once this record is written.
-  uint64_t Footprint(const CaptureRecord& record) const;
+  // Sets `bytes` and `symbol_files` to what it takes on disk once this record is written.
+  Status Measure(CaptureRecord& record) const;
 
   // Reads from the files. The record must have a segment.
   Window WindowOf(const CaptureRecord& record) const;
 
  private:
   std::string SegmentPath(Nanos begin) const;
-  CaptureRecord Salvage() const;
+  Result<CaptureRecord> Salvage() const;
   Status CheckFreeSpace(uint64_t bytes);
 
   Disk& disk_;

@@ -1,5 +1,6 @@
 #include "store/capture_record.h"
 
+#include <map>
 #include <type_traits>
 
 #include "base/bytes.h"
@@ -11,33 +12,34 @@ namespace {
 template <typename T>
 concept Number = std::is_integral_v<T> || std::is_enum_v<T>;
 
-// The format: each type's fields, in order, for both directions.
+// Version 1 has the fields below this tag, in order and without tags. New fields start here.
+constexpr uint64_t kFirstNewTag = 32;
+
+// The format, for both directions: `io(TAG, a, b, ...)` gives its fields the tags from TAG up.
 void Fields(auto& io, Filter& filter) {
-  io(filter.pids, filter.comms, filter.cgroups, filter.units, filter.containers, filter.cpus,
-     filter.events, filter.command);
+  io(1, filter.pids, filter.comms, filter.cgroups, filter.units, filter.containers);
+  io(6, filter.cpus, filter.events, filter.command);
 }
-void Fields(auto& io, Hole& hole) { io(hole.cause, hole.begin, hole.end, hole.cpu, hole.count); }
+void Fields(auto& io, Hole& hole) { io(1, hole.cause, hole.begin, hole.end, hole.cpu, hole.count); }
 void Fields(auto& io, KeptSegment& kept) {
-  io(kept.begin, kept.end, kept.readable_end, kept.wall_offset, kept.run_started, kept.bytes);
+  io(1, kept.begin, kept.end, kept.readable_end, kept.wall_offset, kept.run_started, kept.bytes);
 }
 void Fields(auto& io, CaptureDetails& details) {
-  io(details.filter, details.labels, details.note, details.cause, details.trigger, details.reason,
-     details.creator, details.idempotency_key);
+  io(1, details.filter, details.labels, details.note, details.cause, details.trigger);
+  io(6, details.reason, details.creator, details.idempotency_key);
 }
 void Fields(auto& io, CaptureRecord& record) {
   Capture& capture = record.capture;
-  io(capture.id, capture.details, capture.state, capture.error);
-  io(capture.created_boot_id, capture.created.monotonic, capture.created.wall);
-  io(capture.boot_id, capture.begin, capture.end, capture.wall_offset);
-  io(capture.hostname, capture.held_begin, capture.held_end, capture.holes, capture.samples);
-  io(capture.bytes, capture.command.state, capture.command.attempts, capture.command.message);
-  io(record.segments);
+  io(1, capture.id, capture.details, capture.state, capture.error);
+  io(5, capture.created_boot_id, capture.created.monotonic, capture.created.wall);
+  io(8, capture.boot_id, capture.begin, capture.end, capture.wall_offset);
+  io(12, capture.hostname, capture.held_begin, capture.held_end, capture.holes, capture.samples);
+  io(17, capture.bytes, capture.command.state, capture.command.attempts, capture.command.message);
+  io(21, record.segments);
 }
 
 struct Encoder {
   std::string out;
-
-  void operator()(auto&... values) { (Put(values), ...); }
 
   void Put(std::string& text) { PutString(out, text); }
   void Put(Labels& labels) {
@@ -57,15 +59,24 @@ struct Encoder {
     if constexpr (Number<T>) {
       PutSigned(out, static_cast<int64_t>(value));
     } else {
-      Fields(*this, value);
+      const auto put = [&](uint64_t tag, auto&... fields) { (PutField(tag++, fields), ...); };
+      Fields(put, value);
+      PutVarint(out, 0);
     }
+  }
+
+  template <typename T>
+  void PutField(uint64_t tag, T& value) {
+    Encoder field;
+    field.Put(value);
+    PutVarint(out, tag);
+    PutString(out, field.out);
   }
 };
 
 struct Decoder {
   ByteReader in;
-
-  void operator()(auto&... values) { (Take(values), ...); }
+  bool tagged;
 
   void Take(std::string& text) { text = in.String(); }
   void Take(Labels& labels) {
@@ -84,8 +95,25 @@ struct Decoder {
     if constexpr (Number<T>) {
       value = static_cast<T>(in.Signed());
     } else {
-      Fields(*this, value);
+      FieldsByTag found;
+      while (const uint64_t tag = tagged ? in.Varint() : 0) found[tag] = in.String();
+      const auto take = [&](uint64_t tag, auto&... fields) {
+        (TakeField(found, tag++, fields), ...);
+      };
+      Fields(take, value);
     }
+  }
+
+  using FieldsByTag = std::map<uint64_t, std::string_view>;
+
+  // A field that is not there keeps its default.
+  template <typename T>
+  void TakeField(const FieldsByTag& found, uint64_t tag, T& value) {
+    if (!tagged && tag < kFirstNewTag) return Take(value);
+    if (!found.contains(tag)) return;
+    Decoder field{ByteReader(found.at(tag)), true};
+    field.Take(value);
+    if (!field.in.ok() || !field.in.empty()) in.Fail();
   }
 };
 
@@ -116,17 +144,18 @@ bool TimesInRange(const CaptureRecord& record) {
 std::string EncodeCapture(const CaptureRecord& record) {
   CaptureRecord fields = record;
   Encoder encoder;
-  encoder(fields);
+  encoder.Put(fields);
   std::string out = Preamble(kCaptureFormat);
   PutFrame(out, encoder.out);
   return out;
 }
 
 Result<CaptureRecord> DecodeCapture(std::string_view bytes) {
-  PROFD_TRY(TakePreamble(bytes, kCaptureFormat));
-  Decoder decoder{ByteReader(TakeFrame(bytes).value_or(""))};
+  const bool tagged = !TakePreamble(bytes, kFirstCaptureFormat).ok();
+  if (tagged) PROFD_TRY(TakePreamble(bytes, kCaptureFormat));
+  Decoder decoder{ByteReader(TakeFrame(bytes).value_or("")), tagged};
   CaptureRecord record;
-  decoder(record);
+  decoder.Take(record);
   if (!decoder.in.ok() || !decoder.in.empty() || !EnumsInRange(record.capture) ||
       !TimesInRange(record)) {
     return Error{Code::kDataLoss, "it is damaged"};

@@ -11,7 +11,8 @@
 
 namespace profd {
 
-inline constexpr FileFormat kCaptureFormat = {"PROFDCAP", 1};
+inline constexpr FileFormat kCaptureFormat = {"PROFDCAP", 2};
+inline constexpr FileFormat kFirstCaptureFormat = {kCaptureFormat.magic, 1};  // Only read.
 
 struct KeptSegment {
   Nanos begin = 0;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <cstdint>
-#include <string>
+#include <functional>
 #include <vector>
 
 #include "store/capture.h"
@@ -15,14 +15,20 @@ inline constexpr size_t kMaxCaptures = 4096;
 struct RetentionInput {
   std::vector<const Capture*> captures;  // Oldest first.
   CapturesConfig config;
-  std::string boot_id;
-  Now now;
+  std::function<Nanos(const Capture&)> age_of;
 };
 
-// The most that `capture` may take, by evicting all that it is allowed to.
+struct Eviction {
+  enum Limit : uint8_t { kAge, kDisk, kCount };
+
+  const Capture* capture;
+  Limit limit;
+};
+
+// The most that the `bytes` of `capture` may be, by evicting all that it is allowed to.
 uint64_t RoomFor(const Capture& capture, const RetentionInput& input);
 
 // What has to go for the limits to hold. Not `newcomer`, and never a pending one.
-std::vector<const Capture*> ChooseEvictions(const RetentionInput& input, const Capture* newcomer);
+std::vector<Eviction> ChooseEvictions(const RetentionInput& input, const Capture* newcomer);
 
 }  // namespace profd

@@ -1,47 +1,128 @@
 #include "store/capture_store.h"
 
 #include <algorithm>
+#include <set>
 
 #include "base/file.h"
 #include "base/log.h"
+#include "base/rfc3339.h"
+#include "base/shortage.h"
 #include "base/text.h"
 
 namespace profd {
+namespace {
 
-CaptureStore::CaptureStore(std::string directory, Disk& disk, std::string boot_id,
-                           CapturesConfig config)
-    : directory_(std::move(directory)),
-      disk_(disk),
-      boot_id_(std::move(boot_id)),
-      config_(std::move(config)) {
-  constexpr size_t kMostWarnings = 5;
-  const auto warn = [&](const Error& error) {
-    const std::string warning =
-        fmt::format("captures: {}. It is left as it is and not listed; {}", error.message,
-                    IsNewerFormat(error) ? "upgrade profd to read it" : "repair it and restart");
-    LogLine(LogLevel::kWarning, warning);
-    if (warnings_.size() < kMostWarnings) warnings_.push_back(warning);
-  };
-  const auto names = ListDirectory(directory_);
-  if (!names.ok() && names.error().code != Code::kNotFound) warn(names.error());
-  for (const std::string& id : names.value_or({})) {
-    if (!IsCaptureId(id)) continue;
-    if (auto record = FilesOf(id).ReadRecord(); record.ok()) {
-      entries_[id] = {.record = *std::move(record), .listed = true};
-    } else if (record.error().code == Code::kNotFound) {
-      garbage_.push_back({id});  // Half made, or half deleted.
-    } else {
-      warn(record.error());
-    }
+constexpr size_t kMostWarnings = 5;
+constexpr size_t kMostEvictionsNamed = 30;  // At once, as when a reload lowers a limit.
+
+std::string WarningFor(const Error& error) {
+  return fmt::format("captures: {}. It is left as it is and not listed; {}", error.message,
+                     IsNewerFormat(error) ? "upgrade profd to read it" : "repair it and restart");
+}
+
+std::string ReasonFor(Eviction::Limit limit, const CapturesConfig& config) {
+  if (limit == Eviction::kCount) return fmt::format("the limit of {} was reached", kMaxCaptures);
+  return limit == Eviction::kAge
+             ? fmt::format("captures.max_age ({}) was reached", FormatDuration(config.max_age))
+             : fmt::format("captures.disk ({}) was reached", FormatSize(config.disk));
+}
+
+void LogEvictions(const std::vector<Eviction>& evictions, const CapturesConfig& config) {
+  std::map<Eviction::Limit, size_t> unnamed;
+  for (size_t place = 0; const auto& [capture, limit] : evictions) {
+    const bool named = place++ < kMostEvictionsNamed;
+    Log(named ? LogLevel::kInfo : LogLevel::kDebug, "captures: evicted {} ({}, from {}): {}",
+        capture->id, capture->trigger_name(), Rfc3339(capture->wall_begin()),
+        ReasonFor(limit, config));
+    if (!named) ++unnamed[limit];
+  }
+  for (const auto& [limit, count] : unnamed) {
+    Log(LogLevel::kInfo, "captures: evicted {} more: {}", count, ReasonFor(limit, config));
   }
 }
 
-RetentionInput CaptureStore::Listed() const {
-  RetentionInput input{{}, config_, boot_id_, {MonotonicNow(), WallNow()}};
-  for (const auto& [id, entry] : entries_) {
-    if (entry.listed) input.captures.push_back(&entry.record.capture);
+}  // namespace
+
+CaptureStore::CaptureStore(const std::string& state_dir, Disk& disk, CapturesConfig config,
+                           std::function<Nanos()> clock)
+    : directory_(JoinPath(state_dir, "captures")),
+      disk_(disk),
+      clock_(std::move(clock)),
+      ages_(JoinPath(state_dir, "captures.ages"), disk, clock_),
+      config_(std::move(config)) {
+  if (const Status loaded = LoadIfNeeded(); !loaded.ok()) {
+    Log(LogLevel::kWarning, "captures: {}", loaded.error().message);
   }
-  std::ranges::stable_sort(input.captures, {}, [](const Capture* c) { return c->created.wall; });
+}
+
+Status CaptureStore::LoadIfNeeded() {
+  const std::lock_guard loading(load_mutex_);
+  if (const std::lock_guard lock(mutex_); loaded_.ok()) return {};
+  const Status loaded = Load();
+  const std::lock_guard lock(mutex_);
+  loaded_ =
+      loaded.ok() ? loaded : loaded.error().Within("the stored captures cannot be read for now");
+  return loaded_;
+}
+
+// All or nothing, since the limits and the idempotency keys are about all captures.
+Status CaptureStore::Load() {
+  std::map<std::string, Entry> entries;
+  std::vector<Garbage> garbage;
+  std::vector<Error> problems;
+  const auto names = ListDirectory(directory_);
+  if (!names.ok() && IsShortage(names.error())) return names.error();
+  const bool all_named = names.ok() || names.error().code == Code::kNotFound;
+  if (!all_named) problems.push_back(names.error());
+  std::set<std::string> ids;
+  for (const std::string& id : names.value_or({})) {
+    if (!IsCaptureId(id)) continue;
+    if (auto record = FilesOf(id).ReadRecord(); record.ok()) {
+      entries[id] = {.record = *std::move(record), .listed = true};
+    } else if (IsShortage(record.error())) {
+      return record.error();
+    } else if (record.error().code == Code::kNotFound) {
+      garbage.push_back({id});
+      continue;
+    } else {
+      problems.push_back(record.error());
+    }
+    ids.insert(id);
+  }
+  PROFD_TRY(ages_.Load());
+  if (all_named) ages_.KeepOnly([&](const std::string& id) { return ids.contains(id); });
+  for (const auto& [id, entry] : entries) ages_.SetBirth(id, ages_.BirthOf(id));
+
+  for (const Garbage& folder : garbage) {
+    Log(LogLevel::kInfo, "captures: deleting {}, which was left half made or half deleted",
+        folder.id);
+  }
+  const std::lock_guard lock(mutex_);
+  for (const Error& problem : problems) {
+    LogLine(LogLevel::kWarning, WarningFor(problem));
+    if (warnings_.size() < kMostWarnings) warnings_.push_back(WarningFor(problem));
+  }
+  entries_ = std::move(entries);
+  garbage_ = std::move(garbage);
+  return {};
+}
+
+std::vector<const Capture*> CaptureStore::Listed() const {
+  std::vector<const Capture*> listed;
+  for (const auto& [id, entry] : entries_) {
+    if (entry.listed) listed.push_back(&entry.record.capture);
+  }
+  std::ranges::stable_sort(listed, {}, [](const Capture* c) { return c->created.wall; });
+  return listed;
+}
+
+// The wall clock only orders those that the ledger first met together.
+RetentionInput CaptureStore::Retained() const {
+  RetentionInput input{Listed(), config_, [this, now = clock_()](const Capture& capture) {
+                         return now - ages_.BirthOf(capture.id);
+                       }};
+  std::ranges::stable_sort(input.captures, {},
+                           [&](const Capture* capture) { return ages_.BirthOf(capture->id); });
   return input;
 }
 
@@ -62,6 +143,7 @@ CaptureStore::Draft CaptureStore::DraftOf(Entry& entry) {
 }
 
 void CaptureStore::Discard(const std::string& id) {
+  ages_.Forget(id);
   garbage_.push_back({id, entries_.at(id).pin});
   entries_.erase(garbage_.back().id);
   changed_.notify_all();
@@ -81,6 +163,7 @@ void CaptureStore::EndDraft::operator()(CaptureRecord* record) const {
 }
 
 Result<CaptureStore::Begun> CaptureStore::Begin(Capture capture) {
+  PROFD_TRY(LoadIfNeeded());
   std::unique_lock lock(mutex_);
   // A twin that is still being made may yet fail.
   const Entry* twin = nullptr;
@@ -126,6 +209,9 @@ Status CaptureStore::Commit(const Draft& draft) {
 void CaptureStore::Show(const Draft& draft) {
   const std::lock_guard lock(mutex_);
   Entry& entry = entries_.at(draft->capture.id);
+  if (entry.record.capture.state == CaptureState::kPending) {
+    ages_.SetBirth(draft->capture.id, clock_());
+  }
   entry.record = *draft;
   entry.listed = true;
   changed_.notify_all();
@@ -138,7 +224,7 @@ void CaptureStore::ShowError(const std::string& id, const std::string& error) {
 
 uint64_t CaptureStore::RoomFor(const Capture& capture) const {
   const std::lock_guard lock(mutex_);
-  return profd::RoomFor(capture, Listed());
+  return profd::RoomFor(capture, Retained());
 }
 
 Result<CaptureStore::Pinned> CaptureStore::Find(const std::string& id) const {
@@ -146,6 +232,7 @@ Result<CaptureStore::Pinned> CaptureStore::Find(const std::string& id) const {
   if (prefix.empty())
     return Error{Code::kInvalidArgument, "name a capture; `profctl list` has them"};
   const std::lock_guard lock(mutex_);
+  PROFD_TRY(loaded_);
   const Entry* found = nullptr;
   for (auto next = entries_.lower_bound(prefix);
        next != entries_.end() && next->first.starts_with(prefix); ++next) {
@@ -184,8 +271,7 @@ Result<Capture> CaptureStore::Remove(const std::string& id) {
 
 void CaptureStore::ForEach(const std::function<void(const Capture&)>& visit) const {
   const std::lock_guard lock(mutex_);
-  const RetentionInput listed = Listed();
-  for (const Capture* capture : listed.captures) visit(*capture);
+  for (const Capture* capture : Listed()) visit(*capture);
 }
 
 void CaptureStore::AwaitChange(Nanos limit) const {
@@ -199,21 +285,19 @@ void CaptureStore::Reconfigure(const CapturesConfig& config) {
 }
 
 bool CaptureStore::Tidy(const std::string& newcomer) {
+  if (!LoadIfNeeded().ok()) return false;
   bool done = true;
   {
     const std::lock_guard lock(mutex_);
     const auto spared = entries_.find(newcomer);
-    for (const Capture* capture : ChooseEvictions(
-             Listed(), spared == entries_.end() ? nullptr : &spared->second.record.capture)) {
-      const std::string id = capture->id;
-      if (entries_.at(id).drafted) {
-        done = false;
-        continue;
-      }
-      Log(LogLevel::kInfo, "captures: evicted {} ({})", id, capture->trigger_name());
-      ++evicted_total_;
-      Discard(id);
-    }
+    std::vector<Eviction> evictions = ChooseEvictions(
+        Retained(), spared == entries_.end() ? nullptr : &spared->second.record.capture);
+    done = std::erase_if(evictions, [&](const Eviction& eviction) {
+             return entries_.at(eviction.capture->id).drafted;
+           }) == 0;
+    LogEvictions(evictions, config_);
+    evicted_total_ += evictions.size();
+    for (const Eviction& eviction : evictions) Discard(eviction.capture->id);
   }
   return DeleteGarbage() && done;
 }
@@ -236,6 +320,12 @@ bool CaptureStore::DeleteGarbage() {
 uint64_t CaptureStore::evicted_total() const {
   const std::lock_guard lock(mutex_);
   return evicted_total_;
+}
+
+std::vector<std::string> CaptureStore::warnings() const {
+  const std::lock_guard lock(mutex_);
+  if (!loaded_.ok()) return {"captures: " + loaded_.error().message};
+  return warnings_;
 }
 
 }  // namespace profd

@@ -11,6 +11,7 @@
 #include <string>
 #include <vector>
 
+#include "store/age_ledger.h"
 #include "store/capture_files.h"
 #include "store/capture_retention.h"
 
@@ -39,8 +40,14 @@ class CaptureStore {
     std::shared_ptr<const void> pin;  // Its files stay while this lives.
   };
 
-  // Reads the directory's records, and changes nothing.
-  CaptureStore(std::string directory, Disk& disk, std::string boot_id, CapturesConfig config);
+  // Reads the records in STATE_DIR/captures, and changes nothing. If descriptors or memory run
+  // out, it has none until LoadIfNeeded succeeds. `clock` is monotonic, and measures ages.
+  CaptureStore(const std::string& state_dir, Disk& disk, CapturesConfig config,
+               std::function<Nanos()> clock = MonotonicNow);
+  ~CaptureStore() { ages_.Save(); }
+
+  // Begin and Tidy call it too.
+  Status LoadIfNeeded();
 
   CaptureFiles FilesOf(const std::string& id) const { return {disk_, directory_, id}; }
 
@@ -59,7 +66,7 @@ class CaptureStore {
   // Takes any start of an ID that is unambiguous.
   Result<Pinned> Find(const std::string& id) const;
   Result<Capture> Remove(const std::string& id);
-  // Oldest first. `visit` runs under the lock.
+  // By the wall time of their making. `visit` runs under the lock.
   void ForEach(const std::function<void(const Capture&)>& visit) const;
   // Returns early when a capture changes.
   void AwaitChange(Nanos limit) const;
@@ -67,9 +74,11 @@ class CaptureStore {
   void Reconfigure(const CapturesConfig& config);
   // Applies the limits, and deletes what readers have let go of. False if some of that is left.
   bool Tidy(const std::string& newcomer = "");
+  // For one thread. Returns when it is next due.
+  Nanos SaveAgesIfDue() { return ages_.SaveIfDue(); }
 
   uint64_t evicted_total() const;
-  const std::vector<std::string>& warnings() const { return warnings_; }
+  std::vector<std::string> warnings() const;
 
  private:
   struct Entry {
@@ -84,21 +93,26 @@ class CaptureStore {
   };
 
   // These need the lock.
-  RetentionInput Listed() const;
+  std::vector<const Capture*> Listed() const;
+  RetentionInput Retained() const;
   const Entry* WithKey(const std::string& key) const;
   Draft DraftOf(Entry& entry);
   void Discard(const std::string& id);
 
+  Status Load();
   bool DeleteGarbage();
 
   const std::string directory_;
   Disk& disk_;
-  const std::string boot_id_;
-  std::vector<std::string> warnings_;  // Fixed after construction.
+  const std::function<Nanos()> clock_;
+  AgeLedger ages_;  // By ID. A capture's age starts when it is no longer pending.
+  std::mutex load_mutex_;
 
   mutable std::mutex mutex_;
   mutable std::condition_variable changed_;
   CapturesConfig config_;
+  Status loaded_ = Error{};  // Until it is ok, there are no entries.
+  std::vector<std::string> warnings_;
   std::map<std::string, Entry> entries_;
   std::vector<Garbage> garbage_;
   uint64_t evicted_total_ = 0;

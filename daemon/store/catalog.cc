@@ -9,21 +9,29 @@
 #include <memory>
 
 #include "base/file.h"
+#include "base/shortage.h"
 #include "buffer/stored_time.h"
 #include "store/framing.h"
 
 namespace profd {
 namespace {
 
-constexpr uint32_t kCatalogVersion = 1;
+// Version 2 has the table of version 1. It tells an older profd that the segments are newer.
+constexpr uint32_t kCatalogVersion = 2;
 constexpr uint32_t kApplicationId = 0x70726664;  // "prfd"
 
 using Database = std::unique_ptr<sqlite3, decltype(&sqlite3_close)>;
 using Statement = std::unique_ptr<sqlite3_stmt, decltype(&sqlite3_finalize)>;
 
 Error Failure(const Database& database) {
-  const bool locked = sqlite3_errcode(database.get()) == SQLITE_BUSY;
-  return {locked ? Code::kUnavailable : Code::kDataLoss, sqlite3_errmsg(database.get())};
+  const int code = sqlite3_extended_errcode(database.get());
+  const int kind = code & 0xff;
+  const Error failure{Code::kDataLoss, sqlite3_errmsg(database.get()),
+                      kind == SQLITE_IOERR ? sqlite3_system_errno(database.get()) : 0};
+  // Out of descriptors, SQLite cannot open its journal, or falls back to opening read-only.
+  const bool passing = kind == SQLITE_BUSY || kind == SQLITE_CANTOPEN || kind == SQLITE_READONLY ||
+                       kind == SQLITE_NOMEM || code == SQLITE_IOERR_NOMEM || IsShortage(failure);
+  return {passing ? Code::kUnavailable : Code::kDataLoss, failure.message};
 }
 
 Result<Database> Connect(const std::string& path) {
@@ -58,8 +66,9 @@ Status CheckVersion(const std::string& path) {
   constexpr off_t kUserVersionOffset = 60;
   PROFD_ASSIGN(const UniqueFd fd, OpenFile(path, O_RDONLY | O_NONBLOCK));
   std::array<uint32_t, 3> words{};  // The user version, the vacuum mode and the application ID.
-  if (pread(fd.get(), words.data(), sizeof words, kUserVersionOffset) != sizeof words ||
-      be32toh(words[2]) != kApplicationId) {
+  const ssize_t count = pread(fd.get(), words.data(), sizeof words, kUserVersionOffset);
+  if (count < 0) return SystemError("cannot read " + path);
+  if (count != sizeof words || be32toh(words[2]) != kApplicationId) {
     return Error{Code::kDataLoss, "it is not a catalog"};
   }
   const uint32_t version = be32toh(words[0]);
@@ -88,6 +97,8 @@ Status Insert(const Database& database, const std::vector<SegmentInfo>& rows) {
 
 std::string SegmentInfo::FileName() const { return fmt::format("{:010}-{}.seg", sequence, begin); }
 
+bool IsPassing(const Error& error) { return error.code == Code::kUnavailable || IsShortage(error); }
+
 Result<std::vector<SegmentInfo>> ReadCatalog(const std::string& path) {
   PROFD_TRY(CheckVersion(path));
   PROFD_ASSIGN(const Database database, Connect(path));
@@ -100,6 +111,7 @@ Result<std::vector<SegmentInfo>> ReadCatalog(const std::string& path) {
   int code = SQLITE_OK;
   while ((code = sqlite3_step(select.get())) == SQLITE_ROW) {
     const auto* boot_id = reinterpret_cast<const char*>(sqlite3_column_text(select.get(), 1));
+    if (sqlite3_errcode(database.get()) == SQLITE_NOMEM) return Failure(database);
     rows.push_back({static_cast<uint64_t>(number(0)), boot_id != nullptr ? boot_id : "", number(2),
                     number(3), number(4), number(5), static_cast<uint64_t>(number(6))});
     const SegmentInfo& row = rows.back();
@@ -114,10 +126,12 @@ Result<std::vector<SegmentInfo>> ReadCatalog(const std::string& path) {
 
 Status UpdateCatalog(const std::string& path, const std::vector<SegmentInfo>& added,
                      uint64_t first_sequence) {
+  PROFD_TRY(CheckVersion(path));  // SQLite does not tell a missing file from a lack of descriptors.
   PROFD_ASSIGN(const Database database, Connect(path));
   PROFD_TRY(Execute(database, fmt::format("PRAGMA synchronous = NORMAL; BEGIN;"
+                                          "PRAGMA user_version = {};"
                                           "DELETE FROM segments WHERE sequence < {}",
-                                          first_sequence)));
+                                          kCatalogVersion, first_sequence)));
   PROFD_TRY(Insert(database, added));
   return Execute(database, "COMMIT");
 }

@@ -25,10 +25,14 @@ struct SegmentInfo {
   std::string FileName() const;
 };
 
+// Whether a catalog that failed this way may well be sound: someone else was using it, or
+// descriptors or memory ran out.
+bool IsPassing(const Error& error);
+
 // Fails with NewerFormat, having changed nothing, if that is what it finds.
 Result<std::vector<SegmentInfo>> ReadCatalog(const std::string& path);
 
-// Adds rows, and drops those before `first_sequence`. kUnavailable while someone else reads it.
+// Adds rows, and drops those before `first_sequence`. Raises an older catalog's version with them.
 Status UpdateCatalog(const std::string& path, const std::vector<SegmentInfo>& added,
                      uint64_t first_sequence);
 

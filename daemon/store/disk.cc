@@ -18,6 +18,21 @@ std::string ParentOf(const std::string& path) {
   return slash == std::string::npos ? "." : path.substr(0, std::max<size_t>(slash, 1));
 }
 
+Status AddFilesIn(const std::string& path, std::vector<StoredFile>& files) {
+  struct stat info{};
+  if (lstat(path.c_str(), &info) != 0) {
+    return errno == ENOENT ? Status() : SystemError("cannot measure " + path);
+  }
+  if (!S_ISDIR(info.st_mode)) {
+    files.push_back({info.st_dev, info.st_ino, DiskFootprint(info.st_size)});
+    return {};
+  }
+  const auto names = ListDirectory(path);
+  if (!names.ok()) return names.error().code == Code::kNotFound ? Status() : names.error();
+  for (const std::string& name : *names) PROFD_TRY(AddFilesIn(JoinPath(path, name), files));
+  return {};
+}
+
 }  // namespace
 
 uint64_t DiskSpace::reserve() const { return std::min(total / 20, kGiB); }
@@ -122,15 +137,18 @@ std::string JoinPath(std::string_view directory, std::string_view name) {
   return std::string(directory).append("/").append(name);
 }
 
-uint64_t TreeFootprint(const std::string& path) {
-  struct stat info{};
-  if (lstat(path.c_str(), &info) != 0) return 0;
-  if (!S_ISDIR(info.st_mode)) return DiskFootprint(info.st_size);
+Result<std::vector<StoredFile>> FilesIn(const std::string& path) {
+  std::vector<StoredFile> files;
+  PROFD_TRY(AddFilesIn(path, files));
+  return files;
+}
+
+uint64_t FootprintOf(const std::vector<StoredFile>& files) {
   uint64_t bytes = 0;
-  for (const std::string& name : ListDirectory(path).value_or({})) {
-    bytes += TreeFootprint(JoinPath(path, name));
-  }
+  for (const StoredFile& file : files) bytes += file.footprint;
   return bytes;
 }
+
+uint64_t TreeFootprint(const std::string& path) { return FootprintOf(FilesIn(path).value_or({})); }
 
 }  // namespace profd

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "base/result.h"
 #include "base/unique_fd.h"
@@ -53,7 +54,20 @@ std::string JoinPath(std::string_view directory, std::string_view name);
 // What a file of that size takes on a usual filesystem.
 constexpr uint64_t DiskFootprint(uint64_t bytes) { return (bytes + 4095) / 4096 * 4096; }
 
-// The footprints of the files below `path`.
+// Hard links to one file are equal.
+struct StoredFile {
+  uint64_t device = 0;
+  uint64_t inode = 0;
+  uint64_t footprint = 0;
+
+  bool operator==(const StoredFile&) const = default;
+};
+
+// The files at or below `path`, which need not exist.
+Result<std::vector<StoredFile>> FilesIn(const std::string& path);
+uint64_t FootprintOf(const std::vector<StoredFile>& files);
+
+// The footprints of the files below `path`, or 0 if they cannot be listed.
 uint64_t TreeFootprint(const std::string& path);
 
 }  // namespace profd

@@ -11,6 +11,7 @@
 
 #include "base/file.h"
 #include "base/log.h"
+#include "base/shortage.h"
 #include "base/text.h"
 #include "store/framing.h"
 #include "store/history_writer.h"
@@ -22,6 +23,12 @@ constexpr Nanos kLongestWaitForCatalog = 10 * kSecond;
 constexpr int kAttemptsAtStop = 3;
 
 bool IsOff(const HistoryConfig& config) { return config.disk == 0 || config.max_age == 0; }
+
+std::string_view RemedyFor(const Error& error) {
+  if (IsNewerFormat(error)) return "upgrade profd, or move the history directory away and restart";
+  if (IsShortage(error)) return "the history resumes once profd has descriptors and memory again";
+  return "free space or repair the filesystem, and the history resumes by itself";
+}
 
 // A segment stays whole until it has ended, since its file may have to be written again.
 struct QueuedSegment {
@@ -209,6 +216,8 @@ void DiskHistory::Run() {
       return stopping_ || syncs_requested_ != syncs_served_ || (changed_ && !failing);
     });
   }
+  lock.unlock();
+  if (loaded_) writer_.Close();
 }
 
 Status DiskHistory::Load() {
@@ -284,10 +293,8 @@ void DiskHistory::Publish(const Status& outcome, const HistoryConfig& config) {
   } else {
     const bool refused = !refusal_.ok();
     status_.state = refused ? HistoryState::kRefused : HistoryState::kDegraded;
-    status_.problem = fmt::format(
-        "{}. The recording is in memory only; {}", outcome.error().message,
-        refused ? "upgrade profd, or move the history directory away and restart"
-                : "free space or repair the filesystem, and the history resumes by itself");
+    status_.problem = fmt::format("{}. The recording is in memory only; {}",
+                                  outcome.error().message, RemedyFor(outcome.error()));
     if (!refused) ++status_.write_errors_total;
     if (before != status_.state) Log(LogLevel::kWarning, "history: {}", status_.problem);
   }

@@ -7,6 +7,7 @@
 #include <optional>
 
 #include "base/file.h"
+#include "base/shortage.h"
 #include "base/text.h"
 #include "store/segment_file.h"
 
@@ -33,7 +34,8 @@ Result<SegmentInfo> Examine(const std::string& directory, SegmentInfo info,
   const auto file = ReadSegmentFile(path);
   if (!file.ok()) {
     struct stat status{};
-    if (IsNewerFormat(file.error()) || !run_went_on || stat(path.c_str(), &status) != 0) {
+    if (IsNewerFormat(file.error()) || IsShortage(file.error()) || !run_went_on ||
+        stat(path.c_str(), &status) != 0) {
       return file.error();
     }
     return SegmentInfo{info.sequence,
@@ -69,7 +71,9 @@ Result<HistoryScan> ScanHistory(const std::string& directory) {
     for (SegmentInfo& row : *read) rows[row.sequence] = std::move(row);
   } else if (IsNewerFormat(read.error())) {
     return read.error().Within(catalog);
-  } else {
+  } else if (IsShortage(read.error())) {
+    return read.error();
+  } else if (!IsPassing(read.error())) {
     scan.catalog_problem = read.error().message;
   }
 
@@ -92,7 +96,7 @@ Result<HistoryScan> ScanHistory(const std::string& directory) {
     if (info.ok()) {
       scan.segments.push_back(*info);
       scan.uncataloged.push_back(*info);
-    } else if (IsNewerFormat(info.error())) {
+    } else if (IsNewerFormat(info.error()) || IsShortage(info.error())) {
       return info.error();
     } else if (info.error().code == Code::kDataLoss) {
       scan.useless.push_back(file);

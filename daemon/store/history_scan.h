@@ -17,10 +17,11 @@ struct HistoryScan {
   std::vector<SegmentInfo> uncataloged;  // Those of them that had to be read.
   std::vector<SegmentInfo> useless;      // Files of which not even the time is known.
   uint64_t next_sequence = 1;
-  std::string catalog_problem;  // Empty if the catalog was read.
+  std::string catalog_problem;  // Why the catalog has to be rebuilt; empty if it does not.
 };
 
-// Reads only the files that the catalog lacks. Fails with NewerFormat if any of that has one.
+// Reads only the files that the catalog lacks. Fails with NewerFormat if any of that has one,
+// and for lack of descriptors or memory.
 Result<HistoryScan> ScanHistory(const std::string& directory);
 
 }  // namespace profd

@@ -3,16 +3,42 @@
 #include <sys/stat.h>
 
 #include <algorithm>
+#include <ranges>
+#include <set>
 
 #include "base/log.h"
-#include "store/age.h"
 #include "store/history_scan.h"
 #include "store/segment_file.h"
 
 namespace profd {
+namespace {
+
+std::string RunOf(const SegmentInfo& info) {
+  return fmt::format("{} {}", info.boot_id, info.run_started);
+}
+
+// How long its run had lasted when the segment ended.
+Nanos TimeIntoRun(const SegmentInfo& info) {
+  return std::clamp<Nanos>(info.end - info.run_started, 0, kGreatestAge);
+}
+
+std::string OverDiskLimit(const HistoryConfig& config) {
+  return fmt::format("history.disk ({}) was reached", FormatSize(config.disk));
+}
+
+}  // namespace
+
+HistoryWriter::HistoryWriter(std::string directory, HistoryOptions options, SegmentIndex& index)
+    : directory_(std::move(directory)),
+      options_(std::move(options)),
+      index_(index),
+      runs_(JoinPath(directory_, "ages"), *options_.disk,
+            [this] { return options_.now().monotonic; }) {}
 
 Status HistoryWriter::Load() {
   PROFD_ASSIGN(HistoryScan scan, ScanHistory(directory_));
+  PROFD_TRY(runs_.Load());
+  DateRuns(scan.segments);
   for (const SegmentInfo& info : scan.segments) {
     if (!index_.Put(info)) scan.useless.push_back(info);
   }
@@ -79,7 +105,7 @@ Status HistoryWriter::Append(const Segment& segment, const HistoryConfig& config
   while (index_.totals().footprint + growth > config.disk) {
     const auto oldest = OldestEnded();
     if (!oldest) break;
-    Evict(*oldest);
+    Evict(*oldest, OverDiskLimit(config));
   }
   PROFD_TRY(MakeRoom(growth));
 
@@ -90,6 +116,9 @@ Status HistoryWriter::Append(const Segment& segment, const HistoryConfig& config
   open_->info.end = segment.end();
   open_->info.bytes = size;
   index_.Put(open_->info);
+  if (open_->info.boot_id == options_.boot_id) {
+    runs_.SetBirth(RunOf(open_->info), open_->info.run_started);
+  }
   return {};
 }
 
@@ -108,7 +137,7 @@ Status HistoryWriter::MakeRoom(uint64_t bytes) {
       shortfall <= std::max(ended / 4, DiskFootprint(oldest->bytes))) {
     for (uint64_t freed = 0; oldest && freed < shortfall; oldest = OldestEnded()) {
       freed += DiskFootprint(oldest->bytes);
-      Evict(*oldest);
+      Evict(*oldest, "the filesystem was nearly full");
     }
     return DeleteEvicted();
   }
@@ -147,16 +176,30 @@ std::optional<SegmentInfo> HistoryWriter::OldestEnded() const {
   return oldest;
 }
 
-// The wall clock is trusted only across boots, and then as it was last set in the earlier one.
-Nanos HistoryWriter::AgeOf(const SegmentInfo& info) const {
-  const Now now = options_.now();
-  if (info.boot_id == options_.boot_id) return now.monotonic - info.end;
-  const BootSpan boot = index_.Boots().front();
-  return boot.end - info.end + AgeFromEarlierBoot(boot.wall_end, now);
+// A run is at least as old as all that was recorded since it began. That holds where the ledger is
+// behind or missing, which then matters only for the time in which no history was written.
+void HistoryWriter::DateRuns(const std::vector<SegmentInfo>& segments) {
+  std::set<std::string> runs;
+  Nanos next_run_began = options_.now().monotonic;
+  for (const SegmentInfo& info : segments | std::views::reverse) {
+    const std::string run = RunOf(info);
+    if (!runs.insert(run).second) continue;
+    runs_.SetBirth(run, std::min(runs_.BirthOf(run), next_run_began - TimeIntoRun(info)));
+    next_run_began = runs_.BirthOf(run);
+  }
+  runs_.KeepOnly([&](const std::string& run) { return runs.contains(run); });
 }
 
-void HistoryWriter::Evict(const SegmentInfo& info) {
+Nanos HistoryWriter::AgeOf(const SegmentInfo& info) const {
+  return options_.now().monotonic - runs_.BirthOf(RunOf(info)) - TimeIntoRun(info);
+}
+
+void HistoryWriter::Evict(const SegmentInfo& info, const std::string& reason) {
   evicted_.push_back({JoinPath(directory_, info.FileName()), index_.Erase(info)});
+  deletions_.Add(info, reason);
+  if (const auto next = index_.Oldest(); !next || RunOf(*next) != RunOf(info)) {
+    runs_.Forget(RunOf(info));
+  }
 }
 
 Status HistoryWriter::DeleteEvicted() {
@@ -176,9 +219,20 @@ Status HistoryWriter::Expire(const HistoryConfig& config) {
   while (const auto oldest = OldestEnded()) {
     const bool too_large = config.disk != 0 && index_.totals().footprint > config.disk;
     if (config.max_age == 0 || (!too_large && AgeOf(*oldest) <= config.max_age)) break;
-    Evict(*oldest);
+    Evict(*oldest, too_large ? OverDiskLimit(config)
+                             : fmt::format("history.max_age ({}) was reached",
+                                           FormatDuration(config.max_age)));
   }
+  for (const std::string& line : deletions_.TakeDue(options_.now().monotonic)) {
+    LogLine(LogLevel::kInfo, line);
+  }
+  runs_.SaveIfDue();
   return DeleteEvicted();
+}
+
+void HistoryWriter::Close() {
+  for (const std::string& line : deletions_.TakeAll()) LogLine(LogLevel::kInfo, line);
+  runs_.Save();
 }
 
 void HistoryWriter::SaveCatalog() {
@@ -190,7 +244,7 @@ void HistoryWriter::SaveCatalog() {
   if (catalog_sound_) {
     const Status updated = UpdateCatalog(path, uncataloged_, first);
     if (updated.ok()) return uncataloged_.clear();
-    if (updated.error().code == Code::kUnavailable) return;  // They go in with the next segment.
+    if (IsPassing(updated.error())) return;  // They go in with the next segment.
     ++catalog_rebuilds_;
   }
   uncataloged_.clear();

@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "store/age_ledger.h"
+#include "store/deletion_report.h"
 #include "store/history.h"
 #include "store/segment_index.h"
 
@@ -14,8 +16,7 @@ namespace profd {
 // For one thread. After any failure, the same call may be tried again.
 class HistoryWriter {
  public:
-  HistoryWriter(std::string directory, HistoryOptions options, SegmentIndex& index)
-      : directory_(std::move(directory)), options_(std::move(options)), index_(index) {}
+  HistoryWriter(std::string directory, HistoryOptions options, SegmentIndex& index);
 
   // Fills the index. Nothing else may be called until this has succeeded.
   Status Load();
@@ -28,6 +29,8 @@ class HistoryWriter {
   // Applies the limits, and deletes what readers have let go of.
   Status Expire(const HistoryConfig& config);
   void SaveCatalog();
+  // At the daemon's stop: saves the ages, and logs the deletions that are not yet logged.
+  void Close();
 
   size_t synced_blocks() const { return open_ ? open_->synced.blocks : 0; }
   std::optional<Nanos> unsynced_since() const { return unsynced_since_; }
@@ -57,13 +60,16 @@ class HistoryWriter {
   Status MakeRoom(uint64_t bytes);
   Error Rewind(const Error& error);
   std::optional<SegmentInfo> OldestEnded() const;
+  void DateRuns(const std::vector<SegmentInfo>& segments);
   Nanos AgeOf(const SegmentInfo& info) const;
-  void Evict(const SegmentInfo& info);
+  void Evict(const SegmentInfo& info, const std::string& reason);
   Status DeleteEvicted();
 
   const std::string directory_;
   const HistoryOptions options_;
   SegmentIndex& index_;
+  AgeLedger runs_;  // When each run that has segments began.
+  DeletionReport deletions_;
 
   uint64_t next_sequence_ = 1;
   std::optional<OpenSegment> open_;

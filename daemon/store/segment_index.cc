@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/log.h"
+#include "base/shortage.h"
 #include "store/segment_file.h"
 
 namespace profd {
@@ -24,6 +25,7 @@ struct SegmentIndex::File {
 
   Result<Segment> Load(uint64_t bytes, Nanos end) {
     auto file = ReadSegmentFile(path, bytes);
+    if (!file.ok() && IsShortage(file.error())) return file.error();
     if ((!file.ok() || file->segment.end() < end) && !reported.exchange(true)) {
       ++*damaged_total;
       Log(LogLevel::kWarning, "history: {}",

@@ -40,13 +40,15 @@ void CutShort(CaptureRecord& record, const Error& error) {
   record.capture.error = "cut short: " + error.message;
 }
 
-// False if a table that the window needs is still being read.
+// False if a table that the window needs is still being read. One that exists and cannot be opened
+// is an error, since its names would be lost for good.
 Result<bool> CopySymbols(const CaptureOptions& options, const Window& window,
                          const Capture& capture, const std::string& directory) {
   if (options.symbols == nullptr || window.segments.empty()) return true;
   const auto copied = options.symbols->CopyForWindow(window, capture.details.filter, directory);
-  if (!copied.ok() && copied.error().code != Code::kUnavailable) return copied.error();
-  return copied.ok();
+  if (copied.ok()) return true;
+  if (copied.error().code == Code::kUnavailable && copied.error().system_errno == 0) return false;
+  return copied.error().Within("cannot keep the function names");
 }
 
 // Reading symbols is slow on just the hosts that fire triggers.
@@ -93,7 +95,7 @@ Status FillCapture(const CaptureOptions& options, CaptureStore& store, CaptureRe
 
   CaptureFiles files = store.FilesOf(capture.id);
   PROFD_TRY(options.disk->MakeDirectory(files.directory()));
-  const uint64_t room = store.RoomFor(capture);
+  uint64_t room = store.RoomFor(capture);
   std::vector<SegmentRef> fresh;
   auto live = options.timeline->Open(capture.boot_id, capture.begin, capture.end);
   if (live.ok()) {
@@ -124,17 +126,18 @@ Status FillCapture(const CaptureOptions& options, CaptureStore& store, CaptureRe
 
   // Only now are the sizes of the symbols and the record known.
   while (true) {
-    kept.segments = files.WindowOf(draft).segments;
     if (finish) PROFD_TRY(Complete(kept, capture));
-    capture.bytes = files.Footprint(draft);
+    PROFD_TRY(files.Measure(draft));
+    room = store.RoomFor(capture);
     if (capture.bytes <= room) return {};
     if (!promised) return NoRoom(capture, room);
     PROFD_TRY(files.Shrink(draft, capture.bytes - room));
     if (draft.segments.empty()) {
-      capture.bytes = files.Footprint(draft);
+      PROFD_TRY(files.Measure(draft));
       return NoRoom(capture, room);
     }
     CutShort(draft, NoRoom(capture, room));
+    kept.segments = files.WindowOf(draft).segments;
     finish = true;
   }
 }

@@ -10,6 +10,7 @@
 #include <thread>
 
 #include "base/log.h"
+#include "store/capture_usage.h"
 #include "triggers/background_thread.h"
 #include "triggers/capture_filler.h"
 #include "triggers/command_queue.h"
@@ -28,8 +29,7 @@ class DiskCaptureService final : public CaptureService {
  public:
   DiskCaptureService(const Config& config, CaptureOptions options)
       : options_(std::move(options)),
-        store_(JoinPath(config.state_dir, "captures"), *options_.disk, options_.timeline->boot_id(),
-               config.captures),
+        store_(config.state_dir, *options_.disk, config.captures),
         commands_(config, options_, store_),
         config_(config),
         thread_([this] { Run(); }) {}
@@ -72,6 +72,7 @@ class DiskCaptureService final : public CaptureService {
   std::vector<Capture> List() const override {
     std::vector<Capture> captures;
     store_.ForEach([&](const Capture& capture) { captures.push_back(capture); });
+    CaptureUsage::ShareOut(captures);
     return captures;
   }
 
@@ -222,11 +223,17 @@ void DiskCaptureService::CountFailure(std::string_view subject, const Error& err
 
 void DiskCaptureService::Run() {
   BecomeBackgroundThread("profd-captures");
+  bool loaded = false;
   for (bool stopping = false; !stopping;) {
     stopping = stop_deadline_ != kNever;
+    if (!loaded && store_.LoadIfNeeded().ok()) {
+      loaded = true;
+      commands_.Wake();
+    }
     Nanos next = MakeSubmitted(stopping);
     next = std::min(next, AdvancePending(stopping));
-    const bool tidy = store_.Tidy();
+    const bool tidy = loaded && store_.Tidy();
+    next = std::min(next, store_.SaveAgesIfDue());
     std::unique_lock lock(mutex_);
     const Nanos idle = tidy ? std::min(kMinute, config_.captures.max_age) : options_.retry_interval;
     const Nanos pause = std::min(next - MonotonicNow(), idle);
@@ -302,15 +309,17 @@ CapturesStatus DiskCaptureService::GetStatus() const {
                         .command_failures_total = commands_.failures_total(),
                         .warnings = store_.warnings()};
   std::string overdue;
+  CaptureUsage usage;
   store_.ForEach([&](const Capture& capture) {
-    ++status.captures;
-    status.bytes += capture.bytes;
+    usage.Add(capture);
     if (capture.state != CaptureState::kPending) return;
     ++status.pending;
     if (!capture.error.empty()) {
       overdue = fmt::format("captures: {} cannot be saved for now: {}", capture.id, capture.error);
     }
   });
+  status.captures = usage.count();
+  status.bytes = usage.bytes();
   const std::lock_guard lock(mutex_);
   status.limit_bytes = config_.captures.disk;
   status.completed_total = completed_total_;

@@ -81,7 +81,8 @@ class CaptureService {
   // Blocks while the capture is pending. `cancelled` is polled, and may be empty.
   virtual Result<Capture> Await(const std::string& id, const std::function<bool()>& cancelled) = 0;
 
-  virtual std::vector<Capture> List() const = 0;  // Oldest first.
+  // Oldest first. Each has its part of the files that it shares, so that their bytes add up.
+  virtual std::vector<Capture> List() const = 0;
 
   // These take an ID or any start of one that is unambiguous. Removing a pending one cancels it.
   virtual Result<OpenCapture> Open(const std::string& id) = 0;

@@ -3,7 +3,9 @@
 #include <algorithm>
 
 #include "base/bytes.h"
+#include "base/file.h"
 #include "fuzz/fuzz.h"
+#include "store/age_ledger.h"
 #include "store/capture_record.h"
 #include "store/segment_index.h"
 #include "support/paths.h"
@@ -21,9 +23,9 @@ void CheckSpan(Nanos begin, Nanos end, Nanos wall_offset) {
          !__builtin_add_overflow(end, wall_offset, &result));
 }
 
-bool CheckCaptureRecord(std::string_view payload) {
+bool CheckCaptureRecord(const FileFormat& format, std::string_view payload) {
   Accepted(DecodeCapture(payload));
-  std::string file = Preamble(kCaptureFormat);
+  std::string file = Preamble(format);
   PutFrame(file, payload);
   const Result<CaptureRecord> record = DecodeCapture(file);
   if (!Accepted(record)) return false;
@@ -41,6 +43,16 @@ bool CheckCaptureRecord(std::string_view payload) {
   }
   for (const KeptSegment& kept : record->segments)
     CheckSpan(kept.begin, kept.end, kept.wall_offset);
+  return true;
+}
+
+bool CheckAges(std::string_view payload) {
+  std::string file = Preamble(kAgesFormat);
+  PutFrame(file, payload);
+  const Result<Ages> ages = DecodeAges(file);
+  if (!Accepted(ages)) return false;
+  for (const auto& [key, age] : *ages) Expect(age >= 0 && age <= kGreatestAge);
+  Expect(ValueOf(DecodeAges(EncodeAges(*ages))) == *ages);
   return true;
 }
 
@@ -127,9 +139,16 @@ bool CheckSymbolTable(std::string_view input) {
 
 bool RunStoredFiles(std::string_view input) {
   const std::string_view kind = TakePart(input);
-  if (kind == "capture") return CheckCaptureRecord(input);
+  if (kind == "capture") return CheckCaptureRecord(kFirstCaptureFormat, input);
+  if (kind == "capture2") return CheckCaptureRecord(kCaptureFormat, input);
+  if (kind == "ages") return CheckAges(input);
   if (kind == "catalog") return CheckCatalog(input);
   return kind == "symbols" && CheckSymbolTable(input);
+}
+
+std::string_view PayloadOf(std::string_view file, const FileFormat& format) {
+  Expect(TakePreamble(file, format).ok());
+  return TakeFrame(file).value();
 }
 
 std::vector<std::string> StoredFilesSeeds() {
@@ -143,8 +162,8 @@ std::vector<std::string> StoredFilesSeeds() {
         .wall_offset = kWallOffset,
         .holes = {{HoleCause::kLostSamples, kSecond, kMinute, 1, 7}}},
        {{kSecond, kMinute, kMinute, kWallOffset, kSecond, 4096}}});
-  std::string_view frames = capture;
-  Expect(TakePreamble(frames, kCaptureFormat).ok());
+  const std::string first_capture = ValueOf(ReadFile(
+      test::SourcePath("tests/fixtures/state-v1/captures/20170714-014140-000001/capture")));
 
   std::string rows;
   for (const Nanos begin : {kMinute, 2 * kMinute}) {
@@ -154,8 +173,11 @@ std::vector<std::string> StoredFilesSeeds() {
     }
   }
 
-  std::vector<std::string> seeds = {JoinParts({"capture", TakeFrame(frames).value()}),
-                                    JoinParts({"catalog", rows})};
+  std::vector<std::string> seeds = {
+      JoinParts({"capture", PayloadOf(first_capture, kFirstCaptureFormat)}),
+      JoinParts({"capture2", PayloadOf(capture, kCaptureFormat)}),
+      JoinParts({"ages", PayloadOf(EncodeAges({{"a", kDay}, {"b", 0}}), kAgesFormat)}),
+      JoinParts({"catalog", rows})};
   for (const uint64_t count : {2U, kSymbolsPerBlock + 1}) {
     SymbolList list{.segments = {{0x1000, 0x200, 16 * count}}};
     for (uint64_t i = 0; i < count; ++i)

@@ -72,7 +72,7 @@ TEST(Captures, TheCommandGetsTheBundleAndMetadataWithoutPrivileges) {
   const std::string script = out.Write("upload", R"sh(
     cd "$(dirname "$0")"
     mkdir tried && exit 1
-    test "$1 $2" = "$PROFD_BUNDLE $PROFD_METADATA" && cp "$1" "$2" . && id -un >user && echo "$1" >path
+    test "$1 $2" = "$PROFD_BUNDLE $PROFD_METADATA" && cp "$1" "$2" . && echo "$USER" >user && echo "$1" >path
   )sh");
   chmod(script.c_str(), 0644);
   Daemon daemon(Light({R"(captures.command=["/bin/sh", ")" + script + R"("])"}));
@@ -80,7 +80,7 @@ TEST(Captures, TheCommandGetsTheBundleAndMetadataWithoutPrivileges) {
       Keep(daemon, Argv{"--last", "10m", "--note", "a \"note\""} + SpinAndVanish(daemon).filter);
   ASSERT_TRUE(Shows(daemon, ".[0].command.state", "STATE_SUCCEEDED")) << Listed(daemon, ".");
   EXPECT_EQ(Listed(daemon, ".[0].command.attempts"), "2");
-  EXPECT_EQ(Must(ReadFile(out / "user")), "nobody\n");
+  EXPECT_EQ(Must(ReadFile(out / "user")), "profd-command\n");
   EXPECT_FALSE(fs::exists(Trim(Must(ReadFile(out / "path")))));
   EXPECT_EQ(OutputOf({"jq", "-r", ".id, .note, .cause, .samples > 20", out / (id + ".json")}),
             id + "\na \"note\"\nmanual\ntrue\n");
@@ -90,6 +90,51 @@ TEST(Captures, TheCommandGetsTheBundleAndMetadataWithoutPrivileges) {
                      out.path())
                 .find("hot_a"),
             std::string::npos);
+}
+
+TEST(Captures, AServiceThatRunsAsNobodyCannotReadTheCommandsBundle) {
+  const TempDir out;
+  chmod(out.path().c_str(), 0777);
+  const std::string script = out.Write("hold", R"sh(
+    cd "$(dirname "$0")"
+    exec 7<"$PROFD_BUNDLE"
+    echo "$$ $PROFD_BUNDLE" >partial && mv partial holding && exec sleep 1000
+  )sh");
+  chmod(script.c_str(), 0644);
+  const Daemon daemon(Light({R"(captures.command=["/bin/sh", ")" + script + R"("])"}));
+  Keep(daemon, Argv{"--last", "10m"} + SpinAndVanish(daemon).filter);
+  ASSERT_TRUE(Eventually([&] { return fs::exists(out / "holding"); })) << Listed(daemon, ".");
+  const std::string holding = Must(ReadFile(out / "holding"));
+  const auto words = Split(Trim(holding), ' ');
+  const std::string process = "/proc/" + std::string(words.at(0));
+  const std::string bundle(words.at(1));
+
+  // The kernel's check for the last three is that for ptrace.
+  for (const std::string& path :
+       {bundle, process + "/fd/7", process + "/root" + bundle, process + "/environ"}) {
+    const auto read_as = [&](const std::string& id) {
+      return RunCommand({"setpriv", "--reuid=" + id, "--regid=" + id, "--clear-groups", "env",
+                         "LC_ALL=C", "head", "-c1", path});
+    };
+    EXPECT_EQ(read_as("2107000001").status, 0) << path;
+    EXPECT_NE(read_as("65534").err.find("Permission denied"), std::string::npos) << path;
+  }
+}
+
+TEST(Captures, TheLogSaysWhatWasDeletedAndWhy) {
+  Daemon daemon(Light({"buffer.max_age=1s"}));
+  const std::string id = Keep(daemon, Argv{"--last", "10m"} + SpinAndVanish(daemon).filter);
+  Reload(daemon, "captures.max_age = \"1s\"\nhistory.max_age = \"2s\"");
+  const auto logs = [&](const std::string& start, const std::string& end) {
+    return Eventually([&] {
+      const std::string log = daemon.process().err();
+      return std::ranges::any_of(Split(log, '\n'), [&](std::string_view line) {
+        return line.find(start) != line.npos && line.ends_with(end);
+      });
+    });
+  };
+  EXPECT_TRUE(logs("captures: evicted " + id, "captures.max_age (1s) was reached"));
+  EXPECT_TRUE(logs("history: deleted ", "history.max_age (2s) was reached"));
 }
 
 TEST(Triggers, OneAddedByAReloadFiresOnceAndCoolsDownAcrossARestart) {

@@ -93,7 +93,7 @@ TEST(History, TheFirstFormatsStillOpen) {
   daemon.Stop(SIGTERM);
   fs::remove_all(daemon.state_dir());
   fs::copy(SourcePath("tests/fixtures/state-v1"), daemon.state_dir(), fs::copy_options::recursive);
-  const Argv settings = Light({"history.max_age=3650d", "captures.max_age=3650d"});
+  const Argv settings = Light();
   daemon.Start(settings);
 
   EXPECT_EQ(Folded(daemon, {"snapshot", "--boot", "-1", "--last", "1m", "--unit", "app"}),
@@ -176,7 +176,7 @@ void StartOnTheFixture(Daemon& daemon) {
   daemon.Stop(SIGTERM);
   fs::remove_all(daemon.state_dir());
   fs::copy(SourcePath("tests/fixtures/state-v1"), daemon.state_dir(), fs::copy_options::recursive);
-  daemon.Start(Light({"history.max_age=3650d", "captures.max_age=3650d"}));
+  daemon.Start(Light());
 }
 
 TEST(History, ADiffFindsItsBaselineInAnotherBoot) {

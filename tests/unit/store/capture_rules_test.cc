@@ -2,10 +2,14 @@
 #include <gtest/gtest.h>
 
 #include <deque>
+#include <random>
+#include <set>
 
+#include "base/bytes.h"
 #include "store/capture_filter.h"
 #include "store/capture_record.h"
 #include "store/capture_retention.h"
+#include "store/capture_usage.h"
 #include "support/check.h"
 
 namespace profd::test {
@@ -16,28 +20,29 @@ using Ids = std::vector<std::string>;
 class RetentionTest : public testing::Test {
  protected:
   // An ID that starts with "m" is a person's. Otherwise its first letter names its trigger.
-  Capture& Add(const std::string& id, uint64_t bytes) {
+  Capture& Add(const std::string& id, uint64_t bytes, const std::vector<StoredFile>& tables = {}) {
     Capture& capture = captures_.emplace_back(Capture{.id = id, .state = CaptureState::kComplete});
     if (id[0] != 'm')
       capture.details = {.cause = CaptureCause::kTrigger, .trigger = id.substr(0, 1)};
-    capture.created_boot_id = "boot";
-    capture.created.wall = input_.now.wall + static_cast<Nanos>(captures_.size());
-    capture.bytes = bytes;
+    capture.created.monotonic = static_cast<Nanos>(captures_.size());
+    capture.bytes = bytes + FootprintOf(tables);
+    capture.symbol_files = std::make_shared<const std::vector<StoredFile>>(tables);
     input_.captures.push_back(&capture);
     return capture;
   }
 
   Ids Evicted() const {
     Ids ids;
-    for (const Capture* capture : ChooseEvictions(input_, &captures_.back())) {
-      ids.push_back(capture->id);
+    for (const Eviction& eviction : ChooseEvictions(input_, &captures_.back())) {
+      ids.push_back(eviction.capture->id);
     }
     return ids;
   }
 
   std::deque<Capture> captures_;
-  RetentionInput input_{
-      .config = {.disk = 100}, .boot_id = "boot", .now = {kHour, 1'700'000'000 * kSecond}};
+  RetentionInput input_{.config = {.disk = 100}, .age_of = [](const Capture& capture) {
+                          return kHour - capture.created.monotonic;
+                        }};
 };
 
 TEST_F(RetentionTest, TheNoisiestTriggerPaysAndNeverAPerson) {
@@ -68,17 +73,41 @@ TEST_F(RetentionTest, PendingOnesStayAndUndeliveredOnesGoLast) {
   EXPECT_EQ(Evicted(), Ids{});
 }
 
-TEST_F(RetentionTest, AgeTrustsTheWallClockOnlyAcrossBoots) {
-  Add("m-stepped", 1).created.wall -= 100 * kDay;
-  for (const auto& [id, wall] : {std::pair{"m-old", input_.now.wall - 31 * kDay},
-                                 {"m-young", input_.now.wall - 29 * kDay},
-                                 {"m-clock-unset", kMinute}}) {
-    Capture& capture = Add(id, 1);
-    capture.created_boot_id = "earlier";
-    capture.created.wall = wall;
+TEST_F(RetentionTest, ASharedTableCountsOnce) {
+  const StoredFile table{.inode = 1, .footprint = 60};
+  for (const char* id : {"m1", "c1", "m2", "c2"}) Add(id, 10, {table});
+  EXPECT_EQ(Evicted(), Ids{});
+  EXPECT_EQ(RoomFor(Add("c3", 10, {table}), input_), 80);
+  EXPECT_EQ(Evicted(), Ids{"c1"});
+}
+
+TEST_F(RetentionTest, ATableIsFreedOnlyWithItsLastLink) {
+  for (const char* id : {"m1", "m2"}) Add(id, 5, {{.inode = 1, .footprint = 50}});
+  Add("m3", 5);
+  Add("m4", 5, {{.inode = 2, .footprint = 50}});
+  EXPECT_EQ(Evicted(), (Ids{"m1", "m2"}));
+}
+
+TEST_F(RetentionTest, ListedSizesAddUpToTheDistinctFiles) {
+  std::mt19937 random(14);
+  std::set<uint64_t> linked;
+  uint64_t expected = 0;
+  for (int i = 0; i < 50; ++i) {
+    std::vector<StoredFile> tables;
+    for (uint64_t inode = 1; inode < 20; ++inode) {
+      if (random() % 4 != 0) continue;
+      tables.push_back({.inode = inode, .footprint = 101 * inode});
+      if (linked.insert(inode).second) expected += 101 * inode;
+    }
+    Add("m" + std::to_string(i), 7, tables);
+    expected += 7;
+
+    std::vector<Capture> listed(captures_.begin(), captures_.end());
+    CaptureUsage::ShareOut(listed);
+    uint64_t sum = 0;
+    for (const Capture& capture : listed) sum += capture.bytes;
+    EXPECT_EQ(sum, expected);
   }
-  Add("m-new", 1);
-  EXPECT_EQ(Evicted(), Ids{"m-old"});
 }
 
 TEST_F(RetentionTest, TheirNumberIsBounded) {
@@ -108,6 +137,33 @@ TEST(CaptureRecordTest, ItComesBackAndAnyDamageIsNoticed) {
     EXPECT_EQ(DecodeCapture(bytes).error().code, Code::kDataLoss);
     bytes[i] ^= 2;
   }
+}
+
+std::string Field(uint64_t tag, std::string_view content) {
+  std::string out;
+  PutVarint(out, tag);
+  PutString(out, content);
+  return out;
+}
+
+TEST(CaptureRecordTest, UnknownFieldsAreSkippedAtEveryLevel) {
+  const std::string end(1, 0);
+  const std::string unknown = Field(900, "from a later profd");
+  const std::string filter = unknown + Field(2, "\1\3app") + end;
+  const std::string details = Field(1, filter) + unknown + Field(3, "\3why") + end;
+  std::string bytes = Preamble(kCaptureFormat);
+  PutFrame(bytes, unknown + Field(2, details) + Field(16, "\x0e") + end);
+  const Capture capture = Must(DecodeCapture(bytes)).capture;
+  EXPECT_EQ(capture.details.filter.comms, Ids{"app"});
+  EXPECT_EQ(capture.details.note, "why");
+  EXPECT_EQ(capture.samples, 7);
+}
+
+// It would charge shared tables in full, and so evict, and would call newer segments damaged.
+TEST(CaptureRecordTest, AProfdOfTheFirstFormatLeavesItAlone) {
+  const std::string record = EncodeCapture({});
+  std::string_view bytes = record;
+  EXPECT_TRUE(IsNewerFormat(TakePreamble(bytes, kFirstCaptureFormat).error()));
 }
 
 TEST(CaptureFilterTest, AReaderCanNarrowItButNotWidenIt) {

@@ -3,12 +3,17 @@
 #include <gtest/gtest.h>
 #include <sqlite3.h>
 
+#include <algorithm>
+
+#include "base/shortage.h"
 #include "store/catalog.h"
+#include "store/deletion_report.h"
 #include "store/segment_file.h"
 #include "support/paths.h"
 #include "support/recording.h"
 #include "unit/store/faulty_disk.h"
 #include "unit/store/inspect.h"
+#include "unit/store/shortage.h"
 
 namespace profd::test {
 namespace {
@@ -66,6 +71,20 @@ class HistoryTest : public testing::Test {
   }
   std::string SegmentPath(int index) const {
     return std::next(FilesBelow(dir_.path(), ".seg").begin(), index)->first;
+  }
+  // The host dies, and boots with its wall clock `later` further on.
+  void Reboot(const std::string& boot_id, Nanos later) {
+    history_.reset();
+    options_.boot_id = boot_id;
+    wall_offset_ += now_ + later;
+    now_ = kStart;
+    Open();
+    Must(history_->Sync());
+  }
+  uint64_t SegmentsAfter(Nanos running) {
+    now_ += running;
+    Must(history_->Sync());
+    return history_->GetStatus().segments;
   }
   std::string catalog() const { return dir_ / "history/catalog.db"; }
 
@@ -140,7 +159,9 @@ TEST_F(HistoryTest, AgeIsMeasuredOnTheMonotonicClockWithinABoot) {
 TEST_F(HistoryTest, EachBootKeepsItsClockAndNoWindowSpansTwo) {
   Open();
   Must(Record(0, 2));
+  history_.reset();
   options_.boot_id = "boot-b";
+  now_ = BeginOf(1);
   wall_offset_ += kHour;
   Open();
   Add(MakeSegment(0, "boot-b", kHour));
@@ -155,9 +176,187 @@ TEST_F(HistoryTest, EachBootKeepsItsClockAndNoWindowSpansTwo) {
   ASSERT_FALSE(both.ok());
   EXPECT_TRUE(Contains(both.error().message, "--boot -1")) << both.error().message;
 
-  wall_offset_ += config_.max_age;
+  now_ += config_.max_age;
   Must(history_->Sync());
   EXPECT_EQ(history_->GetStatus().boots, 1);
+}
+
+TEST_F(HistoryTest, NoWallClockAtBootExpiresAnything) {
+  Open();
+  Must(Record(0, 3));
+  int boots = 0;
+  for (const Nanos later : {3 * kDay, 400 * kDay, -20000 * kDay, 19600 * kDay}) {
+    Reboot("boot-" + std::to_string(++boots), later);
+    ExpectWhole(0, 3);
+  }
+}
+
+TEST_F(HistoryTest, AStepOfTheWallClockExpiresNothingOfAnEarlierBoot) {
+  Open();
+  Must(Record(0, 3));
+  Reboot("boot-b", 0);
+  wall_offset_ += 400 * kDay;
+  EXPECT_EQ(SegmentsAfter(kMinute), 3);
+}
+
+TEST_F(HistoryTest, TheTimeThatTheDaemonWasStoppedIsNoAge) {
+  Open();
+  Must(Record(0, 3));
+  history_.reset();
+  now_ += 3 * kDay;
+  Open();
+  EXPECT_EQ(SegmentsAfter(23 * kHour), 3);
+  EXPECT_EQ(SegmentsAfter(kHour), 0);
+}
+
+TEST_F(HistoryTest, AgeAddsUpOverRebootsThatWriteNoHistory) {
+  Open();
+  Must(Record(0, 3));
+  config_.disk = 0;
+  for (const char* boot : {"boot-b", "boot-c", "boot-d"}) {
+    Reboot(boot, -kDay);
+    EXPECT_EQ(SegmentsAfter(7 * kHour), 3);
+  }
+  Reboot("boot-e", -kDay);
+  EXPECT_EQ(SegmentsAfter(2 * kHour), 3);
+  EXPECT_EQ(SegmentsAfter(kHour), 0);
+}
+
+TEST_F(HistoryTest, WithoutItsLedgerAgeIsWhatWasRecordedSince) {
+  Open();
+  Must(Record(0, 3));
+  Reboot("boot-b", 0);
+  for (int i = 0; i < 2; ++i) Add(MakeSegment(i, "boot-b"));
+  history_.reset();
+  ASSERT_TRUE(std::filesystem::remove(dir_ / "history/ages"));
+  config_.max_age = 3 * kSpan;
+  Reboot("boot-c", 3 * kDay);
+  EXPECT_EQ(SegmentsAfter(0), 4);
+  EXPECT_EQ(SegmentsAfter(1), 3);
+}
+
+TEST(DeletionReportTest, ASteadyTrickleTakesALineAnHour) {
+  DeletionReport report;
+  std::vector<std::string> lines;
+  for (Nanos now = 0; now < 3 * kHour; now += 2 * kMinute) {
+    report.Add({.begin = now, .end = now + 2 * kMinute, .bytes = 1000}, "it was old");
+    for (const std::string& line : report.TakeDue(now)) lines.push_back(line);
+  }
+  ASSERT_EQ(lines.size(), 3);
+  EXPECT_TRUE(lines[0].starts_with("history: deleted 1 segment (")) << lines[0];
+  EXPECT_TRUE(lines[1].starts_with("history: deleted 30 segments (")) << lines[1];
+  EXPECT_TRUE(Contains(lines[1], "from 1970-01-01T00:02:00")) << lines[1];
+  EXPECT_TRUE(Contains(lines[1], "to 1970-01-01T01:02:00")) << lines[1];
+  EXPECT_TRUE(lines[1].ends_with(": it was old")) << lines[1];
+  EXPECT_TRUE(Contains(report.TakeAll().at(0), "29 segments"));
+}
+
+TEST(DeletionReportTest, ANewReasonIsLoggedAtOnce) {
+  DeletionReport report;
+  report.Add({}, "it was old");
+  ASSERT_EQ(report.TakeDue(0).size(), 1);
+  report.Add({}, "it was old");
+  report.Add({}, "the disk was full");
+  const std::vector<std::string> lines = report.TakeDue(1);
+  ASSERT_EQ(lines.size(), 1);
+  EXPECT_TRUE(lines[0].ends_with("the disk was full"));
+}
+
+TEST_F(HistoryTest, AFileThatFailsAfterTheHolesWereReadIsAnError) {
+  Open();
+  Must(Record(0, 3));
+  const std::string path = SegmentPath(1);
+  const std::string sound = Must(ReadFile(path));
+  const std::function<void()> mishaps[] = {
+      [&] { std::filesystem::resize_file(path, sound.size() - 1); },
+      [&] { Overwrite(path, 0, "damage"); },
+      [&] { std::filesystem::remove(path); },
+  };
+  for (const auto& mishap : mishaps) {
+    Overwrite(path, 0, sound);
+    const Window window = Between(0, 3);
+    ASSERT_TRUE(Must(ReadFacts(window)).holes.empty());
+    mishap();
+    EXPECT_EQ(TrySampleTimes(Window(window)).error().code, Code::kUnavailable);
+  }
+}
+
+TEST_F(HistoryTest, AFileThatComesBackDuringAQueryStaysAHole) {
+  Open();
+  Must(Record(0, 3));
+  const std::string path = SegmentPath(1);
+  const std::string sound = Must(ReadFile(path));
+  for (const size_t bytes : {size_t{0}, sound.size() - 1}) {
+    std::filesystem::resize_file(path, bytes);
+    const Window window = Between(0, 3);
+    const size_t samples = SampleTimes(window).size();
+    Overwrite(path, 0, sound);
+    const Hole hole = Must(ReadFacts(window)).holes.at(0);
+    EXPECT_EQ(samples, 3 * kSamplesPerSegment - (hole.end - hole.begin) / (100 * kMillisecond));
+    EXPECT_EQ(SampleTimes(window).size(), samples);
+    ExpectWhole(0, 3);
+  }
+}
+
+TEST_F(HistoryTest, AShortageAtAnyPointOfAQueryIsAnErrorAndNoDamage) {
+  Open();
+  Must(Record(0, 3));
+  for (int nth = 0; nth < 6; ++nth) {
+    const Window window = Between(0, 3);
+    const Shortage shortage(dir_.path(), nth);
+    const Result<WindowFacts> facts = ReadFacts(window);
+    EXPECT_TRUE(IsShortage(nth < 3 ? facts.error() : TrySampleTimes(window).error())) << nth;
+    EXPECT_EQ(SampleTimes(window).size(), 3 * kSamplesPerSegment);
+  }
+  EXPECT_EQ(history_->GetStatus().damaged_segments_total, 0);
+}
+
+// Fails each open of a start and of a new segment in turn.
+TEST_F(HistoryTest, AShortageCostsNoFileAndRebuildsNothing) {
+  options_.disk = std::make_shared<Disk>();
+  Open();
+  Must(Record(0, 2));
+  std::filesystem::copy_file(catalog(), dir_ / "behind");
+  Must(Record(2, 4));
+  history_.reset();
+  std::filesystem::rename(dir_ / "behind", catalog());
+
+  int nth = 0;
+  for (bool struck = true; struck; ++nth) {
+    SCOPED_TRACE(nth);
+    const TempDir copy;
+    std::filesystem::copy(dir_.path(), copy.path(), std::filesystem::copy_options::recursive);
+    const auto before = FilesBelow(copy.path(), ".seg");
+    {
+      const Shortage shortage(copy.path(), nth);
+      Open(copy.path());
+      (void)Record(4, 5);
+      struck = shortage.struck();
+    }
+    Must(history_->Sync());
+    Must(Record(5, 6));
+    ExpectWhole(0, 6);
+    EXPECT_EQ(history_->GetStatus().damaged_segments_total, 0);
+    EXPECT_EQ(history_->GetStatus().catalog_rebuilds_total, 0);
+    history_.reset();
+    EXPECT_TRUE(std::ranges::includes(FilesBelow(copy.path(), ".seg"), before));
+    EXPECT_EQ(Must(ReadCatalog(copy / "history/catalog.db")).size(), 6);
+  }
+  EXPECT_GT(nth, 12);
+}
+
+TEST_F(HistoryTest, AFirstCatalogIsRaisedWithItsFirstNewRow) {
+  constexpr size_t kVersionByte = 63;
+  std::filesystem::copy(SourcePath("tests/fixtures/state-v1/history"), dir_ / "history");
+  options_.boot_id = "boot-c";
+  Open();
+  EXPECT_EQ(SegmentsAfter(0), 3);
+  EXPECT_EQ(Must(ReadFile(catalog())).at(kVersionByte), 1);
+  Add(MakeSegment(0, "boot-c"));
+  Must(history_->Sync());
+  EXPECT_EQ(Must(ReadFile(catalog())).at(kVersionByte), 2);
+  EXPECT_EQ(Must(ReadCatalog(catalog())).size(), 4);
+  EXPECT_EQ(history_->GetStatus().catalog_rebuilds_total, 0);
 }
 
 TEST_F(HistoryTest, DamageAnywhereInAFileCostsOnlyThatSegment) {
@@ -234,7 +433,7 @@ TEST_F(HistoryTest, ANewerFormatIsRefusedAndLeftUntouched) {
     history_.reset();
     EXPECT_EQ(FilesBelow(dir_.path()), before);
   };
-  Overwrite(catalog(), 63, "\x02");
+  Overwrite(catalog(), 63, "\x03");
   expect_refusal();
   std::filesystem::remove(catalog());
   Overwrite(SegmentPath(1), 0, Preamble({kSegmentFormat.magic, kSegmentFormat.version + 1}));

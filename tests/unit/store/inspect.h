@@ -1,19 +1,23 @@
 // Looks into windows and state directories.
 #pragma once
 
+#include <sys/stat.h>
+
 #include <filesystem>
 #include <fstream>
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
 #include "base/file.h"
 #include "buffer/window.h"
+#include "store/disk.h"
 #include "support/check.h"
 
 namespace profd::test {
 
-inline std::vector<Nanos> SampleTimes(const Window& window, const Filter& filter = {}) {
+inline Result<std::vector<Nanos>> TrySampleTimes(const Window& window, const Filter& filter = {}) {
   struct Collector final : SampleVisitor {
     Status OnSegment(const SegmentHeader&, const Dictionary&) override { return {}; }
     Status OnSamples(std::span<const Sample> samples) override {
@@ -22,8 +26,12 @@ inline std::vector<Nanos> SampleTimes(const Window& window, const Filter& filter
     }
     std::vector<Nanos> times;
   } collector;
-  Must(ReadSamples(window, filter, collector));
+  PROFD_TRY(ReadSamples(window, filter, collector));
   return collector.times;
+}
+
+inline std::vector<Nanos> SampleTimes(const Window& window, const Filter& filter = {}) {
+  return Must(TrySampleTimes(window, filter));
 }
 
 // The content of each file below the directory, by path.
@@ -35,6 +43,18 @@ inline std::map<std::string, std::string> FilesBelow(const std::string& director
     if (entry.is_regular_file() && path.ends_with(suffix)) files[path] = Must(ReadFile(path));
   }
   return files;
+}
+
+// What the files and folders below the directory take, with each file counted once.
+inline uint64_t UsedBelow(const std::string& directory) {
+  std::set<ino_t> seen;
+  uint64_t bytes = 0;
+  for (const auto& entry : std::filesystem::recursive_directory_iterator(directory)) {
+    struct stat info{};
+    if (lstat(entry.path().c_str(), &info) != 0 || !seen.insert(info.st_ino).second) continue;
+    bytes += S_ISDIR(info.st_mode) ? info.st_blocks * S_BLKSIZE : DiskFootprint(info.st_size);
+  }
+  return bytes;
 }
 
 // The paths below the directory that anyone but their owner has a right to.

@@ -88,14 +88,22 @@ struct LateSymbols final : SymbolStore {
   Result<uint64_t> CopyForWindow(const Window&, const Filter&,
                                  const std::string& directory) override {
     ++calls;
+    if (unopenable) return failure;
     Must(Disk().MakeDirectory(directory));
-    std::ofstream(directory + "/table") << std::string(16 * kKiB, 's');
+    if (shelved.empty()) {
+      std::ofstream(directory + "/table") << std::string(16 * kKiB, 's');
+    } else {
+      std::ignore = link(shelved.c_str(), (directory + "/table").c_str());
+    }
     if (!ready) return Error{Code::kUnavailable, "still being read"};
     return uint64_t{0};
   }
 
   std::atomic<int> calls = 0;
   std::atomic<bool> ready = false;
+  std::string shelved;  // A table to link to, in place of a copy.
+  std::atomic<bool> unopenable = false;
+  Error failure;
 };
 
 CaptureRequest Last(Nanos last, Nanos after = 0, CaptureDetails details = {}) {
@@ -123,6 +131,7 @@ class CapturesTest : public testing::Test {
     return SampleTimes(Must(service_->Open(id)).window).size();
   }
   std::string PathOf(const Capture& capture) const { return dir_ / ("captures/" + capture.id); }
+  uint64_t Used() const { return UsedBelow(dir_ / "captures"); }
   bool Warns(std::string_view text) const {
     return std::ranges::any_of(service_->GetStatus().warnings,
                                [&](const std::string& warning) { return Contains(warning, text); });
@@ -156,7 +165,7 @@ TEST_F(CapturesTest, ItOutlivesTheRecordingWithAllItsDetails) {
   EXPECT_EQ(open.capture.details.labels, (Labels{{"region", "eu"}, {"team", "db"}}));
   EXPECT_EQ(open.capture.details.note, "why");
   EXPECT_TRUE(open.capture.holes.empty());
-  EXPECT_EQ(open.capture.bytes, TreeFootprint(PathOf(made)));
+  EXPECT_EQ(open.capture.bytes, Used());
   EXPECT_EQ(ExposedBelow(dir_.path()), std::vector<std::string>());
 }
 
@@ -259,6 +268,62 @@ TEST_F(CapturesTest, ItStaysPendingWhileItsSymbolsAreBeingRead) {
   EXPECT_EQ(done.error, "");
 }
 
+TEST_F(CapturesTest, ATableThatCannotBeOpenedRefusesARequest) {
+  symbols_ = std::make_unique<LateSymbols>();
+  symbols_->failure = SystemError("cannot open a table", EMFILE);
+  symbols_->unopenable = true;
+  Start();
+  EXPECT_TRUE(Contains(service_->Create(Last(kSecond)).error().message, "cannot open a table"));
+  EXPECT_TRUE(service_->List().empty());
+}
+
+// After a reboot, a capture no longer waits for tables that are being read.
+TEST_F(CapturesTest, APendingOneWaitsForATableThatCannotBeOpened) {
+  symbols_ = std::make_unique<LateSymbols>();
+  symbols_->failure = {Code::kUnavailable, "cannot open a table", EMFILE};
+  Start();
+  const Capture made = Keep(Last(kSecond, kHour));
+  service_.reset();
+  timeline_ = Timeline("boot-b", {});
+  symbols_->unopenable = true;
+  Start();
+  ASSERT_TRUE(Eventually([&] { return Warns("cannot open a table"); }));
+  EXPECT_EQ(service_->List().at(0).state, CaptureState::kPending);
+  symbols_->ready = true;
+  symbols_->unopenable = false;
+  const Capture done = Must(service_->Await(made.id, {}));
+  EXPECT_EQ(done.state, CaptureState::kComplete);
+  EXPECT_EQ(done.error, "");
+}
+
+TEST_F(CapturesTest, APendingOneFailsWithTheCauseIfATableIsLost) {
+  symbols_ = std::make_unique<LateSymbols>();
+  symbols_->failure = {Code::kDataLoss, "a table is damaged"};
+  Start();
+  const Capture made = Keep(Last(kSecond));
+  symbols_->unopenable = true;
+  const Capture done = Must(service_->Await(made.id, {}));
+  EXPECT_EQ(done.state, CaptureState::kFailed);
+  EXPECT_TRUE(Contains(done.error, "a table is damaged"));
+}
+
+TEST_F(CapturesTest, StatusAndListCountASharedTableOnce) {
+  symbols_ = std::make_unique<LateSymbols>();
+  symbols_->ready = true;
+  symbols_->shelved = dir_.Write("shelved", std::string(kMiB, 's'));
+  config_.captures.disk = kMiB + 256 * kKiB;
+  Start();
+  for (int i = 0; i < 5; ++i) Keep(Last(kSecond, 0, i % 2 == 1 ? FromTrigger() : CaptureDetails()));
+  const uint64_t real = Used();
+  for (int starts = 0; starts < 2; ++starts, Start()) {
+    uint64_t listed = 0;
+    for (const Capture& capture : service_->List()) listed += capture.bytes;
+    EXPECT_EQ(service_->GetStatus().captures, 5);
+    EXPECT_EQ(service_->GetStatus().bytes, real);
+    EXPECT_EQ(listed, real);
+  }
+}
+
 TEST_F(CapturesTest, ANoisyTriggerEvictsOnlyItsOwn) {
   config_.captures.disk = 64 * kKiB;
   Start();
@@ -266,7 +331,7 @@ TEST_F(CapturesTest, ANoisyTriggerEvictsOnlyItsOwn) {
   for (int i = 0; i < 20; ++i) service_->Submit(Last(2 * kSecond, 0, FromTrigger()));
   ASSERT_TRUE(Eventually([&] { return service_->GetStatus().completed_total == 21; }));
   EXPECT_GE(service_->GetStatus().evicted_total, 15);
-  EXPECT_LE(TreeFootprint(dir_.path()), config_.captures.disk);
+  EXPECT_LE(Used(), config_.captures.disk);
   EXPECT_TRUE(service_->LastFired("noisy"));
   EXPECT_FALSE(service_->LastFired("other"));
 
@@ -296,7 +361,7 @@ TEST_F(CapturesTest, APendingOneThatOutgrowsItsRoomIsCutShortAndEvictsNothing) {
   EXPECT_GE(SamplesIn(done.id), 50);
   EXPECT_EQ(SamplesIn(neighbour.id), 100);
   EXPECT_TRUE(std::filesystem::exists(PathOf(done) + "/symbols/table"));
-  EXPECT_LE(TreeFootprint(dir_.path()), config_.captures.disk);
+  EXPECT_LE(Used(), config_.captures.disk);
 }
 
 TEST_F(CapturesTest, ItsRecordIsChargedToo) {
@@ -304,7 +369,7 @@ TEST_F(CapturesTest, ItsRecordIsChargedToo) {
   CaptureDetails details;
   for (int i = 0; i < 20; ++i) details.labels[std::to_string(i)] = std::string(1000, 'v');
   const Capture made = Keep(Last(kSecond, 0, details));
-  EXPECT_EQ(made.bytes, TreeFootprint(PathOf(made)));
+  EXPECT_EQ(made.bytes, Used());
 }
 
 TEST_F(CapturesTest, AShortageOfDescriptorsIsNoHole) {
@@ -338,7 +403,8 @@ TEST_F(CapturesTest, ADamagedRecordIsSalvagedAndANewerOneLeftAlone) {
   const Capture newer = Keep(Last(kSecond));
   service_.reset();
   Overwrite(PathOf(damaged) + "/capture", 30, "damage");
-  Overwrite(PathOf(newer) + "/capture", 0, Preamble({kCaptureFormat.magic, 2}));
+  Overwrite(PathOf(newer) + "/capture", 0,
+            Preamble({kCaptureFormat.magic, kCaptureFormat.version + 1}));
   const auto before = FilesBelow(PathOf(newer));
   Start();
   ASSERT_EQ(service_->List().size(), 1);
@@ -434,6 +500,19 @@ TEST(UnprivilegedCommandTest, ItInheritsNothing) {
       FailureOf("id -u; id -G; echo x$PROFD_TEST_SECRET; ls /proc/self/fd | xargs;"
                 "awk '/^(CapEff|NoNewPrivs|SigIgn)/ {print $2 + 0}' /proc/self/status; exit 1"),
       "exit status 1: 65534 | 65534 | x | 0 1 2 3 | 0 | 0 | 1");
+}
+
+TEST(UnprivilegedCommandTest, TheDefaultUserSharesNoIdWithAnother) {
+  const Status status = RunUnprivileged({{"sh", "-c", "id -u; id -G; exit 1"}},
+                                        Must(FindAccount(CapturesConfig().command_user)));
+  EXPECT_EQ(status.error().message, "exit status 1: 2107000001 | 2107000001");
+}
+
+TEST(UnprivilegedCommandTest, EveryInstallationGivesTheDefaultUserItsId) {
+  const std::string id = std::to_string(kCommandUid);
+  EXPECT_TRUE(Contains(Must(ReadFile(SourcePath("deploy/deb/postinst"))), "\nid=" + id + "\n"));
+  EXPECT_TRUE(Contains(Must(ReadFile(SourcePath("systemd/profd.sysusers"))),
+                       "\nu " + std::string(kCommandUser) + " " + id + " "));
 }
 
 TEST(UnprivilegedCommandTest, TheTimeLimitHoldsAgainstAStubbornTalker) {
