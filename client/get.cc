@@ -16,10 +16,13 @@ Result<int> RunGet(Session& session, const Arguments& arguments) {
   PROFD_ASSIGN(*request.mutable_filter(), ParseFilter(arguments));
   Downloader downloader(session, destination, request.id());
   const auto outcomes = ForEachHost(session, [&](Connection& connection, HostOutcome& outcome) {
-    return downloader.Save(connection, outcome,
-                           [&](Sink& sink, const Downloader::Retry* /*retry*/) {
-                             return connection.DownloadCapture(request, sink);
-                           });
+    return downloader.Save(connection, outcome, [&](Sink& sink, const Downloader::Retry* retry) {
+      if (retry != nullptr) {
+        request.mutable_derive_build_ids()->Assign(retry->derive_build_ids.begin(),
+                                                   retry->derive_build_ids.end());
+      }
+      return connection.DownloadCapture(request, sink);
+    });
   });
   return downloader.Conclude(outcomes, arguments.Has("--strict"));
 }

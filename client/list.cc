@@ -8,6 +8,8 @@
 #include "client/commands.h"
 #include "client/fleet.h"
 #include "client/selection.h"
+#include "base/typed_text.h"
+#include <fmt/core.h>
 
 namespace profd::client {
 namespace {
@@ -53,7 +55,7 @@ std::string DetailsOf(const v1::Capture& capture) {
 std::vector<std::string> RowOf(const v1::Capture& capture) {
   const std::string start = FormatWallTime(NanosOf(capture.start()));
   return {capture.id(),
-          start.substr(0, start.find('.')),
+          start.substr(0, start.find('.')) + start.substr(start.rfind(' ')),
           FormatDuration(NanosOf(capture.end()) - NanosOf(capture.start())),
           capture.trigger(),
           StateOf(capture),
@@ -61,6 +63,27 @@ std::vector<std::string> RowOf(const v1::Capture& capture) {
           FormatSize(capture.bytes()),
           CommandOutcomeOf(capture),
           DetailsOf(capture)};
+}
+
+// Empty unless the selection left out all of some captures.
+Result<std::string> ExplainEmptyList(Connection& connection,
+                                     const v1::ListCapturesRequest& request) {
+  if (request.trigger().empty() && request.labels().empty()) return std::string();
+  PROFD_ASSIGN(const v1::ListCapturesResponse all, ListAllPages(connection, {}, kMostCaptures));
+  if (all.captures().empty()) return std::string();
+  std::vector<std::string> triggers;
+  std::vector<std::string> labels;
+  for (const v1::Capture& capture : all.captures()) {
+    triggers.push_back(capture.trigger());
+    for (const auto& [key, value] : capture.labels()) labels.push_back(key + "=" + value);
+  }
+  std::string nearest;
+  if (!request.trigger().empty()) nearest = " --trigger " + NearestName(request.trigger(), triggers);
+  for (const auto& [key, value] : request.labels()) {
+    if (!labels.empty()) nearest += " --label " + NearestName(key + "=" + value, labels);
+  }
+  return fmt::format("the selection matches none of {}; {}", Counted(all.captures_size(), "capture"),
+                     nearest.empty() ? "none has a label" : "the nearest names:" + nearest);
 }
 
 Result<int> RunList(Session& session, const Arguments& arguments) {
@@ -73,9 +96,10 @@ Result<int> RunList(Session& session, const Arguments& arguments) {
       ForEachHost(session, [&](Connection& connection, HostOutcome& outcome) -> Status {
         PROFD_ASSIGN(lists[outcome.index], ListAllPages(connection, request, limit));
         outcome.json.AddFieldsOf(lists[outcome.index]);
-        if (lists[outcome.index].captures().empty()) {
-          session.console.Note(outcome.prefix + "No captures.");
-        }
+        if (!lists[outcome.index].captures().empty()) return {};
+        PROFD_ASSIGN(const std::string advice, ExplainEmptyList(connection, request));
+        if (!advice.empty()) session.console.Warn(outcome.prefix + advice);
+        session.console.Note(outcome.prefix + "No captures.");
         return {};
       });
 

@@ -139,6 +139,7 @@ Status DownloadCapture(Backend& backend, Call& call, const v1::DownloadCaptureRe
   PROFD_ASSIGN(OpenCapture open, backend.captures.Open(request.id()));
   PROFD_ASSIGN(wanted.filter, NarrowFilter(open.capture.details.filter, asked));
   wanted.labels = open.capture.details.labels;
+  wanted.derive_build_ids = {request.derive_build_ids().begin(), request.derive_build_ids().end()};
   wanted.capture_id = open.capture.id;
   wanted.note = open.capture.details.note;
   open.window.cancelled = [&] { return call.cancelled(); };

@@ -98,7 +98,7 @@ Result<v1::SnapshotSummary> WriteFile(const Window& window, const ExportRequest&
   PROFD_ASSIGN(const ExportResult result,
                Export(window, facts, request, symbolizer, stream.sink()));
   v1::SnapshotSummary summary;
-  *summary.mutable_coverage() = ToCoverage(window, WithLostNames(facts, symbolizer));
+  *summary.mutable_coverage() = ToCoverage(window, WithLostNames(facts, symbolizer.lacking()));
   *summary.mutable_host() = ToProto(facts.host);
   *summary.mutable_labels() = ToProto(request.labels);
   summary.set_samples(result.samples);

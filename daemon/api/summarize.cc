@@ -64,7 +64,7 @@ Result<v1::SummarizeResponse> AnswerDiff(Backend& backend, const Window& baselin
   PROFD_ASSIGN(v1::SummarizeResponse response,
                SummarizeDiff({baseline, *facts, *names}, source, filter, options));
   *response.mutable_diff()->mutable_baseline_coverage() =
-      ToCoverage(baseline, WithLostNames(*facts, *names));
+      ToCoverage(baseline, WithLostNames(*facts, names->lacking()));
   return response;
 }
 
@@ -95,7 +95,7 @@ Result<v1::SummarizeResponse> Summarize(Backend& backend, Call& call,
     } else {
       PROFD_ASSIGN(response, SummarizeTop(source, filter, request.top()));
     }
-    *response.mutable_coverage() = ToCoverage(window, WithLostNames(facts, *symbolizer));
+    *response.mutable_coverage() = ToCoverage(window, WithLostNames(facts, symbolizer->lacking()));
     *response.mutable_host() = ToProto(facts.host);
     return {};
   }));

@@ -5,6 +5,7 @@
 #include <memory>
 #include <new>
 #include <utility>
+#include <zstd_errors.h>
 
 namespace profd {
 namespace {
@@ -16,6 +17,13 @@ constexpr std::pair<ZSTD_cParameter, int> kParameters[] = {
     // In a column, a shorter match is chance, and takes more bits than its literals.
     {ZSTD_c_minMatch, 7},
 };
+
+Error DecompressionFailure(size_t result) {
+  if (ZSTD_getErrorCode(result) == ZSTD_error_memory_allocation) {
+    return SystemError("cannot decompress", ENOMEM);
+  }
+  return {Code::kDataLoss, "compressed data is damaged"};
+}
 
 }  // namespace
 
@@ -52,9 +60,8 @@ Result<std::string> Decompress(std::string_view frame, size_t limit) {
   const uint64_t size = ZSTD_getFrameContentSize(frame.data(), frame.size());
   if (size > limit) return Error{Code::kDataLoss, "compressed data is damaged or too large"};
   std::string bytes(size, '\0');
-  if (ZSTD_decompress(bytes.data(), bytes.size(), frame.data(), frame.size()) != size) {
-    return Error{Code::kDataLoss, "compressed data is damaged"};
-  }
+  const size_t result = ZSTD_decompress(bytes.data(), bytes.size(), frame.data(), frame.size());
+  if (result != size) return DecompressionFailure(result);
   return bytes;
 }
 
@@ -65,9 +72,8 @@ Result<std::string> DecompressStart(std::string_view frame, size_t size) {
   std::string bytes(size, '\0');
   ZSTD_inBuffer in{frame.data(), frame.size(), 0};
   ZSTD_outBuffer out{bytes.data(), bytes.size(), 0};
-  if (ZSTD_isError(ZSTD_decompressStream(context.get(), &out, &in)) != 0) {
-    return Error{Code::kDataLoss, "compressed data is damaged"};
-  }
+  const size_t result = ZSTD_decompressStream(context.get(), &out, &in);
+  if (ZSTD_isError(result) != 0) return DecompressionFailure(result);
   bytes.resize(out.pos);
   return bytes;
 }

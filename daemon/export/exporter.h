@@ -19,7 +19,7 @@ struct ExportResult {
 };
 
 // Checks the filter, then writes the window to the sink. Blocks as the sink does. What the result
-// covers is WithLostNames(facts, symbolizer).
+// covers is WithLostNames(facts, symbolizer.lacking()).
 Result<ExportResult> Export(const Window& window, const WindowFacts& facts,
                             const ExportRequest& request, Symbolizer& symbolizer, Sink& sink);
 

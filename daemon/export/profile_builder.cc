@@ -313,7 +313,7 @@ Status ProfileBuilder::Add(const Window& window, const WindowFacts& facts, Symbo
   profile.wall_end = profile.wall_begin + span;
   SampleAdder adder(spec_, plan, symbolizer, accumulator_, jit_);
   PROFD_TRY(ReadSamples(window, filter_, adder));
-  for (Hole hole : WithLostNames(facts, symbolizer).holes) {
+  for (Hole hole : WithLostNames(facts, symbolizer.lacking()).holes) {
     hole.begin += window.wall_offset;
     hole.end += window.wall_offset;
     profile.wall_holes.push_back(hole);

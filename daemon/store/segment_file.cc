@@ -23,7 +23,7 @@ Result<std::string> ReadPrefix(const std::string& path, uint64_t limit) {
   while (done < bytes.size()) {
     const ssize_t count = read(fd.get(), bytes.data() + done, bytes.size() - done);
     if (count < 0 && errno == EINTR) continue;
-    if (count < 0 && done == 0) return SystemError("cannot read " + path);
+    if (count < 0 && (done == 0 || errno == ENOMEM)) return SystemError("cannot read " + path);
     if (count <= 0) break;
     done += count;
   }

@@ -44,7 +44,7 @@ struct BinaryCollector::File {
   UniqueFd fd;
 
   bool large() const { return stamp.size > kLargeBinary; }
-  Account account() const {
+  TableAccount account() const {
     return user != 0 && identity.owner == 0 ? user + kRunsRootsFile : user;
   }
 };

@@ -11,6 +11,7 @@
 #include "symbols/jit_files.h"
 #include "symbols/job_protocol.h"
 #include "symbols/table_key.h"
+#include "base/shortage.h"
 
 namespace profd {
 namespace {

@@ -6,7 +6,7 @@
 #include <algorithm>
 
 #include "binaries/safe_open.h"
-#include "symbols/table_file.h"
+#include "base/shortage.h"
 
 namespace profd {
 namespace {

@@ -12,7 +12,7 @@
 #include "binaries/safe_open.h"
 #include "process/proc_reader.h"
 #include "process/proc_status.h"
-#include "symbols/table_file.h"
+#include "base/shortage.h"
 
 namespace profd {
 namespace {

@@ -18,6 +18,7 @@
 #include "symbols/kernel_collector.h"
 #include "symbols/table_key.h"
 #include "symbols/used_code.h"
+#include "base/shortage.h"
 
 namespace profd {
 namespace {
@@ -252,18 +253,18 @@ class Store final : public SymbolStore {
     StoredTables tables(parts_, window.boot_id, "", true);
     Disk& disk = *parts_->disk;
     PROFD_TRY(disk.MakeDirectory(directory));
-    uint64_t bytes = 0;
+    uint64_t lost = 0;
     bool late = false;
     for (const std::string& key : keys) {
       PROFD_ASSIGN(const FoundTable found, tables.Find(key));
       late = late || found.late;
-      if (!found.table) continue;
-      PROFD_TRY(LinkOrCopyTable(disk, *found.table, TablePath(directory, key)));
-      bytes += DiskFootprint(found.table->bytes());
+      const std::string path = TablePath(directory, key);
+      if (found.table) PROFD_TRY(LinkOrCopyTable(disk, *found.table, path));
+      if (found.lost && access(path.c_str(), F_OK) != 0) ++lost;
     }
     PROFD_TRY(disk.SyncDirectory(directory));
     if (late) return Error{Code::kUnavailable, "some symbols are still being read"};
-    return bytes;
+    return lost;
   }
 
  private:

@@ -58,8 +58,7 @@ class SymbolStore {
   virtual bool HasOnlyExports(const std::string& key) = 0;
 
   // Links or copies each table that the window needs into `directory`, which it creates and syncs.
-  // Returns their size, or kUnavailable while some are being read or cannot be opened for now; a
-  // later call adds those.
+  // Returns how many are lost, or kUnavailable while some are being read; a later call adds those.
   virtual Result<uint64_t> CopyForWindow(const Window& window, const Filter& filter,
                                          const std::string& directory) = 0;
 };

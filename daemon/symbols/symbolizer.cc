@@ -214,11 +214,11 @@ std::vector<std::string> Symbolizer::Warnings() const {
   return warnings;
 }
 
-WindowFacts WithLostNames(WindowFacts facts, const Symbolizer& symbolizer) {
-  if (symbolizer.lacking() == 0) return facts;
+WindowFacts WithLostNames(WindowFacts facts, size_t lacking) {
+  if (lacking == 0) return facts;
   facts.holes.insert(std::ranges::upper_bound(facts.holes, facts.held_begin, {}, &Hole::begin),
                      {HoleCause::kLostNames, facts.held_begin, facts.held_end, -1,
-                      static_cast<int64_t>(symbolizer.lacking())});
+                      static_cast<int64_t>(lacking)});
   return facts;
 }
 

@@ -110,7 +110,7 @@ class Symbolizer {
   std::set<std::string> late_;
 };
 
-// The facts of an answer that the symbolizer has named, with a hole if it lacked any names.
-WindowFacts WithLostNames(WindowFacts facts, const Symbolizer& symbolizer);
+// With a hole, if an answer lacks the names of any binaries.
+WindowFacts WithLostNames(WindowFacts facts, size_t lacking);
 
 }  // namespace profd

@@ -39,7 +39,7 @@ bool IsSameFile(int fd, const std::string& path) {
 
 }  // namespace
 
-std::string TablePath(const std::string& directory, const std::string& key, Account account) {
+std::string TablePath(const std::string& directory, const std::string& key, TableAccount account) {
   return fmt::format("{}/{}{}{}", directory, key, account == 0 ? "" : fmt::format("@{}", account),
                      kSuffix);
 }
@@ -50,7 +50,7 @@ std::optional<TableFileName> ParseTableFileName(std::string_view name) {
   const size_t at = name.find('@');
   if (at == std::string_view::npos) return TableFileName{std::string(name)};
   return TableFileName{std::string(name.substr(0, at)),
-                       ParseInteger<Account>(name.substr(at + 1)).value_or(0)};
+                       ParseInteger<TableAccount>(name.substr(at + 1)).value_or(0)};
 }
 
 Result<TablePtr> OpenUnverifiedTable(const std::string& path) {

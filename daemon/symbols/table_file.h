@@ -13,15 +13,15 @@ namespace profd {
 
 // Whom a table is charged to: a user's ID. Root's files that only this user runs are counted apart,
 // so that the user's own files cannot push out a library that others may come to need.
-using Account = uint64_t;
-inline constexpr Account kRunsRootsFile = Account{1} << 32;
+using TableAccount = uint64_t;
+inline constexpr TableAccount kRunsRootsFile = TableAccount{1} << 32;
 
 // KEY.sym2 in root's account, and otherwise KEY@ACCOUNT.sym2.
-std::string TablePath(const std::string& directory, const std::string& key, Account account = 0);
+std::string TablePath(const std::string& directory, const std::string& key, TableAccount account = 0);
 
 struct TableFileName {
   std::string key;
-  Account account = 0;
+  TableAccount account = 0;
 };
 
 // Empty unless it is a table of a version that this profd knows.
@@ -35,11 +35,5 @@ Status WriteTableFile(Disk& disk, const SymbolTable& table, const std::string& p
 
 // Atomically, since a pending capture's tables are replaced as they grow.
 Status LinkOrCopyTable(Disk& disk, const SymbolTable& table, const std::string& path);
-
-// Whether profd ran out of descriptors or memory, which says nothing about the file.
-inline bool IsShortage(const Error& error) {
-  return error.system_errno == EMFILE || error.system_errno == ENFILE ||
-         error.system_errno == ENOMEM;
-}
 
 }  // namespace profd

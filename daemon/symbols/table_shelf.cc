@@ -11,6 +11,7 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "symbols/table_key.h"
+#include "base/shortage.h"
 
 namespace profd {
 namespace {
@@ -92,12 +93,12 @@ bool TableShelf::Dropped(const std::string& key) const {
   return dropped_.contains(key) && !entries_.contains(key);
 }
 
-void TableShelf::Put(const std::string& key, TablePtr table, Account account) {
+void TableShelf::Put(const std::string& key, TablePtr table, TableAccount account) {
   const std::lock_guard lock(mutex_);
   Replace(key, std::move(table), account);
 }
 
-void TableShelf::PutIfRicher(const std::string& key, TablePtr table, Account account) {
+void TableShelf::PutIfRicher(const std::string& key, TablePtr table, TableAccount account) {
   const std::lock_guard lock(mutex_);
   const auto entry = entries_.find(key);
   if (entry == entries_.end() || entry->second.named < table->details().named) {
@@ -113,7 +114,7 @@ void TableShelf::Touch(const std::string& key) {
   if (entry->second.used_wall - entry->second.stamped_wall > kStampInterval) dirty_ = true;
 }
 
-void TableShelf::ShareWith(const std::string& key, Account account) {
+void TableShelf::ShareWith(const std::string& key, TableAccount account) {
   const std::lock_guard lock(mutex_);
   const auto entry = entries_.find(key);
   if (entry == entries_.end() || entry->second.account == account || entry->second.account == 0) {
@@ -239,7 +240,7 @@ Status TableShelf::WriteOne(const std::string& key, const TablePtr& table) {
   PROFD_ASSIGN(const bool fits, MakeRoom(bytes, key));
   std::unique_lock lock(mutex_);
   if (!fits || !entries_.contains(key)) return {};
-  const Account account = entries_[key].account;
+  const TableAccount account = entries_[key].account;
   const std::string path = TablePath(directory_, key, account);
   const std::string superseded = entries_[key].path;
   lock.unlock();
@@ -354,7 +355,7 @@ Status TableShelf::MarkDropped() {
   return {};
 }
 
-void TableShelf::Replace(const std::string& key, TablePtr table, Account account) {
+void TableShelf::Replace(const std::string& key, TablePtr table, TableAccount account) {
   Entry& entry = entries_.try_emplace(key, Entry{.account = account}).first->second;
   if (entry.in_memory) {
     memory_bytes_ -= entry.in_memory->bytes();
@@ -378,17 +379,18 @@ void TableShelf::SetFile(Entries::iterator entry, std::string path, uint64_t byt
   if (bytes == 0 && !entry->second.in_memory) entries_.erase(entry);
 }
 
-// The longest unused table of the account that weighs most, and the newcomer only as its last. One
-// that weighs nothing is not chosen.
+// From the account that weighs most, and the newcomer only as its last. Size counts beside age, or
+// a few huge tables would first push out all the small ones. One that weighs nothing is not chosen.
 TableShelf::Entries::iterator TableShelf::ChooseVictim(
     const std::function<uint64_t(const Entries::value_type&)>& weigh, const std::string& newcomer) {
-  std::map<Account, uint64_t> weights;
+  std::map<TableAccount, uint64_t> weights;
   for (const auto& entry : entries_) weights[entry.second.account] += weigh(entry);
-  const Nanos abandoned = WallNow() - kAbandonedAfter;
+  const Nanos now = WallNow();
   const auto victim = std::ranges::max_element(entries_, {}, [&](const auto& entry) {
-    const Entry& table = entry.second;
-    return std::tuple(weigh(entry) > 0, table.used_wall < abandoned, weights[table.account],
-                      entry.first != newcomer, -table.used_wall);
+    const Nanos unused = std::max<Nanos>(now - entry.second.used_wall, 0);
+    return std::tuple(weigh(entry) > 0, unused > kAbandonedAfter, weights[entry.second.account],
+                      entry.first != newcomer, unused > kDay,
+                      static_cast<double>(weigh(entry)) * ToSeconds(unused + kMinute));
   });
   return victim != entries_.end() && weigh(*victim) > 0 ? victim : entries_.end();
 }

@@ -38,14 +38,14 @@ class TableShelf {
   bool Dropped(const std::string& key) const;
 
   // The table is a memfd's, and can be found at once. The account counts for a new key only.
-  void Put(const std::string& key, TablePtr table, Account account = 0);
-  void PutIfRicher(const std::string& key, TablePtr table, Account account = 0);
+  void Put(const std::string& key, TablePtr table, TableAccount account = 0);
+  void PutIfRicher(const std::string& key, TablePtr table, TableAccount account = 0);
 
   // Notes that the recording needs the table now.
   void Touch(const std::string& key);
 
   // Moves the table to root's account, unless it is in this one.
-  void ShareWith(const std::string& key, Account account);
+  void ShareWith(const std::string& key, TableAccount account);
 
   // Lists the directory the first time, writes what is in memory, and applies the budget.
   // One call at a time.
@@ -61,7 +61,7 @@ class TableShelf {
     TablePtr in_memory;  // Newer than the file, if there is one.
     std::string path;    // Empty without a file.
     uint64_t file_bytes = 0;
-    Account account = 0;
+    TableAccount account = 0;
     Nanos used_wall = 0;
     Nanos stamped_wall = 0;  // The file's time, which carries used_wall across restarts.
     uint32_t named = 0;      // Known once it has been put or verified.
@@ -80,7 +80,7 @@ class TableShelf {
   Status TidyOnce();
 
   // These need it held.
-  void Replace(const std::string& key, TablePtr table, Account account);
+  void Replace(const std::string& key, TablePtr table, TableAccount account);
   void SetFile(Entries::iterator entry, std::string path, uint64_t bytes);
   Entries::iterator ChooseVictim(const std::function<uint64_t(const Entries::value_type&)>& weigh,
                                  const std::string& newcomer);

@@ -40,15 +40,21 @@ void CutShort(CaptureRecord& record, const Error& error) {
   record.capture.error = "cut short: " + error.message;
 }
 
-// False if a table that the window needs is still being read. One that exists and cannot be opened
-// is an error, since its names would be lost for good.
-Result<bool> CopySymbols(const CaptureOptions& options, const Window& window,
-                         const Capture& capture, const std::string& directory) {
-  if (options.symbols == nullptr || window.segments.empty()) return true;
-  const auto copied = options.symbols->CopyForWindow(window, capture.details.filter, directory);
-  if (copied.ok()) return true;
-  if (copied.error().code == Code::kUnavailable && copied.error().system_errno == 0) return false;
-  return copied.error().Within("cannot keep the function names");
+struct KeptNames {
+  bool all_read = true;
+  uint64_t lacking = 0;  // Binaries.
+};
+
+// A table that exists and cannot be opened is an error, since its names would be lost for good.
+Result<KeptNames> CopySymbols(const CaptureOptions& options, const Window& window,
+                              const Capture& capture, const std::string& directory) {
+  if (options.symbols == nullptr || window.segments.empty()) return KeptNames();
+  const auto lost = options.symbols->CopyForWindow(window, capture.details.filter, directory);
+  if (lost.ok()) return KeptNames{true, *lost};
+  if (lost.error().code == Code::kUnavailable && lost.error().system_errno == 0) {
+    return KeptNames{false, 1};
+  }
+  return lost.error().Within("cannot keep the function names");
 }
 
 // Reading symbols is slow on just the hosts that fire triggers.
@@ -58,10 +64,11 @@ bool MayWaitForNames(const Capture& capture, const std::string& boot_id) {
 }
 
 // Reads the copy rather than the original, which also proves that it can be read.
-Status Complete(const Window& kept, Capture& capture) {
+Status Complete(const Window& kept, const KeptNames& names, Capture& capture) {
   PROFD_ASSIGN(WindowFacts facts, ReadFacts(kept));
   SampleCounter counter;
   PROFD_TRY(ReadSamples(kept, capture.details.filter, counter));
+  facts = WithLostNames(std::move(facts), names.lacking);
   if (facts.holes.size() > kMostHoles) {
     std::ranges::stable_sort(facts.holes, {}, [](const Hole& h) { return h.begin - h.end; });
     facts.holes.resize(kMostHoles);
@@ -119,14 +126,15 @@ Status FillCapture(const CaptureOptions& options, CaptureStore& store, CaptureRe
   kept.cancelled = cancelled;
   // The last pass goes over all of it, for tables that were not ready at first.
   if (!over) kept.segments = std::move(fresh);
-  PROFD_ASSIGN(const bool named, CopySymbols(options, kept, capture, files.symbols_directory()));
+  PROFD_ASSIGN(const KeptNames names, CopySymbols(options, kept, capture, files.symbols_directory()));
+  const bool named = names.all_read;
   bool finish =
       over && (named || cut_short || !MayWaitForNames(capture, options.timeline->boot_id()));
   if (finish && !named && !cut_short) capture.error = "some function names were not read in time";
 
   // Only now are the sizes of the symbols and the record known.
   while (true) {
-    if (finish) PROFD_TRY(Complete(kept, capture));
+    if (finish) PROFD_TRY(Complete(kept, names, capture));
     PROFD_TRY(files.Measure(draft));
     room = store.RoomFor(capture);
     if (capture.bytes <= room) return {};

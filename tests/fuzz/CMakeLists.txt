@@ -32,13 +32,14 @@ function(profd_fuzzer name function)
   add_dependencies(fuzzers fuzz_${name})
 endfunction()
 
-add_library(fuzz_tables STATIC ../../daemon/symbols/symbol_table.cc
+add_library(fuzz_tables STATIC ../../daemon/symbols/jit_name.cc ../../daemon/symbols/symbol_table.cc
             ../../daemon/symbols/table_builder.cc)
 target_link_libraries(fuzz_tables PUBLIC profd_base ZLIB::ZLIB)
 
 profd_fuzzer(elf ElfTarget LIBRARIES fuzz_tables profd_binaries PkgConfig::lzma
              SOURCES symbols/elf_* symbols/*_symbols)
-profd_fuzzer(perf_map PerfMapTarget LIBRARIES fuzz_tables SOURCES symbols/perf_map)
+profd_fuzzer(perf_map PerfMapTarget LIBRARIES fuzz_tables PkgConfig::xxhash ${IBERTY_LIBRARY}
+             SOURCES symbols/demangle symbols/jit_update symbols/jitdump symbols/perf_map)
 profd_fuzzer(proc_text ProcTextTarget LIBRARIES fuzz_tables profd_process
              SOURCES symbols/kallsyms triggers/host_files)
 profd_fuzzer(records RecordsTarget LIBRARIES profd_process
@@ -46,7 +47,8 @@ profd_fuzzer(records RecordsTarget LIBRARIES profd_process
 profd_fuzzer(segments SegmentsTarget LIBRARIES profd_buffer ZLIB::ZLIB
              SOURCES export/perf_* store/framing store/segment_file)
 profd_fuzzer(stored_files StoredFilesTarget LIBRARIES fuzz_tables profd_buffer PkgConfig::sqlite
-             SOURCES store/capture store/capture_record store/catalog store/disk store/framing
+             SOURCES store/age_ledger
+                     store/capture store/capture_record store/catalog store/disk store/framing
                      store/segment_file store/segment_index symbols/perf_cache_file)
 profd_fuzzer(times TimesTarget)
 profd_fuzzer(unwind UnwindTarget LIBRARIES profd_unwind)

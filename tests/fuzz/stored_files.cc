@@ -11,6 +11,7 @@
 #include "support/paths.h"
 #include "symbols/perf_cache_file.h"
 #include "symbols/table_builder.h"
+#include "symbols/jit_name.h"
 
 namespace profd::fuzz {
 namespace {
@@ -116,18 +117,22 @@ bool CheckSymbolTable(std::string_view input) {
   const SymbolTable& table = **opened;
   Expect(table.Verify().ok());
 
-  const auto check_name = [](const std::optional<std::string>& name) {
-    Expect(!name || name->size() <= kMaxSymbolName);
+  const auto check = [](const Result<std::optional<SymbolTable::Function>>& found) {
+    Expect(!found.ok() || !*found || (*found)->name.size() <= kMaxSymbolName);
   };
-  NameReach reach;
   for (const CodeSegment& segment : table.segments()) {
-    check_name(table.NameAtFileOffset(segment.file_offset, &reach));
-    check_name(table.NameAtFileOffset(segment.file_offset + segment.size - 1, &reach));
+    check(table.FunctionAtFileOffset(segment.file_offset));
+    check(table.FunctionAtFileOffset(segment.file_offset + segment.size - 1));
   }
+  uint64_t named = 0;
   const Status listed = table.ForEach([&](const SymbolTable::Symbol& symbol) {
-    check_name(table.NameAt(symbol.address + symbol.size / 2, &reach));
+    const uint64_t address = symbol.address + symbol.size / 2;
+    check(table.FunctionAt(address));
+    Expect(NameJitCode(table, address, 0).function.name.size() <= kMaxSymbolName);
+    named += symbol.name.empty() ? 0 : 1;
     return Status();
   });
+  if (named != table.details().named) return false;
   SizeCheckingSink elf;
   SizeCheckingSink kallsyms;
   const ModuleTable modules[] = {{"[module]", *opened}};

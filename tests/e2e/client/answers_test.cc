@@ -42,6 +42,12 @@ TEST_F(Answers, OfEveryCommandNameWhatAnEmptyFilterMayHaveMeant) {
   }
 }
 
+TEST_F(Answers, OfListNameWhatAnEmptySelectionMayHaveMeant) {
+  Keep({"--label", "ticket=OPS-12"});
+  EXPECT_TRUE(Ends(daemon_.Ctl({"list", "--label", "ticket=OPS12", "--trigger", "manul"}), 0,
+                   "--trigger manual --label ticket=OPS-12"));
+}
+
 TEST_F(Answers, TellAThreadFromItsProcess) {
   Child threads({"python3", "-c",
                  "import threading\n"

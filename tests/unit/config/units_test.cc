@@ -94,7 +94,7 @@ TEST_F(Times, EverySpellingGivesTheSameMoment) {
   for (const char* text : {"2026-03-01T14:32:10.25Z", "@1772375530.25", "1772375530250"}) {
     EXPECT_EQ(ParseWallTime(text, kNow).value_or(-1), kMoment + 250 * kMillisecond) << text;
   }
-  EXPECT_EQ(FormatWallTime(kMoment + 250 * kMillisecond), "2026-03-01 15:32:10.250");
+  EXPECT_EQ(FormatWallTime(kMoment + 250 * kMillisecond), "2026-03-01 15:32:10.250 +01:00");
 }
 
 TEST_F(Times, ATimeOfDayIsTheLatestSuch) {

@@ -344,8 +344,8 @@ TEST_F(Store, GivesACaptureItsOwnCopiesOfWhatItUses) {
   copy();
   Show(dir_.Copy(library_, "richer"), "used");
   for (int round = 0; round < 2; ++round) {
-    const uint64_t bytes = copy();
-    EXPECT_EQ(bytes, TreeFootprint(dir_ / "own"));
+    EXPECT_EQ(copy(), 0);
+    EXPECT_EQ(Must(ListDirectory(dir_ / "own")).size(), 1);
     Reopen();
   }
   store_.reset();
