@@ -13,6 +13,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "binaries/recorded_inode.h"
 #include "binaries/safe_open.h"
 #include "process/proc_reader.h"
 #include "process/proc_status.h"
@@ -102,12 +103,36 @@ class Search {
     if (!maps.ok()) return false;
     for (const std::string_view text : Split(*maps, '\n')) {
       const std::optional<ScannedMapping> line = ParseMapsLine(text);
-      if (line && line->start < use_.end && line->end > use_.start && line->inode == name_.inode &&
-          line->major == name_.major && line->minor == name_.minor) {
+      if (!line || line->start >= use_.end || line->end <= use_.start) continue;
+      if (line->inode == name_.inode && line->major == name_.major && line->minor == name_.minor) {
         return TryRange(pid, line->start, line->end, Route::kSameNumbers);
+      }
+      // On overlayfs, maps may give other numbers than the records do.
+      if (line->path.starts_with(name_.path)) {
+        return TryRange(pid, line->start, line->end, Route::kSameRange);
       }
     }
     return false;
+  }
+
+  void NoteFailure(const Error& error) {
+    const int number = error.system_errno;
+    if (number == EMFILE || number == ENFILE || number == ENOMEM || number == EIO) {
+      obstacle_ = Error{Code::kUnavailable, error.message};
+    }
+  }
+
+  // Copying a file up gives it a new inode, which the records may show while stat hides it.
+  bool IsRecordedAsMapped(int path_fd) {
+    const Result<UniqueFd> file = ReopenRegularFile(path_fd);
+    const Result<RecordedInode> recorded = file.ok() ? RecordedInodeOf(file->get()) : file.error();
+    if (!recorded.ok()) {
+      NoteFailure(recorded.error());
+      return false;
+    }
+    return recorded->major == name_.major && recorded->minor == name_.minor &&
+           recorded->inode == name_.inode &&
+           (name_.generation == 0 || recorded->generation == name_.generation);
   }
 
   // True if the search is over.
@@ -116,22 +141,21 @@ class Search {
     const Result<FileStamp> stamp =
         candidate.ok() ? FileStamp::Of(candidate->get()) : candidate.error();
     if (!stamp.ok()) {
-      const int number = stamp.error().system_errno;
-      if (number == EMFILE || number == ENFILE || number == ENOMEM || number == EIO) {
-        obstacle_ = Error{Code::kUnavailable, stamp.error().message};
-      }
+      NoteFailure(stamp.error());
       return false;
     }
-    if (stamp->inode != name_.inode && route != Route::kSameNumbers) return false;
-
-    bool numbers_are_unique = stamp->device == makedev(name_.major, name_.minor);
+    const bool same_inode = stamp->inode == name_.inode;
+    bool numbers_are_unique = same_inode && stamp->device == makedev(name_.major, name_.minor);
     if (!numbers_are_unique) {
       // On these, stat and the kernel's records give different devices for one file.
       const uint32_t type = FilesystemType(candidate->get());
       const bool overlay = type == OVERLAYFS_SUPER_MAGIC;
       const bool may_differ = overlay || type == BTRFS_SUPER_MAGIC || type == kBcachefsMagic;
+      const bool in_doubt = !same_inode && route != Route::kSameNumbers;
+      if (in_doubt && !overlay) return false;
       // Anyone can map a file that has the path and the inode number of a private one.
       if (route == Route::kPath && !(may_differ && UserReaches(*stamp))) return false;
+      if (in_doubt && !IsRecordedAsMapped(candidate->get())) return false;
       numbers_are_unique = overlay && name_.major != 0 && route != Route::kPath;
     }
 
