@@ -1,6 +1,7 @@
 // Rules for the well-known pieces of x86-64 code that linkers and C libraries leave without CFI.
 // Each is recognized by its instructions.
 #include "base/bytes.h"
+#include "binaries/plt_code.h"
 #include "binaries/rule_map.h"
 
 namespace profd {
@@ -10,32 +11,11 @@ using Kind = UnwindRule::Kind;
 using namespace std::string_view_literals;
 
 constexpr auto kEndbr = "\xf3\x0f\x1e\xfa"sv;
-constexpr auto kJumpThroughGot = "\xff\x25"sv;
-constexpr uint64_t kPltEntry = 16;
 
 constexpr UnwindRule Pushed(int words) { return {.offset = 8 + 8 * words, .kind = Kind::kOffset}; }
 
 std::string_view After(std::string_view prefix, std::string_view code) {
   return code.starts_with(prefix) ? code.substr(prefix.size()) : code;
-}
-
-void AddPlt(uint64_t start, std::string_view code, RuleMap& map) {
-  const uint64_t end = start + code.size();
-  if (After("\xf2", After(kEndbr, code)).starts_with(kJumpThroughGot)) {
-    // Nothing but jumps, unless these are lazy entries whose header lives in another section.
-    const bool pushes = code.size() >= kPltEntry && code[6] == '\x68';
-    map.Add(start, end,
-            pushes ? UnwindRule{.offset = 8, .kind = Kind::kPlt, .operand = 11} : Pushed(0));
-    return;
-  }
-  if (!code.starts_with("\xff\x35") || code.size() < 2 * kPltEntry) return;
-  map.Add(start, start + 6, Pushed(1));
-  map.Add(start + 6, start + kPltEntry, Pushed(2));
-  const std::string_view entry = code.substr(kPltEntry);
-  const uint8_t push_at = entry.starts_with(kEndbr) ? 4 : 6;
-  if (entry[push_at] != '\x68' || start % kPltEntry != 0) return;
-  map.Add(start + kPltEntry, end,
-          {.offset = 8, .kind = Kind::kPlt, .operand = static_cast<uint8_t>(push_at + 5)});
 }
 
 // _init and _fini: sub $8,%rsp; ...; add $8,%rsp; ret.
@@ -94,12 +74,13 @@ void AddCLibraryStubs(uint64_t start, std::string_view code, RuleMap& map) {
 }  // namespace
 
 void AddStubRules(const ElfFile& file, RuleMap& map) {
+  for (const auto [start, end, pushed] : DecodePlts(file).instructions) {
+    map.Add(start, end, Pushed(pushed));
+  }
   for (const ElfFile::Section& section : file.sections()) {
     const std::string_view name = section.name;
     const uint64_t start = section.header.sh_addr;
-    if (name == ".plt" || name == ".iplt" || name == ".plt.got" || name == ".plt.sec") {
-      AddPlt(start, file.BytesOf(section), map);
-    } else if (name == ".init" || name == ".fini") {
+    if (name == ".init" || name == ".fini") {
       AddInitOrFini(start, file.BytesOf(section), map);
     } else if (name == ".init_array" || name == ".fini_array") {
       AddFunctionEntries(file.BytesOf(section), map);

@@ -1,34 +1,16 @@
 #include "symbols/stub_symbols.h"
 
 #include <algorithm>
+#include <tuple>
 #include <unordered_map>
 
 #include "base/bytes.h"
+#include "binaries/plt_code.h"
 
 namespace profd {
 namespace {
 
-// Code that jumps through a slot of the global offset table.
-struct Stub {
-  uint64_t start = 0;
-  uint64_t end = 0;
-  uint64_t slot = 0;
-};
-
-// Linkers differ in the order and the prologues of stubs, so each one's jump is decoded.
-void FindX86Stubs(const ElfFile& file, const ElfFile::Section& section, std::vector<Stub>& stubs) {
-  constexpr std::string_view kJump = "\xff\x25";  // jmp *disp32(%rip)
-  constexpr size_t kJumpSize = 6;
-  const std::string_view code = file.BytesOf(section);
-  const bool short_stubs = section.header.sh_entsize == 8 ||
-                           (code.starts_with(kJump) && code.substr(2).find("\x66\x90") == 4);
-  const size_t size = short_stubs ? 8 : 16;
-  for (size_t at = code.find(kJump); at != std::string_view::npos; at = code.find(kJump, at + 1)) {
-    const int64_t distance = ByteReader(code.substr(at + kJump.size())).Raw<int32_t>();
-    const uint64_t start = section.header.sh_addr + at / size * size;
-    stubs.push_back({start, start + size, section.header.sh_addr + at + kJumpSize + distance});
-  }
-}
+using Stub = PltCode::Stub;
 
 void FindArm64Stubs(const ElfFile& file, const ElfFile::Section& section,
                     std::vector<Stub>& stubs) {
@@ -49,13 +31,26 @@ void FindArm64Stubs(const ElfFile& file, const ElfFile::Section& section,
 }
 
 std::vector<Stub> FindStubs(const ElfFile& file) {
+  if (file.header().e_machine == EM_X86_64) return DecodePlts(file).stubs;
   std::vector<Stub> stubs;
   for (const ElfFile::Section& section : file.sections()) {
-    if (!section.name.starts_with(".plt") && section.name != ".iplt") continue;
-    if (file.header().e_machine == EM_X86_64) FindX86Stubs(file, section, stubs);
-    if (file.header().e_machine == EM_AARCH64) FindArm64Stubs(file, section, stubs);
+    if (file.header().e_machine == EM_AARCH64 && IsPlt(section)) {
+      FindArm64Stubs(file, section, stubs);
+    }
   }
   return stubs;
+}
+
+// Of a resolver's names, the one that callers most likely wrote: strnlen before __strnlen and
+// strnlen_ifunc, and strchr before index.
+bool IsPlainer(const RawSymbol& a, const RawSymbol& b) {
+  const auto oddness = [](const RawSymbol& symbol) {
+    const std::string_view name = symbol.name;
+    return std::tuple(name.starts_with('_'), symbol.binding != Binding::kGlobal,
+                      std::ranges::count(name, '_') + std::ranges::count(name, '.'),
+                      -std::ssize(name));
+  };
+  return oddness(a) < oddness(b);
 }
 
 // Where functions begin, by the sorted table in .eh_frame_hdr.
@@ -108,7 +103,7 @@ void AddPltStubs(const ElfFile& file, SymbolList& list) {
   std::unordered_map<uint64_t, ElfRelocation> slots;
   for (const Stub& stub : stubs) slots[stub.slot];
   // An indirect function's slot has no symbol, but points at a resolver that bears its name.
-  std::unordered_map<uint64_t, std::string_view> resolvers;
+  std::unordered_map<uint64_t, RawSymbol> resolvers;
   for (const ElfRelocation& relocation : RelocationsOf(file)) {
     const auto slot = slots.find(relocation.address);
     if (slot == slots.end()) continue;
@@ -118,14 +113,14 @@ void AddPltStubs(const ElfFile& file, SymbolList& list) {
   for (const RawSymbol& symbol : list.symbols) {
     const auto resolver = resolvers.find(symbol.start);
     if (resolver == resolvers.end()) continue;
-    std::string_view& name = resolver->second;
-    if (name.empty() || symbol.name.size() < name.size()) name = symbol.name;
+    RawSymbol& best = resolver->second;
+    if (best.name.empty() || IsPlainer(symbol, best)) best = symbol;
   }
 
   for (const Stub& stub : stubs) {
     const ElfRelocation& slot = slots[stub.slot];
     if (slot.address == 0) continue;
-    const std::string_view name = slot.symbol.empty() ? resolvers[slot.addend] : slot.symbol;
+    const std::string_view name = slot.symbol.empty() ? resolvers[slot.addend].name : slot.symbol;
     if (name.empty()) continue;
     list.symbols.push_back({stub.start, stub.end, list.Keep(std::string(name).append(kPltSuffix))});
   }

@@ -73,8 +73,13 @@ TEST(Rules, CoverEachLinkersPlt) {
     const uint64_t plt = rules.file().FindSection(".plt")->header.sh_addr;
     EXPECT_EQ(rules.At(plt).offset, 16) << name;
     EXPECT_EQ(rules.At(plt + 6).offset, 24) << name;
-    EXPECT_EQ(rules.At(plt + 16).kind, Kind::kPlt) << name;
-    EXPECT_EQ(rules.At(plt + 16).operand, 11) << name;
+    const auto frame_size = [&](uint8_t into_entry) {
+      const UnwindRule rule = rules.At(plt + 16 + into_entry);
+      return rule.offset + (rule.kind == Kind::kPlt && into_entry >= rule.operand ? 8 : 0);
+    };
+    EXPECT_EQ(frame_size(0), 8) << name;
+    EXPECT_EQ(frame_size(10), 8) << name;
+    EXPECT_EQ(frame_size(11), 16) << name;
   }
 }
 
