@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 #include <boost/unordered/unordered_flat_map.hpp>
+#include <boost/unordered/unordered_flat_set.hpp>
 #include <optional>
 
 #include "base/bytes.h"
@@ -13,6 +14,7 @@
 namespace profd {
 namespace {
 
+constexpr std::string_view kTerminator("\0\0\0\0", 4);
 constexpr size_t kShortestEntry = 20;
 constexpr size_t kMostReserved = 1 << 19;
 
@@ -55,20 +57,81 @@ CommonEntry Summarize(const Dwarf_CIE& cie) {
   return {AddressEncoding(cie), sized, readable ? cie.code_alignment_factor : 0};
 }
 
+struct SearchEntry {
+  uint64_t function;
+  uint64_t description;  // The address of its entry in .eh_frame.
+};
+
+std::vector<SearchEntry> ReadSearchTable(uint64_t address, std::string_view bytes) {
+  ByteReader table(bytes);
+  const auto [version, frame_encoding, count_encoding, entry_encoding] =
+      table.Raw<std::array<uint8_t, 4>>();
+  if (version != 1 || entry_encoding != (DW_EH_PE_datarel | DW_EH_PE_sdata4)) return {};
+  ReadPointer(table, frame_encoding);
+  std::vector<SearchEntry> entries;
+  for (uint64_t left = ReadPointer(table, count_encoding).value_or(0); left > 0; --left) {
+    const auto [function, description] = table.Raw<std::array<int32_t, 2>>();
+    if (!table.ok()) break;
+    entries.push_back({address + function, address + description});
+  }
+  return entries;
+}
+
+std::vector<SearchEntry> SearchTableOf(const ElfFile& file) {
+  for (const GElf_Phdr& segment : file.segments()) {
+    if (segment.p_type != PT_GNU_EH_FRAME) continue;
+    return ReadSearchTable(segment.p_vaddr, file.BytesAtOffset(segment.p_offset, segment.p_filesz));
+  }
+  const ElfFile::Section* section = file.FindSection(".eh_frame_hdr");
+  if (section == nullptr) return {};
+  return ReadSearchTable(section->header.sh_addr, file.BytesOf(*section));
+}
+
+// BOLT appends the whole original section to its own entries, after their terminator. So a function
+// that it rewrote in place has two entries, and only the search table tells which holds.
+void DropSuperseded(const ElfFile& file, const ElfFile::Section& section,
+                    const std::vector<Dwarf_Off>& offsets, std::vector<CfiFunction>& functions) {
+  boost::unordered_flat_set<Dwarf_Off> listed;
+  for (const SearchEntry& entry : SearchTableOf(file)) {
+    listed.insert(entry.description - section.header.sh_addr);
+  }
+  if (listed.empty()) return;
+  size_t kept = 0;
+  for (size_t i = 0; i < functions.size(); ++i) {
+    if (listed.contains(offsets[i])) functions[kept++] = functions[i];
+  }
+  functions.resize(kept);
+}
+
 }  // namespace
 
 // libdw splits a section into entries, but leaves their addresses encoded.
 std::vector<CfiFunction> FunctionsInSection(const ElfFile& file, const ElfFile::Section& section) {
-  std::vector<CfiFunction> functions;
-  Elf_Data* data = elf_getdata(section.handle, nullptr);
-  if (data == nullptr || data->d_buf == nullptr) return functions;
-  functions.reserve(std::min(data->d_size / kShortestEntry, kMostReserved));
-  boost::unordered_flat_map<Dwarf_Off, CommonEntry> common_entries;
   const bool is_eh_frame = section.name == ".eh_frame";
-  Dwarf_CFI_Entry entry;
-  for (Dwarf_Off at = 0, next = 0;
-       dwarf_next_cfi(file.header().e_ident, data, is_eh_frame, at, &next, &entry) == 0;
-       at = next) {
+  std::string_view bytes = file.BytesOf(section);
+  if (!is_eh_frame) {
+    // libdw may have decompressed it.
+    const Elf_Data* current = elf_getdata(section.handle, nullptr);
+    if (current == nullptr || current->d_buf == nullptr) return {};
+    bytes = {static_cast<const char*>(current->d_buf), current->d_size};
+  }
+  Elf_Data data{.d_buf = const_cast<char*>(bytes.data()), .d_size = bytes.size()};
+
+  std::vector<CfiFunction> functions;
+  functions.reserve(std::min(bytes.size() / kShortestEntry, kMostReserved));
+  std::vector<Dwarf_Off> offsets;
+  boost::unordered_flat_map<Dwarf_Off, CommonEntry> common_entries;
+  bool terminated = false;
+  bool continued = false;
+  for (Dwarf_Off at = 0, next = 0; at < bytes.size(); at = next) {
+    if (is_eh_frame && bytes.substr(at).starts_with(kTerminator)) {
+      terminated = true;
+      next = at + kTerminator.size();
+      continue;
+    }
+    Dwarf_CFI_Entry entry;
+    if (dwarf_next_cfi(file.header().e_ident, &data, is_eh_frame, at, &next, &entry) != 0) break;
+    continued = terminated;
     if (dwarf_cfi_cie_p(&entry)) {
       common_entries[at] = Summarize(entry.cie);
       continue;
@@ -79,30 +142,23 @@ std::vector<CfiFunction> FunctionsInSection(const ElfFile& file, const ElfFile::
     uint64_t start = ReadPointer(reader, common.address_encoding).value_or(0);
     if (start == 0) continue;  // A function that the linker dropped.
     if ((common.address_encoding & 0x70) == DW_EH_PE_pcrel) {
-      start += section.header.sh_addr + (field - static_cast<const char*>(data->d_buf));
+      start += section.header.sh_addr + (field - bytes.data());
     }
     const uint64_t size = ReadPointer(reader, common.address_encoding).value_or(0);
     if (common.has_augmentation_data) reader.String();
     if (!reader.ok()) continue;
     functions.push_back(
         {start, start + size, entry.fde.CIE_pointer, common.code_alignment, reader.rest()});
+    offsets.push_back(at);
   }
+  if (continued) DropSuperseded(file, section, offsets, functions);
   return functions;
 }
 
 std::vector<CfiFunction> FunctionsInSearchTable(const ElfFile& file) {
   std::vector<CfiFunction> functions;
-  for (const GElf_Phdr& segment : file.segments()) {
-    if (segment.p_type != PT_GNU_EH_FRAME) continue;
-    ByteReader table(file.BytesAtOffset(segment.p_offset, segment.p_filesz));
-    const auto [version, frame_encoding, count_encoding, entry_encoding] =
-        table.Raw<std::array<uint8_t, 4>>();
-    if (version != 1 || entry_encoding != (DW_EH_PE_datarel | DW_EH_PE_sdata4)) continue;
-    ReadPointer(table, frame_encoding);
-    for (uint64_t left = ReadPointer(table, count_encoding).value_or(0); left > 0 && !table.empty();
-         --left) {
-      functions.push_back({.start = segment.p_vaddr + table.Raw<std::array<int32_t, 2>>()[0]});
-    }
+  for (const SearchEntry& entry : SearchTableOf(file)) {
+    functions.push_back({.start = entry.function});
   }
   return functions;
 }

@@ -17,6 +17,7 @@ struct CfiFunction {
   std::string_view program;
 };
 
+// In the order of the section, which need not be that of their addresses.
 std::vector<CfiFunction> FunctionsInSection(const ElfFile& file, const ElfFile::Section& section);
 
 // For a file that has lost its section headers. Only the starts are known.

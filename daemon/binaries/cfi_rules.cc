@@ -38,12 +38,25 @@ bool SetBase(uint64_t base, uint64_t offset, UnwindRule& rule) {
   return base < kRegisterCount && rule.offset == static_cast<int64_t>(offset);
 }
 
+// Removes the operations at the front that add a constant, in any of its spellings.
+uint64_t TakeAddend(Ops& ops) {
+  if (!ops.empty() && ops[0].atom == DW_OP_plus_uconst) {
+    return std::exchange(ops, ops.subspan(1))[0].number;
+  }
+  if (ops.size() < 2 || (ops[1].atom != DW_OP_plus && ops[1].atom != DW_OP_minus)) return 0;
+  const bool literal = Is(ops.first(1), {DW_OP_lit0});
+  if (!literal && (ops[0].atom < DW_OP_const1u || ops[0].atom > DW_OP_consts)) return 0;
+  const uint64_t constant = literal ? ops[0].atom - DW_OP_lit0 : ops[0].number;
+  return std::exchange(ops, ops.subspan(2))[1].atom == DW_OP_plus ? constant : -constant;
+}
+
 bool ReduceCfa(Ops ops, UnwindRule& rule) {
   rule.kind = Kind::kOffset;
   if (Is(ops, {DW_OP_bregx})) return SetBase(ops[0].number, ops[0].number2, rule);
   if (ops.empty() || !Is(ops.first(1), {DW_OP_breg0})) return false;
-  if (!SetBase(ops[0].atom - DW_OP_breg0, ops[0].number, rule)) return false;
+  const Dwarf_Op& base = ops[0];
   ops = ops.subspan(1);
+  if (!SetBase(base.atom - DW_OP_breg0, base.number + TakeAddend(ops), rule)) return false;
   if (ops.empty()) return true;
 
   // What linkers write for a lazy PLT: ((rip & 15) >= n) << 3.
@@ -62,15 +75,17 @@ bool ReduceCfa(Ops ops, UnwindRule& rule) {
     rule.index = ops[0].atom - DW_OP_breg0;
     ops = ops.subspan(4);
   }
-  if (Is(ops, {DW_OP_deref})) return true;
-  if (!Is(ops, {DW_OP_deref, DW_OP_plus_uconst}) || ops[1].number > UINT8_MAX) return false;
-  rule.operand = static_cast<uint8_t>(ops[1].number);
-  return true;
+  if (ops.empty() || ops[0].atom != DW_OP_deref) return false;
+  ops = ops.subspan(1);
+  const uint64_t added = TakeAddend(ops);
+  rule.operand = static_cast<uint8_t>(added / 8);
+  return ops.empty() && added == uint64_t{rule.operand} * 8;
 }
 
 // Where a row says that the caller's value of a register is.
 struct Location {
-  enum { kUndefined, kUnchanged, kIsCfa, kAtCfa, kAtRbp, kInRegister, kOther } where = kOther;
+  enum Where { kUndefined, kUnchanged, kIsCfa, kAtCfa, kAtRbp, kAtRsp, kInRegister, kOther };
+  Where where = kOther;
   int64_t number = 0;
 };
 
@@ -82,23 +97,55 @@ Location Locate(Dwarf_Frame* frame, int column) {
   if (count == 0) return {op == nullptr ? Location::kUnchanged : Location::kUndefined};
   const auto number = static_cast<int64_t>(op[count - 1].number);
   if (count == 1 && op[0].atom == DW_OP_regx) return {Location::kInRegister, number};
-  if (count > 2 || op[0].atom != DW_OP_call_frame_cfa) return {};
+  if (op[0].atom != DW_OP_call_frame_cfa) return {};
   if (count == 1) return {Location::kAtCfa, 0};
-  if (op[1].atom == DW_OP_plus_uconst) return {Location::kAtCfa, number};
-  if (op[1].atom == DW_OP_breg0 + int{kRbp}) return {Location::kAtRbp, number};
-  if (op[1].atom == DW_OP_stack_value) return {Location::kIsCfa};
+  if (count == 2 && op[1].atom == DW_OP_plus_uconst) return {Location::kAtCfa, number};
+  if (count == 2 && op[1].atom == DW_OP_stack_value) return {Location::kIsCfa};
+  if (count > (op[1].atom == DW_OP_drop ? 3 : 2)) return {};
+  if (op[count - 1].atom == DW_OP_breg0 + int{kRbp}) return {Location::kAtRbp, number};
+  if (op[count - 1].atom == DW_OP_breg0 + int{kRsp}) return {Location::kAtRsp, number};
   return {};
 }
 
 void ReduceSavedRegisters(Dwarf_Frame* frame, UnwindRule& rule) {
+  std::optional<Location::Where> origin;  // A rule can count from rbp or from rsp, but not both.
   for (size_t i = 0; i < kCalleeSaved.size(); ++i) {
-    const auto [where, offset] = Locate(frame, kCalleeSaved[i]);
+    const auto [where, number] = Locate(frame, kCalleeSaved[i]);
     // libdw reports an unmentioned rbx as undefined.
     if (where == Location::kUnchanged || where == Location::kUndefined) continue;
-    const bool fits = (where == Location::kAtCfa || where == Location::kAtRbp) && offset % 8 == 0 &&
-                      offset / 8 > UnwindRule::kLost && offset / 8 < UnwindRule::kUnchanged;
-    rule.saved[i] = fits ? static_cast<int8_t>(offset / 8) : UnwindRule::kLost;
-    if (fits && where == Location::kAtRbp) rule.saved_from_rbp |= 1U << i;
+    const bool fits =
+        number % 8 == 0 && number / 8 > UnwindRule::kLost && number / 8 < UnwindRule::kInRegister;
+    rule.saved[i] = UnwindRule::kLost;
+    if (where == Location::kAtCfa && fits) {
+      rule.saved[i] = static_cast<int8_t>(number / 8);
+    } else if ((where == Location::kAtRbp || where == Location::kAtRsp) && fits &&
+               origin.value_or(where) == where) {
+      origin = where;
+      rule.saved[i] = static_cast<int8_t>(number / 8);
+      rule.saved_from_register |= 1U << i;
+      rule.flags |= UnwindRule::kUnusualSaves;
+    } else if (where == Location::kInRegister && static_cast<uint64_t>(number) < kRip &&
+               number != kRsp) {
+      rule.saved[i] = static_cast<int8_t>(UnwindRule::kInRegister + number);
+      rule.flags |= UnwindRule::kUnusualSaves;
+    }
+  }
+  if (origin == Location::kAtRsp) rule.flags |= UnwindRule::kSavedFromRsp;
+}
+
+// Assembly may keep its CFA in any register, if the helpers that it calls preserve that one.
+void ReduceScratchRegisters(Dwarf_Frame* frame, UnwindRule& rule) {
+  for (const Register scratch : kScratch) {
+    const auto [where, offset] = Locate(frame, scratch);
+    if (where == Location::kUnchanged || where == Location::kUndefined) continue;
+    if ((rule.flags & UnwindRule::kSavesScratch) != 0 || rule.kind != Kind::kOffset ||
+        where != Location::kAtCfa || offset % 8 != 0 || offset >= 0 || offset / 8 < -UINT8_MAX) {
+      rule.flags |= UnwindRule::kUnusualSaves | UnwindRule::kLosesScratch;
+      return;
+    }
+    rule.flags |= UnwindRule::kUnusualSaves | UnwindRule::kSavesScratch;
+    rule.index = scratch;
+    rule.operand = static_cast<uint8_t>(-offset / 8);
   }
 }
 
@@ -128,8 +175,9 @@ UnwindRule Reduce(Dwarf_Frame* frame, int return_column, bool is_signal) {
     return kUnusable;
   }
   ReduceSavedRegisters(frame, rule);
+  ReduceScratchRegisters(frame, rule);
   if (rule.kind == Kind::kOffset && rule.base == kRbp && rule.offset == 16 &&
-      rule.saved[0] == UnwindRule::kFrameRecordSlot) {
+      rule.saved[0] == UnwindRule::kFrameRecordSlot && (rule.saved_from_register & 1) == 0) {
     rule.flags |= UnwindRule::kFrameRecord;
   }
   return rule;
@@ -181,9 +229,22 @@ void AddRows(Dwarf_CFI* cfi, std::vector<CfiFunction> functions, RuleMap& map) {
   map.EndLayer();
 }
 
+// libdw uses the search table only if its section comes first. Otherwise it scans .eh_frame up to
+// a terminator, and in BOLT's output there is more. So swap the two in our copy of the headers.
+void PutSearchTableFirst(const ElfFile& file) {
+  const ElfFile::Section* frames = file.FindSection(".eh_frame");
+  const ElfFile::Section* table = file.FindSection(".eh_frame_hdr");
+  if (frames == nullptr || table == nullptr || table < frames) return;
+  GElf_Shdr first = table->header;
+  GElf_Shdr second = frames->header;
+  gelf_update_shdr(frames->handle, &first);
+  gelf_update_shdr(table->handle, &second);
+}
+
 }  // namespace
 
 void AddEhFrameRules(const ElfFile& file, RuleMap& map) {
+  PutSearchTableFirst(file);
   const std::unique_ptr<Dwarf_CFI, int (*)(Dwarf_CFI*)> cfi(dwarf_getcfi_elf(file.handle()),
                                                             dwarf_cfi_end);
   if (!cfi) return;

@@ -35,6 +35,7 @@ bool IsValid(const UnwindRule& rule) {
   using Kind = UnwindRule::Kind;
   return rule.kind <= Kind::kUnusable && rule.base < kRegisterCount &&
          rule.index <= kRegisterCount &&
+         ((rule.flags & UnwindRule::kSavesScratch) == 0 || rule.index < kRegisterCount) &&
          (rule.kind != Kind::kReturnInRegister || rule.operand < kRegisterCount);
 }
 

@@ -5,12 +5,21 @@
 
 namespace profd::x86_64 {
 
+PROFD_HOT bool Cursor::IsAssumed(uint8_t number) const {
+  constexpr uint32_t kScratchBits = [] {
+    uint32_t bits = 0;
+    for (const Register scratch : kScratch) bits |= 1U << scratch;
+    return bits;
+  }();
+  return !has_scratch_ && number < kRegisterCount && (kScratchBits >> number & 1) != 0;
+}
+
 PROFD_HOT std::optional<uint64_t> Cursor::Get(uint8_t number) const {
   for (size_t i = 0; i < slots_.size(); ++i) {
     if (kCalleeSaved[i] != number) continue;
     return slots_[i] == kInRegister ? values_[number] : stack_.Word(slots_[i]);
   }
-  if (has_scratch_ || number == kRsp || number == kRip) return values_[number];
+  if (!scratch_lost_ || number == kRsp || number == kRip) return values_[number];
   return std::nullopt;
 }
 
@@ -19,17 +28,46 @@ PROFD_HOT std::optional<uint64_t> Cursor::ChainAt(size_t position) const {
 }
 
 PROFD_HOT void Cursor::LocateCarefully(uint64_t cfa, const UnwindRule& rule) {
-  const std::optional<uint64_t> rbp = rule.saved_from_rbp != 0 ? Get(kRbp) : std::nullopt;
+  const bool unusual = (rule.flags & UnwindRule::kUnusualSaves) != 0;
+  std::optional<uint64_t> from_register;
+  std::array<std::optional<uint64_t>, kCalleeSaved.size()> moved;
+  if (unusual) [[unlikely]] {
+    from_register = Get((rule.flags & UnwindRule::kSavedFromRsp) != 0 ? kRsp : kRbp);
+    for (size_t i = 0; i < moved.size(); ++i) {
+      const int source = rule.saved[i] - UnwindRule::kInRegister;
+      if (source >= 0 && source < kRip && !IsAssumed(source)) moved[i] = Get(source);
+    }
+    RestoreScratch(cfa, rule);
+  }
   for (size_t i = 0; i < slots_.size(); ++i) {
     if (rule.saved[i] == UnwindRule::kUnchanged) continue;
-    const std::optional<uint64_t> origin = (rule.saved_from_rbp >> i & 1) != 0 ? rbp : cfa;
+    if (rule.saved[i] >= UnwindRule::kInRegister) [[unlikely]] {
+      values_[kCalleeSaved[i]] = moved[i].value_or(0);
+      slots_[i] = moved[i] ? kInRegister : kNowhere;
+      continue;
+    }
+    const bool by_register = (rule.saved_from_register >> i & 1) != 0;
+    const std::optional<uint64_t> origin = by_register ? from_register : cfa;
     if (rule.saved[i] == UnwindRule::kLost || !origin) {
       slots_[i] = kNowhere;
       continue;
     }
-    // In an epilogue, CFI goes on naming the slots of registers that have been popped.
+    // In an epilogue, CFI goes on naming the slots of registers that have been popped. Once rbp
+    // is popped too, what counts from it lies outside the frame.
     const uint64_t slot = *origin + 8 * int64_t{rule.saved[i]};
-    if (!has_scratch_ || slot >= values_[kRsp]) slots_[i] = slot;
+    const bool popped = has_scratch_ && (slot < values_[kRsp] || (by_register && slot >= cfa));
+    if (!popped) slots_[i] = slot;
+  }
+}
+
+void Cursor::RestoreScratch(uint64_t cfa, const UnwindRule& rule) {
+  if ((rule.flags & UnwindRule::kLosesScratch) != 0) scratch_lost_ = true;
+  if ((rule.flags & UnwindRule::kSavesScratch) == 0) return;
+  const uint64_t slot = cfa - 8 * uint64_t{rule.operand};
+  if (const std::optional<uint64_t> value = stack_.Word(slot)) {
+    values_[rule.index] = *value;
+  } else if (slot >= values_[kRsp]) {
+    scratch_lost_ = true;
   }
 }
 
@@ -39,22 +77,35 @@ PROFD_HOT Step Cursor::AdvanceByRareRule(const UnwindRule& rule) {
   const std::optional<uint64_t> base = Get(rule.base);
   if (!base) return Step::kStuck;
   const uint64_t sum = *base + rule.offset;
+  if (rule.kind == Kind::kOffset && rule.base == kRbp) [[likely]]
+    return Leave(sum, rule);
+
+  const bool assumed = IsAssumed(rule.base) ||
+                       (rule.kind == Kind::kIndirect && IsAssumed(rule.index)) ||
+                       (rule.kind == Kind::kReturnInRegister && IsAssumed(rule.operand));
+  const Step step = AdvanceFrom(sum, rule);
+  if (!assumed) return step;
+  if (step == Step::kBeyondCopy && sum - stack_.base() > kMiB) return Step::kStuck;
+  return step == Step::kDone ? Step::kAssumed : step;
+}
+
+PROFD_HOT Step Cursor::AdvanceFrom(uint64_t sum, const UnwindRule& rule) {
   switch (rule.kind) {
     case Kind::kOffset:
       return Leave(sum, rule);
     case Kind::kPlt:
       return Leave(sum + (ip() % 16 >= rule.operand ? 8 : 0), rule);
     case Kind::kClone:
-      return Get(kRax) == 0 ? Step::kAtEntry : Leave(sum, rule);
+      return has_scratch_ && values_[kRax] == 0 ? Step::kAtEntry : Leave(sum, rule);
     case Kind::kIndirect: {
       const std::optional<uint64_t> index = rule.index == kRegisterCount ? 0 : Get(rule.index);
       if (!index) return Step::kStuck;
       const std::optional<uint64_t> stored = stack_.Word(sum + 8 * *index);
-      return stored ? Leave(*stored + rule.operand, rule) : Step::kBeyondCopy;
+      return stored ? Leave(*stored + 8 * uint64_t{rule.operand}, rule) : Step::kBeyondCopy;
     }
     case Kind::kReturnInRegister: {
       const std::optional<uint64_t> caller = Get(rule.operand);
-      if (!caller || !has_scratch_) return Step::kStuck;
+      if (!caller || (!has_scratch_ && (*caller == ip() || sum < sp()))) return Step::kStuck;
       Enter(sum, *caller, rule);
       return Step::kDone;
     }
@@ -72,6 +123,7 @@ Step Cursor::AdvanceByFramePointer() {
   if (!record || *record % 8 != 0) return Step::kStuck;
   if (*record < values_[kRsp] && stack_.Word(*record + 8)) return Step::kStuck;
   const Step step = Leave(*record + 16, kRecord);
+  scratch_lost_ = true;
   // More of the stack would have helped only if rbp points into it.
   return step == Step::kBeyondCopy && *record - stack_.base() > kMiB ? Step::kStuck : step;
 }
@@ -89,6 +141,7 @@ Step Cursor::LeaveSignalFrame() {
   }
   slots_.fill(kInRegister);
   has_scratch_ = interrupted_ = true;
+  scratch_lost_ = false;
   return Step::kDone;
 }
 

@@ -18,6 +18,7 @@ inline constexpr uint64_t kRegisterMask = 0xff01ff;
 
 enum class Step : uint8_t {
   kDone,
+  kAssumed,  // Done, if the callees left alone a register that they were free to change.
   kAtEntry,
   kBeyondCopy,  // The caller's address is in memory that the sample lacks.
   kStuck,
@@ -93,7 +94,7 @@ class Cursor {
 
   // Saved registers are only located here, since few of them are ever read.
   void Enter(uint64_t cfa, uint64_t caller, const UnwindRule& rule) {
-    if (has_scratch_ || rule.saved_from_rbp != 0) [[unlikely]] {
+    if (has_scratch_ || (rule.flags & UnwindRule::kUnusualSaves) != 0) [[unlikely]] {
       LocateCarefully(cfa, rule);
     } else {
 #pragma GCC unroll 6
@@ -110,10 +111,13 @@ class Cursor {
     interrupted_ = (rule.flags & UnwindRule::kCallerInterrupted) != 0;
   }
 
+  bool IsAssumed(uint8_t number) const;
   std::optional<uint64_t> Get(uint8_t number) const;
   std::optional<uint64_t> ChainAt(size_t position) const;
   void LocateCarefully(uint64_t cfa, const UnwindRule& rule);
+  void RestoreScratch(uint64_t cfa, const UnwindRule& rule);
   Step AdvanceByRareRule(const UnwindRule& rule);
+  Step AdvanceFrom(uint64_t sum, const UnwindRule& rule);
   Step AdvanceByFramePointer();
   Step LeaveSignalFrame();
   Step LeaveCopy(uint64_t cfa, const UnwindRule& rule);
@@ -123,6 +127,7 @@ class Cursor {
   Values values_;
   std::array<uint64_t, kCalleeSaved.size()> slots_{};  // Where each of kCalleeSaved is.
   bool has_scratch_ = true;                            // The other registers are known too.
+  bool scratch_lost_ = false;                          // Otherwise they can at least be assumed.
   bool interrupted_ = true;
   StackCopy stack_;
   uint64_t first_record_;  // Where the kernel's walk began.

@@ -15,9 +15,9 @@ namespace {
 using x86_64::Cursor;
 using x86_64::Step;
 
-// A frame pointer in code without rules may be any value, and what it leads to may only look like
-// a return address. Such a frame stands once the walk has gone on from it: by this many rules, by
-// another frame pointer, or to the thread's entry.
+// A frame pointer in code without rules may be any value, and so may a scratch register after a
+// call. What either leads to may only look like a return address. Such a frame stands once the walk
+// has gone on from it: by this many rules, by another such guess, or to the thread's entry.
 constexpr size_t kStepsToConfirm = 3;
 
 // The mapping that the walk is in.
@@ -135,7 +135,7 @@ PROFD_HOT UnwindResult Unwinder::Unwind(const UserState& state, const AddressSpa
   if (place.table != nullptr) place.table->FetchAhead(cursor.ip() - place.bias);
 
   size_t depth = 1;
-  size_t guessed_at = 0;  // The depth at which the latest frame pointer was followed.
+  size_t guessed_at = 0;  // The depth at which the latest guess was made.
   const auto cut_short = [&](StackEnd end, const Mapping* waits_for = nullptr) -> UnwindResult {
     if (guessed_at == 0 || depth - guessed_at > kStepsToConfirm) return {end, waits_for};
     frames.resize(frames.size() - (depth - guessed_at));
@@ -145,9 +145,12 @@ PROFD_HOT UnwindResult Unwinder::Unwind(const UserState& state, const AddressSpa
     if (place.waiting) return cut_short(StackEnd::kRulesNotReady, place.mapping);
     const UnwindRule rule = cache_->RuleFor(cursor, place, *working_set_);
     FetchStack(cursor, fetched_to);
-    const bool is_guess = rule.kind == UnwindRule::Kind::kNone;
+    bool is_guess = rule.kind == UnwindRule::Kind::kNone;
     switch (cursor.Advance(rule)) {
       case Step::kDone:
+        break;
+      case Step::kAssumed:
+        is_guess = true;
         break;
       case Step::kAtEntry:
         return {StackEnd::kWhole};

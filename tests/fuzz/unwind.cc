@@ -114,12 +114,18 @@ std::vector<std::string> UnwindSeeds() {
   UnwindRule framed{.offset = 16, .kind = Kind::kOffset, .base = kRbp};
   framed.flags = UnwindRule::kFrameRecord;
   framed.saved[0] = UnwindRule::kFrameRecordSlot;
+  UnwindRule unusual{.offset = 16, .kind = Kind::kOffset, .index = kRax, .operand = 2};
+  unusual.flags = UnwindRule::kUnusualSaves | UnwindRule::kSavesScratch | UnwindRule::kSavedFromRsp;
+  unusual.saved_from_register = 1;
+  unusual.saved[0] = 0;
+  unusual.saved[1] = UnwindRule::kInRegister + kRax;
   const UnwindRule leaves[] = {{},
                                framed,
                                {.offset = 16, .kind = Kind::kOffset},
                                {.offset = 8, .kind = Kind::kPlt, .operand = 4},
                                {.offset = 16, .kind = Kind::kClone},
                                {.kind = Kind::kIndirect},
+                               unusual,
                                {.kind = Kind::kReturnInRegister, .operand = kRax},
                                {.kind = Kind::kSignal}};
   const uint64_t leaf = kCodeStart + 8;

@@ -137,10 +137,16 @@ TEST_F(UnwinderTest, FindsTheRuleOfASystemCallThatEndsItsFunction) {
   Expect({.ip = past_end, .stack = {kStart}, .cx = past_end}, {past_end, kStart});
 }
 
-TEST_F(UnwinderTest, HasScratchRegistersOnlyWhereCodeWasInterrupted) {
+TEST_F(UnwinderTest, TrustsAScratchRegisterAfterACallOnlyIfTheWalkGoesOn) {
   Expect({.ip = kOneLocal, .stack = {0, kByScratch, kStart}, .di = kSp + 16},
-         {kOneLocal, kByScratch}, StackEnd::kNoRules);
+         {kOneLocal, kByScratch, kStart});
+  for (const uint64_t clobbered : {kSp + 16, kSp + 8, kSp, uint64_t{7}}) {
+    Expect({.ip = kOneLocal, .stack = {0, kByScratch, kOneLocal, 0, 12345}, .di = clobbered},
+           {kOneLocal, kByScratch}, StackEnd::kNoRules);
+  }
+}
 
+TEST_F(UnwinderTest, HasScratchRegistersWhereASignalInterrupted) {
   const uint64_t first_byte = kByScratch - 0x10;
   Words stack(30);
   stack[1] = kRestorer;
