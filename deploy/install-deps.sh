@@ -27,6 +27,8 @@ test=(
   python3-protobuf sqlite3 xz-utils zstd
   # Loads, and ways to look at them.
   bpftool iproute2 nodejs openjdk-17-jdk-headless procps redis-server redis-tools strace
+  # Tools that link or rewrite programs.
+  bolt-16 mold patchelf
   # The package and the guest.
   bash-completion fish groff-base zsh
   ca-certificates e2fsprogs git mmdebstrap qemu-system-x86 qemu-utils systemd
@@ -36,8 +38,9 @@ lint=(clang-format-19 clang-tidy-19 git mypy python3 shellcheck)
 # Debian starts and enables these on installation. Tests run their own copies.
 services=(prometheus prometheus-alertmanager redis-server)
 
-# PROGRAM=PACKAGE
-conda_test=(grpcurl=grpcurl samply=samply)
+# PROGRAM=PACKAGE, or PROGRAM=PACKAGE=VERSION for a program that Debian has too. That one gets a
+# prefix of its own and a link named PROGRAM, so that it does not hide Debian's.
+conda_test=(grpcurl=grpcurl samply=samply go1.26=go=1.26)
 conda_full=(etcd=etcd kube-apiserver=kubernetes-server kubectl=kubernetes-client rclone=rclone)
 
 fail() {
@@ -83,19 +86,31 @@ install_debian_packages() {
   apt_install "${missing[@]}"
 }
 
+conda_install() {
+  local prefix=$1 verb=create
+  if [[ -d $prefix/conda-meta ]]; then verb=install; fi
+  echo "Installing ${*:2} into $prefix"
+  micromamba "$verb" --yes --quiet --prefix "$prefix" --channel conda-forge "${@:2}"
+}
+
 install_conda_tools() {
-  local prefix=${PROFD_TOOLS:-/opt/profd-tools} verb=create tool missing=()
+  local prefix=${PROFD_TOOLS:-/opt/profd-tools} tool program package missing=() apart=()
   for tool; do
-    if [[ ! -x $prefix/bin/${tool%=*} ]]; then missing+=("${tool#*=}"); fi
+    if [[ -x $prefix/bin/${tool%%=*} ]]; then continue; fi
+    if [[ $tool == *=*=* ]]; then apart+=("$tool"); else missing+=("${tool#*=}"); fi
   done
-  ((${#missing[@]})) || return 0
+  ((${#missing[@]} + ${#apart[@]})) || return 0
   if ! command -v micromamba >/dev/null; then
-    echo "Not installing ${missing[*]}: they come from conda-forge, and micromamba is not on PATH."
+    echo "Not installing" "${missing[@]}" "${apart[@]#*=}" \
+      "from conda-forge, since micromamba is not on PATH."
     return 0
   fi
-  if [[ -d $prefix/conda-meta ]]; then verb=install; fi
-  echo "Installing ${missing[*]} into $prefix"
-  micromamba "$verb" --yes --quiet --prefix "$prefix" --channel conda-forge "${missing[@]}"
+  if ((${#missing[@]})); then conda_install "$prefix" "${missing[@]}"; fi
+  for tool in "${apart[@]}"; do
+    program=${tool%%=*} package=${tool#*=}
+    conda_install "$prefix/$program" "$package"
+    ln -sf "../$program/bin/${package%=*}" "$prefix/bin/$program"
+  done
 }
 
 packages=("${build[@]}") tools=()

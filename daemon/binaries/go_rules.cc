@@ -1,8 +1,10 @@
 // Unwind rules from the table that Go's runtime uses for its own tracebacks (Go 1.18 and later).
 // It survives stripping, and unlike Go's DWARF it marks where stacks begin and where they switch.
+#include <algorithm>
 #include <optional>
 
 #include "base/bytes.h"
+#include "binaries/go_text.h"
 #include "binaries/rule_map.h"
 
 namespace profd {
@@ -13,6 +15,7 @@ using namespace std::string_view_literals;
 
 constexpr auto kMagic118 = "\xf0\xff\xff\xff\0\0\x01\x08"sv;
 constexpr auto kMagic120 = "\xf1\xff\xff\xff\0\0\x01\x08"sv;
+constexpr auto kPushFramePointer = "\x55\x48\x89\xe5"sv;  // push %rbp; mov %rsp,%rbp
 constexpr uint8_t kTopFrame = 1;
 constexpr uint8_t kWritesSp = 2;
 
@@ -45,6 +48,7 @@ class GoTable {
            header_.function_count < From(bytes_, header_.functions).size() / 8;
   }
 
+  uint64_t address() const { return address_; }
   uint64_t size() const { return header_.function_count; }
 
   // Entry size() holds only the end of the last function.
@@ -62,29 +66,6 @@ class GoTable {
             .name = name.substr(0, name.find('\0')),
             .frame_sizes = words[4] == 0 ? "" : From(bytes_, header_.values + words[4]),
             .flags = record.Raw<std::array<uint8_t, 2>>()[1]};
-  }
-
-  std::optional<uint64_t> FindTextStart(const ElfFile& file) const {
-    if (header_.text_start != 0) return header_.text_start;
-    // In a position-independent file, the field may be left to a relocation.
-    for (const ElfFile::Section& section : file.sections()) {
-      if (section.header.sh_type != SHT_RELA) continue;
-      for (ByteReader relocations(file.BytesOf(section)); !relocations.empty();) {
-        const auto relocation = relocations.Raw<Elf64_Rela>();
-        if (relocation.r_offset == address_ + offsetof(Header, text_start)) {
-          return relocation.r_addend;
-        }
-      }
-    }
-    // Or it is unused, and only Go's own entry point tells where the text is.
-    const ElfFile::Section* text = file.FindSection(".text");
-    for (uint64_t i = 0; text != nullptr && i < size(); ++i) {
-      if (text->header.sh_addr + StartOf(i) == file.header().e_entry &&
-          At(i).name.starts_with("_rt0_")) {
-        return text->header.sh_addr;
-      }
-    }
-    return std::nullopt;
   }
 
  private:
@@ -121,27 +102,114 @@ std::optional<UnwindRule> SpecialRule(const Function& function) {
       name.starts_with("_rt0_")) {
     return UnwindRule{.kind = Kind::kEntry};
   }
-  // Such as systemstack and asmcgocall. Only the frame pointer leads back to the other stack.
-  if ((function.flags & kWritesSp) != 0) return UnwindRule{};
+  // It takes on a goroutine's registers one by one, so none can be relied on.
+  if (name == "gogo") return UnwindRule{.kind = Kind::kUnusable};
   return std::nullopt;
 }
 
-void AddFrameSizes(const Function& function, uint64_t address, uint64_t end, RuleMap& map) {
-  UnwindRule rule{.kind = Kind::kOffset};
+// The size of a function's frame, from each address on.
+class FrameSizes {
+ public:
+  struct Row {
+    uint64_t start;
+    uint64_t end;
+    int32_t size;
+  };
+
+  FrameSizes(const Function& function, uint64_t start, uint64_t end)
+      : steps_(function.frame_sizes), address_(start), end_(end) {}
+
+  std::optional<Row> Next() {
+    const auto change = static_cast<int32_t>(steps_.Signed());
+    const uint64_t length = std::min(steps_.Varint(), end_ - address_);
+    size_ += change;
+    if (address_ >= end_ || change == 0 || length == 0 || size_ < 0 || size_ > INT32_MAX - 8) {
+      return std::nullopt;
+    }
+    address_ += length;
+    return Row{address_ - length, address_, static_cast<int32_t>(size_)};
+  }
+
+ private:
+  ByteReader steps_;
+  uint64_t address_;
+  uint64_t end_;
+  int64_t size_ = -1;
+};
+
+UnwindRule ByStackPointer(int32_t size) {
+  UnwindRule rule{.offset = size + 8, .kind = Kind::kOffset};
   rule.saved.fill(UnwindRule::kLost);
-  const uint8_t flags =
-      function.name == "runtime.asyncPreempt" ? UnwindRule::kCallerInterrupted : 0;
-  ByteReader steps(function.frame_sizes);
-  for (int64_t size = -1; address < end;) {
-    const auto change = static_cast<int32_t>(steps.Signed());
-    const uint64_t length = std::min(steps.Varint(), end - address);
-    size += change;
-    if (change == 0 || length == 0 || size < 0 || size > INT32_MAX - 8) return;
-    rule.offset = static_cast<int32_t>(size + 8);
-    rule.saved[0] = size > 0 ? UnwindRule::kFrameRecordSlot : UnwindRule::kUnchanged;
-    rule.flags = flags | (size > 0 ? UnwindRule::kFrameRecord : UnwindRule::kCallersRecord);
-    map.Add(address, address + length, rule);
-    address += length;
+  rule.saved[0] = size > 0 ? UnwindRule::kFrameRecordSlot : UnwindRule::kUnchanged;
+  rule.flags = size > 0 ? UnwindRule::kFrameRecord : UnwindRule::kCallersRecord;
+  return rule;
+}
+
+// How many bytes of a function that checks no stack limit set up its frame pointer. 0 if none do.
+size_t PrologueSize(std::string_view code) {
+  if (code.starts_with(kPushFramePointer)) return kPushFramePointer.size();
+  // Until Go 1.21: sub $n,%rsp; mov %rbp,m(%rsp); lea m(%rsp),%rbp
+  const bool older = code.size() >= 14 && code.starts_with("\x48\x83\xec") &&
+                     code.substr(4).starts_with("\x48\x89\x6c\x24") &&
+                     code.substr(9).starts_with("\x48\x8d\x6c\x24");
+  return older ? 14 : 0;
+}
+
+// Such as systemstack, asmcgocall and the calls of the vdso. Only the frame pointer leads back to
+// the other stack. A function that sets up none gets no rules.
+void AddStackSwitcher(FrameSizes sizes, uint64_t start, std::string_view code, RuleMap& map) {
+  const uint64_t body = start + PrologueSize(code);
+  if (body == start) return;
+  UnwindRule by_record = ByStackPointer(8);
+  by_record.base = kRbp;
+  while (const std::optional<FrameSizes::Row> row = sizes.Next()) {
+    // At either end, it is on the caller's stack with the caller's frame pointer.
+    UnwindRule outside = ByStackPointer(0);
+    outside.offset += row->size;
+    const uint64_t from = row->size == 0 ? row->end : std::clamp(body, row->start, row->end);
+    uint64_t to = row->end;
+    // Until Go 1.21, the frame pointer is restored before the closing add $n,%rsp; ret.
+    if (to - from >= 4 && to - start < code.size() && code[to - start] == '\xc3' &&
+        code.substr(to - start - 4).starts_with("\x48\x83\xc4")) {
+      to -= 4;
+    }
+    map.Add(row->start, from, outside);
+    map.Add(from, to, by_record);
+    map.Add(to, row->end, outside);
+  }
+}
+
+void AddOrdinary(FrameSizes sizes, uint8_t added_flags, uint8_t removed_flags, RuleMap& map) {
+  while (const std::optional<FrameSizes::Row> row = sizes.Next()) {
+    UnwindRule rule = ByStackPointer(row->size);
+    rule.flags = (rule.flags | added_flags) & ~removed_flags;
+    map.Add(row->start, row->end, rule);
+  }
+}
+
+void AddFunction(const ElfFile& file, const Function& function, uint64_t start, uint64_t end,
+                 RuleMap& map) {
+  if (const std::optional<UnwindRule> rule = SpecialRule(function)) {
+    // A handler "returns" to the trampoline's first byte, and callers are looked up one back.
+    return map.Add(rule->kind == Kind::kSignal ? start - 1 : start, end - 1, *rule);
+  }
+  const FrameSizes sizes(function, start, end);
+  const auto code = [&] { return file.BytesAtAddress(start, end - start); };
+  const auto is_since_121 = [&](std::string_view name) {
+    return function.name == name && code().starts_with(kPushFramePointer);
+  };
+  if (is_since_121("runtime.cgocallback")) {
+    // It has a frame of the same size on both stacks. The goroutine's, which the sample holds,
+    // leads to the Go code that called C, through a marker that earlier releases get wrong.
+    AddOrdinary(sizes, 0, 0, map);
+  } else if (is_since_121("crosscall2")) {
+    // Its frame pointer leads to a second record, which has C's rbp for a return address.
+    AddOrdinary(sizes, 0, UnwindRule::kFrameRecord, map);
+  } else if ((function.flags & kWritesSp) != 0 && function.name != "runtime.sigtramp") {
+    AddStackSwitcher(sizes, start, code(), map);
+  } else {
+    const bool preempts = function.name == "runtime.asyncPreempt";
+    AddOrdinary(sizes, preempts ? UnwindRule::kCallerInterrupted : 0, 0, map);
   }
 }
 
@@ -149,18 +217,12 @@ void AddFrameSizes(const Function& function, uint64_t address, uint64_t end, Rul
 
 bool AddGoRules(const ElfFile& file, RuleMap& map) {
   const std::optional<GoTable> table = FindTable(file);
-  const std::optional<uint64_t> text = table ? table->FindTextStart(file) : std::nullopt;
+  const std::optional<uint64_t> text =
+      table ? FindGoText(file, table->address(), sizeof(uint64_t)) : std::nullopt;
   if (!text) return false;
   for (uint64_t i = 0; i < table->size(); ++i) {
     const Function function = table->At(i);
-    const uint64_t start = *text + function.start;
-    const uint64_t end = *text + table->StartOf(i + 1);
-    if (const std::optional<UnwindRule> rule = SpecialRule(function)) {
-      // A handler "returns" to the trampoline's first byte, and callers are looked up one back.
-      map.Add(rule->kind == Kind::kSignal ? start - 1 : start, end - 1, *rule);
-    } else {
-      AddFrameSizes(function, start, end, map);
-    }
+    AddFunction(file, function, *text + function.start, *text + table->StartOf(i + 1), map);
   }
   map.EndLayer();
   return true;

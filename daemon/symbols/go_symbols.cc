@@ -2,8 +2,9 @@
 
 #include <algorithm>
 #include <cstring>
-#include <map>
 #include <optional>
+
+#include "binaries/go_text.h"
 
 namespace profd {
 namespace {
@@ -13,8 +14,7 @@ constexpr uint32_t kGo12 = 0xfffffffb;
 constexpr uint32_t kGo116 = 0xfffffffa;
 constexpr uint32_t kGo118 = 0xfffffff0;
 constexpr uint32_t kGo120 = 0xfffffff1;
-constexpr uint64_t kPreamble = 8;         // The magic, padding, and two sizes; then come words.
-constexpr uint64_t kModuleTextWord = 22;  // Where runtime.moduledata keeps the start of the code.
+constexpr uint64_t kPreamble = 8;  // The magic, padding, and two sizes; then come words.
 
 // Zero outside the bytes.
 uint64_t NumberAt(std::string_view bytes, uint64_t offset, size_t size) {
@@ -49,40 +49,6 @@ std::optional<FunctionTable> RecognizeTable(std::string_view bytes, uint64_t add
   return FunctionTable{bytes, address, magic, word_size};
 }
 
-// Pointers in the file's data. A position-independent file may hold them only as relocations.
-class Pointers {
- public:
-  Pointers(const ElfFile& file, size_t word_size) : file_(file), word_size_(word_size) {
-    for (const ElfRelocation& relocation : RelocationsOf(file)) {
-      if (relocation.symbol.empty()) relocated_[relocation.address] = relocation.addend;
-    }
-  }
-
-  uint64_t At(uint64_t address) const {
-    if (const auto found = relocated_.find(address); found != relocated_.end())
-      return found->second;
-    return NumberAt(file_.BytesAtAddress(address, word_size_), 0, word_size_);
-  }
-
- private:
-  const ElfFile& file_;
-  size_t word_size_;
-  std::map<uint64_t, uint64_t> relocated_;
-};
-
-// With C code linked in, Go's code does not begin where .text does.
-uint64_t FindTextStart(const ElfFile& file, const FunctionTable& table) {
-  if (const uint64_t start = table.HeaderWord(2); start != 0) return start;
-  const Pointers pointers(file, table.word_size);
-  if (const uint64_t start = pointers.At(table.address + kPreamble + 2 * table.word_size)) {
-    return start;
-  }
-  // Go 1.26 leaves the header's word empty, and gives the module's data a section.
-  const ElfFile::Section* module = file.FindSection(".go.module");
-  if (module == nullptr || pointers.At(module->header.sh_addr) != table.address) return 0;
-  return pointers.At(module->header.sh_addr + kModuleTextWord * table.word_size);
-}
-
 // Nothing unless the whole table makes sense, since a search may have found it by chance.
 std::vector<RawSymbol> ReadFunctions(const ElfFile& file, const FunctionTable& table) {
   uint64_t text = 0;
@@ -94,7 +60,7 @@ std::vector<RawSymbol> ReadFunctions(const ElfFile& file, const FunctionTable& t
     pairs = records = table.HeaderWord(table.relative() ? 7 : 6);
   }
   if (table.relative()) {
-    text = FindTextStart(file, table);
+    text = FindGoText(file, table.address, table.word_size).value_or(0);
     if (text == 0) return {};
   }
 
