@@ -10,13 +10,15 @@ mount -t overlay -o lowerdir=lower,upperdir=upper,workdir=work none root
 chmod +x root/*
 """
 ROOT = "/srv/overlay/root"
+# The ring must hold all that is sampled while profd is stopped.
+SETTINGS = 'sampling.cpus = "3"\nsampling.ring_memory = "64MiB"\n'
 
 
 def run(guest: Guest) -> None:
     guest.afterwards(f"cd /; umount {ROOT}; rm -r /srv/overlay")
     guest.run(MOUNT)
     guest.afterwards("systemctl stop profd")
-    guest.start_profd('sampling.cpus = "3"\n', stacks="unwind")
+    guest.start_profd(SETTINGS, stacks="unwind")
     guest.start_until_ready("living", f"taskset -c 3 {ROOT}/living 600000", "-p CPUQuota=20%")
     guest.wait_for_whole_stacks("living")
     guest.run("systemctl stop living")
