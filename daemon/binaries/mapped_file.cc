@@ -166,8 +166,10 @@ class Search {
     };
     found_ = MappedFile{*std::move(candidate), *stamp};
     // Deleting or renaming a file changes it too. At a path, though, the inode may be a reused one.
+    // A file born since is overlayfs's copy, which may have got other content with the old time.
     found_->rewritten = since_mapping(stamp->changed_wall) &&
-                        (route == Route::kPath || since_mapping(stamp->modified_wall));
+                        (route == Route::kPath || since_mapping(stamp->modified_wall) ||
+                         since_mapping(BornAt(found_->path_fd.get()).value_or(0)));
     if (found_->rewritten) return route != Route::kPath;
     if (numbers_are_unique) {
       found_->same_from = std::min(stamp->changed_wall - wall_offset + kSecond, use_.mapped_at);
@@ -197,6 +199,14 @@ Result<FileStamp> FileStamp::Of(int fd) {
 bool FileStamp::IsSettled() const {
   const Nanos resolution = changed_wall % kSecond == 0 ? 2 * kSecond : 20 * kMillisecond;
   return std::abs(WallNow() - changed_wall) > resolution;
+}
+
+std::optional<Nanos> BornAt(int fd) {
+  struct statx status{};
+  if (statx(fd, "", AT_EMPTY_PATH, STATX_BTIME, &status) != 0 || (status.stx_mask & STATX_BTIME) == 0) {
+    return std::nullopt;
+  }
+  return ToNanos({status.stx_btime.tv_sec, status.stx_btime.tv_nsec});
 }
 
 Result<MappedFile> FindMappedFile(const FileUse& use) { return Search(use).Run(); }

@@ -8,6 +8,7 @@
 #include "base/unique_fd.h"
 #include "process/binary.h"
 #include "process/process_key.h"
+#include <optional>
 
 namespace profd {
 
@@ -36,6 +37,9 @@ struct FileStamp {
   // File times are coarse, so a second write soon after the first may leave the stamp as it is.
   bool IsSettled() const;
 };
+
+// The wall time at which the file was created, if its filesystem tells.
+std::optional<Nanos> BornAt(int fd);
 
 struct MappedFile {
   UniqueFd path_fd;  // O_PATH.

@@ -1,8 +1,5 @@
 #include "symbols/jit_files.h"
 
-#include <fcntl.h>
-#include <sys/stat.h>
-
 #include <algorithm>
 
 #include "binaries/safe_open.h"
@@ -75,11 +72,8 @@ Status JitFiles::Glance() {
 
 // Where the filesystem does not tell, the earliest that it can have been.
 Nanos JitFiles::MapCreated() const {
-  struct statx status{};
-  statx(map_.fd, "", AT_EMPTY_PATH, STATX_BTIME, &status);
-  if ((status.stx_mask & STATX_BTIME) == 0) return std::max(born(), map_.growth.unchanged_at);
-  const Nanos seconds = std::clamp<Nanos>(status.stx_btime.tv_sec, 0, WallNow() / kSecond);
-  return OnMonotonicClock(seconds * kSecond + status.stx_btime.tv_nsec);
+  const std::optional<Nanos> created_wall = BornAt(map_.fd);
+  return created_wall ? OnMonotonicClock(*created_wall) : std::max(born(), map_.growth.unchanged_at);
 }
 
 JitUpdate JitFiles::Update(const ProcessKey& process, Nanos first_sampled,

@@ -61,7 +61,7 @@ class CopiedUp : public testing::Test {
   TempDir dir_;
   Child container_{{"unshare", "--mount", "sh", "-ec", R"(
       mkdir mounts; mount -t tmpfs none mounts; cd mounts; mkdir lower upper work root
-      for name in single linked other; do echo $name >lower/$name; done; ln lower/linked lower/link
+      for name in single linked other library; do echo $name >lower/$name; done; ln lower/linked lower/link
       mount -t overlay -o lowerdir=lower,upperdir=upper,workdir=work,index=off none root
       exec 3<root/linked; chmod +x root/single root/linked root/other
       echo mounted; exec sleep 1000)"},
@@ -81,6 +81,23 @@ TEST_F(CopiedUp, FileIsNotMistakenForItsReplacement) {
   const Result<MappedFile> found = Find(recorded_, path_);
   ASSERT_FALSE(found.ok());
   EXPECT_EQ(found.error().code, Code::kNotFound);
+}
+
+TEST_F(CopiedUp, FileIsNotTakenForTheLowerOneThatIsStillMapped) {
+  const std::string library = Inside(dir_ / "mounts/root/library");
+  const UniqueFd lower = Must(OpenFile(library, O_RDONLY));
+  void* code = mmap(nullptr, 4096, PROT_READ, MAP_PRIVATE, lower.get(), 0);
+  const auto start = reinterpret_cast<uint64_t>(code);
+  const RecordedInode file = RecordOf(library);
+  const FileUse use{std::make_shared<FileName>(FileName{BinaryKind::kFile, "/library", file.major,
+                                                        file.minor, file.inode, file.generation}),
+                    {{getpid(), 0}, getpid()}, start, start + 4096, MonotonicNow()};
+  Sleep(30 * kMillisecond);  // File times are coarse.
+  OutputOf({"cp", "-p", Inside(dir_ / "mounts/lower/other"), library});
+  const Result<MappedFile> found = FindMappedFile(use);
+  EXPECT_TRUE(!found.ok() || found->rewritten ||
+              Must(ReadFile("/proc/self/fd/" + std::to_string(found->path_fd.get()))) == "library\n");
+  munmap(code, 4096);
 }
 
 TEST_F(CopiedUp, FileIsNotMistakenForOneOfAnotherDeviceOrGeneration) {
