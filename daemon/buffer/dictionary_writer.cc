@@ -161,6 +161,10 @@ std::span<const uint32_t> DictionaryWriter::InternStacks(const StackBatch& stack
   return tables_->stacks.Intern(stacks);
 }
 
+std::span<const uint32_t> DictionaryWriter::new_nodes() const {
+  return tables_->stacks.new_nodes();
+}
+
 std::string DictionaryWriter::PackAdditions() const { return PackColumns(tables_->columns); }
 
 void DictionaryWriter::ClearAdditions() { tables_->columns = {}; }

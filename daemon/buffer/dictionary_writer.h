@@ -68,6 +68,8 @@ class DictionaryWriter {
   uint32_t InternStack(std::span<const FrameKey> frames);
   // The same for many, whose cache misses then overlap. The result lasts until the next call.
   std::span<const uint32_t> InternStacks(const StackBatch& stacks);
+  // How many nodes each of those added to the tree.
+  std::span<const uint32_t> new_nodes() const;
 
   // What has been added since the last ClearAdditions, for a block.
   std::string PackAdditions() const;
