@@ -5,7 +5,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <condition_variable>
 #include <deque>
 #include <list>
 #include <map>
@@ -15,10 +14,12 @@
 #include <utility>
 #include <vector>
 
+#include "base/real_time.h"
+
 namespace profd {
 namespace {
 
-constexpr auto kStopPatience = std::chrono::seconds(1);
+constexpr Nanos kStopPatience = kSecond;
 
 }  // namespace
 
@@ -36,17 +37,28 @@ struct LanePool::Shared : std::enable_shared_from_this<Shared> {
   struct Share {
     Lanes::iterator end;
     size_t waiting = 0;
+    size_t running = 0;
     size_t threads_left = SIZE_MAX;
+    size_t reserved_left = 0;  // Of the threads that it gets even when the pool is full.
   };
 
-  Share ShareOf(uint32_t user) {
+  bool AnyIsSlow(Nanos now) const {
+    return std::ranges::any_of(lanes, [&](const auto& entry) {
+      const std::list<Nanos>& since = entry.second.running_since;
+      return !since.empty() && now - since.front() > limits.slow_after;
+    });
+  }
+
+  // While tasks flow, a full pool is only busy, and needs no more threads.
+  Share ShareOf(uint32_t user, bool stuck = false) {
     Share share{lanes.lower_bound({user, 0})};
-    size_t running = 0;
     for (; share.end != lanes.end() && share.end->first.first == user; ++share.end) {
       share.waiting += share.end->second.waiting.size();
-      running += share.end->second.running_since.size();
+      share.running += share.end->second.running_since.size();
     }
-    if (user != 0) share.threads_left = ThreadsPerUser(limits) - running;
+    if (user != 0) share.threads_left = ThreadsPerUser(limits) - share.running;
+    const size_t reserved = stuck ? ReservedThreads(limits, user) : 0;
+    share.reserved_left = reserved - std::min(reserved, share.running);
     return share;
   }
 
@@ -61,16 +73,22 @@ struct LanePool::Shared : std::enable_shared_from_this<Shared> {
   // Sees to it that each task that may start has a thread coming for it.
   void Staff() {
     const Nanos now = MonotonicNow();
-    size_t startable = 0;
+    const bool stuck = AnyIsSlow(now);
+    size_t reserved = 0;
+    size_t others = 0;
     for (auto lane = lanes.begin(); lane != lanes.end();) {
-      const Share share = ShareOf(lane->first.first);
+      const Share share = ShareOf(lane->first.first, stuck);
       size_t wanted = 0;
       for (; lane != share.end; ++lane) wanted += Startable(lane->second, now);
-      startable += std::min(wanted, share.threads_left);
+      wanted = std::min(wanted, share.threads_left);
+      reserved += std::min(wanted, share.reserved_left);
+      others += wanted - std::min(wanted, share.reserved_left);
     }
-    for (size_t i = 0; i < startable; ++i) work.notify_one();
+    const size_t startable =
+        reserved + std::min(others, limits.threads - std::min(limits.threads, busy));
+    for (size_t i = 0; i < startable; ++i) work.NotifyOne();
     try {
-      for (; threads - busy < startable && threads < limits.threads; ++threads) {
+      for (; threads - busy < startable; ++threads) {
         std::thread([self = shared_from_this()] { self->Work(); }).detach();
       }
     } catch (const std::system_error&) {
@@ -82,12 +100,11 @@ struct LanePool::Shared : std::enable_shared_from_this<Shared> {
     pthread_setname_np(pthread_self(), thread_name.c_str());
     setpriority(PRIO_PROCESS, gettid(), 0);  // Not the capture thread's.
     // Not a time spent idle: threads wake in turn, so a trickle would keep all those of a burst.
-    const auto end =
-        std::chrono::steady_clock::now() + std::chrono::nanoseconds(limits.thread_life);
+    const Nanos end = MonotonicNow() + limits.thread_life;
     std::unique_lock lock(mutex);
     while (true) {
       auto next = lanes.end();
-      work.wait_until(lock, end, [&] { return stopped || (next = NextLane()) != lanes.end(); });
+      work.WaitUntil(lock, end, [&] { return stopped || (next = NextLane()) != lanes.end(); });
       if (next == lanes.end()) break;
       Lane& lane = next->second;
       std::function<void()> run = std::move(lane.waiting.front().run);
@@ -104,31 +121,42 @@ struct LanePool::Shared : std::enable_shared_from_this<Shared> {
       if (lane.waiting.empty() && lane.running_since.empty()) lanes.erase(next);
     }
     --threads;
-    ended.notify_all();
+    ended.NotifyAll();
   }
 
-  // The lane whose next task is the most urgent.
+  // Among those of the users with the fewest threads, the lane whose next task is the most urgent.
   Lanes::iterator NextLane() {
     const Nanos now = MonotonicNow();
+    const bool full = busy >= limits.threads;
+    const bool stuck = full && AnyIsSlow(now);
     auto best = lanes.end();
+    std::pair<size_t, Nanos> best_rank;
     for (auto lane = lanes.begin(); lane != lanes.end();) {
-      const Share share = ShareOf(lane->first.first);
+      const Share share = ShareOf(lane->first.first, stuck);
+      const bool has_room = share.threads_left > 0 && (!full || share.reserved_left > 0);
       for (; lane != share.end; ++lane) {
-        if (share.threads_left == 0 || Startable(lane->second, now) == 0) continue;
-        if (best == lanes.end() ||
-            lane->second.waiting[0].expires < best->second.waiting[0].expires) {
-          best = lane;
-        }
+        if (!has_room || Startable(lane->second, now) == 0) continue;
+        const std::pair rank(share.running, lane->second.waiting[0].expires);
+        if (best != lanes.end() && rank >= best_rank) continue;
+        best = lane;
+        best_rank = rank;
       }
     }
     return best;
   }
 
+  // Two users can fill the queue, so each has a few places beyond it.
+  bool HasRoomFor(uint32_t user) {
+    const size_t waiting = ShareOf(user).waiting;
+    if (user != 0 && waiting >= limits.queued / 2) return false;
+    return queued < limits.queued || waiting < limits.queued / (user == 0 ? 2 : 8);
+  }
+
   std::string thread_name;
   Limits limits;
-  std::mutex mutex;
-  std::condition_variable work;
-  std::condition_variable ended;
+  InheritingMutex mutex;  // The capture thread submits tasks.
+  Condition work;
+  Condition ended;
   Lanes lanes;
   size_t queued = 0;
   size_t threads = 0;
@@ -143,8 +171,7 @@ LanePool::LanePool(std::string thread_name, Limits limits) : shared_(std::make_s
 
 bool LanePool::Submit(uint64_t lane, Nanos expires, std::function<void()> task, uint32_t user) {
   const std::lock_guard lock(shared_->mutex);
-  if (shared_->stopped || shared_->queued >= shared_->limits.queued) return false;
-  if (user != 0 && shared_->ShareOf(user).waiting >= shared_->limits.queued / 2) return false;
+  if (shared_->stopped || !shared_->HasRoomFor(user)) return false;
   auto& [waiting, running_since] = shared_->lanes[{user, lane}];
   if (running_since.size() >= 2 * shared_->limits.running_per_lane &&
       MonotonicNow() - running_since.back() > shared_->limits.stalled_after) {
@@ -175,8 +202,9 @@ void LanePool::Stop() {
   if (std::exchange(shared_->stopped, true)) return;
   std::vector<std::deque<Shared::Task>> dropped;  // They may own this pool's owner.
   for (auto& [key, lane] : shared_->lanes) dropped.push_back(std::exchange(lane.waiting, {}));
-  shared_->work.notify_all();
-  shared_->ended.wait_for(lock, kStopPatience, [this] { return shared_->threads == 0; });
+  shared_->work.NotifyAll();
+  shared_->ended.WaitUntil(lock, MonotonicNow() + kStopPatience,
+                           [this] { return shared_->threads == 0; });
 }
 
 }  // namespace profd

@@ -12,7 +12,8 @@ namespace profd {
 // Threads for work that may block for ever, such as opening a file on a dead NFS server. Each task
 // belongs to a lane (a device), and a lane gets only a few threads, so one that stalls holds up no
 // other. Anyone can make devices, or stall another's, so each user has lanes of their own, and all
-// but root get only a third of the threads and half of the queue. Threads start on demand.
+// but root get only a third of the threads and half of the queue. However many users are
+// stuck, each of the others still gets a thread and a part of the queue. Threads start on demand.
 class LanePool {
  public:
   struct Limits {
@@ -26,6 +27,11 @@ class LanePool {
   };
 
   static constexpr size_t ThreadsPerUser(const Limits& limits) { return (limits.threads + 2) / 3; }
+
+  // What a user gets beyond `threads`, when stuck tasks hold all of those.
+  static constexpr size_t ReservedThreads(const Limits& limits, uint32_t user) {
+    return user == 0 ? ThreadsPerUser(limits) : 1;
+  }
 
   LanePool(std::string thread_name, Limits limits);
   LanePool(const LanePool&) = delete;

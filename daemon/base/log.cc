@@ -25,6 +25,11 @@ constexpr Level kLevels[] = {{spdlog::level::debug, 7},
                              {spdlog::level::warn, 4},
                              {spdlog::level::err, 3}};
 
+const LogSink*& ThreadSink() {
+  thread_local const LogSink* sink = nullptr;
+  return sink;
+}
+
 bool StderrIsJournal() {
   const char* stream = std::getenv("JOURNAL_STREAM");
   struct stat status{};
@@ -46,7 +51,10 @@ LogScope::LogScope(LogLevel least) {
 
 LogScope::~LogScope() { spdlog::shutdown(); }
 
+void DivertThreadLog(const LogSink* sink) { ThreadSink() = sink; }
+
 void LogLine(LogLevel level, std::string_view line) {
+  if (const LogSink* sink = ThreadSink()) return (*sink)(level, line);
   const auto logger = spdlog::default_logger();
   if (!logger) return;
   const Level& mapped = kLevels[static_cast<int>(level)];

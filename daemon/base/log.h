@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <functional>
 #include <string_view>
 
 namespace profd {
@@ -16,6 +17,11 @@ class LogScope {
   LogScope(const LogScope&) = delete;
   ~LogScope();
 };
+
+// Gives the calling thread's lines to `sink`, for a thread that must not take the logger's locks.
+// Null ends that.
+using LogSink = std::function<void(LogLevel, std::string_view)>;
+void DivertThreadLog(const LogSink* sink);
 
 // Control characters are escaped, so names from profiled processes are safe to pass.
 void LogLine(LogLevel level, std::string_view line);

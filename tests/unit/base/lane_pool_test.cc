@@ -99,5 +99,29 @@ TEST(LanePool, AUserGetsAThirdOfTheThreadsAndHalfOfTheQueue) {
   stall.Release();
 }
 
+TEST(LanePool, AnyNumberOfStuckUsersHoldUpNoOther) {
+  LanePool pool("stuck", {.threads = 6, .queued = 16, .slow_after = 0});
+  Stall stall;
+  for (uint32_t user = 1000; user < 1020; ++user) {
+    const size_t before = stall.entered();
+    for (uint64_t lane = 0; lane < 32 && pool.Submit(lane, Later(), stall.Task(), user);) ++lane;
+    ASSERT_TRUE(Eventually([&] { return stall.entered() > before; })) << user;
+    ASSERT_TRUE(Runs(pool, 0, 2000)) << user;
+    ASSERT_TRUE(Runs(pool, 0)) << user;
+  }
+  EXPECT_LE(stall.entered(), 6U + 20U);
+  stall.Release();
+}
+
+TEST(LanePool, AStuckRootHoldsUpNoUser) {
+  LanePool pool("root", {.threads = 3, .slow_after = 0});
+  Stall stall;
+  for (uint64_t lane = 0; lane < 10; ++lane) ASSERT_TRUE(pool.Submit(lane, Later(), stall.Task()));
+  ASSERT_TRUE(Eventually([&] { return stall.entered() == 3; }));
+  EXPECT_TRUE(Runs(pool, 0, 1000));
+  EXPECT_EQ(stall.entered(), 3U);
+  stall.Release();
+}
+
 }  // namespace
 }  // namespace profd::test
