@@ -32,6 +32,8 @@ constexpr WorkerLimits kIdentifyLimits{
 constexpr WorkerLimits kRulesLimits{
     .time = 60 * kSecond, .memory = kGiB, .output = kMaxRuleTableBytes, .nice = 0};
 
+Error Overdrawn() { return {Code::kUnavailable, "its user has used their share of the CPU limit"}; }
+
 uint64_t SizeClass(uint64_t size) {
   return (size > 256 * kKiB ? 1 : 0) + (size > 3 * kMiB ? 1 : 0) + (size > 16 * kMiB ? 1 : 0);
 }
@@ -87,6 +89,7 @@ class FileReader::OpenOnDemand {
 
 FileReader::FileReader(Worker& worker, Inspector::Options options, Wakeup stop)
     : worker_(worker),
+      budget_(worker.budget()),
       options_(std::move(options)),
       stop_(std::move(stop)),
       not_elf_(ContentWithoutRules()),
@@ -97,9 +100,13 @@ FileReader::FileReader(Worker& worker, Inspector::Options options, Wakeup stop)
 bool FileReader::Find(uint64_t ticket, FileUse use, bool with_rules, Nanos expires) {
   const uint64_t device = makedev(use.name->major, use.name->minor);
   const uint32_t account = AccountOf(use.process);
+  if (!budget_->Allows(account, Allowance::kLookUp)) {
+    Post(results_.found, {.ticket = ticket, .deferred = true});
+    return true;
+  }
   return finders_.Submit(
       device, expires,
-      [self = shared_from_this(), ticket, use = std::move(use), with_rules]() mutable {
+      [self = shared_from_this(), ticket, use = std::move(use), with_rules, account]() mutable {
         use.user = UserBehind(use.process);
         Found found{ticket};
         if (const Status status = self->Examine(use, with_rules, found); !status.ok()) {
@@ -108,6 +115,7 @@ bool FileReader::Find(uint64_t ticket, FileUse use, bool with_rules, Nanos expir
           const Code code = status.error().code;
           found.gone = code == Code::kNotFound || code == Code::kFailedPrecondition;
         }
+        self->budget_->Charge(account, Allowance::kLookUp, TakeThreadCost());
         self->Post(self->results_.found, std::move(found));
       },
       account);
@@ -135,7 +143,7 @@ Status FileReader::Examine(const FileUse& use, bool with_rules, Found& found) {
   PROFD_ASSIGN(const MappedFile mapped, Locate(use));
   const bool settled = mapped.stamp.IsSettled();
   OpenOnDemand file(mapped);
-  PROFD_ASSIGN(found.content, ContentOf(use, mapped, file));
+  PROFD_ASSIGN(found.content, ContentOf(use, mapped, file, found));
   found.same_from = mapped.same_from;
   found.same_until = mapped.same_until;
   if (found.content == not_elf_) return {};
@@ -159,7 +167,7 @@ Result<MappedFile> FileReader::Locate(const FileUse& use) const {
 }
 
 Result<std::shared_ptr<Content>> FileReader::ContentOf(const FileUse& use, const MappedFile& mapped,
-                                                       OpenOnDemand& file) {
+                                                       OpenOnDemand& file, Found& found) {
   if (!mapped.rewritten) {
     if (std::shared_ptr<Content> known = Recall(mapped.stamp)) return known;
   }
@@ -169,8 +177,11 @@ Result<std::shared_ptr<Content>> FileReader::ContentOf(const FileUse& use, const
   if (!is_elf && (!mapped.rewritten || use.name->path.starts_with("/memfd:"))) return not_elf_;
   if (mapped.rewritten) return Error{Code::kNotFound, "it was rewritten after it was mapped"};
 
-  PROFD_ASSIGN(std::shared_ptr<const Identity> identity,
-               Identify(*use.name, fd, file.NewTurn().get()));
+  found.deferred = !budget_->Allows(use.user, Allowance::kIdentity);
+  if (found.deferred) return Overdrawn();
+  const auto identified = Identify(*use.name, fd, file.NewTurn().get());
+  budget_->Charge(use.user, Allowance::kIdentity, TakeThreadCost());
+  PROFD_ASSIGN(std::shared_ptr<const Identity> identity, identified);
   PROFD_TRY(CheckUnchanged(fd, mapped.stamp));
   std::shared_ptr<Content> content = not_elf_;
   if (identity) {
@@ -239,9 +250,13 @@ void FileReader::FetchRules(const FileUse& use, const FileStamp& stamp,
   const Result<int> fd = file.Get();
   if (!fd.ok()) return Post(results_.rules, {content, fd.error()});
   const auto task = [self = shared_from_this(), opened = file.opened(), name = use.name, stamp,
-                     content, turn = file.NewTurn(), queued = MonotonicNow()] {
+                     content, turn = file.NewTurn(), queued = MonotonicNow(), user = use.user] {
+    if (!self->budget_->Allows(user, Allowance::kRules)) {
+      return self->Post(self->results_.rules, {content, Overdrawn(), true});
+    }
     const Nanos began = MonotonicNow();
     Result<RuleTable> table = self->ReadRules(opened->get(), stamp, turn.get());
+    self->budget_->Charge(user, Allowance::kRules, TakeThreadCost());
     if (self->stopped_) return;
     if (table.ok()) {
       Log(LogLevel::kDebug, "unwind rules: {} bytes in {} ms, after {} ms in the queue, for {}",

@@ -15,6 +15,7 @@
 #include "binaries/content.h"
 #include "binaries/inspector.h"
 #include "binaries/mapped_file.h"
+#include "worker/cpu_budget.h"
 
 namespace profd {
 
@@ -26,6 +27,7 @@ class FileReader : public std::enable_shared_from_this<FileReader> {
     // Null if the file could not be read: with `gone` for good, and otherwise perhaps only now.
     std::shared_ptr<Content> content;
     bool gone = false;
+    bool deferred = false;     // Its user has no CPU allowance left.
     Nanos same_from = kNever;  // As in MappedFile.
     Nanos same_until = 0;
     int watch = ChangeWatch::kUnwatched;  // From after `same_until`.
@@ -33,6 +35,7 @@ class FileReader : public std::enable_shared_from_this<FileReader> {
   struct Rules {
     std::shared_ptr<Content> content;
     Result<RuleTable> table;
+    bool deferred = false;
   };
   struct Results {
     std::vector<Found> found;
@@ -61,7 +64,7 @@ class FileReader : public std::enable_shared_from_this<FileReader> {
   Status Examine(const FileUse& use, bool with_rules, Found& found);
   Result<MappedFile> Locate(const FileUse& use) const;
   Result<std::shared_ptr<Content>> ContentOf(const FileUse& use, const MappedFile& mapped,
-                                             OpenOnDemand& file);
+                                             OpenOnDemand& file, Found& found);
   Result<std::shared_ptr<const Identity>> Identify(const FileName& name, int fd, JobTurn* turn);
   std::shared_ptr<Content> Recall(const FileStamp& stamp);
   std::shared_ptr<Content> Remember(const FileStamp& stamp, std::shared_ptr<Content> content);
@@ -74,6 +77,7 @@ class FileReader : public std::enable_shared_from_this<FileReader> {
   void Post(std::vector<T>& queue, T result);
 
   Worker& worker_;
+  const std::shared_ptr<CpuBudget> budget_;
   const Inspector::Options options_;
   const Wakeup stop_;
   const Result<UniqueFd> vdso_ = CopyVdso();
@@ -84,7 +88,7 @@ class FileReader : public std::enable_shared_from_this<FileReader> {
   std::atomic<bool> stopped_ = false;
   std::shared_mutex outside_;  // Shared while the worker or on_file is in use.
 
-  std::mutex mutex_;
+  InheritingMutex mutex_;
   Results results_;
   std::atomic<Nanos> urgency_repaid_ = 0;  // When the time at raised priority is earned back.
 

@@ -18,6 +18,7 @@ struct Image {
 
   State state = State::kAbsent;
   bool used = false;  // Set by the unwinder, and cleared by the cache as it looks for idle tables.
+  bool deferred = false;  // It was last put off because a user had no CPU allowance left.
   RuleTable table;
 };
 

@@ -74,6 +74,8 @@ class FileInspector final : public Inspector {
     for (FileReader::Rules& rules : results.rules) {
       if (rules.table.ok()) {
         tables_.Install(rules.content, *std::move(rules.table), now);
+      } else if (rules.deferred) {
+        tables_.Defer(rules.content, now);
       } else {
         const bool busy = rules.table.error().code == Code::kUnavailable;
         tables_.Postpone(rules.content, busy ? kPauseAfterMiss : kPauseAfterFailure, now);
@@ -166,6 +168,8 @@ class FileInspector final : public Inspector {
     if (refetched && refetched->state == Image::State::kRequested && !refetched->rules_claimed) {
       if (usable) {
         refetched->state = Image::State::kAbsent;
+      } else if (found.deferred) {
+        tables_.Defer(refetched, MonotonicNow());
       } else {
         tables_.Postpone(refetched, refetched->identity ? kPauseAfterMiss : kPauseAfterFailure,
                          MonotonicNow());
@@ -183,7 +187,11 @@ class FileInspector final : public Inspector {
       if (!binary->file->path.starts_with("/memfd:")) binary->identity = file_changed_;
     } else if (!binary->image) {
       const auto stand_in = std::make_shared<Content>();  // So that a later sample asks again.
-      tables_.Postpone(stand_in, kPauseAfterFailure, MonotonicNow());
+      if (found.deferred) {
+        tables_.Defer(stand_in, MonotonicNow());
+      } else {
+        tables_.Postpone(stand_in, kPauseAfterFailure, MonotonicNow());
+      }
       binary->image = stand_in;
     }
   }

@@ -8,6 +8,7 @@ namespace {
 
 constexpr size_t kMaxTables = 4096;
 constexpr Nanos kLongestPause = 10 * kMinute;
+constexpr Nanos kPauseWhenDeferred = kSecond;
 
 // A host that builds or deploys all day meets thousands of files that it never runs again. A usual
 // one has fewer than this, and keeps their rules for the moment of trouble.
@@ -30,6 +31,7 @@ void TableCache::Install(const std::shared_ptr<Content>& content, RuleTable tabl
   bytes_ += table.bytes();
   content->table = std::move(table);
   content->state = Image::State::kReady;
+  content->deferred = false;
   content->last_used = now;
   resident_.push_back(content);
   const auto crowded = [this] { return bytes_ > budget_ || resident_.size() > kMaxTables; };
@@ -52,8 +54,15 @@ void TableCache::Install(const std::shared_ptr<Content>& content, RuleTable tabl
 
 void TableCache::Postpone(const std::shared_ptr<Content>& content, Nanos pause, Nanos now) {
   content->state = Image::State::kUnavailable;
+  content->deferred = false;
   postponed_.emplace(now + std::min(pause << content->setbacks, kLongestPause), content);
   content->setbacks = std::min(content->setbacks + 1, 10);
+}
+
+void TableCache::Defer(const std::shared_ptr<Content>& content, Nanos now) {
+  content->state = Image::State::kUnavailable;
+  content->deferred = true;
+  postponed_.emplace(now + kPauseWhenDeferred, content);
 }
 
 void TableCache::Tick(Nanos now) {

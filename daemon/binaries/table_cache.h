@@ -21,6 +21,10 @@ class TableCache {
   // Makes the rules unavailable for `pause`, and for longer each time that this happens.
   void Postpone(const std::shared_ptr<Content>& content, Nanos pause, Nanos now);
 
+  // The same for a user who is over the CPU limit. That is no fault of the file, and another user
+  // may need it next, so the pause is short and stays so.
+  void Defer(const std::shared_ptr<Content>& content, Nanos now);
+
   // Call it about once a second.
   void Tick(Nanos now);
 

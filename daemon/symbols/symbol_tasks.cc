@@ -6,11 +6,14 @@
 #include <sys/stat.h>
 
 #include <algorithm>
+#include <map>
+#include <optional>
 #include <vector>
 
 #include "base/bytes.h"
 #include "base/file.h"
 #include "base/log.h"
+#include "worker/cpu_budget.h"
 
 namespace profd {
 namespace {
@@ -26,6 +29,20 @@ constexpr LanePool::Limits kPoolLimits{
     .threads = 24, .queued_per_lane = 256, .queued = 512, .stalled_after = kMinute};
 constexpr WorkerLimits kJobLimits{.time = 2 * kMinute, .output = 4 * kKiB, .nice = 0};
 constexpr int kLargeJobNice = 5;
+
+// A task that is put off holds its file, and so keeps a filesystem busy. Past these limits it runs
+// all the same, at the expense of its user's next new files.
+constexpr Nanos kLongestParking = 30 * kSecond;
+constexpr size_t kMostParked = 1024;
+constexpr size_t kMostParkedPerUser = 256;
+constexpr size_t kUnparkedAtOnce = 8;
+
+// Empty for the store's own work, which is never put off.
+std::optional<Allowance> AllowanceOf(Lane lane) {
+  if ((lane & kNamespaceLanes) != 0) return Allowance::kSideFiles;
+  if ((lane & kDeviceLanes) != 0) return Allowance::kSymbols;
+  return std::nullopt;
+}
 
 Result<UniqueFd> NewMemfd() {
   UniqueFd fd(memfd_create("symbols", MFD_CLOEXEC | MFD_ALLOW_SEALING));
@@ -52,7 +69,7 @@ Result<TablePtr> TableFromBytes(std::string_view bytes) {
 }
 
 // A task's place in the pool. A hurried task has two, and runs from whichever comes up first.
-class SymbolTasks::Ticket {
+class SymbolTasks::Ticket : public std::enable_shared_from_this<Ticket> {
  public:
   Ticket(SymbolTasks& tasks, std::list<Record>::iterator record)
       : tasks_(tasks), owner_(tasks.owner_.lock()), record_(record) {}
@@ -63,15 +80,32 @@ class SymbolTasks::Ticket {
   }
 
   void Run(Lane lane) {
-    if (taken_.exchange(true)) return;
     std::unique_lock lock(tasks_.mutex_);
+    if (taken_) return;
+    const bool overdrawn = tasks_.MustWait(*record_);
+    const uint32_t user = record_->user;
+    if (overdrawn && MonotonicNow() - record_->submitted < kLongestParking &&
+        tasks_.MayPark(user)) {
+      record_->parked = shared_from_this();
+      return;
+    }
+    taken_ = true;
     record_->started = MonotonicNow();
     record_->lane = lane;
+    const bool asked = record_->hurried;
     std::function<void()> task = std::exchange(record_->task, nullptr);
     lock.unlock();
     std::exchange(task, nullptr)();
+    const Nanos cost = TakeThreadCost();
+    if (!asked) tasks_.Charge(lane, user, overdrawn, cost);
     Retire();
     if (tasks_.on_news_) tasks_.on_news_();
+  }
+
+  // For when the pool has no room for it yet.
+  void Park() {
+    const std::lock_guard lock(tasks_.mutex_);
+    if (!taken_ && !tasks_.stopped_) record_->parked = shared_from_this();
   }
 
  private:
@@ -89,7 +123,10 @@ class SymbolTasks::Ticket {
 };
 
 SymbolTasks::SymbolTasks(Worker& worker, Wakeup stop)
-    : worker_(worker), stop_(std::move(stop)), pool_("profd-symbols", kPoolLimits) {}
+    : worker_(worker),
+      budget_(worker.budget()),
+      stop_(std::move(stop)),
+      pool_("profd-symbols", kPoolLimits) {}
 
 void SymbolTasks::Start(std::weak_ptr<void> owner, std::function<void()> on_news) {
   owner_ = std::move(owner);
@@ -115,7 +152,64 @@ bool SymbolTasks::Enqueue(Lane lane, uint32_t user, std::shared_ptr<Ticket> tick
       user);
 }
 
+void SymbolTasks::Charge(Lane lane, uint32_t user, bool overdrawn, Nanos cpu_time) {
+  if (const std::optional<Allowance> allowance = AllowanceOf(lane)) {
+    budget_->Charge(user, overdrawn ? Allowance::kOverdue : *allowance, cpu_time);
+  } else {
+    budget_->Charge(CostPart::kReading, cpu_time);
+  }
+}
+
+bool SymbolTasks::MustWait(const Record& record) const {
+  const std::optional<Allowance> allowance = AllowanceOf(record.lane);
+  return allowance && !record.hurried && !budget_->Allows(record.user, *allowance);
+}
+
+bool SymbolTasks::MayPark(uint32_t user) const {
+  size_t parked = 0;
+  size_t of_user = 0;
+  for (const Record& record : records_) {
+    parked += record.parked != nullptr;
+    of_user += record.parked != nullptr && record.user == user;
+  }
+  return !stopped_ && awaiting_all_ == 0 && parked < kMostParked && of_user < kMostParkedPerUser;
+}
+
+// A few of each user's at a time, since the first may use up the allowance again.
+void SymbolTasks::Unpark(bool all) {
+  std::vector<std::tuple<Lane, uint32_t, std::shared_ptr<Ticket>>> due;
+  std::map<uint32_t, size_t> taken;
+  std::unique_lock lock(mutex_);
+  const Nanos overdue = MonotonicNow() - kLongestParking;
+  for (Record& record : records_) {
+    if (!record.parked) continue;
+    if (all || record.submitted <= overdue ||
+        (!MustWait(record) && ++taken[record.user] <= kUnparkedAtOnce)) {
+      due.emplace_back(record.lane, record.user, std::move(record.parked));
+    }
+  }
+  lock.unlock();
+  for (auto& [lane, user, ticket] : due) {
+    if (!Enqueue(lane, user, ticket)) ticket->Park();
+  }
+}
+
+void SymbolTasks::Tick() {
+  Unpark(false);
+  pool_.Tick();
+  budget_->Charge(CostPart::kReading, TakeThreadCost());
+}
+
 void SymbolTasks::Await(const std::string& key, Nanos deadline) {
+  if (key.empty()) {
+    ++awaiting_all_;
+    Unpark(true);
+  }
+  AwaitTasks(key, deadline);
+  if (key.empty()) --awaiting_all_;
+}
+
+void SymbolTasks::AwaitTasks(const std::string& key, Nanos deadline) {
   std::unique_lock lock(mutex_);
   while (true) {
     const auto queued = std::ranges::find_if(records_, [&](const Record& record) {
@@ -126,8 +220,10 @@ void SymbolTasks::Await(const std::string& key, Nanos deadline) {
       const Lane lane = queued->lane |= kExpressLanes;
       const uint32_t user = queued->user;
       std::shared_ptr<Ticket> ticket = queued->ticket.lock();
+      const bool was_parked = std::exchange(queued->parked, nullptr) != nullptr;
       lock.unlock();
-      if (ticket) Enqueue(lane, user, std::move(ticket));
+      if (ticket && !Enqueue(lane, user, ticket) && was_parked) ticket->Park();
+      ticket.reset();
       lock.lock();
       continue;
     }
@@ -170,7 +266,9 @@ bool SymbolTasks::Advancing(const Record& record, Nanos now) const {
     ++stalled_for_user;
     if (other.lane == record.lane) ++stalled_in_lane;
   }
-  return stalled_in_lane < 2 * kPoolLimits.running_per_lane && stalled < kPoolLimits.threads &&
+  return stalled_in_lane < 2 * kPoolLimits.running_per_lane &&
+         (stalled < kPoolLimits.threads ||
+          stalled_for_user < LanePool::ReservedThreads(kPoolLimits, record.user)) &&
          (record.user == 0 || stalled_for_user < LanePool::ThreadsPerUser(kPoolLimits));
 }
 
@@ -218,6 +316,7 @@ void SymbolTasks::Stop() {
   stopped_ = true;
   stop_.Signal();
   pool_.Stop();
+  Unpark(true);  // The pool refuses them now, so they are dropped.
   const std::unique_lock wait_for_jobs(using_worker_);
 }
 

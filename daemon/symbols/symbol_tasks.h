@@ -49,7 +49,8 @@ class SymbolTasks {
   void Start(std::weak_ptr<void> owner, std::function<void()> on_news);
 
   // Runs a task that works on the table `key`. False if its lane is full or has stalled, or if the
-  // user who caused it has too many.
+  // user who caused it has too many. A task on a process's files is put off for a while if that
+  // user has no CPU allowance left.
   bool Submit(Lane lane, const std::string& key, std::function<void()> task, uint32_t user = 0);
 
   // Moves the key's tasks to the front and waits for them, unless they have stalled. An empty key
@@ -72,7 +73,7 @@ class SymbolTasks {
   uint64_t failed_total() const { return failed_total_; }
 
   // Call it about once a second, unless idle.
-  void Tick() { pool_.Tick(); }
+  void Tick();
 
   // Afterwards no task uses the worker.
   void Stop();
@@ -87,15 +88,25 @@ class SymbolTasks {
     Nanos started = kNever;
     bool hurried = false;
     std::weak_ptr<Ticket> ticket;
+    std::shared_ptr<Ticket> parked;  // While it is put off, and so not in the pool.
+    Nanos submitted = MonotonicNow();
   };
+
+  bool MustWait(const Record& record) const;
+  bool MayPark(uint32_t user) const;
+  void Unpark(bool all);
+  void AwaitTasks(const std::string& key, Nanos deadline);
+  void Charge(Lane lane, uint32_t user, bool overdrawn, Nanos cpu_time);
 
   bool Enqueue(Lane lane, uint32_t user, std::shared_ptr<Ticket> ticket);
   bool Advancing(const Record& record, Nanos now) const;
 
   Worker& worker_;
+  const std::shared_ptr<CpuBudget> budget_;
   Wakeup stop_;
   std::shared_mutex using_worker_;
   std::atomic<bool> stopped_ = false;
+  std::atomic<int> awaiting_all_ = 0;
   std::weak_ptr<void> owner_;
   std::function<void()> on_news_;
   std::atomic<uint64_t> extracted_total_ = 0;

@@ -6,6 +6,8 @@
 
 #include <algorithm>
 #include <csignal>
+#include <ctime>
+#include <optional>
 
 #include "base/bytes.h"
 #include "base/text.h"
@@ -14,6 +16,14 @@
 
 namespace profd::worker {
 namespace {
+
+std::optional<Nanos> CpuTimeOf(pid_t pid) {
+  clockid_t clock = 0;
+  timespec time{};
+  if (clock_getcpuclockid(pid, &clock) != 0 || clock_gettime(clock, &time) != 0)
+    return std::nullopt;
+  return time.tv_sec * kSecond + time.tv_nsec;
+}
 
 Error ExplainHangUp(const Channel& control) {
   int status = 0;
@@ -70,9 +80,12 @@ Status JobProcess::Send(std::string_view job, std::span<const int> fds, std::str
 
 Result<std::string> JobProcess::Finish(std::string_view argument, const WorkerLimits& limits,
                                        Nanos deadline) {
+  const Nanos began = MonotonicNow();
   Result<std::string> reply =
       ReceiveReply({data.get(), deadline, limits.cancel_fd},
                    {control.get(), deadline, limits.cancel_fd}, argument, limits.output);
+  // A process that crashed has no clock any more, and must not be cheap for that.
+  cpu_time = std::max(cpu_time, CpuTimeOf(pid).value_or(cpu_time + MonotonicNow() - began));
   if (reply.ok() && place) return reply;  // It has closed its files, so no mount can hold it.
   // Hanging up has the job killed, but a mount can keep it from dying. Such jobs cannot pile up
   // while each holds a thread.

@@ -5,6 +5,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "base/clock.h"
 #include "base/result.h"
@@ -24,6 +25,9 @@ struct JobProcess {
   // is gone by then.
   Result<std::string> Finish(std::string_view argument, const WorkerLimits& limits, Nanos deadline);
 
+  // What it has used since the last call, as of the last Finish.
+  Nanos TakeCpuTime() { return cpu_time - std::exchange(cpu_time_taken, cpu_time); }
+
   bool young() const { return MonotonicNow() - started <= kReusableFor; }
 
   UniqueFd control;
@@ -32,6 +36,9 @@ struct JobProcess {
   Nanos started = MonotonicNow();
   int nice = 0;
   uint64_t memory = 0;  // Its first job's limit.
+  int pid = 0;
+  Nanos cpu_time = 0;
+  Nanos cpu_time_taken = 0;
 };
 
 }  // namespace profd::worker

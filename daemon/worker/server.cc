@@ -82,9 +82,10 @@ Status SendReply(const Result<std::string>& result) {
     JobHeader header;
     const Result<std::string> result = ReceiveAndRun(jobs, to_enter, header);
     if (!SendReply(result).ok()) _exit(1);
-    if (!result.ok() || header.stays == 0) _exit(0);
-    if (pollfd next{kChannelFd, POLLIN, 0}; poll(&next, 1, kReusableFor / kMillisecond) != 1)
-      _exit(0);
+    // After its last job it waits to be killed, so that the daemon can read its CPU clock.
+    const bool last = !result.ok() || header.stays == 0;
+    pollfd next{kChannelFd, POLLIN, 0};
+    if (poll(&next, 1, last ? -1 : kReusableFor / kMillisecond) != 1 || last) _exit(0);
   }
 }
 

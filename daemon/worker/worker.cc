@@ -21,6 +21,7 @@
 #include "base/text.h"
 #include "base/version.h"
 #include "worker/channel.h"
+#include "worker/cpu_budget.h"
 #include "worker/job_series.h"
 #include "worker/protocol.h"
 
@@ -31,6 +32,7 @@ namespace {
 constexpr Nanos kStartLimit = 30 * kSecond;
 constexpr Nanos kRetryDelay = kSecond;
 constexpr Nanos kUnresponsiveAfter = 5 * kSecond;
+constexpr Nanos kMostOverhead = 3 * kMillisecond;
 
 struct SocketPair {
   UniqueFd ours;
@@ -126,7 +128,29 @@ class Server {
   pid_t pid() const { return pid_; }
   int socket() const { return socket_.get(); }
 
+  // The cost of forks and exits, which a job's own clock does not show. Only a little at a time,
+  // since the excess may also be a job that has just ended and is about to be counted.
+  Nanos TakeUncounted(Nanos job_cpu_time) {
+    counted_ += job_cpu_time;
+    const Nanos uncounted = std::clamp<Nanos>(CpuTime() - counted_, 0, kMostOverhead);
+    counted_ += uncounted;
+    return uncounted;
+  }
+
  private:
+  // With that of the jobs that it has reaped.
+  Nanos CpuTime() const {
+    constexpr size_t kFirstTime = 13;  // Its name has no space.
+    const std::string stat = ReadFile(fmt::format("/proc/{}/stat", pid_)).value_or("");
+    const auto fields = Split(stat, ' ');
+    Nanos ticks = 0;
+    for (size_t i = kFirstTime; i < std::min(kFirstTime + 4, fields.size()); ++i) {
+      ticks += ParseInteger<Nanos>(fields[i]).value_or(0);
+    }
+    return ticks * (kSecond / sysconf(_SC_CLK_TCK));
+  }
+
+  Nanos counted_ = 0;
   pid_t pid_;
   UniqueFd socket_;
 };
@@ -142,12 +166,15 @@ class ProcessWorker final : public Worker {
     std::optional<JobProcess> process = limits.turn ? limits.turn->Begin() : std::nullopt;
     const Nanos began = MonotonicNow();
     Result<std::string> result = RunInKept(process, call);
+    Nanos cpu_time = process ? process->TakeCpuTime() : 0;
     if (process) call.limits.time = std::max<Nanos>(limits.time - (MonotonicNow() - began), 0);
     // A server that died with the job in its queue is no fault of the job.
     for (int tries = 0; tries < 2 && !result.ok() && result.error().code == Code::kUnavailable;
          ++tries) {
       result = RunInNew(process.emplace(), call);
+      cpu_time += process->TakeCpuTime();
     }
+    AddThreadCost(cpu_time + Overhead(cpu_time));
     if (!result.ok() || !process || !process->place || !process->young()) process.reset();
     if (limits.turn) limits.turn->End(std::move(process));
     if (!result.ok()) return result.error().Within(fmt::format("worker job {}", job));
@@ -190,15 +217,19 @@ class ProcessWorker final : public Worker {
     PROFD_ASSIGN(const pid_t server, Submit(std::move(control.theirs), std::move(data.theirs)));
 
     const Nanos deadline = MonotonicNow() + limits.time;
-    int pid = 0;
-    const Status forked =
-        Channel{process.control.get(), deadline, limits.cancel_fd}.Receive(&pid, sizeof pid);
+    const Status forked = Channel{process.control.get(), deadline, limits.cancel_fd}.Receive(
+        &process.pid, sizeof process.pid);
     if (forked.ok()) return process.Finish(argument, limits, deadline);
     if (forked.error().code == Code::kDeadlineExceeded && limits.time >= kUnresponsiveAfter) {
       const std::lock_guard lock(mutex_);
       if (server_ && server_->pid() == server) server_.reset();
     }
     return forked.error();
+  }
+
+  Nanos Overhead(Nanos job_cpu_time) {
+    const std::lock_guard lock(mutex_);
+    return server_ ? server_->TakeUncounted(job_cpu_time) : 0;
   }
 
   // Null if there is none left. A series that waits in a queue does not keep its place for long.
@@ -243,6 +274,8 @@ class ProcessWorker final : public Worker {
 
 }  // namespace
 }  // namespace worker
+
+Worker::Worker() : budget_(std::make_shared<CpuBudget>()) {}
 
 Result<std::string> InstalledWorker() {
   std::error_code failure;

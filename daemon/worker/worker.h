@@ -22,6 +22,7 @@ struct WorkerJob {
 inline constexpr size_t kMaxJobFds = 16;
 inline constexpr int kMostKeptProcesses = 4;  // For all job series together.
 
+class CpuBudget;
 class JobTurn;
 
 struct WorkerLimits {
@@ -43,6 +44,7 @@ Result<std::string> InstalledWorker();
 
 class Worker {
  public:
+  Worker();
   virtual ~Worker() = default;
 
   // Starts the program as the worker, and restarts it whenever it dies, even if an upgrade has
@@ -51,8 +53,15 @@ class Worker {
 
   // Blocks until the job has let go of its files or is cancelled. Thread-safe; jobs run side by
   // side. The output comes from a process that read hostile input: check it before use.
+  // The job's CPU time joins the caller's TakeThreadCost.
   virtual Result<std::string> Run(std::string_view job, std::span<const int> fds,
                                   std::string_view argument, const WorkerLimits& limits) = 0;
+
+  // The one that all who run jobs here share. It has no limit until one is set.
+  const std::shared_ptr<CpuBudget>& budget() const { return budget_; }
+
+ private:
+  std::shared_ptr<CpuBudget> budget_;
 };
 
 }  // namespace profd

@@ -24,6 +24,7 @@
 #include "support/check.h"
 #include "support/child.h"
 #include "support/paths.h"
+#include "worker/cpu_budget.h"
 
 namespace profd::test {
 namespace {
@@ -191,6 +192,29 @@ TEST_F(InspectorTest, IdentifiesAFileAtASecondTryWithoutUnwinding) {
   inspector_->Request(use.mapping, use.process, false);
   Await([&] { return use.binary().identity != nullptr; });
   EXPECT_EQ(use.id(), BuildIdOf(small_));
+}
+
+TEST_F(InspectorTest, ChargesItsUserForAFile) {
+  Inspect(UseOfFile(small_));
+  EXPECT_GT(worker_.budget()->total(CostPart::kReading), 0);
+}
+
+TEST_F(InspectorTest, PutsOffAFileUntilItsUserHasAnAllowanceAgain) {
+  CpuBudget& budget = *worker_.budget();
+  budget.SetLimit(0.01);
+  for (const Allowance allowance : {Allowance::kLookUp, Allowance::kIdentity, Allowance::kRules}) {
+    Restart({.patience = kMinute});
+    budget.Charge(kUnknownUser, allowance, kMinute);
+    const Use use = Inspect(UseOfFile(small_));
+    EXPECT_TRUE(use.binary().image->deferred);
+    EXPECT_FALSE(use.has_rules());
+    EXPECT_EQ(use.id(), allowance == Allowance::kRules ? BuildIdOf(small_) : "");
+    EXPECT_TRUE(Inspect(UseInProcess(Launch({first_}).pid(), first_)).has_rules()) << "root's";
+
+    budget.Refill(kDay);
+    Await([&] { return Inspect(use).has_rules(); });
+    EXPECT_EQ(use.id(), BuildIdOf(small_));
+  }
 }
 
 TEST_F(InspectorTest, FindsTheRunningBuildAfterAnotherIsRenamedOverIt) {

@@ -13,6 +13,7 @@
 #include "base/wakeup.h"
 #include "support/check.h"
 #include "support/paths.h"
+#include "worker/cpu_budget.h"
 #include "worker/job_series.h"
 
 namespace profd::test {
@@ -54,7 +55,18 @@ Reply Once(Fds, std::string_view) {
   return std::string("first");
 }
 
+constexpr Nanos kBurned = 50 * kMillisecond;
+
+Reply Burn(Fds, std::string_view then) {
+  for (const Nanos end = ThreadCpuTime() + kBurned; ThreadCpuTime() < end;) {
+  }
+  if (then == "crash") __builtin_trap();
+  if (then == "fail") return Error{Code::kNotFound, "failed"};
+  return std::string();
+}
+
 constexpr WorkerJob kJobs[] = {
+    {"burn", Burn},
     {"once", Once},
     {"pid", [](Fds, std::string_view) -> Reply { return std::to_string(getpid()); }},
     {"echo", Echo},
@@ -173,6 +185,20 @@ TEST_F(WorkerTest, ErrorsKeepTheirCodeAndArePrintable) {
   EXPECT_EQ(error.code, Code::kNotFound);
   EXPECT_EQ(error.message, "worker job refuse: no\\x1b[2J");
   EXPECT_EQ(Run("unheard-of").error().code, Code::kUnimplemented);
+}
+
+TEST_F(WorkerTest, AJobsCpuTimeIsItsCallersHoweverItEnds) {
+  for (const char* then : {"", "fail", "crash"}) {
+    TakeThreadCost();
+    (void)Run("burn", {}, then);
+    EXPECT_GE(TakeThreadCost(), kBurned) << then;
+  }
+}
+
+TEST_F(WorkerTest, AJobThatOnlyWaitsCostsLittle) {
+  TakeThreadCost();
+  (void)Run("hang", {.time = kSecond});
+  EXPECT_LT(TakeThreadCost(), kSecond / 2);
 }
 
 TEST_F(WorkerTest, AKilledServerIsReplaced) {
