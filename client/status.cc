@@ -40,6 +40,17 @@ std::string DescribeHistory(const v1::HistoryStatus& history) {
   return text;
 }
 
+std::string DescribeUnaskedCost(const v1::Cost& cost) {
+  std::vector<std::string> parts;
+  for (const v1::CostPart& part : cost.parts()) {
+    parts.push_back(fmt::format("{} {:.2f}%", part.name(), part.percent()));
+  }
+  return fmt::format(
+      "{:.2f}% in the last minute, {}: {}", cost.unasked_percent(),
+      cost.limit_percent() > 0 ? fmt::format("limit {}%", cost.limit_percent()) : "no limit",
+      fmt::join(parts, ", "));
+}
+
 std::string DescribeTrigger(const v1::TriggerStatus& trigger) {
   std::string text = fmt::format("{} ({}{}{}): ", trigger.name(), trigger.when(),
                                  trigger.cgroup().empty() ? "" : " in ", trigger.cgroup());
@@ -94,9 +105,12 @@ std::string DescribeStatus(const v1::GetStatusResponse& status) {
     rows.push_back({"Trigger", DescribeTrigger(trigger)});
   }
   rows.push_back(
-      {"Cost", fmt::format("{:.2f}% of all CPUs, {} resident, {} locked in rings",
+      {"Cost", fmt::format("{:.2f}% of all CPUs since the start, {} resident, {} locked in rings",
                            status.cost().cpu_percent(), FormatSize(status.cost().rss_bytes()),
                            FormatSize(status.sampling().ring_bytes()))});
+  if (!status.cost().parts().empty()) {
+    rows.push_back({"Unasked", DescribeUnaskedCost(status.cost())});
+  }
   if (const v1::ServerStatus& server = status.server(); !server.listen().empty()) {
     rows.push_back({"TCP", fmt::format("{}, certificate valid until {}", server.listen(),
                                        FormatWallTime(NanosOf(server.certificate_expires())))});

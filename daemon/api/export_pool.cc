@@ -1,7 +1,6 @@
 #include "api/export_pool.h"
 
 #include <fmt/core.h>
-#include <malloc.h>
 #include <pthread.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
@@ -11,6 +10,7 @@
 #include <future>
 #include <optional>
 #include <thread>
+#include "base/real_time.h"
 
 namespace profd {
 namespace {
@@ -125,7 +125,7 @@ Status ExportPool::Run(Call& call, const Job& job) {
   }
   while (outcome.wait_for(kTick) != std::future_status::ready) supervised.Inspect();
   // An export's memory would otherwise stay resident in the allocator.
-  if (admitted_.used() == 1) malloc_trim(0);
+  if (admitted_.used() == 1) TrimHeap();
   return outcome.get();
 }
 

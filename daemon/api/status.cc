@@ -146,7 +146,8 @@ void AddTrigger(const TriggerStatus& trigger, Response& response) {
   }
 }
 
-void AddCost(const RecorderStatus& recorder, Nanos uptime, Response& response) {
+void AddCost(const RecorderStatus& recorder, const SamplingConfig& config, Nanos uptime,
+             Response& response) {
   const OwnCost cost = MeasureOwnCost();
   v1::Cost& message = *response.mutable_cost();
   *message.mutable_cpu_time() = ToDuration(cost.cpu_time);
@@ -158,6 +159,14 @@ void AddCost(const RecorderStatus& recorder, Nanos uptime, Response& response) {
   message.set_rss_bytes(cost.rss_bytes + cost.descendants_rss_bytes);
   message.set_children_rss_bytes(cost.descendants_rss_bytes);
   message.set_open_files(cost.open_files);
+  message.set_limit_percent(config.max_cpu_percent);
+  for (size_t index = 0; index < kCostParts; ++index) {
+    v1::CostPart& part = *message.add_parts();
+    part.set_name(std::string(NameOf(static_cast<CostPart>(index))));
+    *part.mutable_cpu_time() = ToDuration(recorder.cost.total[index]);
+    part.set_percent(100 * recorder.cost.recent[index] / std::max(recorder.host.cpus_online, 1U));
+    message.set_unasked_percent(message.unasked_percent() + part.percent());
+  }
 }
 
 void AddServer(const Backend& backend, const ServerConfig& config, Response& response) {
@@ -210,7 +219,7 @@ Result<Response> GetStatus(Backend& backend, Call& /*call*/,
   AddSymbols(backend.symbols.usage(), response);
   AddCaptures(backend.captures.GetStatus(), response);
   for (const TriggerStatus& trigger : backend.monitor.GetStatus()) AddTrigger(trigger, response);
-  AddCost(recorder, now.monotonic - recorder.started, response);
+  AddCost(recorder, config->sampling, now.monotonic - recorder.started, response);
   AddServer(backend, config->server, response);
   *response.mutable_now() = ToTimestamp(WallNow());
   return response;

@@ -10,6 +10,10 @@ namespace profd {
 
 namespace {
 
+// About what entries take, beside their text.
+constexpr size_t kEntryBytes = 8;
+constexpr size_t kBinaryBytes = 56;
+
 // A table whose latest entries are found without hashing the key or probing.
 template <size_t kWords, typename Value>
 class Shortcuts {
@@ -79,7 +83,9 @@ inline LiveEncoder::Module LiveEncoder::ModuleOf(uint32_t process, const Mapping
 
 PROFD_HOT void LiveEncoder::Add(const LiveSample& sample) {
   DictionaryWriter& dictionary = writer_.dictionary();
+  user_ = sample.thread->process->user;
   const ThreadIndex index = IndexOf(*sample.thread, *sample.cgroup);
+  writer_.meter().SetUser(index.thread, user_);
   FrameKey* key = writer_.RoomForStack(sample.frames.size());
   const Mapping* mapping = nullptr;
   Module module;
@@ -114,9 +120,17 @@ LiveEncoder::ThreadIndex LiveEncoder::AddThread(const Thread& thread, const Cgro
                                 .name = thread.tid == live.key.pid ? thread.name : live.name,
                                 .commands = live.commands});
   if (live.jit_dump) ModuleOf(process, *live.jit_dump);
-  return {
-      dictionary.InternThread({process, thread.tid, thread.name, dictionary.InternCgroup(cgroup)}),
-      process};
+  const uint32_t cgroup_index = dictionary.InternCgroup(cgroup);
+  ChargeIfNew(cgroup_index, cgroups_, kEntryBytes + cgroup.path.size());
+  const uint32_t index = dictionary.InternThread({process, thread.tid, thread.name, cgroup_index});
+  ChargeIfNew(index, threads_, kEntryBytes + thread.name.size());
+  return {index, process};
+}
+
+void LiveEncoder::ChargeIfNew(uint32_t index, uint32_t& entries, size_t bytes) {
+  if (index < entries) return;
+  entries = index + 1;
+  writer_.meter().AddEntry(user_, bytes);
 }
 
 LiveEncoder::Module LiveEncoder::AddModule(uint32_t process, const Mapping& mapping) {
@@ -131,8 +145,10 @@ LiveEncoder::Module LiveEncoder::AddModule(uint32_t process, const Mapping& mapp
   // /proc gives no generation. Where the build ID tells files apart, do without it, so that
   // processes older and newer than the daemon share their stacks.
   if (!stored.identity.build_id.empty()) stored.file.generation = 0;
-  return {dictionary.InternMapping(process, dictionary.InternBinary(stored), mapping.start,
-                                   mapping.end, mapping.file_offset),
+  const uint32_t index = dictionary.InternBinary(stored);
+  ChargeIfNew(index, binaries_, kBinaryBytes + stored.file.path.size());
+  writer_.meter().AddEntry(user_, kEntryBytes);
+  return {dictionary.InternMapping(process, index, mapping.start, mapping.end, mapping.file_offset),
           HasFileOffsets(binary.file->kind) ? mapping.start - mapping.file_offset : 0};
 }
 

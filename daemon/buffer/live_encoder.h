@@ -45,8 +45,14 @@ class LiveEncoder {
   ThreadIndex AddThread(const Thread& thread, const Cgroup& cgroup);
   Module ModuleOf(uint32_t process, const Mapping& mapping);
   Module AddModule(uint32_t process, const Mapping& mapping);
+  // For an entry that the dictionary has just interned, if it is new there.
+  void ChargeIfNew(uint32_t index, uint32_t& entries, size_t bytes);
 
   SegmentWriter writer_;
+  uint32_t user_ = 0;  // Of the sample that is being added.
+  uint32_t threads_ = 0;
+  uint32_t cgroups_ = 0;
+  uint32_t binaries_ = 0;
   std::unique_ptr<Indexes> indexes_;
 };
 

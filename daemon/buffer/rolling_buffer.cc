@@ -79,6 +79,12 @@ void RollingBuffer::EndProcess(const Process& process) {
   }
 }
 
+UsageByUser RollingBuffer::TakeUsage() {
+  UsageByUser usage;
+  for (const auto& encoder : open_) encoder->writer().TakeUsage(usage);
+  return usage;
+}
+
 void RollingBuffer::Advance(Nanos settled, Nanos now) {
   while (EndOf(0) <= settled) SealOldest(EndOf(0), true);
 

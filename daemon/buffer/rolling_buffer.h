@@ -3,8 +3,8 @@
 #include <deque>
 #include <functional>
 #include <memory>
-#include <mutex>
 
+#include "base/real_time.h"
 #include "buffer/buffer_usage.h"
 #include "buffer/live_encoder.h"
 #include "buffer/timeline.h"
@@ -36,6 +36,9 @@ class RollingBuffer final : public SegmentSource {
   void Add(const Vitals& vitals);
   void Add(const TextPoke& poke);
   void EndProcess(const Process& process);
+
+  // What each user but root has added since the last call.
+  UsageByUser TakeUsage();
 
   // Seals, starts and evicts segments as they fall due. No sample before `settled` is still to
   // come, and none after `now` has been added.
@@ -78,7 +81,7 @@ class RollingBuffer final : public SegmentSource {
   Nanos published_ = 0;
 
   // Guards changes to held_ against other threads' reading; held only to copy references.
-  mutable std::mutex mutex_;
+  mutable InheritingMutex mutex_;
   std::deque<Held> held_;
   uint64_t held_bytes_ = 0;
 };

@@ -15,8 +15,17 @@ void SegmentWriter::Add(const Hole& hole) { AppendHole(notes_.holes, hole, kHole
 void SegmentWriter::InternStacks() {
   const std::span<const uint32_t> numbers = dictionary_.InternStacks(stacks_);
   auto sample = staged_.end() - std::ssize(numbers);
-  for (const uint32_t number : numbers) sample++->stack = number;
+  const std::span<const uint32_t> new_nodes = dictionary_.new_nodes();
+  for (size_t i = 0; i < numbers.size(); ++i, ++sample) {
+    sample->stack = numbers[i];
+    meter_.AddSample(sample->thread, stacks_[i].size(), new_nodes[i]);
+  }
   stacks_.Clear();
+}
+
+void SegmentWriter::TakeUsage(UsageByUser& usage) {
+  if (stacks_.size() > 0) InternStacks();
+  meter_.Take(usage);
 }
 
 // Only the few samples that had to wait are out of place.
@@ -62,6 +71,7 @@ std::shared_ptr<const Block> SegmentWriter::Preview(Nanos until) {
 const std::shared_ptr<const Block>& SegmentWriter::Seal(Nanos until) {
   const auto& block = sealed_.blocks.emplace_back(Preview(until));
   sealed_bytes_ += block->bytes();
+  meter_.AddBlock(block->dictionary.size() + block->samples.size());
   most_staged_ = std::max(most_staged_, staged_.size());
   const auto rest = staged_.begin() + block->sample_count;
   for (auto sample = staged_.begin(); sample != rest; ++sample) {

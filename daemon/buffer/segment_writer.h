@@ -6,6 +6,7 @@
 #include "buffer/dictionary_writer.h"
 #include "buffer/sample_codec.h"
 #include "buffer/segment.h"
+#include "buffer/usage_meter.h"
 
 namespace profd {
 
@@ -16,6 +17,9 @@ class SegmentWriter {
   explicit SegmentWriter(SegmentHeader header, size_t frames_in_batch = 1);
 
   DictionaryWriter& dictionary() { return dictionary_; }
+  UsageMeter& meter() { return meter_; }
+  // As UsageMeter::Take, for every sample so far.
+  void TakeUsage(UsageByUser& usage);
 
   // `thread` and `stack` come from dictionary(), and `time` is not before sealed().end().
   void Add(const Sample& sample) {
@@ -76,6 +80,7 @@ class SegmentWriter {
   Segment sealed_;
   size_t sealed_bytes_ = 0;
   DictionaryWriter dictionary_;
+  UsageMeter meter_;
   size_t frames_in_batch_;
   std::vector<Sample> staged_;
   size_t most_staged_ = 0;

@@ -35,6 +35,7 @@ uint64_t StackInterner::Hash(uint64_t parent, const FrameKey& key) const {
 
 std::span<const uint32_t> StackInterner::Intern(const StackBatch& stacks) {
   numbers_.resize(stacks.size());
+  new_nodes_.assign(stacks.size(), 0);
   path_hashes_.resize(std::max(path_hashes_.size(), stacks.frame_count()));
   const auto end_of = [&](size_t begin) { return std::min(begin + kStacksAtOnce, stacks.size()); };
   HashPaths(stacks, 0, end_of(0));
@@ -44,8 +45,10 @@ std::span<const uint32_t> StackInterner::Intern(const StackBatch& stacks) {
     HashPaths(stacks, end, end_of(end));  // Here, to give the fetches of both steps time.
     FetchCallers(stacks);
     for (const Newcomer& newcomer : newcomers_) {
+      const uint32_t nodes_before = node_count_;
       numbers_[newcomer.stack] =
           Add(stacks[newcomer.stack], &path_hashes_[stacks.start(newcomer.stack)]);
+      new_nodes_[newcomer.stack] = node_count_ - nodes_before;
     }
   }
   return numbers_;

@@ -22,6 +22,8 @@ class StackInterner {
 
   // The result lasts until the next call.
   std::span<const uint32_t> Intern(const StackBatch& stacks);
+  // How many nodes each of those stacks added to the tree.
+  std::span<const uint32_t> new_nodes() const { return new_nodes_; }
 
   size_t bytes() const;
   size_t imminent_bytes() const { return index_.nearly_full() ? index_.bytes() : 0; }
@@ -67,6 +69,7 @@ class StackInterner {
 
   // Of the current batch.
   std::vector<uint32_t> numbers_;
+  std::vector<uint32_t> new_nodes_;
   std::vector<uint64_t> path_hashes_;
   std::vector<Newcomer> newcomers_;
   std::vector<Newcomer> climbing_;

@@ -136,6 +136,12 @@ void AddCost(MetricList& list, const v1::GetStatusResponse& status) {
            Seconds(cost.cpu_time()));
   list.Add("recording_cpu_seconds_total", "The capture thread's part of it.",
            Seconds(cost.recording_cpu_time()));
+  for (const v1::CostPart& part : cost.parts()) {
+    list.Add("unasked_cpu_seconds_total", "The parts of it that sampling.max_cpu_percent covers.",
+             Seconds(part.cpu_time()), {{"part", part.name()}});
+  }
+  list.Add("cpu_limit_ratio", "sampling.max_cpu_percent, as a share of all CPUs; 0 is no limit.",
+           cost.limit_percent() / 100);
   list.Add("host_cpus", "CPUs online.", status.host().cpus_online());
   list.Add("resident_memory_bytes", "Memory of the daemon and its workers.", cost.rss_bytes());
   list.Add("ring_bytes", "Locked memory of the kernel's rings.", status.sampling().ring_bytes());

@@ -1,7 +1,6 @@
 #include "lifecycle/control_loop.h"
 
 #include <fmt/format.h>
-#include <malloc.h>
 
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/signal_set.hpp>
@@ -11,6 +10,7 @@
 #include "api/server.h"
 #include "api/status.h"
 #include "base/log.h"
+#include "base/real_time.h"
 #include "base/text.h"
 #include "base/version.h"
 #include "http/endpoints.h"
@@ -93,7 +93,7 @@ class ControlLoop {
     server_->Refresh();
     // Returns what start-up and symbol tables have freed, and glibc would keep.
     if (const Nanos now = MonotonicNow(); now >= next_trim_) {
-      malloc_trim(0);
+      TrimHeap();
       next_trim_ = now + kTrimInterval;
     }
     timer_.expires_after(std::chrono::nanoseconds(std::min(kLongestTick, watchdog_.interval())));

@@ -29,10 +29,12 @@ Status Stages::StartRecording(const Config& config) {
   hooks.on_block = [this](const auto& header, const auto& block, bool last) {
     history_->Add(header, block, last);
     symbols_->OnBlock(header, block, last);
+    worker_->budget()->Charge(CostPart::kHistory, history_cost_.Take() + TakeThreadCost());
   };
   hooks.on_jit = [this](const auto& process, bool ended) { symbols_->OnJit(process, ended); };
   hooks.on_kernel_symbols = [this] { symbols_->OnKernelSymbols(); };
-  PROFD_ASSIGN(recorder_, Recorder::Start(config, *inspector_, std::move(hooks)));
+  PROFD_ASSIGN(recorder_,
+               Recorder::Start(config, *inspector_, worker_->budget(), std::move(hooks)));
   return {};
 }
 

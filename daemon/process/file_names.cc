@@ -10,7 +10,9 @@ namespace {
 
 constexpr size_t kFirstSweep = 1024;
 
-BinaryKind KindOf(std::string_view path) {
+}  // namespace
+
+BinaryKind KindOfPath(std::string_view path) {
   if (path == "[vdso]") return BinaryKind::kVdso;
   // Shared and huge anonymous memory is backed by files that have no name.
   constexpr std::string_view kAnonymous[] = {"//anon", "/dev/zero", "/anon_hugepage", "/SYSV"};
@@ -20,11 +22,9 @@ BinaryKind KindOf(std::string_view path) {
   return anonymous ? BinaryKind::kAnonymous : BinaryKind::kFile;
 }
 
-}  // namespace
-
 std::shared_ptr<const FileName> FileNames::Intern(const MmapRecord& mapping) {
   constexpr std::string_view kDeleted = " (deleted)";
-  const BinaryKind kind = KindOf(mapping.path);
+  const BinaryKind kind = KindOfPath(mapping.path);
   MmapRecord file = mapping;
   if (kind != BinaryKind::kFile) file = {.path = kind == BinaryKind::kVdso ? "[vdso]" : "//anon"};
   if (file.path.ends_with(kDeleted)) file.path.remove_suffix(kDeleted.size());

@@ -11,6 +11,13 @@ namespace profd {
 // What the kernel's records call a file whose path does not fit in them.
 inline constexpr std::string_view kPathTooLong = "//toolong";
 
+BinaryKind KindOfPath(std::string_view path);
+
+// Whether the range is made of x86-64's smallest huge pages.
+constexpr bool IsWholeHugePages(uint64_t start, uint64_t end) {
+  return (start | end) % (uint64_t{2} << 20) == 0;
+}
+
 // Gives mappings from records and from /proc the same names, and stores each name once.
 class FileNames {
  public:

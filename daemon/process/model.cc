@@ -20,9 +20,21 @@ constexpr size_t kMostExcess = size_t{256} << 20;
 constexpr Nanos kPausePerMapping = 100 * kMicrosecond;
 // How long a request for a scan is taken to be under way.
 constexpr Nanos kScanPatience = 10 * kSecond;
+// A scan may come while a program is still copying its text.
+constexpr Nanos kLongestCopy = kSecond;
 
 bool IsJitDump(std::string_view path) {
   return path.ends_with(".dump") && BaseName(path).starts_with("jit-");
+}
+
+// A copy is made in steps, so there is a second record when it is made read-only.
+bool MayBeMovedText(const Mapping& mapping, const Mapping& old, const Process& process) {
+  if (mapping.binary->file->kind != BinaryKind::kAnonymous ||
+      !IsWholeHugePages(mapping.start, mapping.end)) {
+    return false;
+  }
+  return old.binary->file->kind == BinaryKind::kFile ||
+         (process.text_at == mapping.start && old.end == mapping.end);
 }
 
 }  // namespace
@@ -39,7 +51,14 @@ void ProcessModel::Apply(Nanos time, const MmapRecord& record) {
   Process& process = *entry.thread->process;
   Mapping mapping = MappingFor(record, time);
   const Mapping* old = process.space.Find(mapping.start);
-  if (old != nullptr) {
+  if (process.program_at == 0 && process.origin == ProcessOrigin::kExec && Trusts(process) &&
+      mapping.binary->file->kind == BinaryKind::kFile) {
+    process.program_at = mapping.start;  // An exec maps the program before its loader.
+  }
+  if (old != nullptr && MayBeMovedText(mapping, *old, process)) {
+    process.text_replaced = time;
+    process.text_at = mapping.start;
+  } else if (old != nullptr) {
     // A JIT that flips its pages between writable and executable reports them each time.
     const FileName& file = *mapping.binary->file;
     if (file.kind == BinaryKind::kAnonymous && old->binary->file->kind == file.kind &&
@@ -137,6 +156,11 @@ void ProcessModel::Apply(Nanos time, const ForkRecord& record) {
     process->known_since = parent.known_since;
     process->scanned_mappings = parent.scanned_mappings;
     process->remaps = parent.remaps;
+    process->program_at = parent.program_at;
+    if (AwaitsText(parent)) {
+      process->text_replaced = parent.text_replaced;
+      process->text_at = parent.text_at;
+    }
     // It keeps its parent's stale mappings alive.
     if (const auto grown = growth_.find(record.parent_pid); grown != growth_.end()) {
       const Growth inherited{grown->second.bytes, grown->second.scanned_bytes,
@@ -192,6 +216,13 @@ PROFD_HOT const std::shared_ptr<const Thread>* ProcessModel::ThreadFor(int32_t p
   if (entry == nullptr || !entry->named) return nullptr;
   entry->sampled = sample_time;
   return &entry->thread;
+}
+
+PROFD_HOT bool ProcessModel::AwaitsText(const Process& process) {
+  if (process.text_replaced > process.scanned) return true;
+  if (process.text_at == 0 || process.scanned > process.text_replaced + kLongestCopy) return false;
+  const Mapping* text = process.space.Find(process.text_at);
+  return text != nullptr && text->binary->file->kind == BinaryKind::kAnonymous;
 }
 
 Process* ProcessModel::Find(int32_t pid) const {

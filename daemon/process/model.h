@@ -40,6 +40,9 @@ class ProcessModel {
   bool Trusts(const Process& process) const { return process.known_since >= blind_until_; }
   Nanos blind_until() const { return blind_until_; }
 
+  // Whether a scan has yet to tell if the huge pages that replaced some of its code are that code.
+  static bool AwaitsText(const Process& process);
+
   // Call once every record up to `scan.ended` has been applied. False if it must be read again.
   bool Merge(const ScannedProcess& scan);
 

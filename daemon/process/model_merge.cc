@@ -128,6 +128,7 @@ void ProcessModel::MergeMappings(Process& process, const AddressSpace& known,
                                  const ScannedProcess& scan) {
   const bool same_program = process.space.size() > 0;
   process.space = {};
+  process.program_at = scan.program_at != 0 ? scan.program_at : scan.mappings.front().start;
   std::shared_ptr<Binary> previous;
   for (const ScannedMapping& scanned : scan.mappings) {
     Mapping mapping = MappingFor({.start = scanned.start,
@@ -146,6 +147,10 @@ void ProcessModel::MergeMappings(Process& process, const AddressSpace& known,
       mapping.binary = before->binary;
     } else if (previous && previous->file.get() == &file) {
       mapping.binary = previous;
+    } else if (const Mapping* late = known.Find(scanned.start);
+               late != nullptr && late->binary->mapped_at > blind_until_ &&
+               late->binary->mapped_at < scan.began && SameFile(*late->binary->file, scanned)) {
+      mapping.binary->mapped_at = late->binary->mapped_at;  // Earlier samples were not in it.
     }
     previous = mapping.binary;
     Map(process, std::move(mapping));

@@ -57,8 +57,41 @@ void NormalizePath(std::string_view root, std::string& path) {
   }
 }
 
+struct Permission {
+  size_t position;
+  char letter;
+};
+constexpr Permission kExecutable{2, 'x'};
+constexpr Permission kNotWritable{1, '-'};
+
+std::optional<ScannedMapping> ParseLine(std::string_view line, Permission wanted) {
+  const std::string_view range = TakeWord(line);
+  const std::string_view permissions = TakeWord(line);
+  if (permissions.size() != 4 || permissions[wanted.position] != wanted.letter) return std::nullopt;
+  ScannedMapping mapping;
+  const auto offset = ParseInteger<uint64_t>(TakeWord(line), 16);
+  const std::string_view device = TakeWord(line);
+  const auto inode = ParseInteger<uint64_t>(TakeWord(line));
+  if (!offset || !inode || !ParseHexPair(range, '-', mapping.start, mapping.end) ||
+      !ParseHexPair(device, ':', mapping.major, mapping.minor)) {
+    return std::nullopt;
+  }
+  mapping.file_offset = *offset;
+  mapping.inode = *inode;
+  line.remove_prefix(std::min(line.find_first_not_of(' '), line.size()));
+  // No record announces this page, and nothing runs in it.
+  if (line == "[vsyscall]") return std::nullopt;
+  constexpr std::string_view kNewline = "\\012";
+  for (size_t at = 0; (at = line.find(kNewline)) != std::string_view::npos;) {
+    mapping.path.append(line.substr(0, at)) += '\n';
+    line.remove_prefix(at + kNewline.size());
+  }
+  mapping.path += line;
+  return mapping;
+}
+
 // A line at a time, since most mappings are not executable and the file can be huge.
-Result<std::vector<ScannedMapping>> ReadMappings(const std::string& task) {
+Result<std::vector<ScannedMapping>> ReadMappings(const std::string& task, Permission wanted) {
   PROFD_ASSIGN(const UniqueFd file, OpenFile(task + "/maps", O_RDONLY));
   char chunk[16384];
   const ssize_t root_length = readlink((task + "/root").c_str(), chunk, PATH_MAX);
@@ -73,7 +106,7 @@ Result<std::vector<ScannedMapping>> ReadMappings(const std::string& task) {
     text.append(chunk, got);
     const size_t whole_lines = text.rfind('\n') + 1;
     for (const auto line : Split(std::string_view(text).substr(0, whole_lines), '\n')) {
-      std::optional<ScannedMapping> mapping = ParseMapsLine(line);
+      std::optional<ScannedMapping> mapping = ParseLine(line, wanted);
       if (!mapping) continue;
       NormalizePath(root, mapping->path);
       path_bytes += mapping->path.size();
@@ -97,6 +130,7 @@ std::optional<TaskStat> ParseTaskStat(std::string_view text) {
                 ParseInteger<int32_t>(fields[1]).value_or(0),
                 ParseInteger<uint32_t>(fields[6]).value_or(0),
                 ParseInteger<uint64_t>(Trim(fields[19])).value_or(0)};
+  if (fields.size() > 23) stat.start_of_code = ParseInteger<uint64_t>(fields[23]).value_or(0);
   if (stat.start_ticks > kLatestStartTicks) return std::nullopt;
   // /proc appends what a worker did last, which is not part of its name and soon untrue.
   if ((stat.flags & kWorkqueueWorker) != 0 && !stat.name.starts_with("kworker/R")) {
@@ -106,29 +140,7 @@ std::optional<TaskStat> ParseTaskStat(std::string_view text) {
 }
 
 std::optional<ScannedMapping> ParseMapsLine(std::string_view line) {
-  const std::string_view range = TakeWord(line);
-  const std::string_view permissions = TakeWord(line);
-  if (permissions.size() != 4 || permissions[2] != 'x') return std::nullopt;
-  ScannedMapping mapping;
-  const auto offset = ParseInteger<uint64_t>(TakeWord(line), 16);
-  const std::string_view device = TakeWord(line);
-  const auto inode = ParseInteger<uint64_t>(TakeWord(line));
-  if (!offset || !inode || !ParseHexPair(range, '-', mapping.start, mapping.end) ||
-      !ParseHexPair(device, ':', mapping.major, mapping.minor)) {
-    return std::nullopt;
-  }
-  mapping.file_offset = *offset;
-  mapping.inode = *inode;
-  line.remove_prefix(std::min(line.find_first_not_of(' '), line.size()));
-  // No record announces this page, and nothing runs in it.
-  if (line == "[vsyscall]") return std::nullopt;
-  constexpr std::string_view kNewline = "\\012";
-  for (size_t at = 0; (at = line.find(kNewline)) != std::string_view::npos;) {
-    mapping.path.append(line.substr(0, at)) += '\n';
-    line.remove_prefix(at + kNewline.size());
-  }
-  mapping.path += line;
-  return mapping;
+  return ParseLine(line, kExecutable);
 }
 
 std::string ParseCgroupPath(std::string_view text) {
@@ -164,6 +176,7 @@ ScannedProcess ScanProcess(const SystemRoots& roots, int32_t pid) {
     auto stat = ParseTaskStat(ReadFile(fmt::format("{}{}/stat", tasks, tid)).value_or(""));
     if (!stat) continue;
     scan.threads.push_back({tid, std::move(stat->name), (stat->flags & kExiting) != 0});
+    scan.program_at = std::max(scan.program_at, stat->start_of_code);
     if (tid != pid) continue;
     scan.parent_pid = stat->parent_pid;
     scan.born = static_cast<Nanos>(stat->start_ticks) * (kSecond / sysconf(_SC_CLK_TCK)) - slept;
@@ -174,12 +187,16 @@ ScannedProcess ScanProcess(const SystemRoots& roots, int32_t pid) {
   for (const ScannedThread& thread : scan.threads) {
     if (thread.exiting) continue;
     if (kernel_thread || !scan.mappings.empty() || ++tried > kMostThreadsTried) break;
-    auto mappings = ReadMappings(tasks + std::to_string(thread.tid));
+    auto mappings = ReadMappings(tasks + std::to_string(thread.tid), kExecutable);
     scan.denied = !mappings.ok() && mappings.error().code == Code::kPermissionDenied;
     if (mappings.ok()) scan.mappings = *std::move(mappings);
   }
   scan.ended = MonotonicNow();
   return scan;
+}
+
+std::vector<ScannedMapping> ReadOnlyMappings(const SystemRoots& roots, int32_t tid) {
+  return ReadMappings(fmt::format("{}/{}", roots.proc, tid), kNotWritable).value_or({});
 }
 
 std::string ReadCgroupPath(const SystemRoots& roots, int32_t pid, int32_t tid) {

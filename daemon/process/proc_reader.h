@@ -38,6 +38,7 @@ struct ScannedProcess {
   std::vector<ScannedThread> threads;    // Empty if it is gone.
   std::vector<ScannedMapping> mappings;  // The executable ones, in order.
   bool denied = false;                   // Its mappings may not be read.
+  uint64_t program_at = 0;               // Where its main program's code starts. 0 if unknown.
 };
 
 struct TaskStat {
@@ -45,6 +46,7 @@ struct TaskStat {
   int32_t parent_pid = 0;
   uint32_t flags = 0;
   uint64_t start_ticks = 0;
+  uint64_t start_of_code = 0;
 };
 
 std::optional<TaskStat> ParseTaskStat(std::string_view text);
@@ -57,6 +59,9 @@ std::string ParseCgroupPath(std::string_view text);
 
 std::vector<int32_t> ListProcesses(const SystemRoots& roots);
 ScannedProcess ScanProcess(const SystemRoots& roots, int32_t pid);
+
+// All that a thread has mapped and cannot write, executable or not, in order.
+std::vector<ScannedMapping> ReadOnlyMappings(const SystemRoots& roots, int32_t tid);
 
 // Empty if the thread is gone.
 std::string ReadCgroupPath(const SystemRoots& roots, int32_t pid, int32_t tid);

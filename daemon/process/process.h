@@ -42,6 +42,13 @@ struct Process {
   Nanos scanned = 0;            // When the latest scan of it began.
   size_t scanned_mappings = 0;  // Unmapping leaves no record, so growth past this is suspect.
   bool remaps = false;          // It has had different files at one address.
+  uint64_t program_at = 0;      // An address in its main program's code. 0 if unknown.
+  // When and where anonymous huge pages last took the place of a file's code.
+  Nanos text_replaced = 0;
+  uint64_t text_at = 0;
+
+  uint32_t user = 0;  // Whose shares it draws on, as of `user_read`.
+  Nanos user_read = 0;
 
   // From /proc, for hosts on which samples do not carry the cgroup.
   std::shared_ptr<const Cgroup> cgroup;

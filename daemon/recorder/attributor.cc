@@ -5,6 +5,8 @@
 #include <utility>
 
 #include "base/hot_code.h"
+#include "process/users.h"
+#include "recorder/lasting_code.h"
 
 namespace profd {
 namespace {
@@ -19,6 +21,9 @@ constexpr Nanos kRescanInterval = 10 * kSecond;
 constexpr size_t kRecentHoles = 64;
 // While loss goes on, a process is read again at most this often.
 constexpr Nanos kRecentReading = kSecond;
+constexpr Nanos kUserLifetime = 2 * kSecond;
+// One round can hold more than a user's whole burst.
+constexpr size_t kMostFramesUncharged = 8192;
 
 // Not the addresses of a program that is not position-independent, nor those that the kernel
 // chooses when randomization is off.
@@ -50,19 +55,24 @@ bool MayHaveBeenReplaced(const RawSample& sample, const Process& process) {
          CameLater(process.space.Find(UserAddressOf(sample)), sample, process.scanned);
 }
 
-// The same for its callers. The leaf has passed already.
-void CutAtLaterMapping(const WaitingSample& waiting, StackBuilder::Stack& stack) {
-  for (size_t i = 1; i < stack.frames.size(); ++i) {
-    if (!CameLater(stack.frames[i].mapping, waiting.sample, waiting.scanned)) continue;
-    stack.frames = stack.frames.first(i);
-    if (stack.unwound) stack.unwound = StackEnd::kUnmapped;
+// Keeps the mappings of the sample's moment, but for the huge pages that a scan found to be text.
+void AdoptMovedText(const Process& process, WaitingSample& waiting) {
+  for (const Mapping& own : waiting.space.ToVector()) {
+    if (own.binary->file->kind != BinaryKind::kAnonymous) continue;
+    const Mapping* text = process.space.Find(own.start);
+    if (IsWholeHugePages(own.start, own.end) && text != nullptr &&
+        text->binary->file->kind == BinaryKind::kFile &&
+        !CameLater(text, waiting.sample, process.scanned)) {
+      waiting.space.Map(*text);
+    }
   }
 }
 
 }  // namespace
 
 Attributor::Attributor(Setup setup, Inspector& inspector, RollingBuffer& buffer)
-    : hooks_(std::move(setup.hooks)),
+    : proc_(setup.roots.proc),
+      hooks_(std::move(setup.hooks)),
       inspector_(inspector),
       buffer_(buffer),
       state_{ProcessModel({.on_exec = [this](Process& process) { watches_.OnExec(process); },
@@ -92,6 +102,7 @@ void Attributor::Configure(const SamplingConfig& config) {
 }
 
 PROFD_HOT void Attributor::OnSample(const RawSample& sample) {
+  work_.SwitchTo(WorkClock::kSamples);
   if (sample.pid == 0 && !include_idle_ && state_.idle.InIdleLoop(sample.kernel_chain)) {
     ++totals_.idle_samples_total;
   } else if (sample.registers.empty() && familiar_.Store(sample)) {
@@ -129,21 +140,22 @@ PROFD_HOT void Attributor::Attribute(const RawSample& sample) {
     if (cgroup != nullptr) read.Note(cgroup->get());
   }
 
+  const bool in_doubt = !model.Trusts(process);
   std::shared_ptr<Binary> awaited;
   if (trusted) {
-    StackBuilder::Stack stack =
-        stacks_.Build(sample, **thread, process.space, state_.kernel.maps());
+    StackBuilder::Stack stack = Build(sample, **thread, process.space, state_.kernel.maps());
     if (stack.in_unclaimed_kernel && state_.kernel.LookForModule(sample.time)) {
-      stack = stacks_.Build(sample, **thread, process.space, state_.kernel.maps());
+      stack = Build(sample, **thread, process.space, state_.kernel.maps());
     }
+    if (in_doubt) CutAtDoubt(process.space, process, stack);
     // Code that was moved with mremap has no record.
     if (stack.outside_mappings && sample.time - process.scanned > kRescanInterval && !reaped) {
       model.WantScan(process, sample.time);
     }
     if (!stack.waits_for && cgroup != nullptr) {
       if (Store(sample, **thread, **cgroup, stack) && sample.registers.empty() &&
-          !stacks_.leaf_only() && !stack.in_jit && !reaped && model.Trusts(process) &&
-          process.ended == kNever) {
+          !stacks_.leaf_only() && !stack.in_jit && !stack.reduced && !stack.deferred && !reaped &&
+          !in_doubt && process.ended == kNever) {
         familiar_.Learn(sample, stack.frames, process.space, state_.kernel.maps().core());
         // Only the long way has the cgroup of such samples read again.
         if (sample.cgroup_id == 0) familiar_until_ = 0;
@@ -157,14 +169,75 @@ PROFD_HOT void Attributor::Attribute(const RawSample& sample) {
   WaitingSample waiting(sample, *thread, state_.kernel.maps());
   if (cgroup != nullptr) waiting.cgroup = *cgroup;
   waiting.awaits_scan = !trusted;
+  waiting.in_doubt = in_doubt;
   if (waiting.cgroup) waiting.awaits_binary = std::move(awaited);
   Wait(std::move(waiting));
 }
 
+// Whether the sample need not wait for a scan. During a loss, another scan would tell no more.
 PROFD_HOT bool Attributor::CanTrust(const RawSample& sample, const Process& process) const {
+  if (ProcessModel::AwaitsText(process)) return false;
   return state_.processes.Trusts(process) ||
-         (process.scanned > sample.time - kRecentReading && process.known_since != 0 &&
+         (sample.time < state_.processes.blind_until() &&
+          process.scanned > sample.time - kRecentReading && process.known_since != 0 &&
           !process.remaps && RunsIn(sample, process.space));
+}
+
+PROFD_HOT StackBuilder::Stack Attributor::Build(const RawSample& sample, const Thread& thread,
+                                                const AddressSpace& space,
+                                                const KernelMaps& kernel) {
+  if (frames_uncharged_ > kMostFramesUncharged) ChargeUsers(sample.time);
+  const Detail detail = shares_.DetailFor(UserOf(thread, sample.time));
+  if (detail == Detail::kWhole) return stacks_.Build(sample, thread, space, kernel);
+  StackBuilder::Stack stack = stacks_.Build(Reduced(sample, detail), thread, space, kernel);
+  stack.reduced = true;
+  stack.by_frame_pointer = false;
+  return stack;
+}
+
+void Attributor::CutAtDoubt(const AddressSpace& space, const Process& process,
+                            StackBuilder::Stack& stack) {
+  for (size_t i = 0; i < stack.frames.size(); ++i) {
+    const Mapping* mapping = stack.frames[i].mapping;
+    if (mapping != nullptr && !IsLasting(*mapping, space, process.program_at)) {
+      return stacks_.CutAt(i, stack);
+    }
+  }
+}
+
+// The leaf has passed MayHaveBeenReplaced already.
+void Attributor::CutAtLaterMapping(const WaitingSample& waiting, StackBuilder::Stack& stack) {
+  for (size_t i = 1; i < stack.frames.size(); ++i) {
+    if (CameLater(stack.frames[i].mapping, waiting.sample, waiting.scanned)) {
+      return stacks_.CutAt(i, stack);
+    }
+  }
+}
+
+// A process that is gone before its first sample is read counts as its nearest living ancestor's.
+PROFD_HOT uint32_t Attributor::UserOf(const Thread& thread, Nanos time) {
+  Process& process = *thread.process;
+  const bool is_known = process.user_read != 0;
+  if ((is_known && time - process.user_read < kUserLifetime) || process.key.pid <= 0 ||
+      !shares_.configured()) {
+    return process.user;
+  }
+  process.user_read = time;
+  std::optional<uint32_t> user = AccountOf(process.key.pid, proc_);
+  if (!user && is_known) return process.user;
+  if (!user) {
+    for (const int32_t ancestor : state_.processes.HandleFor(process, thread.tid).ancestors) {
+      if (!user) user = AccountOf(ancestor, proc_);
+    }
+  }
+  return process.user = user.value_or(kUnknownUser);
+}
+
+void Attributor::ChargeUsers(Nanos now) {
+  frames_uncharged_ = 0;
+  shares_.Charge(buffer_.TakeUsage(), now);
+  if (shares_.limits_anyone()) familiar_.Forget();
+  for (const Hole& hole : shares_.TakeHoles()) OnHole(hole);
 }
 
 // Null if it is not known yet.
@@ -182,6 +255,7 @@ PROFD_HOT const std::shared_ptr<const Cgroup>* Attributor::CgroupOf(const RawSam
 }
 
 void Attributor::OnTracking(const TrackingRecord& record) {
+  work_.SwitchTo(WorkClock::kTracking);
   familiar_.Forget();
   familiar_until_ = 0;  // The model may shed mappings at the end of the round.
   std::visit(
@@ -248,6 +322,7 @@ Nanos Attributor::Settle(Nanos drained, bool give_up) {
     familiar_.Forget();
   }
   const bool files_arrived = inspector_.Collect();
+  work_.SwitchTo(WorkClock::kSamples);
   Nanos settled = drained;
   for (size_t left = waiting_.size(); left > 0; --left) {
     WaitingSample waiting = std::move(waiting_.front());
@@ -261,8 +336,11 @@ Nanos Attributor::Settle(Nanos drained, bool give_up) {
     settled = std::min(settled, waiting.sample.time);
     waiting_.push_back(std::move(waiting));
   }
+  ChargeUsers(drained);
+  work_.SwitchTo(WorkClock::kTracking);
   state_.processes.Expire(drained);
   state_.kernel.Reached(drained);
+  work_.SwitchTo(WorkClock::kNeither);
   return settled;
 }
 
@@ -277,10 +355,10 @@ bool Attributor::Retry(WaitingSample& waiting, bool files_arrived, bool last_cha
   if (const auto& binary = waiting.awaits_binary; binary && !last_chance) {
     if (!files_arrived || binary->state == Binary::State::kRequested) return false;
   }
-  StackBuilder::Stack stack =
-      stacks_.Build(waiting.sample, *waiting.thread, waiting.space, waiting.kernel);
+  StackBuilder::Stack stack = Build(waiting.sample, *waiting.thread, waiting.space, waiting.kernel);
   waiting.awaits_binary = stack.waits_for;
   if (stack.waits_for && !last_chance) return false;
+  if (waiting.in_doubt) CutAtDoubt(waiting.space, *waiting.thread->process, stack);
   if (waiting.scanned != kNever) CutAtLaterMapping(waiting, stack);
   Store(waiting.sample, *waiting.thread, *waiting.cgroup, stack);
   return true;
@@ -292,7 +370,8 @@ bool Attributor::Verify(WaitingSample& waiting, bool last_chance) {
   const RawSample& sample = waiting.sample;
   const Process& before = *waiting.thread->process;
   Process* now = model.Find(sample.pid);
-  if (now == &before && now->scanned <= sample.time && !last_chance) {
+  if (now == &before && !last_chance &&
+      (now->scanned <= sample.time || (now->ended == kNever && ProcessModel::AwaitsText(*now)))) {
     model.WantScan(*now, drained_);
     return false;
   }
@@ -308,8 +387,15 @@ bool Attributor::Verify(WaitingSample& waiting, bool last_chance) {
       (!blind || confirmed ||
        (RunsIn(sample, now->space) && waiting.space.Find(UserAddressOf(sample)) == nullptr))) {
     waiting.thread = *thread;
-    waiting.space = MayHaveBeenReplaced(sample, *now) ? AddressSpace() : now->space;
-    waiting.scanned = now->scanned;
+    if (!MayHaveBeenReplaced(sample, *now)) {
+      waiting.space = now->space;
+      waiting.scanned = now->scanned;
+      waiting.in_doubt = blind;
+    } else if (waiting.in_doubt || now != &before) {
+      waiting.space = {};
+    } else if (now->text_replaced != 0) {
+      AdoptMovedText(*now, waiting);
+    }
   } else if (read_since || (!model.Trusts(before) && (before.remaps || waiting.space.size() == 0 ||
                                                       !RunsIn(sample, waiting.space)))) {
     waiting.thread = ProcessModel::Nameless(sample.pid, sample.tid);
@@ -329,6 +415,9 @@ PROFD_HOT bool Attributor::Store(const RawSample& sample, const Thread& thread,
   ++totals_.samples_total;
   if (stack.unwound) ++totals_.stack_ends_total[static_cast<size_t>(*stack.unwound)];
   totals_.frame_pointer_stacks_total += stack.by_frame_pointer;
+  frames_uncharged_ += stack.frames.size();
+  if (stack.reduced) shares_.NoteReduced(thread.process->user, sample.time);
+  if (stack.deferred) shares_.NoteLoss(thread.process->user, sample.time);
   if (Process& process = *thread.process;
       stack.in_jit &&
       (process.jit_reported == 0 ||

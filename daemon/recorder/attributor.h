@@ -7,8 +7,10 @@
 #include "recorder/host_state.h"
 #include "recorder/recorder.h"
 #include "recorder/stack_builder.h"
+#include "recorder/user_shares.h"
 #include "recorder/waiting_sample.h"
 #include "recorder/watch_list.h"
+#include "recorder/work_clock.h"
 
 namespace profd {
 
@@ -40,6 +42,8 @@ class Attributor final : public RecordSink {
   uint64_t samples() const { return totals_.samples_total; }
   HostState& state() { return state_; }
   WatchList& watches() { return watches_; }
+  UserShares& shares() { return shares_; }
+  WorkClock& work() { return work_; }
 
   // Fills in the counters and the recent holes.
   void Report(RecorderStatus& status) const;
@@ -47,6 +51,12 @@ class Attributor final : public RecordSink {
  private:
   void Attribute(const RawSample& sample);
   bool CanTrust(const RawSample& sample, const Process& process) const;
+  StackBuilder::Stack Build(const RawSample& sample, const Thread& thread,
+                            const AddressSpace& space, const KernelMaps& kernel);
+  void CutAtDoubt(const AddressSpace& space, const Process& process, StackBuilder::Stack& stack);
+  void CutAtLaterMapping(const WaitingSample& waiting, StackBuilder::Stack& stack);
+  uint32_t UserOf(const Thread& thread, Nanos time);
+  void ChargeUsers(Nanos now);
   const std::shared_ptr<const Cgroup>* CgroupOf(const RawSample& sample, const Thread& thread);
   void Wait(WaitingSample waiting);
   void MakeRoom();
@@ -56,12 +66,16 @@ class Attributor final : public RecordSink {
              const StackBuilder::Stack& stack);
   void ReportJit(Process& process, int32_t tid, bool ended);
 
+  const std::string proc_;
   Recorder::Hooks hooks_;
   Inspector& inspector_;
   RollingBuffer& buffer_;
   WatchList watches_;
   HostState state_;
   StackBuilder stacks_;
+  UserShares shares_;
+  size_t frames_uncharged_ = 0;
+  WorkClock work_;
   FamiliarThreads familiar_;
   Nanos familiar_until_ = 0;  // The first round to end after this forgets them.
   bool include_idle_ = false;

@@ -2,11 +2,13 @@
 
 #include <algorithm>
 
+#include "worker/cpu_budget.h"
+
 namespace profd {
 namespace {
 
 constexpr uint32_t kShortStack = 8 * kKiB;
-// Tracking is never shed, and if it alone exceeds the limit there should still be a profile.
+// If fixed costs alone exceed the limit, there should still be a profile.
 constexpr uint32_t kLowestFrequency = 9;
 constexpr int kSecondsToDegrade = 2;
 constexpr int kSecondsToRecover = 3;
@@ -15,8 +17,15 @@ constexpr int kMostPatience = 30;
 constexpr double kAim = 0.8;
 constexpr double kRoom = 0.55;
 constexpr double kLargestStep = 8;
+// Of one CPU. The rest is for tracking, and for catching up after a burst.
+constexpr double kMostOfTheThread = 0.5;
 
 }  // namespace
+
+double RecordingLoad(double used, size_t cpus, double limit_percent) {
+  return std::max(100 * used / static_cast<double>(cpus) / CpuBudget::kRecordingShare,
+                  limit_percent * used / kMostOfTheThread);
+}
 
 void CostLimiter::Observe(double percent) {
   if (limit_ <= 0) return;

@@ -4,7 +4,12 @@
 
 namespace profd {
 
-// Holds the capture thread's CPU use under a limit: first by examining less stack, then by
+// What to tell a CostLimiter, when recording samples takes `used` CPUs of the host's `cpus`. It
+// passes `limit_percent` at their share of the limit, or before the one thread that does it is
+// full.
+double RecordingLoad(double used, size_t cpus, double limit_percent);
+
+// Holds the cost of samples under a limit: first by examining less stack, then by
 // sampling less often. It recovers in the opposite order.
 class CostLimiter {
  public:

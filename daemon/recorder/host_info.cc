@@ -65,4 +65,9 @@ Result<HostInfo> ReadHostInfo(const SystemRoots& roots) {
       .kernel_build_id = BuildIdInNotes(ReadFile(roots.sys + "/kernel/notes").value_or(""))};
 }
 
+std::string ReadHostname() {
+  utsname names{};
+  return uname(&names) == 0 ? names.nodename : "";
+}
+
 }  // namespace profd

@@ -11,4 +11,7 @@ Status CheckNamespaces(const SystemRoots& roots);
 // Without the kernel's addresses.
 Result<HostInfo> ReadHostInfo(const SystemRoots& roots);
 
+// Empty if it cannot be read.
+std::string ReadHostname();
+
 }  // namespace profd

@@ -1,6 +1,5 @@
 #include "recorder/pipeline.h"
 
-#include <malloc.h>
 #include <sys/epoll.h>
 
 #include <algorithm>
@@ -10,6 +9,7 @@
 #include "base/host_path.h"
 #include "base/hot_code.h"
 #include "base/log.h"
+#include "recorder/cost_warnings.h"
 #include "recorder/host_info.h"
 
 namespace profd {
@@ -45,9 +45,11 @@ Status Watch(int epoll_fd, int fd, uint64_t tag, int operation = EPOLL_CTL_ADD) 
 
 }  // namespace
 
-Pipeline::Pipeline(const Config& config, Inspector& inspector, const Recorder::Hooks& hooks)
+Pipeline::Pipeline(const Config& config, Inspector& inspector, std::shared_ptr<CpuBudget> budget,
+                   const Recorder::Hooks& hooks)
     : roots_{.host = HostPath("")},
       inspector_(inspector),
+      budget_(std::move(budget)),
       epoll_(epoll_create1(EPOLL_CLOEXEC)),
       uevents_(roots_.sys),
       buffer_(config.buffer, hooks.on_block) {}
@@ -55,8 +57,9 @@ Pipeline::Pipeline(const Config& config, Inspector& inspector, const Recorder::H
 Pipeline::~Pipeline() = default;
 
 Result<std::unique_ptr<Pipeline>> Pipeline::Start(const Config& config, Inspector& inspector,
+                                                  std::shared_ptr<CpuBudget> budget,
                                                   Recorder::Hooks hooks, int wake_fd) {
-  std::unique_ptr<Pipeline> pipeline(new Pipeline(config, inspector, hooks));
+  std::unique_ptr<Pipeline> pipeline(new Pipeline(config, inspector, std::move(budget), hooks));
   PROFD_TRY(pipeline->Open(config, std::move(hooks), wake_fd));
   return pipeline;
 }
@@ -74,7 +77,8 @@ Status Pipeline::Open(const Config& config, Recorder::Hooks hooks, int wake_fd) 
   attributor_ = std::make_unique<Attributor>(
       Attributor::Setup{roots_, host_.kernel_build_id, std::move(hooks)}, inspector_, buffer_);
   attributor_->Configure(config.sampling);
-  surveyor_ = std::make_unique<Surveyor>(roots_, cgroup_mount, attributor_->state());
+  attributor_->shares().Configure(config);
+  surveyor_ = std::make_unique<Surveyor>(roots_, cgroup_mount, attributor_->state(), budget_);
   collector_ = std::make_unique<Collector>(roots_, epoll_.get(), *attributor_);
   sampling_ = std::make_unique<SamplingControl>(roots_, features, *collector_, *attributor_);
 
@@ -88,7 +92,7 @@ Status Pipeline::Open(const Config& config, Recorder::Hooks hooks, int wake_fd) 
     Wait(kStartUpRound);
     CatchUp(kNever);
   }
-  malloc_trim(0);
+  TrimHeap();
   host_.kernel_start = attributor_->state().kernel.maps().core().start;
   host_.kernel_end = attributor_->state().kernel.maps().core().end;
 
@@ -96,15 +100,32 @@ Status Pipeline::Open(const Config& config, Recorder::Hooks hooks, int wake_fd) 
       ClockOffsets{MonotonicNow(), WallNow() - MonotonicNow(), BootNow() - MonotonicNow()});
   regulated_ = drained_ = started_ = sampling_->ApplySampling(std::move(change));
   regulated_cpu_ = ThreadCpuTime();
+  budget_->Charge(CostPart::kTracking, regulated_cpu_);
+  budget_->SetLimit(CpuLimit());
+  attributor_->work().TakeTrackingShare();
   StartSegment(started_);
   return {};
 }
 
 // A round's work on the model alone, while no samples are being taken.
 void Pipeline::CatchUp(Nanos give_up_after) {
-  drained_ = collector_->Drain();
+  drained_ = Drain();
   surveyor_->Advance(drained_);
   attributor_->Settle(drained_, drained_ > give_up_after);
+}
+
+PROFD_HOT Nanos Pipeline::Drain() {
+  const Nanos drained = collector_->Drain();
+  attributor_->work().SwitchTo(WorkClock::kNeither);
+  return drained;
+}
+
+size_t Pipeline::OnlineCpuCount() const {
+  return std::max<size_t>(collector_->events(StreamRole::kTracking)->cpus().size(), 1);
+}
+
+double Pipeline::CpuLimit() const {
+  return sampling_->config().max_cpu_percent / 100 * static_cast<double>(OnlineCpuCount());
 }
 
 void Pipeline::FollowEvents(Nanos since) {
@@ -116,6 +137,7 @@ void Pipeline::StartSegment(Nanos begin) {
 }
 
 PROFD_HOT void Pipeline::Wait(Nanos limit) {
+  attributor_->work().SwitchTo(WorkClock::kNeither);  // Replacing events drains them too.
   const EventSet* samples = collector_->events(StreamRole::kSamples);
   const Nanos between_drains =
       samples != nullptr ? std::min(kLongestRound, samples->plan().drain_interval) : kLongestRound;
@@ -137,7 +159,7 @@ PROFD_HOT void Pipeline::Wait(Nanos limit) {
     if (ready != 0 || awaited) return;
     end = IsQuiet() ? latest : due;
     if (drain + between_drains / 2 >= end) return;
-    drain = collector_->Drain() + between_drains;
+    drain = Drain() + between_drains;
     // A short-lived process must be read before it is gone.
     if (attributor_->has_waiting() || surveyor_->behind()) return;
     if (drain - between_drains / 2 >= due && !IsQuiet()) return;
@@ -152,10 +174,13 @@ PROFD_HOT bool Pipeline::IsQuiet() const {
 Nanos Pipeline::Round() {
   const Nanos now = round_began_ = MonotonicNow();
   if (clock_was_set_ || now - looked_around_ >= kLookAroundInterval) LookAround(now);
+  FollowHostname();
 
-  const Nanos before = std::exchange(drained_, collector_->Drain());
+  const Nanos before = std::exchange(drained_, Drain());
   const bool was_behind = surveyor_->behind();
+  attributor_->work().SwitchTo(WorkClock::kTracking);
   surveyor_->Advance(drained_);
+  attributor_->work().SwitchTo(WorkClock::kNeither);
   if (was_behind && before < drained_) {
     attributor_->OnHole({HoleCause::kLostTracking, before, drained_});
   }
@@ -198,11 +223,32 @@ void Pipeline::FollowClocks() {
       ToSeconds(change->count));
 }
 
+void Pipeline::FollowHostname() {
+  std::string name = ReadHostname();
+  if (name.empty() || name == host_.hostname) return;
+  Log(LogLevel::kInfo, "the host's name changed from {} to {}", host_.hostname, name);
+  host_.hostname = std::move(name);
+  StartSegment(MonotonicNow());
+}
+
 void Pipeline::Regulate(Nanos now) {
-  const size_t cpus = std::max<size_t>(collector_->events(StreamRole::kTracking)->cpus().size(), 1);
-  const auto reopened =
-      sampling_->Regulate(100 * ToSeconds(ThreadCpuTime() - regulated_cpu_) /
-                          ToSeconds(now - regulated_) / static_cast<double>(cpus));
+  const Nanos spent = ThreadCpuTime() - regulated_cpu_;
+  const auto on_tracking =
+      static_cast<Nanos>(static_cast<double>(spent) * attributor_->work().TakeTrackingShare());
+  budget_->Charge(CostPart::kTracking, on_tracking);
+  budget_->Charge(CostPart::kSamples, spent - on_tracking);
+  budget_->SetLimit(CpuLimit());
+  budget_->Refill(now - regulated_);
+
+  // Only what a lower frequency would save, or anyone could lower it with forks or new binaries.
+  const Nanos history = budget_->total(CostPart::kHistory);
+  const Nanos recording =
+      spent - on_tracking + history - std::exchange(regulated_history_, history);
+  const double limit = sampling_->config().max_cpu_percent;
+  const double load =
+      RecordingLoad(ToSeconds(recording) / ToSeconds(now - regulated_), OnlineCpuCount(), limit);
+  if (limit > 0 && load > limit) attributor_->shares().NoteStrain(now);
+  const auto reopened = sampling_->Regulate(load);
   if (reopened) FollowEvents(*reopened);
   regulated_ = now;
   regulated_cpu_ = ThreadCpuTime();
@@ -217,6 +263,8 @@ Status Pipeline::Reconfigure(const Config& config) {
     FollowEvents(since);
   }
   buffer_.Reconfigure(config.buffer);
+  attributor_->shares().Configure(config);
+  budget_->SetLimit(CpuLimit());
   return {};
 }
 
@@ -239,10 +287,14 @@ RecorderStatus Pipeline::Report() const {
                         .unwind_table_bytes = inspector_.table_bytes(),
                         .proc_scans_total = surveyor_->surveys(),
                         .capture_cpu_time = ThreadCpuTime(),
+                        .cost = budget_->Report(),
                         .buffer = buffer_.usage(),
                         .warnings = sampling_->Warnings()};
   status.host.cpus_online = collector_->events(StreamRole::kTracking)->cpus().size();
   attributor_->Report(status);
+  for (std::string& warning : CostWarnings(status.cost, CpuLimit())) {
+    status.warnings.push_back(std::move(warning));
+  }
   if (host_.kernel_start == 0) {
     status.warnings.emplace_back(
         "the kernel hides its addresses, so its frames have no names; set kernel.kptr_restrict to "

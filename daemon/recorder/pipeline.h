@@ -15,6 +15,7 @@ class Pipeline {
  public:
   // Returns once /proc is merged and samples are being kept. `wake_fd` ends a Wait when readable.
   static Result<std::unique_ptr<Pipeline>> Start(const Config& config, Inspector& inspector,
+                                                 std::shared_ptr<CpuBudget> budget,
                                                  Recorder::Hooks hooks, int wake_fd);
   ~Pipeline();
 
@@ -35,14 +36,18 @@ class Pipeline {
   RecorderStatus Report() const;
   RollingBuffer& buffer() { return buffer_; }
   WatchList& watches() { return attributor_->watches(); }
-  const HostInfo& host() const { return host_; }
 
  private:
-  Pipeline(const Config& config, Inspector& inspector, const Recorder::Hooks& hooks);
+  Pipeline(const Config& config, Inspector& inspector, std::shared_ptr<CpuBudget> budget,
+           const Recorder::Hooks& hooks);
   Status Open(const Config& config, Recorder::Hooks hooks, int wake_fd);
   bool IsQuiet() const;
   void LookAround(Nanos now);
   void FollowClocks();
+  void FollowHostname();
+  Nanos Drain();
+  size_t OnlineCpuCount() const;
+  double CpuLimit() const;
   void Regulate(Nanos now);
   void CatchUp(Nanos give_up_after);
   void FollowEvents(Nanos since);
@@ -50,6 +55,7 @@ class Pipeline {
 
   SystemRoots roots_;
   Inspector& inspector_;
+  const std::shared_ptr<CpuBudget> budget_;
   HostInfo host_;
   UniqueFd epoll_;
   UeventWatch uevents_;
@@ -74,6 +80,7 @@ class Pipeline {
   Nanos drained_ = 0;
   Nanos regulated_ = 0;
   Nanos regulated_cpu_ = 0;
+  Nanos regulated_history_ = 0;
 };
 
 }  // namespace profd

@@ -1,36 +1,27 @@
 #include "recorder/recorder.h"
 
 #include <pthread.h>
-#include <sched.h>
-#include <sys/resource.h>
 
 #include <atomic>
-#include <condition_variable>
 #include <future>
 #include <set>
 #include <thread>
 
+#include "base/log.h"
 #include "base/wakeup.h"
 #include "recorder/pipeline.h"
+#include "recorder/relay.h"
 
 namespace profd {
 namespace {
 
-constexpr auto kFlushPatience = std::chrono::seconds(20);
-constexpr auto kStatusPatience = std::chrono::seconds(1);
+constexpr Nanos kFlushPatience = 20 * kSecond;
+constexpr Nanos kStatusPatience = kSecond;
 constexpr Nanos kFlushRound = 2 * kMillisecond;
 // Past this, a flush waits for a file or a scan, and quick rounds would only cost.
 constexpr Nanos kQuickFlush = 50 * kMillisecond;
 // Showing the present costs an encoding, which a stream of status requests must not multiply.
 constexpr Nanos kStatusFreshness = 50 * kMillisecond;
-
-// A ring holds a fraction of a second, so the thread must run even when the host is overloaded.
-void RaisePriority() {
-  const sched_param lowest_real_time{.sched_priority = 1};
-  if (sched_setscheduler(0, SCHED_FIFO | SCHED_RESET_ON_FORK, &lowest_real_time) != 0) {
-    setpriority(PRIO_PROCESS, gettid(), -20);
-  }
-}
 
 // Runs the pipeline on the capture thread, and passes other threads' requests to it.
 class ThreadedRecorder final : public Recorder {
@@ -38,16 +29,22 @@ class ThreadedRecorder final : public Recorder {
   explicit ThreadedRecorder(Wakeup wakeup) : wakeup_(std::move(wakeup)) {}
   ~ThreadedRecorder() override { ThreadedRecorder::Stop(); }
 
-  Status Launch(const Config& config, Inspector& inspector, Hooks hooks) {
+  Status Launch(const Config& config, Inspector& inspector, std::shared_ptr<CpuBudget> budget,
+                Hooks hooks) {
+    hooks_ = std::move(hooks);
     std::promise<Status> started;
     std::future<Status> outcome = started.get_future();
     thread_ = std::thread([&, started = std::move(started)]() mutable {
       pthread_setname_np(pthread_self(), "profd-capture");
-      RaisePriority();
-      auto pipeline = Pipeline::Start(config, inspector, std::move(hooks), wakeup_.fd());
+      // A ring holds a fraction of a second, so the thread must run even on an overloaded host.
+      RaiseThreadPriority();
+      DivertThreadLog(&relayed_log_);
+      auto pipeline =
+          Pipeline::Start(config, inspector, std::move(budget), RelayedHooks(), wakeup_.fd());
       if (!pipeline.ok()) return started.set_value(pipeline.error());
       pipeline_ = *std::move(pipeline);
       status_ = pipeline_->Report();
+      host_ = status_.host;
       progress_ = MonotonicNow();
       started.set_value({});
       Run();
@@ -58,6 +55,7 @@ class ThreadedRecorder final : public Recorder {
   void Stop() override {
     Post([this] { stopping_ = true; });
     if (thread_.joinable()) thread_.join();
+    relay_.Drain(kNever);
   }
 
   Status Reconfigure(const Config& config) override {
@@ -71,9 +69,12 @@ class ThreadedRecorder final : public Recorder {
     std::unique_lock lock(mutex_);
     const auto request = flushes_.insert(until);
     Wake(lock);
-    changed_.wait_for(lock, kFlushPatience, [&] { return published_ >= until || stopped_; });
+    const Nanos deadline = MonotonicNow() + kFlushPatience;
+    const bool published =
+        changed_.WaitUntil(lock, deadline, [&] { return published_ >= until || stopped_; });
     flushes_.erase(request);
-    if (published_ >= until || stopped_) return {};
+    lock.unlock();
+    if (published && relay_.Drain(deadline)) return {};
     return Error{Code::kUnavailable, "the capture thread does not answer; restart profd"};
   }
 
@@ -90,11 +91,12 @@ class ThreadedRecorder final : public Recorder {
     std::unique_lock lock(mutex_);
     const Nanos asked = status_wanted_ = MonotonicNow();
     Wake(lock);
-    changed_.wait_for(lock, kStatusPatience, [&] { return status_time_ >= asked || stopped_; });
+    changed_.WaitUntil(lock, asked + kStatusPatience,
+                       [&] { return status_time_ >= asked || stopped_; });
     return status_;
   }
 
-  const HostInfo& host() const override { return pipeline_->host(); }
+  const HostInfo& host() const override { return host_; }
   Nanos last_progress() const override { return progress_; }
 
   std::vector<BootSpan> Boots() const override { return pipeline_->buffer().Boots(); }
@@ -109,9 +111,22 @@ class ThreadedRecorder final : public Recorder {
  private:
   static Error Stopped() { return {Code::kUnavailable, "profd is stopping"}; }
 
-  // The capture thread preempts whoever wakes it. With the lock held, it would then wait until that
-  // thread got a CPU again, which on a busy host takes longer than a ring lasts.
-  void Wake(std::unique_lock<std::mutex>& lock) {
+  Hooks RelayedHooks() {
+    Hooks relayed;
+    relayed.on_block = [this](const auto& header, const auto& block, bool last) {
+      if (hooks_.on_block) relay_.Post([=, this] { hooks_.on_block(header, block, last); });
+    };
+    relayed.on_jit = [this](const ProcessHandle& process, bool ended) {
+      if (hooks_.on_jit) relay_.Offer([=, this] { hooks_.on_jit(process, ended); });
+    };
+    relayed.on_kernel_symbols = [this] {
+      if (hooks_.on_kernel_symbols) relay_.Post(hooks_.on_kernel_symbols);
+    };
+    return relayed;
+  }
+
+  // The capture thread preempts whoever wakes it, and would only have to hand the CPU back.
+  void Wake(std::unique_lock<InheritingMutex>& lock) {
     lock.unlock();
     wakeup_.Signal();
     lock.lock();
@@ -140,7 +155,7 @@ class ThreadedRecorder final : public Recorder {
     pipeline_->Finish();
     const std::lock_guard lock(mutex_);
     stopped_ = true;
-    changed_.notify_all();
+    changed_.NotifyAll();
   }
 
   // Returns whether a recent flush still waits.
@@ -165,20 +180,26 @@ class ThreadedRecorder final : public Recorder {
       if (publish) published_ = settled;
       status_ = std::move(status);
       status_time_ = status_time;
-      changed_.notify_all();
+      changed_.NotifyAll();
     }
     return flushes_.upper_bound(std::max(published_, MonotonicNow() - kQuickFlush)) !=
            flushes_.end();
   }
 
   Wakeup wakeup_;  // Edge-triggered, so it is never read.
+  Hooks hooks_;
+  Relay relay_;
+  const LogSink relayed_log_ = [this](LogLevel level, std::string_view line) {
+    relay_.Offer([level, text = std::string(line)] { LogLine(level, text); });
+  };
   std::unique_ptr<Pipeline> pipeline_;
+  HostInfo host_;
   std::thread thread_;
   std::atomic<Nanos> progress_ = 0;
   bool stopping_ = false;
 
-  std::mutex mutex_;
-  std::condition_variable changed_;
+  InheritingMutex mutex_;
+  Condition changed_;
   std::vector<std::function<void()>> tasks_;
   std::vector<Vitals> vitals_;
   std::multiset<Nanos> flushes_;
@@ -193,10 +214,10 @@ class ThreadedRecorder final : public Recorder {
 }  // namespace
 
 Result<std::unique_ptr<Recorder>> Recorder::Start(const Config& config, Inspector& inspector,
-                                                  Hooks hooks) {
+                                                  std::shared_ptr<CpuBudget> budget, Hooks hooks) {
   PROFD_ASSIGN(Wakeup wakeup, Wakeup::Create());
   auto recorder = std::make_unique<ThreadedRecorder>(std::move(wakeup));
-  PROFD_TRY(recorder->Launch(config, inspector, std::move(hooks)));
+  PROFD_TRY(recorder->Launch(config, inspector, std::move(budget), std::move(hooks)));
   return recorder;
 }
 

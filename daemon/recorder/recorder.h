@@ -14,6 +14,7 @@
 #include "buffer/timeline.h"
 #include "config/config.h"
 #include "unwind/stack_end.h"
+#include "worker/cpu_budget.h"
 
 namespace profd {
 
@@ -39,6 +40,7 @@ struct RecorderStatus {
   uint64_t processes = 0;
   uint64_t threads = 0;
   Nanos capture_cpu_time = 0;
+  CostReport cost;
 
   BufferUsage buffer;
 
@@ -62,7 +64,7 @@ class CommandWatch {
 // Thread-safe. As a SegmentSource it is the rolling buffer, as of the last Flush or sealed block.
 class Recorder : public SegmentSource {
  public:
-  // Called on the capture thread, so none may block. Any may be empty.
+  // Called in order, on one ordinary thread that does nothing else. Any may be empty.
   struct Hooks {
     // Each sealed block, in order. `last` is set on a segment's final one.
     std::function<void(const std::shared_ptr<const SegmentHeader>&,
@@ -76,7 +78,7 @@ class Recorder : public SegmentSource {
 
   // Returns once /proc is merged and samples are being kept. Errors name cause and remedy.
   static Result<std::unique_ptr<Recorder>> Start(const Config& config, Inspector& inspector,
-                                                 Hooks hooks);
+                                                 std::shared_ptr<CpuBudget> budget, Hooks hooks);
 
   // Seals what is left, through on_block, and stops. The buffer stays readable.
   virtual void Stop() = 0;
@@ -84,8 +86,8 @@ class Recorder : public SegmentSource {
   // Applies sampling, tracking and buffer settings, keeping the buffer; on error, none of them.
   virtual Status Reconfigure(const Config& config) = 0;
 
-  // Blocks until everything before `until`, which is not in the future, can be found. That takes
-  // a millisecond, or a few seconds while a new binary is being read.
+  // Blocks until everything before `until`, which is not in the future, can be found, and its
+  // hooks have run. That takes a millisecond, or a few seconds while a new binary is being read.
   virtual Status Flush(Nanos until) = 0;
 
   // Call before the process execs.
@@ -93,7 +95,7 @@ class Recorder : public SegmentSource {
 
   virtual void AddVitals(const Vitals& vitals) = 0;
   virtual RecorderStatus GetStatus() = 0;
-  virtual const HostInfo& host() const = 0;
+  virtual const HostInfo& host() const = 0;  // As at the start. GetStatus has the present name.
 
   // When the capture thread last finished a round, for the watchdog. Never blocks.
   virtual Nanos last_progress() const = 0;

@@ -157,8 +157,8 @@ std::vector<std::string> SamplingControl::Warnings() const {
   }
   if (limiter_.effort() != limiter_.full()) {
     warnings.emplace_back(
-        "sampling is reduced to keep within sampling.max_cpu_percent; raise that, or lower "
-        "sampling.frequency");
+        "sampling is reduced to keep within sampling.max_cpu_percent, and within half of one CPU; "
+        "raise that limit, or lower sampling.frequency");
   }
   return warnings;
 }

@@ -33,7 +33,7 @@ class SamplingControl {
   void ApplyTracking(Change& change);
   Nanos ApplySampling(Change change);
 
-  // Call about once a second, with the share of all CPUs that recording has used since. Returns
+  // Call about once a second, with the RecordingLoad since. Returns
   // a time as ApplySampling does, if it has reopened the events.
   std::optional<Nanos> Regulate(double cpu_percent);
 

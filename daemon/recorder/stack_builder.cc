@@ -44,6 +44,12 @@ PROFD_HOT StackBuilder::Stack StackBuilder::Build(const RawSample& sample, const
   return stack;
 }
 
+void StackBuilder::CutAt(size_t frame, Stack& stack) {
+  if (frame == 0) frames_[frame++].mapping = nullptr;
+  stack.frames = stack.frames.first(frame);
+  if (stack.unwound) stack.unwound = StackEnd::kUnmapped;
+}
+
 PROFD_HOT void StackBuilder::AddUserFrames(const RawSample& sample, const Thread& thread,
                                            const AddressSpace& space, Stack& stack) {
   // In the kernel, that is an exec, which still has the registers of the program before.
@@ -86,6 +92,8 @@ PROFD_HOT void StackBuilder::AddUserFrames(const RawSample& sample, const Thread
     if (IsDueForALook(binary)) request(*checked);
     if (binary.state != Binary::State::kSettled) stack.waits_for = checked->binary;
     stack.in_jit |= HoldsJitCode(binary);
+    stack.deferred |=
+        binary.image && binary.image->deferred && binary.image->state == Image::State::kUnavailable;
   }
 }
 

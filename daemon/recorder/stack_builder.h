@@ -21,6 +21,8 @@ class StackBuilder {
     bool in_jit = false;                // A frame lies in generated user code.
     bool outside_mappings = false;      // It ran in user mode, at an address in no known mapping.
     bool in_unclaimed_kernel = false;   // A frame may lie in a module that is not known.
+    bool deferred = false;  // A frame lies in a file that the CPU limit has kept from being read.
+    bool reduced = false;   // It is less than the sample had, because of its user's share.
     std::shared_ptr<Binary> waits_for;  // The stack would be better once this has been read.
   };
 
@@ -34,6 +36,9 @@ class StackBuilder {
 
   Stack Build(const RawSample& sample, const Thread& thread, const AddressSpace& space,
               const KernelMaps& kernel);
+
+  // Ends the latest stack before this frame. If it is the leaf, only its address is kept.
+  void CutAt(size_t frame, Stack& stack);
 
  private:
   void AddUserFrames(const RawSample& sample, const Thread& thread, const AddressSpace& space,

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 #include <deque>
-#include <mutex>
 
 #include "process/users.h"
+#include "recorder/moved_text.h"
 
 namespace profd {
 namespace {
@@ -29,6 +29,16 @@ std::vector<std::pair<int32_t, uint32_t>> ListProcessesAndUsers(const SystemRoot
   return processes;
 }
 
+ScannedProcess ScanWithMovedText(const SystemRoots& roots, int32_t pid, CpuBudget& budget,
+                                 uint32_t user) {
+  ScannedProcess scan = ScanProcess(roots, pid);
+  if (!MayHaveMovedText(scan) || !budget.Allows(user, Allowance::kSideFiles)) return scan;
+  budget.Charge(CostPart::kTracking, TakeThreadCost());
+  RestoreMovedText(roots, scan);
+  budget.Charge(user, Allowance::kSideFiles, TakeThreadCost());
+  return scan;
+}
+
 }  // namespace
 
 // Shared with the readers, which may outlive the surveyor.
@@ -37,14 +47,16 @@ struct Surveyor::Inbox {
     Nanos ended;
     Merge merge;
   };
-  std::mutex mutex;
+  InheritingMutex mutex;
   std::deque<Result> results;
 };
 
-Surveyor::Surveyor(SystemRoots roots, std::string cgroup_mount, HostState& state)
+Surveyor::Surveyor(SystemRoots roots, std::string cgroup_mount, HostState& state,
+                   std::shared_ptr<CpuBudget> budget)
     : roots_(std::move(roots)),
       cgroup_mount_(std::move(cgroup_mount)),
       state_(state),
+      budget_(std::move(budget)),
       inbox_(std::make_shared<Inbox>()),
       pool_("profd-scan", {.queued_per_lane = 1 << 22, .queued = 1 << 22}) {}
 
@@ -55,8 +67,9 @@ Surveyor::~Surveyor() = default;
 bool Surveyor::Submit(uint64_t lane, std::function<Merge()> read, uint32_t user) {
   return pool_.Submit(
       lane, kNever,
-      [inbox = inbox_, read = std::move(read)] {
+      [inbox = inbox_, budget = budget_, read = std::move(read)] {
         Merge merge = read();
+        budget->Charge(CostPart::kTracking, TakeThreadCost());
         const std::lock_guard lock(inbox->mutex);
         inbox->results.push_back({MonotonicNow(), std::move(merge)});
       },
@@ -146,10 +159,11 @@ void Surveyor::FinishSurveyIfDone(Nanos now) {
 void Surveyor::Scan(int32_t pid, bool urgent, std::optional<uint32_t> user) {
   auto& under_way = urgent ? urgent_pids_ : surveyed_pids_;
   if (under_way.contains(pid)) return;
+  const uint32_t account = user ? *user : UserOf(pid);
   const bool submitted = Submit(
       urgent ? kFirstUrgent + pid % kUrgentLanes : kFirstBulk + pid % kBulkLanes,
-      [this, roots = roots_, pid, urgent]() -> Merge {
-        return [this, urgent, scan = ScanProcess(roots, pid)] {
+      [this, roots = roots_, budget = budget_, pid, urgent, account]() -> Merge {
+        return [this, urgent, scan = ScanWithMovedText(roots, pid, *budget, account)] {
           (urgent ? urgent_pids_ : surveyed_pids_).erase(scan.pid);
           if (survey_ && !urgent) survey_->progressed = now_;
           denied_.erase(scan.pid);
@@ -157,7 +171,7 @@ void Surveyor::Scan(int32_t pid, bool urgent, std::optional<uint32_t> user) {
           if (!state_.processes.Merge(scan)) Scan(scan.pid, true);
         };
       },
-      user ? *user : UserOf(pid));
+      account);
   if (submitted) under_way.insert(pid);
 }
 

@@ -8,6 +8,7 @@
 
 #include "base/lane_pool.h"
 #include "recorder/host_state.h"
+#include "worker/cpu_budget.h"
 
 namespace profd {
 
@@ -16,7 +17,8 @@ namespace profd {
 class Surveyor {
  public:
   // `cgroup_mount` is empty if samples carry no cgroup.
-  Surveyor(SystemRoots roots, std::string cgroup_mount, HostState& state);
+  Surveyor(SystemRoots roots, std::string cgroup_mount, HostState& state,
+           std::shared_ptr<CpuBudget> budget = std::make_shared<CpuBudget>());
   ~Surveyor();
 
   // Call after each drain.
@@ -51,6 +53,7 @@ class Surveyor {
   const SystemRoots roots_;
   const std::string cgroup_mount_;
   HostState& state_;
+  const std::shared_ptr<CpuBudget> budget_;
   std::shared_ptr<Inbox> inbox_;
   LanePool pool_;
 

@@ -40,6 +40,7 @@ class WaitingSample {
   KernelMaps kernel;
   std::shared_ptr<const Cgroup> cgroup;  // Null until /proc has been asked.
   bool awaits_scan = false;
+  bool in_doubt = false;   // Records are missing, so `space` may have another moment's libraries.
   Nanos scanned = kNever;  // Set if `space` is from a scan at this later time.
   std::shared_ptr<Binary> awaits_binary;
   Nanos deadline = kNever;

@@ -1,9 +1,9 @@
 #pragma once
 
 #include <memory>
-#include <mutex>
 #include <vector>
 
+#include "base/real_time.h"
 #include "process/process.h"
 #include "recorder/recorder.h"
 
@@ -25,7 +25,7 @@ class WatchList {
   template <typename Visit>
   void ForEachWatchOf(int32_t pid, Visit&& visit);
 
-  std::mutex mutex_;
+  InheritingMutex mutex_;
   std::vector<std::weak_ptr<Watched>> watches_;
   Nanos latest_id_ = 0;
 };

@@ -6,7 +6,9 @@ namespace profd {
 
 void AppendHole(std::vector<Hole>& holes, const Hole& hole, Nanos gap) {
   const auto earlier = std::find_if(holes.rbegin(), holes.rend(), [&](const Hole& other) {
-    return other.cause == hole.cause && other.cpu == hole.cpu;
+    // Several users can be over their shares at once.
+    return other.cause == hole.cause && other.cpu == hole.cpu &&
+           (hole.cause != HoleCause::kUserShare || other.count == hole.count);
   });
   const bool count_is_level = CountIsLevel(hole.cause);
   if (earlier == holes.rend() || hole.begin - earlier->end > gap ||

@@ -37,9 +37,10 @@ struct Hole {
   bool operator==(const Hole&) const = default;
 };
 
-// Whether `count` is a setting in force, rather than an amount that adds up.
+// Whether `count` is a setting in force or a user, rather than an amount that adds up.
 constexpr bool CountIsLevel(HoleCause cause) {
-  return cause == HoleCause::kLowerFrequency || cause == HoleCause::kShorterStacks;
+  return cause == HoleCause::kLowerFrequency || cause == HoleCause::kShorterStacks ||
+         cause == HoleCause::kUserShare;
 }
 
 // Bursts of loss that are closer than this are recorded as one.

@@ -80,6 +80,26 @@ tests:
 
   - interval: 1m
     input_series:
+      - {series: 'profd_unasked_cpu_seconds_total{instance="bad",part="samples"}', values: 0+0.9x90}
+      - {series: 'profd_unasked_cpu_seconds_total{instance="bad",part="tracking"}', values: 0+0.9x90}
+      - {series: 'profd_unasked_cpu_seconds_total{instance="good",part="samples"}', values: 0+1.2x90}
+      - {series: 'profd_unasked_cpu_seconds_total{instance="free",part="samples"}', values: 0+9x90}
+      - {series: 'profd_host_cpus{instance="bad"}', values: 2x90}
+      - {series: 'profd_host_cpus{instance="good"}', values: 2x90}
+      - {series: 'profd_host_cpus{instance="free"}', values: 2x90}
+      - {series: 'profd_cpu_limit_ratio{instance="bad"}', values: 0.01x90}
+      - {series: 'profd_cpu_limit_ratio{instance="good"}', values: 0.01x90}
+      - {series: 'profd_cpu_limit_ratio{instance="free"}', values: 0x90}
+    alert_rule_test:
+      - alertname: ProfdOverCpuLimit
+        eval_time: 90m
+        exp_alerts:
+          - exp_labels: {instance: bad, severity: info}
+            exp_annotations:
+              summary: profd on bad takes more CPU than its limit.
+
+  - interval: 1m
+    input_series:
       - {series: 'profd_stacks_whole_total{instance="bad"}', values: 0+2000x90}
       - {series: 'profd_stacks_whole_total{instance="good"}', values: 0+5900x90}
       - {series: 'profd_stacks_unwound_total{instance="bad"}', values: 0+6000x90}

@@ -45,6 +45,15 @@ groups:
         annotations:
           summary: profd on {{ $labels.instance }} samples more slowly than configured.
 
+      - alert: ProfdOverCpuLimit
+        expr: |
+          sum without (part) (rate(profd_unasked_cpu_seconds_total[15m])) / profd_host_cpus
+            > 1.2 * (profd_cpu_limit_ratio > 0)
+        for: 1h
+        labels: {severity: info}
+        annotations:
+          summary: profd on {{ $labels.instance }} takes more CPU than its limit.
+
       - alert: ProfdBrokenStacks
         expr: |
           rate(profd_stacks_whole_total[15m]) / rate(profd_stacks_unwound_total[15m]) < 0.5

@@ -3,6 +3,7 @@
 #include <deque>
 #include <set>
 
+#include "base/real_time.h"
 #include "bench/history/simulated_host.h"
 #include "support/check.h"
 #include "support/daemon.h"
@@ -31,6 +32,51 @@ TEST(Overload, QuietStartAmongTenThousandThreads) {
   }
   EXPECT_GT(workers.size(), 80);
   EXPECT_TRUE(Eventually([&] { return daemon.StatusNumber(".threads") < 5000; }));
+}
+
+// Spinners that keep every ordinary thread off the CPUs, time and again, for longer than a ring
+// lasts. Whichever of them holds a lock at that moment goes on holding it.
+class Starvation {
+ public:
+  Starvation() {
+    while (spinners_.size() < 4 * std::thread::hardware_concurrency()) {
+      Child& spinner =
+          spinners_.emplace_back(Argv{"nice", "-n", "-19", WorkloadPath("spin_a"), "1e9"});
+      EXPECT_TRUE(spinner.AwaitOutput("ready"));
+      spinner.Signal(SIGSTOP);
+    }
+    pulse_ = std::jthread([this](const std::stop_token& stop) {
+      RaiseThreadPriority();
+      while (!stop.stop_requested()) {
+        for (const Child& spinner : spinners_) spinner.Signal(SIGCONT);
+        Sleep(150 * kMillisecond);
+        for (const Child& spinner : spinners_) spinner.Signal(SIGSTOP);
+        Sleep(50 * kMillisecond);
+      }
+    });
+  }
+
+ private:
+  std::deque<Child> spinners_;
+  std::jthread pulse_;
+};
+
+// Each request takes locks that the capture thread takes too, and each export trims the heap.
+TEST(Overload, QuietStarvedClientsCostNoSample) {
+  const Daemon daemon(
+      {"sampling.ring_memory=" + std::to_string(5 * std::thread::hardware_concurrency()) + "MiB"});
+  const double lost_before = daemon.StatusNumber(".lost_samples_total");
+  {
+    const Starvation starvation;
+    std::deque<Child> clients;
+    for (const Argv& request : {Argv{"status"}, Argv{"status"}, Argv{"top", "--last", "1s"}}) {
+      clients.emplace_back(Argv{"sh", "-c", "while \"$@\" >/dev/null; do echo .; done", "sh"} +
+                           daemon.Profctl(request));
+    }
+    Sleep(20 * kSecond);
+    for (Child& client : clients) EXPECT_TRUE(client.AwaitOutput(".")) << client.err();
+  }
+  EXPECT_EQ(daemon.StatusNumber(".lost_samples_total"), lost_before);
 }
 
 // The history is that of a larger host, so that each export takes a while.

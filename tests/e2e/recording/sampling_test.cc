@@ -102,5 +102,52 @@ TEST(CostLimit, DegradesInOrderDeclaresItAndKeepsWeights) {
   EXPECT_EQ(daemon.StatusNumber(".lost_tracking_total"), 0);
 }
 
+TEST(CostLimit, AStormOfMappingsDoesNotLowerTheFrequency) {
+  // Two CPUs' default, which the storm exceeds several times.
+  const double limit = 2 / static_cast<double>(sysconf(_SC_NPROCESSORS_ONLN));
+  const Daemon daemon(
+      {"sampling.frequency=99", "sampling.max_cpu_percent=" + std::to_string(limit)});
+  Life life({"drop", "wait", "storm", "4000"});
+  life.Finish();
+  EXPECT_EQ(daemon.StatusNumber(".sampling.frequency"), 99);
+  EXPECT_EQ(daemon.StatusText(".recent_holes").find("LOWER_FREQUENCY"), std::string::npos);
+  const auto percent = [&](const std::string& part) {
+    return daemon.StatusNumber(".cost.parts[] | select(.name == \"" + part + "\") | .percent");
+  };
+  EXPECT_GT(percent("tracking"), percent("samples"));
+}
+
+TEST(CostLimit, StatusShowsEachPart) {
+  const Daemon daemon({"sampling.frequency=99", "sampling.max_cpu_percent=1"});
+  const Child steady({WorkloadPath("spin_a"), "300000"});
+  EXPECT_TRUE(Eventually([&] {
+    return daemon.StatusText("[.cost.parts[] | select(.percent > 0) | .name] | join(\" \")") ==
+           "samples tracking history reading";
+  }));
+  EXPECT_EQ(
+      daemon.StatusText(".cost | .unasked_percent - ([.parts[].percent] | add) | fabs < 1e-9"),
+      "true");
+  EXPECT_TRUE(Mentions(daemon.Ctl({"status"}).out, "limit 1%: samples"));
+}
+
+TEST(Hostname, IsThatOfEachMoment) {
+  const Daemon daemon({}, {"unshare", "--uts"});  // `env` runs this, and this the daemon.
+  const Child steady({WorkloadPath("spin_a"), "300000"});
+  const std::string pid = daemon.StatusText(".pid");
+  std::vector<Argv> windows;
+  for (const char* name : {"first", "second"}) {
+    OutputOf({"nsenter", "-t", pid, "--uts", "hostname", name});
+    EXPECT_EQ(daemon.StatusText(".host.hostname"), name);
+    const std::string since = daemon.StatusText(".now");
+    Sleep(200 * kMillisecond);
+    windows.push_back({"--since", since, "--until", daemon.StatusText(".now")});
+  }
+  const auto header = [&](const Argv& window) {
+    return OutputOf(Perf(daemon.Snapshot(window), {"report", "--header-only"}));
+  };
+  EXPECT_TRUE(Mentions(header(windows[0]), "hostname : first"));
+  EXPECT_TRUE(Mentions(header(windows[1]), "hostname : second"));
+}
+
 }  // namespace
 }  // namespace profd::test

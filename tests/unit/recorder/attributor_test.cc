@@ -287,6 +287,94 @@ TEST_F(Attribution, NorDoesACallerOfIt) {
   EXPECT_EQ(ReadBack(Must(rig_.Open(kStart, now_))).at(0).frames.size(), 2);
 }
 
+// A program with a plugin, both known from a scan.
+class PluginHost : public Attribution {
+ protected:
+  static constexpr uint64_t kPlugin = 0x7f0000000000;
+  static constexpr uint64_t kLibc = kPlugin + 0x10000;
+
+  PluginHost() { Scan("/first.so"); }
+
+  void Scan(const std::string& plugin) {
+    now_ += kMicrosecond;
+    ScannedProcess scan{7, now_, now_, 1, 1, {{7, "app"}}};
+    scan.mappings = {{kRandom, kRandom + 0x1000, 0, 8, 1, 3, "/app"},
+                     {kLibc, kLibc + 0x1000, 0, 8, 1, 4, "/lib/libc.so.6"}};
+    if (!plugin.empty()) {
+      scan.mappings.push_back({kPlugin, kPlugin + 0x1000, 0, 8, 1, plugin.size(), plugin});
+    }
+    scan.program_at = kRandom;
+    model().Merge(scan);
+  }
+
+  // Each stored sample's binaries.
+  Names Stacks() {
+    Stored();
+    Names stacks;
+    for (const TrueSample& sample : ReadBack(Must(rig_.Open(kStart, now_)))) {
+      stacks.emplace_back();
+      for (const TrueFrame& frame : sample.frames) stacks.back() += frame.path + ";";
+    }
+    return stacks;
+  }
+};
+
+TEST_F(PluginHost, ASwapJustAfterAScanIsUnnamed) {
+  LoseRecordsFor(1);
+  Sample(7, kPlugin);
+  Scan("/second.so");
+  EXPECT_EQ(Stacks(), Names{";"});
+}
+
+TEST_F(PluginHost, ASwapThatIsUndoneWithinTheLossIsUnnamed) {
+  now_ += kMinute;
+  LoseRecordsFor(1);
+  Sample(7, kPlugin);
+  Scan("/first.so");
+  EXPECT_EQ(Stacks(), Names{";"});
+}
+
+TEST_F(PluginHost, ASwapBeforeAnExitIsUnnamed) {
+  now_ += kMinute;
+  LoseRecordsFor(0);
+  Sample(7, kPlugin);
+  now_ += kMicrosecond;
+  model().Merge({7, now_, now_});
+  EXPECT_EQ(Stacks(), Names{";"});
+}
+
+TEST_F(PluginHost, TheLastOfSeveralLoadsIsNotTakenForTheFirst) {
+  Scan("");
+  now_ += kMinute;
+  LoseRecordsFor(1);
+  Sample(7, kPlugin);
+  Scan("/second.so");
+  EXPECT_EQ(Stacks(), Names{";"});
+}
+
+TEST_F(PluginHost, AStackEndsBeforeACallerThatMayHaveBeenSwapped) {
+  LoseRecordsFor(1);
+  std::string chain;
+  for (const uint64_t address : {kLibc, kRandom, kPlugin, kRandom + 8}) PutRaw(chain, address);
+  rig_.attributor.OnSample({now_ += kMicrosecond, kLibc, 1, 1, 7, 7, 0, 0, true, {}, chain});
+  Scan("/first.so");
+  EXPECT_EQ(Stacks(), Names{"/lib/libc.so.6;/app;"});
+}
+
+TEST_F(PluginHost, ASampleAfterTheLossGetsTheLibraryThatTheNextScanFinds) {
+  LoseRecordsFor(0);
+  Sample(7, kPlugin);
+  Scan("/second.so");
+  EXPECT_EQ(Stacks(), Names{"/second.so;"});
+}
+
+TEST_F(PluginHost, ALossDoesNotCostTheLibrarysNameAfterIt) {
+  LoseRecordsFor(0);
+  Sample(7, kPlugin);
+  Scan("/first.so");
+  EXPECT_EQ(Stacks(), Names{"/first.so;"});
+}
+
 TEST(AttributionWithASlowFile, GivesUpItsSamplesBeforeOlderOnesOfOtherFiles) {
   Rig rig(kStart, {}, [] { return 1'000'000; });
   std::string chain;

@@ -53,5 +53,22 @@ TEST(CostLimiter, TriesLessOftenWhenRecoveringFails) {
   EXPECT_LE(Simulate(limiter, 1.5, 300, 0.3), 20);
 }
 
+TEST(CostLimiter, DegradesBeforeItsThreadIsFullOnAnyNumberOfCpus) {
+  for (const size_t cpus : {128, 256, 1024}) {
+    CostLimiter limiter(kFull, 1);
+    const auto used = [&] {
+      return std::min(5e-6 * static_cast<double>(cpus) * limiter.effort().frequency, 1.0);
+    };
+    for (int second = 0; second < 30; ++second) limiter.Observe(RecordingLoad(used(), cpus, 1));
+    EXPECT_LE(used(), 0.5) << cpus;
+    EXPECT_GE(used(), 0.25) << cpus;
+  }
+}
+
+TEST(CostLimiter, LeavesAPartOfTheLimitForReading) {
+  EXPECT_GT(RecordingLoad(0.016, 2, 1), 1);
+  EXPECT_LT(RecordingLoad(0.014, 2, 1), 1);
+}
+
 }  // namespace
 }  // namespace profd

@@ -9,6 +9,9 @@ foreach(letter a b)
   target_link_options(fixed_${letter} PRIVATE -no-pie)
 endforeach()
 
+profd_workload(huge_text huge_text.c -fno-pie -D_GNU_SOURCE)
+target_link_options(huge_text PRIVATE -no-pie)
+
 add_library(scan_shim MODULE scan_shim.c)
 target_compile_options(scan_shim PRIVATE -O1 -Wall -Wextra -Werror -D_GNU_SOURCE)
 add_dependencies(workloads scan_shim)

@@ -10,6 +10,7 @@
 //   drop          becomes an unprivileged user
 //   map N         makes N executable mappings
 //   flood N       maps and unmaps code N times
+//   storm MS      does that for this much CPU time, as fast as it can
 //   remap MS      uses that much CPU time in the kernel, mapping and unmapping data
 //   exec PATH     runs another program with the remaining steps
 //   twins A B     runs A and then B with the remaining steps, under one pid, which it prints
@@ -54,6 +55,14 @@ static void map_code(long count, int keep) {
     if (!keep) munmap(page, 4096);
     // At this pace a default ring lasts over 100 ms, in the daemons of other tests too.
     if (i % 100 == 0) usleep(3000);
+  }
+  close(file);
+}
+
+static void storm(double ms) {
+  const int file = open("/proc/self/exe", O_RDONLY);
+  for (const double end = thread_cpu_ms() + ms; thread_cpu_ms() < end;) {
+    munmap(mmap(NULL, 4096, PROT_READ | PROT_EXEC, MAP_PRIVATE, file, 0), 4096);
   }
   close(file);
 }
@@ -109,6 +118,8 @@ static void* live(void* steps) {
       check(setuid(65534) == 0, "setuid");
     } else if (!strcmp(verb, "map") || !strcmp(verb, "flood")) {
       map_code(strtol(*++step, NULL, 10), verb[0] == 'm');
+    } else if (!strcmp(verb, "storm")) {
+      storm(strtod(*++step, NULL));
     } else if (!strcmp(verb, "remap")) {
       remap_data(strtod(*++step, NULL));
     } else if (!strcmp(verb, "exec")) {
