@@ -3,7 +3,6 @@
 #include <deque>
 #include <set>
 
-#include "base/real_time.h"
 #include "bench/history/simulated_host.h"
 #include "support/check.h"
 #include "support/daemon.h"
@@ -34,48 +33,40 @@ TEST(Overload, QuietStartAmongTenThousandThreads) {
   EXPECT_TRUE(Eventually([&] { return daemon.StatusNumber(".threads") < 5000; }));
 }
 
-// Spinners that keep every ordinary thread off the CPUs, time and again, for longer than a ring
-// lasts. Whichever of them holds a lock at that moment goes on holding it.
-class Starvation {
- public:
-  Starvation() {
-    while (spinners_.size() < 4 * std::thread::hardware_concurrency()) {
-      Child& spinner =
-          spinners_.emplace_back(Argv{"nice", "-n", "-19", WorkloadPath("spin_a"), "1e9"});
-      EXPECT_TRUE(spinner.AwaitOutput("ready"));
-      spinner.Signal(SIGSTOP);
-    }
-    pulse_ = std::jthread([this](const std::stop_token& stop) {
-      RaiseThreadPriority();
-      while (!stop.stop_requested()) {
-        for (const Child& spinner : spinners_) spinner.Signal(SIGCONT);
-        Sleep(150 * kMillisecond);
-        for (const Child& spinner : spinners_) spinner.Signal(SIGSTOP);
-        Sleep(50 * kMillisecond);
-      }
-    });
-  }
+// Makes each ordinary thread lose its CPU while it holds a lock that the capture thread uses.
+Argv WithLockShim() { return {"LD_PRELOAD=" + WorkloadPath("liblock_shim.so")}; }
 
- private:
-  std::deque<Child> spinners_;
-  std::jthread pulse_;
-};
+TEST(Overload, TheCaptureThreadSharesNoPlainLock) {
+  Daemon daemon({"buffer.max_age=8s"}, WithLockShim());
+  daemon.Snapshot({"--", WorkloadPath("spin_a"), "1500"});
+  daemon.dir().Write("profd.toml", "[sampling]\nstack_bytes = 16384\n");
+  daemon.process().Signal(SIGHUP);
+  ASSERT_TRUE(Eventually([&] { return daemon.StatusNumber(".sampling.stack_bytes") == 16384; }));
+  daemon.Snapshot({"--", WorkloadPath("spin_a"), "1500"});
+  const std::string log = daemon.Stop(SIGTERM).err;
+  EXPECT_NE(log.find("the lock shim is at work"), std::string::npos);
+  EXPECT_EQ(log.find("inversion"), std::string::npos) << log;
+}
 
-// Each request takes locks that the capture thread takes too, and each export trims the heap.
+// The spinners outrank every thread but the capture thread, so one that loses its CPU waits for
+// longer than a ring lasts.
 TEST(Overload, QuietStarvedClientsCostNoSample) {
-  const Daemon daemon(
-      {"sampling.ring_memory=" + std::to_string(5 * std::thread::hardware_concurrency()) + "MiB"});
-  const double lost_before = daemon.StatusNumber(".lost_samples_total");
-  {
-    const Starvation starvation;
-    std::deque<Child> clients;
-    for (const Argv& request : {Argv{"status"}, Argv{"status"}, Argv{"top", "--last", "1s"}}) {
-      clients.emplace_back(Argv{"sh", "-c", "while \"$@\" >/dev/null; do echo .; done", "sh"} +
-                           daemon.Profctl(request));
-    }
-    Sleep(20 * kSecond);
-    for (Child& client : clients) EXPECT_TRUE(client.AwaitOutput(".")) << client.err();
+  const unsigned cpus = std::thread::hardware_concurrency();
+  const Daemon daemon({"sampling.ring_memory=" + std::to_string(3 * cpus) + "MiB"}, WithLockShim());
+  std::deque<Child> clients;
+  for (const Argv& request : {Argv{"status"}, Argv{"status"}, Argv{"top", "--last", "1s"}}) {
+    clients.emplace_back(Argv{"nice", "-n", "-10", "sh", "-c",
+                              "while :; do \"$@\" >/dev/null && echo .; done", "sh"} +
+                         daemon.Profctl(request));
+    ASSERT_TRUE(clients.back().AwaitOutput(".")) << clients.back().err();
   }
+  const double lost_before = daemon.StatusNumber(".lost_samples_total");
+  std::deque<Child> spinners;
+  while (spinners.size() < size_t{4} * cpus) {
+    spinners.emplace_back(Argv{"nice", "-n", "-10", WorkloadPath("spin_a"), "1e9"});
+  }
+  Sleep(10 * kSecond);
+  spinners.clear();
   EXPECT_EQ(daemon.StatusNumber(".lost_samples_total"), lost_before);
 }
 
