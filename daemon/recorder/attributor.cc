@@ -57,14 +57,12 @@ bool MayHaveBeenReplaced(const RawSample& sample, const Process& process) {
 
 // Keeps the mappings of the sample's moment, but for the huge pages that a scan found to be text.
 void AdoptMovedText(const Process& process, WaitingSample& waiting) {
-  for (const Mapping& own : waiting.space.ToVector()) {
-    if (own.binary->file->kind != BinaryKind::kAnonymous) continue;
-    const Mapping* text = process.space.Find(own.start);
-    if (IsWholeHugePages(own.start, own.end) && text != nullptr &&
-        text->binary->file->kind == BinaryKind::kFile &&
-        !CameLater(text, waiting.sample, process.scanned)) {
-      waiting.space.Map(*text);
-    }
+  const Mapping* own = waiting.space.Find(process.text_at);
+  const Mapping* text = process.space.Find(process.text_at);
+  if (own != nullptr && own->binary->file->kind == BinaryKind::kAnonymous && text != nullptr &&
+      text->binary->file->kind == BinaryKind::kFile &&
+      !CameLater(text, waiting.sample, process.scanned)) {
+    waiting.space.Map(*text);
   }
 }
 
@@ -170,6 +168,7 @@ PROFD_HOT void Attributor::Attribute(const RawSample& sample) {
   if (cgroup != nullptr) waiting.cgroup = *cgroup;
   waiting.awaits_scan = !trusted;
   waiting.in_doubt = in_doubt;
+  waiting.awaits_text = !in_doubt && ProcessModel::AwaitsText(process);
   if (waiting.cgroup) waiting.awaits_binary = std::move(awaited);
   Wait(std::move(waiting));
 }
@@ -369,6 +368,11 @@ bool Attributor::Verify(WaitingSample& waiting, bool last_chance) {
   ProcessModel& model = state_.processes;
   const RawSample& sample = waiting.sample;
   const Process& before = *waiting.thread->process;
+  if (waiting.awaits_text && before.text_at == 0) {  // The surveyor has given up.
+    shares_.NoteLoss(UserOf(*waiting.thread, sample.time), sample.time);
+    waiting.awaits_scan = false;
+    return true;
+  }
   Process* now = model.Find(sample.pid);
   if (now == &before && !last_chance &&
       (now->scanned <= sample.time || (now->ended == kNever && ProcessModel::AwaitsText(*now)))) {
@@ -393,7 +397,7 @@ bool Attributor::Verify(WaitingSample& waiting, bool last_chance) {
       waiting.in_doubt = blind;
     } else if (waiting.in_doubt || now != &before) {
       waiting.space = {};
-    } else if (now->text_replaced != 0) {
+    } else {
       AdoptMovedText(*now, waiting);
     }
   } else if (read_since || (!model.Trusts(before) && (before.remaps || waiting.space.size() == 0 ||

@@ -29,9 +29,11 @@ std::vector<std::pair<int32_t, uint32_t>> ListProcessesAndUsers(const SystemRoot
   return processes;
 }
 
-ScannedProcess ScanWithMovedText(const SystemRoots& roots, int32_t pid, CpuBudget& budget,
-                                 uint32_t user) {
+// A scan that is only `for_text` is the user's own doing, and is charged to them as a whole.
+ScannedProcess ScanWithMovedText(const SystemRoots& roots, int32_t pid, bool for_text,
+                                 CpuBudget& budget, uint32_t user) {
   ScannedProcess scan = ScanProcess(roots, pid);
+  if (for_text) budget.Charge(user, Allowance::kSideFiles, TakeThreadCost());
   if (!MayHaveMovedText(scan) || !budget.Allows(user, Allowance::kSideFiles)) return scan;
   budget.Charge(CostPart::kTracking, TakeThreadCost());
   RestoreMovedText(roots, scan);
@@ -160,10 +162,18 @@ void Surveyor::Scan(int32_t pid, bool urgent, std::optional<uint32_t> user) {
   auto& under_way = urgent ? urgent_pids_ : surveyed_pids_;
   if (under_way.contains(pid)) return;
   const uint32_t account = user ? *user : UserOf(pid);
+  Process* process = state_.processes.Find(pid);
+  const bool for_text =
+      process != nullptr && state_.processes.Trusts(*process) && ProcessModel::AwaitsText(*process);
+  if (for_text && !budget_->Allows(account, Allowance::kSideFiles)) {
+    process->text_replaced = process->scan_requested = 0;
+    process->text_at = 0;
+    return;
+  }
   const bool submitted = Submit(
       urgent ? kFirstUrgent + pid % kUrgentLanes : kFirstBulk + pid % kBulkLanes,
-      [this, roots = roots_, budget = budget_, pid, urgent, account]() -> Merge {
-        return [this, urgent, scan = ScanWithMovedText(roots, pid, *budget, account)] {
+      [this, roots = roots_, budget = budget_, pid, urgent, for_text, account]() -> Merge {
+        return [this, urgent, scan = ScanWithMovedText(roots, pid, for_text, *budget, account)] {
           (urgent ? urgent_pids_ : surveyed_pids_).erase(scan.pid);
           if (survey_ && !urgent) survey_->progressed = now_;
           denied_.erase(scan.pid);

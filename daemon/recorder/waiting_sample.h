@@ -40,8 +40,9 @@ class WaitingSample {
   KernelMaps kernel;
   std::shared_ptr<const Cgroup> cgroup;  // Null until /proc has been asked.
   bool awaits_scan = false;
-  bool in_doubt = false;   // Records are missing, so `space` may have another moment's libraries.
-  Nanos scanned = kNever;  // Set if `space` is from a scan at this later time.
+  bool awaits_text = false;  // The scan is to tell what some huge pages hold.
+  bool in_doubt = false;     // Records are missing, so `space` may have another moment's libraries.
+  Nanos scanned = kNever;    // Set if `space` is from a scan at this later time.
   std::shared_ptr<Binary> awaits_binary;
   Nanos deadline = kNever;
 

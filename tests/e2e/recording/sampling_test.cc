@@ -102,11 +102,39 @@ TEST(CostLimit, DegradesInOrderDeclaresItAndKeepsWeights) {
   EXPECT_EQ(daemon.StatusNumber(".lost_tracking_total"), 0);
 }
 
+// What the default allows on a host with two CPUs.
+std::string LimitOfTwoCpus() {
+  return "sampling.max_cpu_percent=" +
+         std::to_string(2 / static_cast<double>(sysconf(_SC_NPROCESSORS_ONLN)));
+}
+
+TEST(CostLimit, EndlessNewBinariesCostOnlyTheirOwnUser) {
+  const Daemon daemon({"sampling.frequency=199", LimitOfTwoCpus()});
+  const TempDir dir;
+  const std::string program = dir.Copy(WorkloadPath("life"), "life");
+  ASSERT_EQ(chown(dir.path().c_str(), 12345, 12345), 0);
+  const Child maker({"setpriv", "--reuid=12345", "--regid=12345", "--clear-groups", "sh", "-c",
+                     "while n=$((n + 1)); cp life $n; do ./$n burn 6; done"},
+                    dir.path());
+  ASSERT_TRUE(Eventually(
+      [&] { return daemon.StatusText(".warnings").find("user 12345") != std::string::npos; },
+      3 * kMinute));
+  EXPECT_TRUE(Eventually(
+      [&] { return daemon.StatusText("any(.recent_holes[]; .count == \"12345\")") == "true"; }));
+
+  Life life({"drop", "wait", "burn", "300"}, program);
+  life.Finish();
+  const auto samples = PerfScript(SnapshotOfAll(daemon, {"--pid", std::to_string(life.pid())}));
+  EXPECT_GT(std::ranges::count_if(samples,
+                                  [](const ScriptSample& sample) {
+                                    return sample.HasSymbol("hot_life") &&
+                                           sample.HasSymbol("_start");
+                                  }),
+            samples.size() * 3 / 4);
+}
+
 TEST(CostLimit, AStormOfMappingsDoesNotLowerTheFrequency) {
-  // Two CPUs' default, which the storm exceeds several times.
-  const double limit = 2 / static_cast<double>(sysconf(_SC_NPROCESSORS_ONLN));
-  const Daemon daemon(
-      {"sampling.frequency=99", "sampling.max_cpu_percent=" + std::to_string(limit)});
+  const Daemon daemon({"sampling.frequency=99", LimitOfTwoCpus()});
   Life life({"drop", "wait", "storm", "4000"});
   life.Finish();
   EXPECT_EQ(daemon.StatusNumber(".sampling.frequency"), 99);

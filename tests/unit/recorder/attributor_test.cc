@@ -146,6 +146,21 @@ TEST_F(Attribution, ADeniedProcessIsReportedOnlyWhileItLives) {
   EXPECT_TRUE(surveyor.denied().empty());
 }
 
+TEST_F(Attribution, AUserWithNoAllowanceCannotCauseScansByReplacingText) {
+  const auto budget = std::make_shared<CpuBudget>();
+  budget->SetLimit(0.01);
+  budget->Charge(0, Allowance::kSideFiles, kMinute);
+  Surveyor surveyor({"/nonexistent", "/nonexistent"}, "", rig_.attributor.state(), budget);
+  Launch(7, "app", kFixed);
+  Track(MmapRecord{7, 7, kFixed, 2 * kMiB, 0, 0, 0, 0, 0, "//anon"});
+  Sample(7, kFixed);
+  ASSERT_EQ(Stored(), Names{});
+  surveyor.Advance(now_);
+  EXPECT_EQ(Stored(), Names{"app //anon"});
+  EXPECT_EQ(Must(ReadFacts(Must(rig_.Open(kStart, now_)))).holes.at(0).cause,
+            HoleCause::kUserShare);
+}
+
 TEST_F(Attribution, AFileThatCouldNotBeReadIsAskedForAgain) {
   Launch(7, "app", kFixed);
   Binary& binary = *model().Find(7)->space.Find(kFixed)->binary;
