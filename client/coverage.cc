@@ -60,8 +60,9 @@ std::string DescribeCause(v1::HoleCause cause, const HoleTotal& total) {
     case v1::HOLE_CAUSE_DAMAGED:
       return "damaged on disk";
     case v1::HOLE_CAUSE_USER_SHARE:
-      return fmt::format("the programs of user {} passed their share, and have less detail",
-                         fmt::join(total.counts, ", "));
+      return fmt::format(
+          "samples of user {} lack callers or names, since that user passed their share",
+          fmt::join(total.counts, ", "));
     case v1::HOLE_CAUSE_LOST_NAMES:
       return fmt::format("the names of {} {} are missing", FormatCount(total.sum),
                          total.sum == 1 ? "binary" : "binaries");

@@ -6,6 +6,7 @@ install(FILES systemd/profd.sysusers DESTINATION lib/sysusers.d RENAME profd.con
 install(FILES config/profd.toml DESTINATION ${CMAKE_INSTALL_DATADIR}/profd)
 install(DIRECTORY proto/profd DESTINATION ${CMAKE_INSTALL_DATADIR}/profd/proto)
 install(DIRECTORY docs DESTINATION ${CMAKE_INSTALL_DOCDIR})
+install(FILES CHANGELOG.md DESTINATION ${CMAKE_INSTALL_DOCDIR})
 
 install(FILES deploy/completions/profctl.bash RENAME profctl
         DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions)

@@ -44,7 +44,7 @@ LogScope::LogScope(LogLevel least) {
   spdlog::init_thread_pool(kQueuedLines, 1);
   auto logger =
       spdlog::create_async_nb<spdlog::sinks::stderr_sink_mt>(journal ? kJournalLogger : "profd");
-  logger->set_pattern(journal ? "%v" : "%Y-%m-%d %H:%M:%S.%e %l: %v");
+  logger->set_pattern(journal ? "%v" : "%Y-%m-%d %H:%M:%S.%e %z %l: %v");
   logger->set_level(kLevels[static_cast<int>(least)].spdlog);
   spdlog::set_default_logger(std::move(logger));
 }

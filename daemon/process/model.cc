@@ -265,6 +265,10 @@ ProcessHandle ProcessModel::HandleFor(const Process& process, int32_t tid) const
        next = Find(next->parent_pid)) {
     handle.ancestors.push_back(next->parent_pid);
   }
+  if (const std::optional<Mapping>& dump = process.jit_dump) {
+    handle.jit_dump =
+        std::make_shared<FileRange>(FileRange{dump->binary->file, dump->start, dump->end});
+  }
   return handle;
 }
 

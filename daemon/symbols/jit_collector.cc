@@ -7,11 +7,11 @@
 #include <optional>
 #include <utility>
 
+#include "base/shortage.h"
 #include "process/users.h"
 #include "symbols/jit_files.h"
 #include "symbols/job_protocol.h"
 #include "symbols/table_key.h"
-#include "base/shortage.h"
 
 namespace profd {
 namespace {
@@ -262,7 +262,7 @@ void JitCollector::Look(Watch& watch) {
 
 Status JitCollector::Read(Watch& watch, const ProcessHandle& process, bool must_store) {
   JitFiles& files = watch.files;
-  PROFD_TRY(files.Find(process, std::nullopt));
+  PROFD_TRY(files.Find(process));
   if (files.born() == 0) return {};
   const bool held = shelf_.Has(watch.key);
   const bool for_good = must_store || !files.process_lives();

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 
-#include "binaries/safe_open.h"
+#include <fmt/core.h>
 #include "base/shortage.h"
+#include "binaries/safe_open.h"
+#include "process/users.h"
 
 namespace profd {
 namespace {
@@ -20,7 +22,9 @@ Nanos WrittenBy(const FileStamp& stamp) {
   return OnMonotonicClock(stamp.modified_wall) + resolution;
 }
 
-Result<UniqueFd> OpenDump(const FileUse& use) {
+Result<UniqueFd> OpenDump(const ProcessHandle& process) {
+  const auto& [name, start, end] = *process.jit_dump;
+  const FileUse use{name, process, start, end, MonotonicNow(), UserBehind(process)};
   PROFD_ASSIGN(const MappedFile mapped, FindMappedFile(use));
   return ReopenRegularFile(mapped.path_fd.get());
 }
@@ -49,14 +53,16 @@ Status JitFiles::Followed::Glance() {
   return {};
 }
 
-Status JitFiles::Find(const ProcessHandle& process, const std::optional<FileUse>& dump) {
+Status JitFiles::Find(const ProcessHandle& process) {
   const Result<int> map = finder_.Find(process);
   if (!map.ok() && IsShortage(map.error())) return map.error();
   map_.fd = map.value_or(-1);
   refusal_.reset();
   if (!map.ok() && map.error().code != Code::kNotFound) refusal_ = map.error();
-  if (dump && !dump_file_.valid()) {
-    Result<UniqueFd> opened = OpenDump(*dump);
+  // A child inherits the mapping, though the file tells only of its parent's code.
+  if (process.jit_dump && !dump_file_.valid() &&
+      process.jit_dump->file->path.ends_with(fmt::format("/jit-{}.dump", finder_.inner_pid()))) {
+    Result<UniqueFd> opened = OpenDump(process);
     if (!opened.ok() && opened.error().code != Code::kNotFound) return opened.error();
     if (opened.ok()) dump_file_ = *std::move(opened);
     dump_.fd = dump_file_.get();
@@ -73,7 +79,8 @@ Status JitFiles::Glance() {
 // Where the filesystem does not tell, the earliest that it can have been.
 Nanos JitFiles::MapCreated() const {
   const std::optional<Nanos> created_wall = BornAt(map_.fd);
-  return created_wall ? OnMonotonicClock(*created_wall) : std::max(born(), map_.growth.unchanged_at);
+  return created_wall ? OnMonotonicClock(*created_wall)
+                      : std::max(born(), map_.growth.unchanged_at);
 }
 
 JitUpdate JitFiles::Update(const ProcessKey& process, Nanos first_sampled,

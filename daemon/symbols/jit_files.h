@@ -14,7 +14,7 @@ class JitFiles {
  public:
   // Looks for the perf map anew, opens the jitdump if there is one, and glances at both. A map that
   // is missing or refused is no failure.
-  Status Find(const ProcessHandle& process, const std::optional<FileUse>& dump);
+  Status Find(const ProcessHandle& process);
 
   // Notes the sizes of the files that are held. That is what dates the lines of a map.
   Status Glance();

@@ -20,7 +20,8 @@ class PerfMapFinder {
   Result<int> Find(const ProcessHandle& process);
 
   bool process_lives() const { return process_lives_; }  // As of the last Find.
-  Nanos born() const;                                    // 0 if it has never been seen.
+  int32_t inner_pid() const { return owner_ ? owner_->inner_pid : 0; }
+  Nanos born() const;  // 0 if it has never been seen.
 
   // Lets go of the process's filesystems.
   void Release();

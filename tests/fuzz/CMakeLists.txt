@@ -44,8 +44,9 @@ profd_fuzzer(proc_text ProcTextTarget LIBRARIES fuzz_tables profd_process
              SOURCES symbols/kallsyms triggers/host_files)
 profd_fuzzer(records RecordsTarget LIBRARIES profd_process
              SOURCES capture/record_stream capture/ring ../tests/simulation/kernel_records)
-profd_fuzzer(segments SegmentsTarget LIBRARIES profd_buffer ZLIB::ZLIB
-             SOURCES export/perf_* store/framing store/segment_file)
+profd_fuzzer(segments SegmentsTarget LIBRARIES fuzz_tables profd_buffer
+             SOURCES export/filter_advice export/jit_tally export/perf_* store/framing
+                     store/segment_file symbols/symbolizer symbols/table_key)
 profd_fuzzer(stored_files StoredFilesTarget LIBRARIES fuzz_tables profd_buffer PkgConfig::sqlite
              SOURCES store/age_ledger
                      store/capture store/capture_record store/catalog store/disk store/framing

@@ -70,8 +70,9 @@ Result<std::vector<Recorded>> ReadAndExport(std::string_view bytes) {
   Collector collector;
   PROFD_TRY(ReadSamples(window, {}, collector));
   StringSink sink;
+  Symbolizer nameless("", [](const std::string&) { return nullptr; });
   PROFD_ASSIGN(const PerfDataResult exported,
-               WritePerfData(window, facts, {}, {.pipe = bytes.size() % 2 == 0}, sink));
+               WritePerfData(window, facts, {}, {.pipe = bytes.size() % 2 == 0}, nameless, sink));
   Expect(exported.samples == collector.recorded.size());
   return std::move(collector.recorded);
 }

@@ -73,7 +73,7 @@ function describeHole(hole) {
     not_recording: 'not recording',
     evicted: 'no longer held',
     damaged: 'damaged on disk',
-    user_share: `the programs of user ${hole.count} passed their share, and have less detail`,
+    user_share: `samples of user ${hole.count} lack callers or names`,
     lost_names: `the names of ${formatCount(hole.count)} binaries are missing`,
   }[hole.cause] ??
       hole.cause;

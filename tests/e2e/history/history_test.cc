@@ -88,11 +88,11 @@ TEST(History, AnUnusableDirectoryDegradesVisiblyAndRecovers) {
   EXPECT_TRUE(spin.IsWholeIn(daemon, Recent()));
 }
 
-TEST(History, TheFirstFormatsStillOpen) {
+void ExpectFixtureOpens(const std::string& name) {
   Daemon daemon(Light());
   daemon.Stop(SIGTERM);
   fs::remove_all(daemon.state_dir());
-  fs::copy(SourcePath("tests/fixtures/state-v1"), daemon.state_dir(), fs::copy_options::recursive);
+  fs::copy(SourcePath("tests/fixtures/" + name), daemon.state_dir(), fs::copy_options::recursive);
   const Argv settings = Light();
   daemon.Start(settings);
 
@@ -118,6 +118,9 @@ TEST(History, TheFirstFormatsStillOpen) {
       Listed(daemon, R"jq(map("\(.trigger) \(.samples) \(.labels.team)") | sort | join(","))jq"),
       "manual 20 db,oom 80 null");
 }
+
+TEST(History, TheFirstFormatsStillOpen) { ExpectFixtureOpens("state-v1"); }
+TEST(History, TheSecondFormatsStillOpen) { ExpectFixtureOpens("state-v2"); }
 
 // Kills the daemon at random moments while it writes many small segments and makes captures.
 TEST(History, KillsLoseNothingAcknowledged) {

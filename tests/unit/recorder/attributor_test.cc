@@ -202,7 +202,8 @@ TEST_F(Attribution, PerfGetsNoNameFromCodeThatIsGoneOrWasNeverRead) {
   rig_.buffer.Publish(rig_.attributor.Settle(now_ += kMicrosecond));
   const Window window = Must(rig_.Open(kStart, now_));
   StringSink sink;
-  Must(WritePerfData(window, Must(ReadFacts(window)), {}, {}, sink));
+  Symbolizer nameless("", [](const std::string&) { return nullptr; });
+  Must(WritePerfData(window, Must(ReadFacts(window)), {}, {}, nameless, sink));
   const TempDir dir;
   const auto samples = PerfScript(dir.Write("perf.data", sink.bytes()));
   EXPECT_EQ(samples.at(0).frames.at(0).binary, "/unread (unidentified)");

@@ -110,7 +110,8 @@ TEST_P(ManyCpus, StockPerfSeesWhatTheModelKept) {
   rig_.buffer.Publish(settled_);
   const Window window = Must(rig_.Open(settled_ - 5 * kSecond, settled_));
   StringSink sink;
-  Must(WritePerfData(window, Must(ReadFacts(window)), {}, {}, sink));
+  Symbolizer nameless("", [](const std::string&) { return nullptr; });
+  Must(WritePerfData(window, Must(ReadFacts(window)), {}, {}, nameless, sink));
   const TempDir dir;
 
   std::vector<TrueSample> seen;
