@@ -4,6 +4,7 @@
 
 #include <mutex>
 
+#include "base/text.h"
 #include "client/coverage.h"
 #include "client/download.h"
 #include "report/folded.h"
@@ -31,6 +32,10 @@ Result<int> SaveMergedSnapshot(Session& session, const v1::SnapshotRequest& snap
   const v1::SummarizeRequest request = ProfileRequestFor(snapshot);
   std::mutex mutex;
   ProfileMerger merger;
+  std::vector<std::string> remarks;
+  if (const std::string filter = snapshot.filter().ShortDebugString(); !filter.empty()) {
+    remarks.push_back("filter: " + filter);
+  }
   uint64_t hosts = 0;
   uint64_t samples = 0;
   const auto outcomes =
@@ -45,6 +50,12 @@ Result<int> SaveMergedSnapshot(Session& session, const v1::SnapshotRequest& snap
         samples += response.profile().samples();
         outcome.complete = response.coverage().complete();
         WarnOfGaps(session.console, outcome.prefix, response.coverage(), response.warnings());
+        for (const std::string& line : DescribeHoles(response.coverage().holes())) {
+          remarks.push_back(Printable(outcome.prefix + line));
+        }
+        for (const std::string& warning : response.warnings()) {
+          remarks.push_back(Printable(outcome.prefix + warning));
+        }
         response.clear_profile();
         outcome.json.AddFieldsOf(response);
         return {};
@@ -52,7 +63,8 @@ Result<int> SaveMergedSnapshot(Session& session, const v1::SnapshotRequest& snap
 
   JsonObject json;
   if (hosts > 0) {
-    const Profile profile = merger.Finish();
+    Profile profile = merger.Finish();
+    profile.remarks = std::move(remarks);
     PROFD_TRY(snapshot.format() == v1::FORMAT_PPROF ? WritePprof(profile, *file)
                                                     : WriteFolded(profile, *file));
     PROFD_TRY(Deliver(session.console, *file,

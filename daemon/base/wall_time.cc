@@ -69,12 +69,14 @@ std::optional<int> TakeMonthName(std::string_view& text) {
   return std::nullopt;
 }
 
-// "2026-03-01", "2026/03/01", or "01/Mar/2026" as in an access log.
+// "2026-03-01", "2026/03/01", "01/Mar/2026" as in an access log, or "1 Mar 2026".
 std::optional<time_t> TakeDate(std::string_view& text) {
   std::string_view rest = text;
-  const auto take_separator = [&] { return TakePrefix(rest, "-") || TakePrefix(rest, "/"); };
   const std::string_view first = TakeDigits(rest);
   const bool year_first = first.size() == 4;
+  const auto take_separator = [&] {
+    return TakePrefix(rest, "-") || TakePrefix(rest, "/") || (!year_first && TakePrefix(rest, " "));
+  };
   if (!take_separator()) return std::nullopt;
   const auto month = year_first ? TakeNumber(rest, 1, 2) : TakeMonthName(rest);
   if (!take_separator()) return std::nullopt;
@@ -147,12 +149,11 @@ bool ReadZone(std::string_view text, Reading& reading) {
 
 std::optional<Reading> Read(std::string_view text) {
   Reading reading;
-  for (const std::string_view weekday : {"mon ", "tue ", "wed ", "thu ", "fri ", "sat ", "sun "}) {
-    // As systemctl prints it. Without a date, the weekday would matter.
+  for (const std::string_view weekday : {"mon", "tue", "wed", "thu", "fri", "sat", "sun"}) {
     std::string_view rest = text;
-    if (TakePrefix(rest, weekday) && (TakeDate(rest) || TakeMonthName(rest))) {
-      text.remove_prefix(weekday.size());
-    }
+    if (!TakePrefix(rest, weekday) || !(TakePrefix(rest, ", ") || TakePrefix(rest, " "))) continue;
+    // Without a date, the weekday would matter.
+    if (std::string_view date = rest; TakeDate(date) || TakeMonthName(date)) text = rest;
   }
   if (TakePrefix(text, "today")) {
     reading.days_ago = 0;

@@ -21,6 +21,12 @@ struct Content : Image {
   // For the TableCache.
   Nanos last_used = 0;
   int setbacks = 0;
+
+  // The next sample in it then asks for the rules.
+  void MakeAbsent() {
+    state = State::kAbsent;
+    rules_claimed = false;
+  }
 };
 
 }  // namespace profd

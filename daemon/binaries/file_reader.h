@@ -49,6 +49,7 @@ class FileReader : public std::enable_shared_from_this<FileReader> {
   bool Find(uint64_t ticket, FileUse use, bool with_rules, Nanos expires);
 
   Results TakeResults();
+  const CpuBudget& budget() const { return *budget_; }
   ChangeWatch& changes() { return changes_; }
 
   void Tick();

@@ -20,6 +20,8 @@ struct Image {
   bool used = false;  // Set by the unwinder, and cleared by the cache as it looks for idle tables.
   bool deferred = false;  // It was last put off because a user had no CPU allowance left.
   RuleTable table;
+
+  bool is_deferred() const { return deferred && state == State::kUnavailable; }
 };
 
 }  // namespace profd

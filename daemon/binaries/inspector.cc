@@ -68,6 +68,18 @@ class FileInspector final : public Inspector {
     Start(std::move(waiter));
   }
 
+  bool Resume(const Binary& binary, uint32_t user) override {
+    const std::shared_ptr<Content> content = ContentOf(binary);
+    if (!content || !content->is_deferred()) return false;
+    const CpuBudget& budget = reader_->budget();
+    if (!budget.Allows(user, Allowance::kLookUp) ||
+        !budget.Allows(user, content->identity ? Allowance::kRules : Allowance::kIdentity)) {
+      return false;
+    }
+    content->MakeAbsent();
+    return true;
+  }
+
   bool Collect() override {
     FileReader::Results results = reader_->TakeResults();
     const Nanos now = MonotonicNow();
@@ -179,7 +191,9 @@ class FileInspector final : public Inspector {
 
     binary->state = Binary::State::kSettled;
     if (usable) {
-      if (identity == nullptr) binary->identity = found.content->identity;
+      if (identity == nullptr) {
+        binary->identity = found.content->identity ? found.content->identity : not_elf_;
+      }
       binary->image = found.content;
       if (waiter.for_unwinding && LacksRules(*binary)) Refetch(*binary, std::move(waiter));
     } else if (found.gone && identity == nullptr) {
@@ -216,6 +230,8 @@ class FileInspector final : public Inspector {
   const Nanos patience_;
   const std::shared_ptr<const Identity> file_changed_ =
       std::make_shared<const Identity>(Identity{IdOrigin::kFileChanged});
+  const std::shared_ptr<const Identity> not_elf_ =
+      std::make_shared<const Identity>(Identity{IdOrigin::kNotElf});
   TableCache tables_;
   std::map<uint64_t, Lookup> lookups_;  // By ticket, so oldest first.
   boost::unordered_flat_map<InodeKey, Inode, WordsHash> inodes_;

@@ -47,6 +47,10 @@ class Inspector {
   virtual void Request(const Mapping& mapping, const ProcessHandle& process,
                        bool for_unwinding) = 0;
 
+  // For a binary whose reading was put off for some user's sake: makes it due again, and returns
+  // true, if this user has the allowance.
+  virtual bool Resume(const Binary& /*binary*/, uint32_t /*user*/) { return false; }
+
   // Applies finished work to its binaries, and returns whether there was any. Call it at least
   // once a second, since it also enforces deadlines.
   virtual bool Collect() = 0;

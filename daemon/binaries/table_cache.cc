@@ -19,11 +19,6 @@ constexpr Nanos kIdleAfter = 5 * kMinute;
 constexpr Nanos kInUseFor = 10 * kSecond;
 constexpr Nanos kPauseWhenCrowded = 15 * kSecond;
 
-void MakeAbsent(Content& content) {
-  content.state = Image::State::kAbsent;
-  content.rules_claimed = false;
-}
-
 }  // namespace
 
 void TableCache::Install(const std::shared_ptr<Content>& content, RuleTable table, Nanos now) {
@@ -70,7 +65,7 @@ void TableCache::Tick(Nanos now) {
   DropIdle(now);
   while (!postponed_.empty() && postponed_.begin()->first <= now) {
     const std::shared_ptr<Content> content = postponed_.begin()->second.lock();
-    if (content && content->state == Image::State::kUnavailable) MakeAbsent(*content);
+    if (content && content->state == Image::State::kUnavailable) content->MakeAbsent();
     postponed_.erase(postponed_.begin());
   }
 }
@@ -97,7 +92,7 @@ void TableCache::Evict(const std::shared_ptr<Content>& content, Nanos now) {
     Postpone(content, kPauseWhenCrowded, now);
   } else {
     content->setbacks = 0;
-    MakeAbsent(*content);
+    content->MakeAbsent();
   }
 }
 

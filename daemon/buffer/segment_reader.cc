@@ -39,7 +39,7 @@ StoredBinary ReadBinary(ByteReader& in) {
   binary.file.minor = in.Varint();
   binary.file.inode = in.Varint();
   binary.file.generation = in.Varint();
-  binary.identity.origin = ReadEnum(in, IdOrigin::kFileChanged);
+  binary.identity.origin = ReadEnum(in, IdOrigin::kNotElf);
   binary.identity.build_id = in.String();
   binary.start = in.Varint();
   binary.end = binary.start + in.Varint();

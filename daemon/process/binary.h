@@ -37,10 +37,11 @@ struct FileName {
 
 // The numbers are stored on disk.
 enum class IdOrigin : uint8_t {
-  kNone,         // Not an ELF file, or not read.
+  kNone,         // Not read. In format version 1, also what is now kNotElf.
   kBuildIdNote,  // The file's GNU build ID.
   kContentHash,  // The file has none, so 20 bytes derived from its content stand in.
   kFileChanged,  // No ID: the mapped file was gone, and whatever is at its path is another.
+  kNotElf,       // No ID, and no names to be had.
 };
 
 // The first half is of the code, and so is the same for a file and its stripped copy. The second is

@@ -157,6 +157,7 @@ void ProcessModel::Apply(Nanos time, const ForkRecord& record) {
     process->scanned_mappings = parent.scanned_mappings;
     process->remaps = parent.remaps;
     process->program_at = parent.program_at;
+    process->text_deferred = parent.text_deferred;
     if (AwaitsText(parent)) {
       process->text_replaced = parent.text_replaced;
       process->text_at = parent.text_at;

@@ -46,6 +46,7 @@ struct Process {
   // When and where anonymous huge pages last took the place of a file's code.
   Nanos text_replaced = 0;
   uint64_t text_at = 0;
+  bool text_deferred = false;  // Such pages have not been compared, for lack of allowance.
 
   uint32_t user = 0;  // Whose shares it draws on, as of `user_read`.
   Nanos user_read = 0;

@@ -421,6 +421,11 @@ PROFD_HOT bool Attributor::Store(const RawSample& sample, const Thread& thread,
   totals_.frame_pointer_stacks_total += stack.by_frame_pointer;
   frames_uncharged_ += stack.frames.size();
   if (stack.reduced) shares_.NoteReduced(thread.process->user, sample.time);
+  if (Process& process = *thread.process; process.text_deferred && stack.in_jit) {
+    shares_.NoteLoss(process.user, sample.time);
+    if (sample.time - process.scanned > kRescanInterval)
+      state_.processes.WantScan(process, sample.time);
+  }
   if (stack.deferred) shares_.NoteLoss(thread.process->user, sample.time);
   if (Process& process = *thread.process;
       stack.in_jit &&

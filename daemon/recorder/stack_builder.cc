@@ -92,8 +92,12 @@ PROFD_HOT void StackBuilder::AddUserFrames(const RawSample& sample, const Thread
     if (IsDueForALook(binary)) request(*checked);
     if (binary.state != Binary::State::kSettled) stack.waits_for = checked->binary;
     stack.in_jit |= HoldsJitCode(binary);
-    stack.deferred |=
-        binary.image && binary.image->deferred && binary.image->state == Image::State::kUnavailable;
+    if (!binary.image || !binary.image->is_deferred()) continue;
+    stack.deferred = true;
+    if (inspector_.Resume(binary, thread.process->user)) {
+      request(*checked);
+      stack.waits_for = checked->binary;
+    }
   }
 }
 

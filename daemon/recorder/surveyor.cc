@@ -29,16 +29,22 @@ std::vector<std::pair<int32_t, uint32_t>> ListProcessesAndUsers(const SystemRoot
   return processes;
 }
 
+struct Reading {
+  ScannedProcess scan;
+  bool text_deferred = false;
+};
+
 // A scan that is only `for_text` is the user's own doing, and is charged to them as a whole.
-ScannedProcess ScanWithMovedText(const SystemRoots& roots, int32_t pid, bool for_text,
-                                 CpuBudget& budget, uint32_t user) {
+Reading ScanWithMovedText(const SystemRoots& roots, int32_t pid, bool for_text, CpuBudget& budget,
+                          uint32_t user) {
   ScannedProcess scan = ScanProcess(roots, pid);
   if (for_text) budget.Charge(user, Allowance::kSideFiles, TakeThreadCost());
-  if (!MayHaveMovedText(scan) || !budget.Allows(user, Allowance::kSideFiles)) return scan;
+  if (!MayHaveMovedText(scan)) return {std::move(scan)};
+  if (!budget.Allows(user, Allowance::kSideFiles)) return {std::move(scan), true};
   budget.Charge(CostPart::kTracking, TakeThreadCost());
   RestoreMovedText(roots, scan);
   budget.Charge(user, Allowance::kSideFiles, TakeThreadCost());
-  return scan;
+  return {std::move(scan)};
 }
 
 }  // namespace
@@ -168,17 +174,22 @@ void Surveyor::Scan(int32_t pid, bool urgent, std::optional<uint32_t> user) {
   if (for_text && !budget_->Allows(account, Allowance::kSideFiles)) {
     process->text_replaced = process->scan_requested = 0;
     process->text_at = 0;
+    process->text_deferred = true;
     return;
   }
   const bool submitted = Submit(
       urgent ? kFirstUrgent + pid % kUrgentLanes : kFirstBulk + pid % kBulkLanes,
       [this, roots = roots_, budget = budget_, pid, urgent, for_text, account]() -> Merge {
-        return [this, urgent, scan = ScanWithMovedText(roots, pid, for_text, *budget, account)] {
+        return [this, urgent, read = ScanWithMovedText(roots, pid, for_text, *budget, account)] {
+          const ScannedProcess& scan = read.scan;
           (urgent ? urgent_pids_ : surveyed_pids_).erase(scan.pid);
           if (survey_ && !urgent) survey_->progressed = now_;
           denied_.erase(scan.pid);
           if (scan.denied) denied_.insert(scan.pid);
           if (!state_.processes.Merge(scan)) Scan(scan.pid, true);
+          if (Process* merged = state_.processes.Find(scan.pid)) {
+            merged->text_deferred = read.text_deferred;
+          }
         };
       },
       account);

@@ -47,13 +47,16 @@ struct JitCollector::Watch {
   uint32_t user = 0;
   bool holder = false;
   Nanos first_sampled = 0;
+  bool resumed = false;  // So no sample tells of its jitdump.
 
   // Under the lock.
   Lane lane = kProcessLane;
   ProcessHandle process;
   bool ended = false;
   bool busy = false;
-  bool has_files = false;
+  bool has_map = false;
+  bool has_dump = false;
+  JitState table_state;  // Of the table that it last made.
   Nanos sampled = 0;
   Nanos glanced = 0;
   Nanos looked = 0;   // When the last look began.
@@ -64,8 +67,17 @@ struct JitCollector::Watch {
 
   // For the one task that is busy with it.
   JitFiles files;
+  std::optional<JitState> made;
+  std::shared_ptr<const FileRange> found_dump;
   uint64_t table_bytes = 0;
   bool complained = false;
+
+  // Until when the table is known to lack nothing. The shelf may have lost its latest version, and
+  // a file that went into it may be out of reach.
+  Nanos CheckedFor(const JitState& state) const {
+    const bool sees_all = (has_map || state.map.bytes == 0) && (has_dump || state.dump.bytes == 0);
+    return sees_all && state == table_state ? checked : 0;
+  }
 };
 
 JitCollector::JitCollector(TableShelf& shelf, SymbolTasks& tasks, std::string boot_id)
@@ -86,7 +98,7 @@ Status JitCollector::Resume() {
   }
   const std::lock_guard lock(reports_mutex_);
   for (const auto& [pid, started] : latest)
-    reports_.push_back({{{pid, started}, pid}, false, started});
+    reports_.push_back({{{pid, started}, pid}, false, started, true});
   return {};
 }
 
@@ -100,8 +112,8 @@ bool JitCollector::Tick() {
     const Nanos interval = watch->interval + (watch->sampled >= watch->looked ? 0 : kIdleInterval);
     if (watch->ended || watch->looked == 0 || now >= watch->looked + interval) {
       Schedule(watch);
-    } else if (watch->holder && watch->has_files && watch->sampled > watch->glanced &&
-               now >= watch->glanced + kGlanceInterval) {
+    } else if (watch->holder && (watch->has_map || watch->has_dump) &&
+               watch->sampled > watch->glanced && now >= watch->glanced + kGlanceInterval) {
       ScheduleGlance(watch);
     }
   }
@@ -120,6 +132,7 @@ Result<FoundTable> JitCollector::Find(const std::string& key, Nanos since, Nanos
     const auto followed = [&] { return std::ranges::count(WatchesOfPid(key), watch) > 0; };
     // A task that is under way may have begun too early, or be only a glance.
     for (int round = 0; round < 3 && behind() && followed(); ++round) {
+      if (round > 0 && !watch->busy && watch->looked >= since && watch->checked < since) break;
       Schedule(watch);
       lock.unlock();
       tasks_.Await(watch->key, deadline);
@@ -127,8 +140,6 @@ Result<FoundTable> JitCollector::Find(const std::string& key, Nanos since, Nanos
     }
     found.late = found.late || (behind() && followed());
   }
-  std::map<std::string, Nanos> checked;
-  for (const std::shared_ptr<Watch>& watch : watches) checked[watch->key] = watch->checked;
   lock.unlock();
 
   PROFD_ASSIGN(const auto keys, KeysOfPid(shelf_, key));
@@ -138,8 +149,11 @@ Result<FoundTable> JitCollector::Find(const std::string& key, Nanos since, Nanos
     const Nanos born = table ? table->details().jit.born : 0;
     if (other != key && (born == 0 || born > StartOf(key) + kBirthSlack)) continue;
     found.lost = !table;
+    lock.lock();
+    for (const std::shared_ptr<Watch>& watch : watches) {
+      if (table && watch->key == other) found.checked = watch->CheckedFor(table->details().jit);
+    }
     found.table = std::move(table);
-    found.checked = checked[other];
     return found;
   }
   found.lost = shelf_.Dropped(key);
@@ -167,11 +181,16 @@ void JitCollector::TakeReports() {
     if (found == watches_.end()) {
       if (watches_.size() >= kMaxWatches) continue;
       const uint32_t user = AccountOf(report.process);
-      if (user != 0 && watches_by_user_[user] >= kMaxWatchesPerUser) continue;
-      ++watches_by_user_[user];
-      const bool holder = holders_ < kMaxHolders;
-      if (holder) ++holders_;
-      found = watches_.emplace(key, std::make_shared<Watch>(Watch{key, user, holder, report.time}))
+      Share& share = shares_[user];
+      if (user != 0 && share.watches >= kMaxWatchesPerUser) continue;
+      ++share.watches;
+      // A user leaves the others as many as that user has.
+      const bool holder = holders_ + (user != 0 ? share.holders : 0) < kMaxHolders;
+      share.holders += holder ? 1 : 0;
+      holders_ += holder ? 1 : 0;
+      found = watches_
+                  .emplace(key, std::make_shared<Watch>(
+                                    Watch{key, user, holder, report.time, report.resumed}))
                   .first;
     }
     Watch& watch = *found->second;
@@ -246,7 +265,9 @@ void JitCollector::Look(Watch& watch) {
 
   lock.lock();
   watch.busy = false;
-  watch.has_files = files.any();
+  watch.has_map = files.has_map();
+  watch.has_dump = files.has_dump();
+  watch.table_state = watch.made.value_or(JitState());
   if (status.ok()) watch.checked = began;
   if (status.ok() && must_store) watch.stored = began;
   // A small map that is rewritten again and again makes a large table.
@@ -255,19 +276,24 @@ void JitCollector::Look(Watch& watch) {
   watch.interval = std::max(std::clamp(2 * watch.interval, kFirstInterval, kUsualInterval),
                             size * kIntervalPerMapByte);
   if (!last) return;
-  if (watch.holder) --holders_;
-  if (--watches_by_user_[watch.user] == 0) watches_by_user_.erase(watch.user);
+  Share& share = shares_[watch.user];
+  share.holders -= watch.holder ? 1 : 0;
+  holders_ -= watch.holder ? 1 : 0;
+  if (--share.watches == 0) shares_.erase(watch.user);
   watches_.erase(watch.key);
 }
 
-Status JitCollector::Read(Watch& watch, const ProcessHandle& process, bool must_store) {
+Status JitCollector::Read(Watch& watch, ProcessHandle process, bool must_store) {
   JitFiles& files = watch.files;
+  if (std::exchange(watch.resumed, false)) watch.found_dump = FindJitDump(process.key.pid);
+  if (!process.jit_dump) process.jit_dump = watch.found_dump;
   PROFD_TRY(files.Find(process));
   if (files.born() == 0) return {};
-  const bool held = shelf_.Has(watch.key);
-  const bool for_good = must_store || !files.process_lives();
-  if (held && !files.changed() && !(files.any() && for_good)) return {};
   PROFD_ASSIGN(const TablePtr earlier, EarlierTable(watch));
+  const bool lost = watch.made && (!earlier || earlier->details().jit != *watch.made);
+  if (lost) files.ForgetPast();
+  const bool for_good = must_store || !files.process_lives();
+  if (shelf_.Has(watch.key) && !files.changed() && !(files.any() && (for_good || lost))) return {};
   if (!files.any() && !earlier) {
     const bool lasts = must_store || MonotonicNow() - watch.first_sampled > kWorthResuming;
     if (!lasts || !files.process_lives() || shelf_.Dropped(watch.key)) return {};
@@ -280,6 +306,7 @@ Status JitCollector::Read(Watch& watch, const ProcessHandle& process, bool must_
   if (!extracted.table) return {};
   shelf_.Put(watch.key, extracted.table, watch.user);
   watch.table_bytes = extracted.table->bytes();
+  watch.made = extracted.table->details().jit;
   files.NoteRead();
   return {};
 }

@@ -46,6 +46,7 @@ class JitCollector {
     ProcessHandle process;
     bool ended = false;
     Nanos time = 0;
+    bool resumed = false;
   };
 
   // These need the lock held.
@@ -56,7 +57,7 @@ class JitCollector {
 
   void ChooseLane(const std::shared_ptr<Watch>& watch);
   void Look(Watch& watch);
-  Status Read(Watch& watch, const ProcessHandle& process, bool must_store);
+  Status Read(Watch& watch, ProcessHandle process, bool must_store);
   Result<TablePtr> EarlierTable(const Watch& watch);
 
   TableShelf& shelf_;
@@ -68,8 +69,12 @@ class JitCollector {
 
   std::mutex mutex_;
   std::map<std::string, std::shared_ptr<Watch>> watches_;
-  std::map<uint32_t, size_t> watches_by_user_;
-  size_t holders_ = 0;  // Watches that keep descriptors between looks.
+  struct Share {
+    size_t watches = 0;
+    size_t holders = 0;
+  };
+  std::map<uint32_t, Share> shares_;  // By user.
+  size_t holders_ = 0;                // Watches that keep descriptors between looks.
 };
 
 }  // namespace profd

@@ -3,8 +3,11 @@
 #include <algorithm>
 
 #include <fmt/core.h>
+#include "base/file.h"
 #include "base/shortage.h"
+#include "base/text.h"
 #include "binaries/safe_open.h"
+#include "process/proc_reader.h"
 #include "process/users.h"
 
 namespace profd {
@@ -115,10 +118,29 @@ void JitFiles::NoteRead() {
   }
 }
 
+void JitFiles::ForgetPast() {
+  for (Followed* file : {&map_, &dump_}) {
+    file->growth.unchanged_at = 0;
+    if (!file->growth.marks.empty()) file->growth.marks = {file->growth.marks.back()};
+  }
+}
+
 void JitFiles::Release() {
   finder_.Release();
   dump_file_.Reset();
   map_.fd = dump_.fd = -1;
+}
+
+std::shared_ptr<const FileRange> FindJitDump(int32_t pid) {
+  const std::string maps = ReadFile(fmt::format("/proc/{}/maps", pid)).value_or("");
+  for (const std::string_view text : Split(maps, '\n')) {
+    const auto line = text.find("/jit-") != text.npos ? ParseMapsLine(text) : std::nullopt;
+    if (!line || !line->path.ends_with(".dump")) continue;
+    const FileName name{BinaryKind::kFile, line->path, line->major, line->minor, line->inode};
+    return std::make_shared<FileRange>(
+        FileRange{std::make_shared<FileName>(name), line->start, line->end});
+  }
+  return nullptr;
 }
 
 }  // namespace profd

@@ -24,11 +24,15 @@ class JitFiles {
                    const SymbolTable* earlier) const;
   std::vector<int> Descriptors() const;
   void NoteRead();
+  // For when the table has lost what was read: nothing is known of when the lines came.
+  void ForgetPast();
 
   // Lets go of the process's filesystems.
   void Release();
 
-  bool any() const { return !map_.growth.marks.empty() || !dump_.growth.marks.empty(); }
+  bool has_map() const { return !map_.growth.marks.empty(); }
+  bool has_dump() const { return !dump_.growth.marks.empty(); }
+  bool any() const { return has_map() || has_dump(); }
   bool changed() const { return map_.changed || dump_.changed; }
   uint64_t map_bytes() const { return map_.latest.size; }
   const std::optional<Error>& refusal() const { return refusal_; }
@@ -56,5 +60,8 @@ class JitFiles {
   Followed dump_;
   std::optional<Error> refusal_;
 };
+
+// The jitdump that a process has mapped, or null. It may wait for the process.
+std::shared_ptr<const FileRange> FindJitDump(int32_t pid);
 
 }  // namespace profd

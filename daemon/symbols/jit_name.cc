@@ -9,6 +9,8 @@ namespace {
 using Piece = SymbolTable::Occupants::Piece;
 using Verdict = JitName::Verdict;
 
+constexpr size_t kMostCompared = 64;
+
 // Those that may have been there at that time. `history` is in order, and not empty.
 std::span<const Piece> Candidates(std::span<const Piece> history, Nanos time) {
   size_t first = 0;
@@ -64,6 +66,7 @@ class Judge {
   // Empty unless all have one.
   Result<std::string> CommonName(std::span<const Piece> pieces) const {
     std::string common;
+    if (pieces.size() > kMostCompared) return common;
     for (const Piece& code : pieces) {
       PROFD_ASSIGN(std::string name, table_.NameOf(code));
       if (!common.empty() && name != common) return std::string();
@@ -93,7 +96,9 @@ Result<JitName> NameByGenerations(const SymbolTable& table, uint64_t address, Na
   const std::span<const Piece> mapped(border, occupants.code.end());
 
   const JitState& state = table.details().jit;
-  JitName answer{.same_from = occupants.same_from, .same_until = occupants.same_until};
+  JitName answer{.same_from = occupants.same_from,
+                 .same_until = occupants.same_until,
+                 .searched = occupants.searched};
   Judge judge(table, time, checked, answer);
   PROFD_ASSIGN(const std::string only_name, judge.CommonName(mapped));
   answer.map_misleads = !mapped.empty() && only_name.empty();
@@ -104,6 +109,7 @@ Result<JitName> NameByGenerations(const SymbolTable& table, uint64_t address, Na
   }
   PROFD_TRY(judge.Hear(dumped, state.dump));
   PROFD_TRY(judge.Hear(mapped, state.map));
+  if (answer.verdict == Verdict::kUnlisted && state.trimmed != 0) answer.verdict = Verdict::kLost;
   return answer;
 }
 
@@ -122,7 +128,10 @@ JitName NameJitCode(const SymbolTable& table, uint64_t address, Nanos time, Nano
                                      ? NameByGenerations(table, address, time, checked)
                                      : NameWithoutDates(table, address);
   if (answer.ok()) return *answer;
-  return {.verdict = Verdict::kLost, .same_from = address, .same_until = address + 1};
+  return {.verdict = Verdict::kLost,
+          .same_from = address,
+          .same_until = address + 1,
+          .searched = kMostBlocksSearched};
 }
 
 }  // namespace profd

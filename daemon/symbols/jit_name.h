@@ -25,6 +25,7 @@ struct JitName {
   uint64_t same_until = UINT64_MAX;
   Nanos from = 0;
   Nanos until = kNever;
+  uint64_t searched = 0;  // Blocks of the table.
 };
 
 // At `checked`, the runtime's files were seen to have nothing that the table lacks.

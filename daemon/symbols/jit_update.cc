@@ -57,7 +57,7 @@ class CodeHistory {
     return found != PresentOf(kind).end() ? &items_[found->second].symbol : nullptr;
   }
 
-  // Moves it all into the list, but for the code that ended longest ago if there is too much.
+  // Moves it all into the list, but for the oldest if there is too much: first code that has ended.
   void Finish(size_t most) {
     Nanos& horizon = list_.jit.horizon;
     if (items_.size() > most) {
@@ -69,6 +69,10 @@ class CodeHistory {
       const size_t dropped = std::min(items_.size() - most / 2, ends.size());
       if (dropped > 0) horizon = std::max(horizon, ends[dropped - 1]);
       std::erase_if(items_, [&](const Item& item) { return item.ended <= horizon; });
+    }
+    if (items_.size() > most) {
+      items_.erase(items_.begin(), items_.end() - static_cast<ptrdiff_t>(most));
+      list_.jit.trimmed = 1;
     }
     for (uint32_t i = 0; i < items_.size(); ++i) items_[i].generation.order = i;
     std::ranges::stable_sort(items_, {}, [](const Item& item) { return item.symbol.start; });

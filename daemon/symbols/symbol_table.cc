@@ -9,9 +9,6 @@
 namespace profd {
 namespace {
 
-// Keeps a lookup quick, whatever a process writes into its map.
-constexpr uint64_t kMostBlocksSearched = 256;
-
 Error Damaged() { return {Code::kDataLoss, "the symbol table is damaged"}; }
 
 }  // namespace
@@ -100,7 +97,7 @@ Result<SymbolTable::Occupants> SymbolTable::OccupantsOf(uint64_t address) const 
   const uint64_t blocks = std::ranges::upper_bound(index_, address) - index_.begin();
   if (blocks < index_.size()) found.same_until = index_[blocks];
   for (uint64_t block = blocks; block-- > 0;) {
-    if (blocks - block > kMostBlocksSearched) {
+    if (++found.searched > kMostBlocksSearched) {
       return Error{Code::kResourceExhausted, "too much JIT code has been at one address"};
     }
     PROFD_ASSIGN(const std::vector<SymbolEntry> entries, ReadBlock(block));

@@ -15,6 +15,9 @@
 
 namespace profd {
 
+// Keeps a lookup quick, whatever a process writes into its map.
+inline constexpr uint64_t kMostBlocksSearched = 256;
+
 // A table in a file, which may be damaged or hostile. Only its index is in memory, an eighth of a
 // byte a symbol. The rest is read on demand rather than mapped, so that it never counts as
 // resident and a failing disk cannot raise SIGBUS. Thread-safe.
@@ -45,6 +48,7 @@ class SymbolTable {
     std::vector<Piece> code;
     uint64_t same_from = 0;  // The addresses around it that have just these occupants.
     uint64_t same_until = UINT64_MAX;
+    uint64_t searched = 0;  // Blocks.
   };
 
   static Result<std::shared_ptr<const SymbolTable>> Open(UniqueFd file);

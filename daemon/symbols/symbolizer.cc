@@ -14,6 +14,9 @@ namespace {
 
 constexpr size_t kMaxOpenTables = 64;  // Each holds a descriptor.
 constexpr size_t kMaxAbsentKeys = 4096;
+// Lookups of JIT code that read more blocks than this draw on one allowance for the whole answer.
+constexpr uint64_t kUsualBlocks = 16;
+constexpr uint64_t kMostUnusualBlocks = 100'000;
 constexpr size_t kMostLabels = 1000;
 constexpr size_t kLabelsShown = 5;
 
@@ -30,6 +33,12 @@ class LoadedTables final : public TableSource {
  private:
   TableLoader loader_;
 };
+
+bool WasNotRead(const StoredBinary& binary) {
+  const IdOrigin origin = binary.identity.origin;
+  return binary.file.kind == BinaryKind::kFile && !NameDependsOnProcess(binary) &&
+         (origin == IdOrigin::kNone || origin == IdOrigin::kFileChanged);
+}
 
 std::string ListOf(const std::set<std::string>& labels) {
   const size_t shown = std::min(labels.size(), kLabelsShown);
@@ -49,6 +58,8 @@ struct Symbolizer::Cache {
   std::unordered_map<std::string, Entry> open;
   std::unordered_map<std::string, FoundTable> absent;
   uint64_t clock = 0;
+  uint64_t unusual_blocks = 0;
+  std::set<ProcessKey> too_slow;
 };
 
 bool NameDependsOnProcess(const StoredBinary& binary) {
@@ -141,7 +152,18 @@ JitName Symbolizer::NameJit(const StoredProcess& process, uint64_t address, Nano
   if (!found.table) {
     return {.verdict = found.lost ? JitName::Verdict::kLost : JitName::Verdict::kUnlisted};
   }
+  if (cache_->too_slow.contains(process.key)) {
+    NoteMissing(lost_, code, process);
+    return {.verdict = JitName::Verdict::kLost,
+            .map_misleads = true,
+            .same_from = address,
+            .same_until = address + 1};
+  }
   JitName name = NameJitCode(*found.table, address, time, found.checked);
+  if (name.searched > kUsualBlocks &&
+      (cache_->unusual_blocks += name.searched) > kMostUnusualBlocks) {
+    cache_->too_slow.insert(process.key);
+  }
   if (name.verdict == JitName::Verdict::kLost) NoteMissing(lost_, code, process);
   return name;
 }
@@ -152,6 +174,7 @@ TablePtr Symbolizer::TableOf(const StoredBinary& binary, const StoredProcess& pr
 
 FoundTable Symbolizer::FindFor(const StoredBinary& binary, const StoredProcess& process) {
   FoundTable found = Find(TableKeyOf(boot_id_, binary, process));
+  found.lost = found.lost || WasNotRead(binary);
   if (found.late || found.lost) NoteMissing(found.late ? late_ : lost_, binary, process);
   return found;
 }
@@ -182,7 +205,7 @@ FoundTable Symbolizer::Find(const std::string& key) {
 
 void Symbolizer::ExpectTableOf(const StoredBinary& binary) {
   const std::string key = NameDependsOnProcess(binary) ? "" : TableKeyOf(boot_id_, binary, {});
-  if (!key.empty() && Take(source_->IsLost(key))) NoteMissing(lost_, binary, {});
+  if (key.empty() ? WasNotRead(binary) : Take(source_->IsLost(key))) NoteMissing(lost_, binary, {});
 }
 
 std::vector<std::string> Symbolizer::KeysStartingWith(const std::string& prefix) {
@@ -201,8 +224,8 @@ std::vector<std::string> Symbolizer::Warnings() const {
   std::vector<std::string> warnings;
   if (!lost_.empty()) {
     warnings.push_back(
-        fmt::format("names are missing for {}: the symbols were dropped for lack of room, or could "
-                    "not be read; see `profctl status` and symbols.disk",
+        fmt::format("names are missing for {}: the file could not be read, or its symbols were "
+                    "dropped for lack of room; see `profctl status`",
                     ListOf(lost_)));
   }
   if (!late_.empty()) {
@@ -216,9 +239,9 @@ std::vector<std::string> Symbolizer::Warnings() const {
 
 WindowFacts WithLostNames(WindowFacts facts, size_t lacking) {
   if (lacking == 0) return facts;
-  facts.holes.insert(std::ranges::upper_bound(facts.holes, facts.held_begin, {}, &Hole::begin),
-                     {HoleCause::kLostNames, facts.held_begin, facts.held_end, -1,
-                      static_cast<int64_t>(lacking)});
+  facts.holes.insert(
+      std::ranges::upper_bound(facts.holes, facts.held_begin, {}, &Hole::begin),
+      {HoleCause::kLostNames, facts.held_begin, facts.held_end, -1, static_cast<int64_t>(lacking)});
   return facts;
 }
 

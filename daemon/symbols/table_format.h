@@ -50,14 +50,19 @@ struct JitSource {
   Nanos settled = 0;  // The table has all the code that the runtime made before this.
   uint64_t whole =
       0;  // Not 0 if the runtime seemed to hold nothing back, so silence means no news.
+
+  bool operator==(const JitSource&) const = default;
 };
 
 struct JitState {
   JitSource map;
   JitSource dump;
-  Nanos born = 0;     // The process's, which is the same for each run of profd.
-  Nanos horizon = 0;  // Generations that ended before this have been dropped.
-  uint64_t late = 0;  // Not 0 if the map is written on request, and not as the code is made.
+  Nanos born = 0;        // The process's, which is the same for each run of profd.
+  Nanos horizon = 0;     // Generations that ended before this have been dropped.
+  uint32_t late = 0;     // Not 0 if the map is written on request, and not as the code is made.
+  uint32_t trimmed = 0;  // Not 0 if code that had not ended has been dropped too.
+
+  bool operator==(const JitState&) const = default;
 };
 
 struct TableDetails {

@@ -29,6 +29,7 @@ Nanos& TakenUpTo() {
 void CpuBudget::SetLimit(double cpus) {
   const std::lock_guard lock(mutex_);
   limit_ = cpus;
+  if (past_.size() == 1) past_.front().second = total_;  // Starting up is no rate.
   if (limit_ <= 0) spent_.clear();
 }
 

@@ -9,9 +9,9 @@
 #include "store/capture_record.h"
 #include "store/segment_index.h"
 #include "support/paths.h"
+#include "symbols/jit_name.h"
 #include "symbols/perf_cache_file.h"
 #include "symbols/table_builder.h"
-#include "symbols/jit_name.h"
 
 namespace profd::fuzz {
 namespace {
@@ -107,6 +107,10 @@ bool CheckSymbolTable(std::string_view input) {
   header.names_bytes = in.rest().size() - header.segments * sizeof(CodeSegment) -
                        header.blocks() * sizeof(uint64_t) -
                        (header.symbols + uint64_t{1}) * sizeof(SymbolEntry);
+  if (header.version > 1) {
+    const auto details = ByteReader(in.rest()).Raw<TableDetails>();
+    header.names_bytes -= sizeof details + details.generations * sizeof(Generation);
+  }
   std::string file;
   PutRaw(file, header);
   file += in.rest();

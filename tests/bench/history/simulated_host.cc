@@ -8,6 +8,9 @@
 #include "store/history.h"
 #include "support/check.h"
 #include "support/recording.h"
+#include "symbols/table_builder.h"
+#include "symbols/table_file.h"
+#include "symbols/table_key.h"
 
 namespace profd::test {
 namespace {
@@ -167,6 +170,15 @@ void WriteHistory(const std::string& state_dir, const Segment& model, Nanos leng
     if (shift % kHour == 0) Must(history->Sync());
   }
   Must(history->Sync());
+
+  // The programs are stripped, which is not the same as having lost their names.
+  Disk disk;
+  Must(disk.MakeDirectory(state_dir + "/symbols"));
+  for (int program = 0; program < kPrograms; ++program) {
+    Must(
+        disk.Replace(TablePath(state_dir + "/symbols", BinaryKey({.build_id = BuildIdOf(program)})),
+                     Must(EncodeTable({}))));
+  }
 }
 
 }  // namespace profd::test

@@ -125,6 +125,23 @@ TEST_F(RightNames, AJitDumpDatesEachFunctionWithoutALookInBetween) {
   EXPECT_EQ(FoldedCount("first", "[jit]") + FoldedCount("second", "[jit]"), 0);
 }
 
+TEST_F(RightNames, AJitDumpIsReadOnFromTheTableThatACrashLeft) {
+  Child jit({WorkloadPath("rejit"), "dump"}, dir_.path());
+  pids_ = {"--pid", std::to_string(jit.pid())};
+  ASSERT_TRUE(jit.AwaitOutput("ran first"));
+  ASSERT_GT(FoldedCount("first", "first"), kMany);
+  const std::string symbols = daemon_.state_dir() + "/symbols";
+  ASSERT_TRUE(Eventually(
+      [&] { return Mentions(OutputOf({"ls", symbols}), fmt::format("-{}-", jit.pid())); }));
+  OutputOf({"sh", "-c", R"(mkdir "$1" && cp "$0"/jit-* "$1")", symbols, dir_ / "before"});
+  jit.Signal(SIGUSR1);
+  ASSERT_TRUE(jit.AwaitOutput("ran second"));
+  ASSERT_EQ(daemon_.Stop(SIGTERM).status, 0);
+  fs::copy(dir_ / "before", symbols, fs::copy_options::overwrite_existing);
+  daemon_.Start(settings_);
+  ExpectEverywhere("second", "second", "first");
+}
+
 TEST_F(RightNames, NodesJitDumpNamesItsCode) {
   // It buffers the file, and writes the rest as it exits.
   Child node({"node", "--perf-prof", "-e",
@@ -179,7 +196,7 @@ TEST_F(RightNames, ThatWereDroppedMakeEveryAnswerIncomplete) {
     EXPECT_EQ(outcome.status, 4);
     EXPECT_TRUE(Mentions(outcome.err, "are missing")) << command.back();
   }
-  EXPECT_TRUE(Mentions(Top().err, "names are missing for app"));
+  EXPECT_TRUE(Mentions(Top().err, " app: the file could not be read"));
   EXPECT_EQ(Jq(Unpack(daemon_.dir() / "x.tar.zst") + "/manifest.json",
                R"(.coverage.holes | any(.cause == "lost_names"))"),
             "true");

@@ -19,6 +19,7 @@ class WallTimes : public testing::Test {
 TEST_F(WallTimes, MayBeCopiedFromALog) {
   for (const char* text : {"Mar  1 15:32:10", "Mar 01 15:32:10", "01/Mar/2026:14:32:10 +0000",
                            "[01/Mar/2026:06:32:10 -0800]", "Sun Mar  1 14:32:10 UTC 2026",
+                           "Sun 01 Mar 2026 02:32:10 PM UTC", "Sun, 01 Mar 2026 15:32:10 +0100",
                            "[Sun Mar 01 15:32:10.000000 2026]", "2026-03-01 23:32:10.000 +09:00"}) {
     EXPECT_EQ(ParseWallTime(text, kNow).value_or(-1), kMoment) << text;
   }

@@ -217,6 +217,20 @@ TEST_F(InspectorTest, PutsOffAFileUntilItsUserHasAnAllowanceAgain) {
   }
 }
 
+TEST_F(InspectorTest, ReadsForOneUserWhatWasPutOffForAnother) {
+  worker_.budget()->SetLimit(0.01);
+  worker_.budget()->Charge(kUnknownUser, Allowance::kRules, kMinute);
+  const Use overdrawn = Inspect(UseOfFile(first_));
+  EXPECT_FALSE(inspector_->Resume(overdrawn.binary(), kUnknownUser));
+  const Use roots = UseInProcess(Launch({first_}).pid(), first_);
+  Await([&] {
+    // The overdrawn user asks first each time that the file is due.
+    Inspect(overdrawn);
+    inspector_->Resume(roots.binary(), 0);
+    return Inspect(roots).has_rules();
+  });
+}
+
 TEST_F(InspectorTest, FindsTheRunningBuildAfterAnotherIsRenamedOverIt) {
   const std::string path = dir_.Copy(first_, "a b\t\xff");
   const int pid = Launch({path}).pid();
@@ -339,8 +353,8 @@ TEST_F(InspectorTest, ReadsTheVdsoOf64BitProcessesOnly) {
 TEST_F(InspectorTest, OpensNoFifoAndSendsTheWorkerNothingButElf) {
   ASSERT_EQ(mkfifo((dir_ / "fifo").c_str(), 0666), 0);
   EXPECT_EQ(Inspect(UseOfFile(dir_ / "fifo")).id(), "");
-  EXPECT_EQ(Inspect(UseOfFile(dir_.Write("code", "\x55\x48\x89\xe5"))).origin(), IdOrigin::kNone);
-  EXPECT_EQ(Inspect(UseOfFile(dir_.Write("empty", ""))).origin(), IdOrigin::kNone);
+  EXPECT_EQ(Inspect(UseOfFile(dir_.Write("code", "\x55\x48\x89\xe5"))).origin(), IdOrigin::kNotElf);
+  EXPECT_EQ(Inspect(UseOfFile(dir_.Write("empty", ""))).origin(), IdOrigin::kNotElf);
   EXPECT_EQ(worker_.jobs, 0);
   EXPECT_EQ(reported_, 0);
 }

@@ -159,6 +159,13 @@ TEST_F(Attribution, AUserWithNoAllowanceCannotCauseScansByReplacingText) {
   EXPECT_EQ(Stored(), Names{"app //anon"});
   EXPECT_EQ(Must(ReadFacts(Must(rig_.Open(kStart, now_)))).holes.at(0).cause,
             HoleCause::kUserShare);
+
+  now_ += kMinute;
+  const Nanos later = now_;
+  Sample(7, kFixed);
+  EXPECT_TRUE(model().wants_scans());
+  ASSERT_EQ(Stored().back(), "app //anon");
+  EXPECT_EQ(Must(ReadFacts(Must(rig_.Open(later, now_)))).holes.at(0).cause, HoleCause::kUserShare);
 }
 
 TEST_F(Attribution, AFileThatCouldNotBeReadIsAskedForAgain) {

@@ -156,6 +156,25 @@ TEST_F(JitHistory, GenerationsThatAreDroppedAreLostAndNotRenamed) {
   EXPECT_EQ(At(0x100, 85), "f8");
 }
 
+TEST_F(JitHistory, CodeBeyondTheLimitIsLost) {
+  for (uint64_t i = 1; i <= 10; ++i) Log(1, 0x100 * i, 0x10, "f" + std::to_string(i));
+  Read(200, 6);
+  EXPECT_EQ(NameJitCode(*table_, 0x400, 100).verdict, Verdict::kLost);
+  EXPECT_EQ(At(0x500, 100), "f5");
+}
+
+TEST_F(JitHistory, ACrowdedAddressCostsAnAnswerABoundedSearch) {
+  for (int i = 0; i < 15'000; ++i) Log(1, 0x100, 0x1000 + i % 2, "f");
+  Read(10);
+  Symbolizer symbolizer("boot", [&](const std::string&) { return table_; });
+  uint64_t searched = 0;
+  for (uint64_t address = 0x100; address < 0x1100; address += 4) {
+    searched += symbolizer.NameJit({}, address, 5).searched;
+  }
+  EXPECT_LT(searched, 110'000);
+  EXPECT_EQ(symbolizer.lacking(), 1);
+}
+
 TEST_F(JitHistory, NeverNamesAnotherFunctionOrChangesAnAnswer) {
   struct Run {
     uint64_t address;

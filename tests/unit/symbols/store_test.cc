@@ -71,6 +71,18 @@ TEST(Symbolizer, NamesEachKindOfFrameOrShowsWhereItLies) {
   EXPECT_EQ(symbolizer.Name(d, {2, 2, 0x1020}, {.key = {7, 2}}, false).text, "[jit]+0x1020");
 }
 
+TEST(Symbolizer, CountsAFileThatWasNotReadButNotOneWithoutNames) {
+  for (const IdOrigin origin : {IdOrigin::kNone, IdOrigin::kFileChanged, IdOrigin::kNotElf}) {
+    const StoredBinary binary{{BinaryKind::kFile, "/bin/app"}, {origin}};
+    Symbolizer naming("boot", [](const std::string&) { return nullptr; });
+    Symbolizer listing("boot", [](const std::string&) { return nullptr; });
+    naming.TableOf(binary, {});
+    listing.ExpectTableOf(binary);
+    EXPECT_EQ(naming.lacking(), origin == IdOrigin::kNotElf ? 0 : 1);
+    EXPECT_EQ(listing.lacking(), naming.lacking());
+  }
+}
+
 class Kernel : public testing::Test {
  protected:
   Kernel() { tasks_.Start({}, nullptr); }
@@ -427,6 +439,19 @@ TEST_F(Store, KeepsThePastOfAnAddressUnderEveryKeyThatARestartGivesAProcess) {
     EXPECT_EQ(JitNameAt(key, jit.code(), MonotonicNow() + kMinute).function.name, "successor");
     EXPECT_EQ(JitNameAt(key, jit.code(), early).function.name, "jitted");
   }
+}
+
+TEST_F(Store, VouchesForNoMapThatIsOutOfReach) {
+  const Jit jit({});
+  store_->OnJit(jit.handle(), false);
+  EXPECT_EQ(JitName(jit), "jitted");
+  Reopen();
+  store_.reset();
+  fs::remove(jit.map());
+  const Nanos unseen = MonotonicNow();
+  Reopen();
+  EXPECT_EQ(JitNameAt(jit.handle().key, jit.code(), unseen).verdict,
+            profd::JitName::Verdict::kUndated);
 }
 
 TEST_F(Store, FindsAMapWrittenAfterARestartThoughTheProcessIsNotSampledAgain) {
