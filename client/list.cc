@@ -2,14 +2,14 @@
 
 #include <algorithm>
 
+#include <fmt/core.h>
 #include "base/proto_time.h"
 #include "base/text.h"
+#include "base/typed_text.h"
 #include "base/units.h"
 #include "client/commands.h"
 #include "client/fleet.h"
 #include "client/selection.h"
-#include "base/typed_text.h"
-#include <fmt/core.h>
 
 namespace profd::client {
 namespace {
@@ -54,8 +54,10 @@ std::string DetailsOf(const v1::Capture& capture) {
 
 std::vector<std::string> RowOf(const v1::Capture& capture) {
   const std::string start = FormatWallTime(NanosOf(capture.start()));
+  // Joined to the time, since people cut this table at its spaces.
+  const std::string zone = start.substr(start.rfind(' ') + 1);
   return {capture.id(),
-          start.substr(0, start.find('.')) + start.substr(start.rfind(' ')),
+          start.substr(0, start.find('.')) + (zone == "UTC" ? "Z" : zone),
           FormatDuration(NanosOf(capture.end()) - NanosOf(capture.start())),
           capture.trigger(),
           StateOf(capture),
@@ -78,11 +80,13 @@ Result<std::string> ExplainEmptyList(Connection& connection,
     for (const auto& [key, value] : capture.labels()) labels.push_back(key + "=" + value);
   }
   std::string nearest;
-  if (!request.trigger().empty()) nearest = " --trigger " + NearestName(request.trigger(), triggers);
+  if (!request.trigger().empty())
+    nearest = " --trigger " + NearestName(request.trigger(), triggers);
   for (const auto& [key, value] : request.labels()) {
     if (!labels.empty()) nearest += " --label " + NearestName(key + "=" + value, labels);
   }
-  return fmt::format("the selection matches none of {}; {}", Counted(all.captures_size(), "capture"),
+  return fmt::format("the selection matches none of {}; {}",
+                     Counted(all.captures_size(), "capture"),
                      nearest.empty() ? "none has a label" : "the nearest names:" + nearest);
 }
 

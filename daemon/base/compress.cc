@@ -2,10 +2,10 @@
 
 #include <zstd.h>
 
+#include <zstd_errors.h>
 #include <memory>
 #include <new>
 #include <utility>
-#include <zstd_errors.h>
 
 namespace profd {
 namespace {

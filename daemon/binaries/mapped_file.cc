@@ -203,7 +203,8 @@ bool FileStamp::IsSettled() const {
 
 std::optional<Nanos> BornAt(int fd) {
   struct statx status{};
-  if (statx(fd, "", AT_EMPTY_PATH, STATX_BTIME, &status) != 0 || (status.stx_mask & STATX_BTIME) == 0) {
+  if (statx(fd, "", AT_EMPTY_PATH, STATX_BTIME, &status) != 0 ||
+      (status.stx_mask & STATX_BTIME) == 0) {
     return std::nullopt;
   }
   return ToNanos({status.stx_btime.tv_sec, status.stx_btime.tv_nsec});

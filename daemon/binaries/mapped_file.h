@@ -3,12 +3,12 @@
 
 #include <cstdint>
 
+#include <optional>
 #include "base/clock.h"
 #include "base/result.h"
 #include "base/unique_fd.h"
 #include "process/binary.h"
 #include "process/process_key.h"
-#include <optional>
 
 namespace profd {
 

@@ -139,7 +139,8 @@ Result<PerfDataResult> WriteBundle(const Window& window, const WindowFacts& fact
   BundleContents contents{result.samples, writer.listed(), symbolizer.Warnings()};
   std::ranges::copy(result.warnings, std::back_inserter(contents.warnings));
   PROFD_TRY(archive->AddFile("manifest.json", [&](Sink& file) {
-    return file.Write(BundleManifest(window, WithLostNames(facts, symbolizer.lacking()), request, contents));
+    return file.Write(
+        BundleManifest(window, WithLostNames(facts, symbolizer.lacking()), request, contents));
   }));
   PROFD_TRY(archive->Finish());
   return result;

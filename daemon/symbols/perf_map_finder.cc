@@ -8,11 +8,11 @@
 
 #include "base/file.h"
 #include "base/host_path.h"
+#include "base/shortage.h"
 #include "base/text.h"
 #include "binaries/safe_open.h"
 #include "process/proc_reader.h"
 #include "process/proc_status.h"
-#include "base/shortage.h"
 
 namespace profd {
 namespace {

@@ -11,6 +11,7 @@
 
 #include "base/file.h"
 #include "base/host_path.h"
+#include "base/shortage.h"
 #include "base/text.h"
 #include "buffer/segment_reader.h"
 #include "symbols/binary_collector.h"
@@ -18,7 +19,6 @@
 #include "symbols/kernel_collector.h"
 #include "symbols/table_key.h"
 #include "symbols/used_code.h"
-#include "base/shortage.h"
 
 namespace profd {
 namespace {

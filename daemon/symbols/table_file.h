@@ -17,7 +17,8 @@ using TableAccount = uint64_t;
 inline constexpr TableAccount kRunsRootsFile = TableAccount{1} << 32;
 
 // KEY.sym2 in root's account, and otherwise KEY@ACCOUNT.sym2.
-std::string TablePath(const std::string& directory, const std::string& key, TableAccount account = 0);
+std::string TablePath(const std::string& directory, const std::string& key,
+                      TableAccount account = 0);
 
 struct TableFileName {
   std::string key;

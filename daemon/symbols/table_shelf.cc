@@ -10,8 +10,8 @@
 
 #include "base/file.h"
 #include "base/log.h"
-#include "symbols/table_key.h"
 #include "base/shortage.h"
+#include "symbols/table_key.h"
 
 namespace profd {
 namespace {

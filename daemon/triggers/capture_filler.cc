@@ -126,7 +126,8 @@ Status FillCapture(const CaptureOptions& options, CaptureStore& store, CaptureRe
   kept.cancelled = cancelled;
   // The last pass goes over all of it, for tables that were not ready at first.
   if (!over) kept.segments = std::move(fresh);
-  PROFD_ASSIGN(const KeptNames names, CopySymbols(options, kept, capture, files.symbols_directory()));
+  PROFD_ASSIGN(const KeptNames names,
+               CopySymbols(options, kept, capture, files.symbols_directory()));
   const bool named = names.all_read;
   bool finish =
       over && (named || cut_short || !MayWaitForNames(capture, options.timeline->boot_id()));

@@ -25,8 +25,8 @@ Status WriteCaptureBundle(const OpenCapture& open, SymbolStore* symbols, Sink& s
       symbols != nullptr
           ? symbols->NewSymbolizer(capture.boot_id, open.symbols_directory)
           : std::make_unique<Symbolizer>(capture.boot_id, [](const auto&) { return nullptr; });
-  const ExportRequest request{ExportFormat::kBundle, capture.details.filter,
-                              capture.details.labels, capture.id, capture.details.note};
+  const ExportRequest request{ExportFormat::kBundle, capture.details.filter, capture.details.labels,
+                              capture.id, capture.details.note};
   PROFD_TRY(Export(open.window, facts, request, *symbolizer, sink));
   return {};
 }

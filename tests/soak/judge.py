@@ -19,7 +19,7 @@ Verdict = Literal["right", "no function", "no process or binary", "wrong"]
 UNKNOWN = "[unknown]"
 HEADER = re.compile(r"(.*?) +(-?\d+) +(\d+)\.(\d{9}): +(\d+) *")
 FRAME = re.compile(r"\t *([0-9a-f]+) (.*) \((.*)\)")
-DROPPED = re.compile(r"code that last ran before (\S+ \S+) may have no names")
+DROPPED = re.compile(r"code that last ran before (\S+ \S+) \S+ has no names")
 FEWER_SAMPLES = {"LOST_SAMPLES", "THROTTLED", "LOWER_FREQUENCY", "EVICTED", "NOT_RECORDING"}
 
 
@@ -116,9 +116,10 @@ class Judge:
         causes = {hole["cause"].removeprefix("HOLE_CAUSE_") for hole in coverage.get("holes", [])}
         self.snapshots += 1
         self.holes.update(causes)
+        late = any("ask again later" in warning for warning in summary.get("warnings", []))
         excused = {
             "no process or binary": "LOST_TRACKING" in causes,
-            "no function": "LOST_TRACKING" in causes or summary.get("warnings"),
+            "no function": "LOST_TRACKING" in causes or late,
         }
         offset = time.time_ns() - time.monotonic_ns()
         begin, end = (

@@ -83,7 +83,7 @@ TEST_F(Answers, GiveTimesInTheReadersZone) {
   EXPECT_FALSE(Mentions(missed.err, "-05:00"));
   Keep({});
   for (const char* command : {"top", "status", "list"}) {
-    EXPECT_TRUE(Mentions(InTokyo({command}).out, " +09:00")) << command;
+    EXPECT_TRUE(Mentions(InTokyo({command}).out, "+09:00")) << command;
   }
 }
 

@@ -91,12 +91,16 @@ TEST_F(CopiedUp, FileIsNotTakenForTheLowerOneThatIsStillMapped) {
   const RecordedInode file = RecordOf(library);
   const FileUse use{std::make_shared<FileName>(FileName{BinaryKind::kFile, "/library", file.major,
                                                         file.minor, file.inode, file.generation}),
-                    {{getpid(), 0}, getpid()}, start, start + 4096, MonotonicNow()};
+                    {{getpid(), 0}, getpid()},
+                    start,
+                    start + 4096,
+                    MonotonicNow()};
   Sleep(30 * kMillisecond);  // File times are coarse.
   OutputOf({"cp", "-p", Inside(dir_ / "mounts/lower/other"), library});
   const Result<MappedFile> found = FindMappedFile(use);
   EXPECT_TRUE(!found.ok() || found->rewritten ||
-              Must(ReadFile("/proc/self/fd/" + std::to_string(found->path_fd.get()))) == "library\n");
+              Must(ReadFile("/proc/self/fd/" + std::to_string(found->path_fd.get()))) ==
+                  "library\n");
   munmap(code, 4096);
 }
 
