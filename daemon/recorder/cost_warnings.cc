@@ -1,16 +1,26 @@
 #include "recorder/cost_warnings.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <span>
 
 namespace profd {
+namespace {
+
+constexpr size_t kUsersNamed = 16;
+
+}  // namespace
 
 std::vector<std::string> CostWarnings(const CostReport& cost, double limit) {
   std::vector<std::string> warnings;
-  if (const std::vector<uint32_t>& users = cost.overdrawn; !users.empty()) {
+  if (const std::span<const uint32_t> users = cost.overdrawn; !users.empty()) {
+    const size_t named = std::min(users.size(), kUsersNamed);
     warnings.push_back(fmt::format(
         "the new binaries of user {}{} are read late, to keep within sampling.max_cpu_percent, so "
         "their samples can lack callers or names; raise that limit",
-        users.front(), users.size() > 1 ? fmt::format(" and {} more", users.size() - 1) : ""));
+        fmt::join(users.first(named), ", user "),
+        named < users.size() ? fmt::format(" and {} more", users.size() - named) : ""));
   }
   if (limit > 0 && cost.recent[static_cast<size_t>(CostPart::kTracking)] > limit) {
     warnings.emplace_back(

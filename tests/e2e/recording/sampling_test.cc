@@ -134,6 +134,9 @@ TEST(CostLimit, EndlessNewBinariesCostOnlyTheirOwnUser) {
 }
 
 TEST(CostLimit, AStormOfMappingsDoesNotLowerTheFrequency) {
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+  GTEST_SKIP() << "under a sanitizer, the samples alone cost more than the limit";
+#endif
   const Daemon daemon({"sampling.frequency=99", LimitOfTwoCpus()});
   Life life({"drop", "wait", "storm", "4000"});
   life.Finish();
