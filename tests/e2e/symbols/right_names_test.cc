@@ -203,6 +203,9 @@ TEST_F(RightNames, ThatWereDroppedMakeEveryAnswerIncomplete) {
 }
 
 TEST_F(RightNames, ALackOfDescriptorsGivesThemOrAnError) {
+#ifdef __SANITIZE_ADDRESS__
+  GTEST_SKIP() << "UBSan needs a pipe to check a vptr, and without one calls it invalid";
+#endif
   RunUntilKnown({WorkloadPath("spin_a")});
   const int pid = daemon_.process().pid();
   rlimit usual{};
