@@ -1,21 +1,16 @@
 #include "base/clock.h"
 
-#include <ctime>
-
 namespace profd {
-namespace {
 
-Nanos Read(clockid_t clock) {
+std::optional<Nanos> ReadClock(clockid_t clock) {
   timespec now{};
-  clock_gettime(clock, &now);
+  if (clock_gettime(clock, &now) != 0) return std::nullopt;
   return now.tv_sec * kSecond + now.tv_nsec;
 }
 
-}  // namespace
-
-Nanos MonotonicNow() { return Read(CLOCK_MONOTONIC); }
-Nanos WallNow() { return Read(CLOCK_REALTIME); }
-Nanos BootNow() { return Read(CLOCK_BOOTTIME); }
-Nanos ThreadCpuTime() { return Read(CLOCK_THREAD_CPUTIME_ID); }
+Nanos MonotonicNow() { return ReadClock(CLOCK_MONOTONIC).value_or(0); }
+Nanos WallNow() { return ReadClock(CLOCK_REALTIME).value_or(0); }
+Nanos BootNow() { return ReadClock(CLOCK_BOOTTIME).value_or(0); }
+Nanos ThreadCpuTime() { return ReadClock(CLOCK_THREAD_CPUTIME_ID).value_or(0); }
 
 }  // namespace profd

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <cstdint>
+#include <ctime>
 #include <limits>
+#include <optional>
 
 namespace profd {
 
@@ -20,6 +22,8 @@ Nanos MonotonicNow();
 Nanos WallNow();
 Nanos BootNow();  // Unlike the monotonic clock, it counts time spent suspended.
 Nanos ThreadCpuTime();
+// Empty for the CPU clock of a process or thread that is gone.
+std::optional<Nanos> ReadClock(clockid_t clock);
 
 inline double ToSeconds(Nanos duration) { return static_cast<double>(duration) / kSecond; }
 

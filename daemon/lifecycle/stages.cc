@@ -1,5 +1,7 @@
 #include "lifecycle/stages.h"
 
+#include <utility>
+
 namespace profd {
 
 Result<std::unique_ptr<Stages>> Stages::Start(const Config& config) {
@@ -29,7 +31,8 @@ Status Stages::StartRecording(const Config& config) {
   hooks.on_block = [this](const auto& header, const auto& block, bool last) {
     history_->Add(header, block, last);
     symbols_->OnBlock(header, block, last);
-    worker_->budget()->Charge(CostPart::kHistory, history_cost_.Take() + TakeThreadCost());
+    const Nanos before = std::exchange(history_charged_, history_->CpuTime());
+    worker_->budget()->Charge(CostPart::kHistory, history_charged_ - before + TakeThreadCost());
   };
   hooks.on_jit = [this](const auto& process, bool ended) { symbols_->OnJit(process, ended); };
   hooks.on_kernel_symbols = [this] { symbols_->OnKernelSymbols(); };

@@ -4,7 +4,6 @@
 #include <optional>
 
 #include "api/backend.h"
-#include "lifecycle/thread_meter.h"
 #include "recorder/recorder.h"
 #include "store/history.h"
 #include "symbols/symbol_store.h"
@@ -35,7 +34,7 @@ class Stages {
   std::unique_ptr<SymbolStore> symbols_;
   std::unique_ptr<Inspector> inspector_;
   std::unique_ptr<History> history_;
-  ThreadMeter history_cost_{"profd-history"};
+  Nanos history_charged_ = 0;
   std::unique_ptr<Recorder> recorder_;
   std::optional<Timeline> timeline_;
   std::unique_ptr<CaptureService> captures_;

@@ -117,6 +117,12 @@ class DiskHistory final : public History {
 
   HistoryStatus GetStatus() const override;
 
+  Nanos CpuTime() override {
+    clockid_t clock = 0;
+    if (pthread_getcpuclockid(thread_.native_handle(), &clock) != 0) return 0;
+    return ReadClock(clock).value_or(0);
+  }
+
  private:
   const SegmentIndex& Index() const {
     std::unique_lock lock(mutex_);

@@ -69,6 +69,7 @@ class History : public SegmentSource {
 
   virtual void Reconfigure(const HistoryConfig& config) = 0;
   virtual HistoryStatus GetStatus() const = 0;
+  virtual Nanos CpuTime() = 0;  // Of its thread.
 };
 
 }  // namespace profd

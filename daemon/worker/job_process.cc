@@ -19,10 +19,7 @@ namespace {
 
 std::optional<Nanos> CpuTimeOf(pid_t pid) {
   clockid_t clock = 0;
-  timespec time{};
-  if (clock_getcpuclockid(pid, &clock) != 0 || clock_gettime(clock, &time) != 0)
-    return std::nullopt;
-  return time.tv_sec * kSecond + time.tv_nsec;
+  return clock_getcpuclockid(pid, &clock) == 0 ? ReadClock(clock) : std::nullopt;
 }
 
 Error ExplainHangUp(const Channel& control) {
