@@ -11,6 +11,7 @@
 #include <optional>
 
 #include "base/file.h"
+#include "base/shortage.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "binaries/recorded_inode.h"
@@ -116,8 +117,7 @@ class Search {
   }
 
   void NoteFailure(const Error& error) {
-    const int number = error.system_errno;
-    if (number == EMFILE || number == ENFILE || number == ENOMEM || number == EIO) {
+    if (IsShortage(error) || error.system_errno == EIO) {
       obstacle_ = Error{Code::kUnavailable, error.message};
     }
   }
