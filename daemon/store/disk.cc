@@ -149,6 +149,4 @@ uint64_t FootprintOf(const std::vector<StoredFile>& files) {
   return bytes;
 }
 
-uint64_t TreeFootprint(const std::string& path) { return FootprintOf(FilesIn(path).value_or({})); }
-
 }  // namespace profd

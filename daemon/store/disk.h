@@ -67,7 +67,4 @@ struct StoredFile {
 Result<std::vector<StoredFile>> FilesIn(const std::string& path);
 uint64_t FootprintOf(const std::vector<StoredFile>& files);
 
-// The footprints of the files below `path`, or 0 if they cannot be listed.
-uint64_t TreeFootprint(const std::string& path);
-
 }  // namespace profd

@@ -13,6 +13,7 @@
 #include "store/disk.h"
 #include "support/check.h"
 #include "support/child.h"
+#include "support/footprint.h"
 #include "support/paths.h"
 
 namespace profd::test {

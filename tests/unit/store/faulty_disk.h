@@ -14,6 +14,7 @@
 #include "base/file.h"
 #include "store/disk.h"
 #include "support/check.h"
+#include "support/footprint.h"
 
 namespace profd::test {
 

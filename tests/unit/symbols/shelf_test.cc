@@ -6,6 +6,7 @@
 
 #include "base/file.h"
 #include "support/child.h"
+#include "support/footprint.h"
 #include "support/paths.h"
 #include "symbols/table_shelf.h"
 #include "tables.h"
