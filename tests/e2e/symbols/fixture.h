@@ -96,6 +96,19 @@ class Symbols : public testing::Test {
               SourcePath("tests/workloads/spin.c")});
   }
 
+  // Returns the command that runs it.
+  Argv BuildJavaSpin() {
+    OutputOf({"javac", "-J-XX:TieredStopAtLevel=1", "-d", dir_.path(),
+              SourcePath("tests/workloads/symbols/Spin.java")});
+    return {"java",
+            "-XX:+PreserveFramePointer",
+            "-XX:+StartAttachListener",
+            "-XX:CompileCommand=dontinline,Spin::hotInJava",
+            "-cp",
+            dir_.path(),
+            "Spin"};
+  }
+
   Argv Window() const { return Argv{"--last", "5m"} + pids_; }
 
   // Unpacks it where perf has no cache but the bundle's.

@@ -162,10 +162,7 @@ TEST_F(RightNames, UnnamedJitCodeComesWithTheFlagThatNamesIt) {
 }
 
 TEST_F(RightNames, JcmdNamesASpikeFromBeforeARestartAsUndated) {
-  OutputOf({"javac", "-J-XX:TieredStopAtLevel=1", "-d", dir_.path(),
-            SourcePath("tests/workloads/symbols/Spin.java")});
-  Child java({"java", "-XX:+PreserveFramePointer", "-XX:+StartAttachListener",
-              "-XX:CompileCommand=dontinline,Spin::hotInJava", "-cp", dir_.path(), "Spin"});
+  Child java(BuildJavaSpin());
   ASSERT_TRUE(java.AwaitOutput("warm")) << java.err();
   AwaitSamples(java.pid());
   const std::string pid = std::to_string(java.pid());

@@ -209,11 +209,8 @@ TEST_F(Symbols, NamesNodesCompiledFunctions) {
 }
 
 TEST_F(Symbols, NamesJavaMethodsFromAMapWrittenAfterTheFact) {
-  OutputOf({"javac", "-J-XX:TieredStopAtLevel=1", "-d", dir_.path(),
-            SourcePath("tests/workloads/symbols/Spin.java")});
   {
-    Child java({"java", "-XX:+PreserveFramePointer", "-XX:+StartAttachListener",
-                "-XX:CompileCommand=dontinline,Spin::hotInJava", "-cp", dir_.path(), "Spin"});
+    Child java(BuildJavaSpin());
     ASSERT_TRUE(java.AwaitOutput("warm")) << java.err();
     AwaitSamples(java.pid());
     EXPECT_NE(Folded().find("[jit]+0x"), std::string::npos);

@@ -1,12 +1,16 @@
-// Times as logs print them, and as profctl does.
+// Times as people type them, as logs print them, and as profctl does.
 #include <gtest/gtest.h>
+
+#include <cstdlib>
 
 #include "base/units.h"
 #include "support/check.h"
+#include "support/complaint.h"
 
 namespace profd::test {
 namespace {
 
+// In Central Europe, by a rule that needs no zone files.
 class WallTimes : public testing::Test {
  protected:
   static constexpr Nanos kMoment = 1772375530 * kSecond;  // 2026-03-01 14:32:10 UTC.
@@ -15,6 +19,45 @@ class WallTimes : public testing::Test {
   WallTimes() { setenv("TZ", "CET-1CEST,M3.5.0,M10.5.0/3", 1); }
   ~WallTimes() override { unsetenv("TZ"); }
 };
+
+TEST_F(WallTimes, EverySpellingGivesTheSameMoment) {
+  for (const char* text :
+       {"2026-03-01T14:32:10Z", "2026-03-01t15:32:10+01:00", "2026-03-01T09:02:10-0530",
+        "2026-03-01 15:32:10", " 2026/03/01 15:32:10 ", "2026-03-01 14:32:10 UTC",
+        "2026-03-01 14:32:10 +0000 UTC", "Sun 2026-03-01 15:32:10 CET", "15:32:10", "3:32:10 PM",
+        "today 15:32:10", "@1772375530", "1772375530", "1772375530000", "1772375530000000000",
+        "1h ago", "60 min ago", "now-1h", "-1h"}) {
+    EXPECT_EQ(ParseWallTime(text, kNow).value_or(-1), kMoment) << text;
+  }
+  for (const char* text : {"2026-03-01T14:32:10.25Z", "@1772375530.25", "1772375530250"}) {
+    EXPECT_EQ(ParseWallTime(text, kNow).value_or(-1), kMoment + 250 * kMillisecond) << text;
+  }
+  EXPECT_EQ(FormatWallTime(kMoment + 250 * kMillisecond), "2026-03-01 15:32:10.250 +01:00");
+}
+
+TEST_F(WallTimes, ATimeOfDayIsTheLatestSuch) {
+  EXPECT_EQ(Must(ParseWallTime("16:32:10", kNow)), kNow);
+  EXPECT_EQ(Must(ParseWallTime("16:32:11", kNow)), kNow + kSecond - kDay);
+  const Nanos after_the_repeat = Must(ParseWallTime("2026-10-25T03:00:00+01:00", kNow));
+  EXPECT_EQ(Must(ParseWallTime("02:30", after_the_repeat)), after_the_repeat - 30 * kMinute);
+}
+
+TEST_F(WallTimes, ThatAreUnclearAreRefusedWithTheReason) {
+  for (const auto& [text, reason] : std::initializer_list<std::pair<const char*, const char*>>{
+           {"2026-10-25 02:30", "add +02:00 or +01:00"},
+           {"2026-03-29 02:30", "never happened"},
+           {"2026-03-01 14:32 PST", "not in this host's time zone"},
+           {"2026-02-30 10:00", "not a time"},
+           {"01/02/2026 10:00", "not a time"},
+           {"25:00", "not a time"},
+           {"1432", "not a time"},
+           {"", "not a time"},
+           {"10m", "write \"10m ago\""},
+           {"10 ago", "needs a unit"},
+           {"9999-01-01", "between the years"}}) {
+    EXPECT_TRUE(Complains(ParseWallTime(text, kNow), reason)) << text;
+  }
+}
 
 TEST_F(WallTimes, MayBeCopiedFromALog) {
   for (const char* text : {"Mar  1 15:32:10", "Mar 01 15:32:10", "01/Mar/2026:14:32:10 +0000",
