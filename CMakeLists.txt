@@ -10,6 +10,8 @@ include(cmake/Dependencies.cmake)
 include(cmake/Targets.cmake)
 
 add_subdirectory(proto)
+add_subdirectory(lib)
+add_subdirectory(worker)
 add_subdirectory(daemon)
 add_subdirectory(client)
 include(cmake/Install.cmake)

@@ -84,7 +84,7 @@ def compiled_sources(build: Path) -> dict[Path, Source]:
 
 def select(root: Path, files: list[Path], compiled: dict[Path, Source]) -> list[Source]:
     """The sources to check, so that each of the headers among `files` is seen too."""
-    includes = tuple(f"-I{root / folder}" for folder in ("daemon", "tests", "tests/workloads"))
+    includes = tuple(f"-I{root / folder}" for folder in (".", "tests", "tests/workloads"))
 
     def source_for(path: Path) -> Source:
         language = () if path.suffix == ".c" else ("-xc++", "-std=gnu++20")

@@ -13,12 +13,11 @@
 #include <thread>
 #include <vector>
 
-#include "base/file.h"
-#include "base/text.h"
-#include "binaries/safe_open.h"
 #include "client/elf_outline.h"
-#include "symbols/perf_cache_file.h"
-#include "worker/sandbox.h"
+#include "lib/base/file.h"
+#include "lib/base/safe_open.h"
+#include "lib/base/text.h"
+#include "lib/output/perf_cache_file.h"
 
 namespace profd::client {
 namespace {
@@ -261,7 +260,7 @@ void CopyLocalFilesOf(const std::vector<CacheEntry>& entries) {
   const pid_t child = fork();
   if (child < 0) return;
   if (child == 0) {
-    worker::CloseDescriptorsFrom(0);
+    CloseDescriptorsFrom(0);
     for (const CacheEntry& entry : entries) {
       if (wanted(entry)) entry.CopyLocalFiles();
     }

@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "base/sink.h"
+#include "lib/base/sink.h"
 #include "profd/v1/snapshot.pb.h"
 
 namespace profd::client {

@@ -9,8 +9,8 @@
 #include <string_view>
 #include <vector>
 
-#include "base/clock.h"
-#include "base/result.h"
+#include "lib/base/clock.h"
+#include "lib/base/result.h"
 
 namespace profd::client {
 

@@ -7,8 +7,8 @@
 #include <CLI/Formatter.hpp>
 #include <algorithm>
 
-#include "base/typed_text.h"
-#include "base/version.h"
+#include "lib/base/typed_text.h"
+#include "lib/base/version.h"
 
 namespace profd::client {
 namespace {

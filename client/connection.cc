@@ -11,11 +11,11 @@
 #include <chrono>
 #include <mutex>
 
-#include "api/status_codes.h"
-#include "base/units.h"
 #include "client/receiver.h"
 #include "client/selection.h"
 #include "client/unreachable.h"
+#include "lib/base/units.h"
+#include "lib/query/status_codes.h"
 #include "profd/v1/profiler.grpc.pb.h"
 
 namespace profd::client {

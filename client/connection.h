@@ -4,8 +4,8 @@
 #include <memory>
 #include <optional>
 
-#include "base/sink.h"
 #include "client/target.h"
+#include "lib/base/sink.h"
 #include "profd/v1/capture.pb.h"
 #include "profd/v1/snapshot.pb.h"
 #include "profd/v1/status.pb.h"

@@ -7,8 +7,8 @@
 #include <cstdlib>
 #include <tuple>
 
-#include "base/file.h"
-#include "base/text.h"
+#include "lib/base/file.h"
+#include "lib/base/text.h"
 
 namespace profd::client {
 namespace {

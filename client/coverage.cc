@@ -5,9 +5,9 @@
 #include <map>
 #include <set>
 
-#include "base/cpu_list.h"
-#include "base/proto_time.h"
-#include "base/units.h"
+#include "lib/base/cpu_list.h"
+#include "lib/base/proto_time.h"
+#include "lib/base/units.h"
 
 namespace profd::client {
 namespace {

@@ -5,8 +5,8 @@
 #include <algorithm>
 
 #include <fmt/core.h>
-#include "base/text.h"
-#include "base/typed_text.h"
+#include "lib/base/text.h"
+#include "lib/base/typed_text.h"
 
 namespace profd::client {
 namespace {

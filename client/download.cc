@@ -2,9 +2,9 @@
 
 #include <fmt/core.h>
 
-#include "base/units.h"
 #include "client/build_id_cache.h"
 #include "client/coverage.h"
+#include "lib/base/units.h"
 
 namespace profd::client {
 

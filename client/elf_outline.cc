@@ -5,10 +5,10 @@
 
 #include <sys/mman.h>
 #include <sys/stat.h>
-#include "base/bytes.h"
-#include "base/text.h"
-#include "base/units.h"
-#include "binaries/file_digest.h"
+#include "lib/base/bytes.h"
+#include "lib/base/text.h"
+#include "lib/base/units.h"
+#include "lib/symbols/file_digest.h"
 
 namespace profd::client {
 namespace {

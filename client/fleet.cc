@@ -6,9 +6,9 @@
 #include <atomic>
 #include <thread>
 
-#include "base/proto_time.h"
-#include "base/units.h"
 #include "client/exit_status.h"
+#include "lib/base/proto_time.h"
+#include "lib/base/units.h"
 
 namespace profd::client {
 namespace {

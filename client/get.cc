@@ -1,7 +1,7 @@
-#include "base/text.h"
 #include "client/commands.h"
 #include "client/download.h"
 #include "client/selection.h"
+#include "lib/base/text.h"
 
 namespace profd::client {
 namespace {

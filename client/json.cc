@@ -4,7 +4,7 @@
 #include <google/protobuf/util/json_util.h>
 #include <google/protobuf/wrappers.pb.h>
 
-#include "base/text.h"
+#include "lib/base/text.h"
 
 namespace profd::client {
 namespace {

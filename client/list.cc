@@ -3,13 +3,13 @@
 #include <algorithm>
 
 #include <fmt/core.h>
-#include "base/proto_time.h"
-#include "base/text.h"
-#include "base/typed_text.h"
-#include "base/units.h"
 #include "client/commands.h"
 #include "client/fleet.h"
 #include "client/selection.h"
+#include "lib/base/proto_time.h"
+#include "lib/base/text.h"
+#include "lib/base/typed_text.h"
+#include "lib/base/units.h"
 
 namespace profd::client {
 namespace {

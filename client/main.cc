@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
-#include "base/grpc_setup.h"
 #include "client/command_line.h"
 #include "client/commands.h"
 #include "client/exit_status.h"
 #include "client/session.h"
+#include "lib/base/grpc_setup.h"
 
 namespace profd::client {
 namespace {

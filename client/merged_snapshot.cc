@@ -4,13 +4,13 @@
 
 #include <mutex>
 
-#include "base/text.h"
 #include "client/coverage.h"
 #include "client/download.h"
-#include "report/folded.h"
-#include "report/pprof.h"
-#include "report/profile_merger.h"
-#include "report/resampling.h"
+#include "lib/base/text.h"
+#include "lib/output/folded.h"
+#include "lib/output/pprof.h"
+#include "lib/query/profile_merger.h"
+#include "lib/query/resampling.h"
 
 namespace profd::client {
 namespace {

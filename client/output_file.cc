@@ -8,7 +8,7 @@
 #include <ctime>
 #include <random>
 
-#include "base/file.h"
+#include "lib/base/file.h"
 
 namespace profd::client {
 namespace {

@@ -3,9 +3,9 @@
 #include <memory>
 #include <string>
 
-#include "base/sink.h"
-#include "base/unique_fd.h"
 #include "client/signals.h"
+#include "lib/base/sink.h"
+#include "lib/base/unique_fd.h"
 
 namespace profd::client {
 

@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "base/text.h"
+#include "lib/base/text.h"
 
 namespace profd::client {
 

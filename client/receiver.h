@@ -2,8 +2,8 @@
 
 #include <optional>
 
-#include "base/sha256.h"
-#include "base/sink.h"
+#include "lib/base/sha256.h"
+#include "lib/base/sink.h"
 #include "profd/v1/snapshot.pb.h"
 
 namespace profd::client {

@@ -1,6 +1,6 @@
-#include "base/text.h"
 #include "client/commands.h"
 #include "client/fleet.h"
+#include "lib/base/text.h"
 
 namespace profd::client {
 namespace {

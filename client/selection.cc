@@ -4,13 +4,13 @@
 
 #include <map>
 
-#include "base/cpu_list.h"
-#include "base/proto_time.h"
-#include "base/text.h"
-#include "base/typed_text.h"
-#include "base/units.h"
 #include "client/console.h"
-#include "config/event_names.h"
+#include "lib/base/cpu_list.h"
+#include "lib/base/proto_time.h"
+#include "lib/base/text.h"
+#include "lib/base/typed_text.h"
+#include "lib/base/units.h"
+#include "lib/recording/event_names.h"
 
 namespace profd::client {
 namespace {

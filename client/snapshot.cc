@@ -1,8 +1,5 @@
 #include <fmt/core.h>
 
-#include "base/proto_time.h"
-#include "base/text.h"
-#include "base/units.h"
 #include "client/commands.h"
 #include "client/coverage.h"
 #include "client/download.h"
@@ -10,6 +7,9 @@
 #include "client/held_child.h"
 #include "client/merged_snapshot.h"
 #include "client/selection.h"
+#include "lib/base/proto_time.h"
+#include "lib/base/text.h"
+#include "lib/base/units.h"
 
 namespace profd::client {
 namespace {

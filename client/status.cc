@@ -1,12 +1,12 @@
 #include <fmt/format.h>
 
-#include "base/proto_time.h"
-#include "base/text.h"
-#include "base/units.h"
 #include "client/commands.h"
 #include "client/coverage.h"
 #include "client/fleet.h"
 #include "client/selection.h"
+#include "lib/base/proto_time.h"
+#include "lib/base/text.h"
+#include "lib/base/units.h"
 
 namespace profd::client {
 namespace {

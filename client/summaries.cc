@@ -8,10 +8,10 @@
 #include <cmath>
 #include <map>
 
-#include "base/text.h"
-#include "base/units.h"
 #include "client/coverage.h"
 #include "client/selection.h"
+#include "lib/base/text.h"
+#include "lib/base/units.h"
 
 namespace profd::client {
 namespace {

@@ -8,11 +8,11 @@
 #include <cstdlib>
 #include <set>
 
-#include "base/file.h"
-#include "base/host_port.h"
-#include "base/text.h"
-#include "base/typed_text.h"
-#include "base/units.h"
+#include "lib/base/file.h"
+#include "lib/base/host_port.h"
+#include "lib/base/text.h"
+#include "lib/base/typed_text.h"
+#include "lib/base/units.h"
 
 namespace profd::client {
 namespace {

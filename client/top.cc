@@ -1,19 +1,19 @@
-#include "report/top.h"
+#include "lib/query/top.h"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <optional>
 
-#include "base/proto_time.h"
-#include "base/text.h"
-#include "base/units.h"
 #include "client/commands.h"
 #include "client/coverage.h"
 #include "client/selection.h"
 #include "client/summaries.h"
-#include "report/messages.h"
-#include "report/summary_merger.h"
+#include "lib/base/proto_time.h"
+#include "lib/base/text.h"
+#include "lib/base/units.h"
+#include "lib/query/messages.h"
+#include "lib/query/summary_merger.h"
 
 namespace profd::client {
 namespace {

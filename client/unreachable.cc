@@ -6,8 +6,8 @@
 #include <sys/stat.h>
 #include <sys/un.h>
 
-#include "base/typed_text.h"
-#include "base/unique_fd.h"
+#include "lib/base/typed_text.h"
+#include "lib/base/unique_fd.h"
 
 namespace profd::client {
 namespace {

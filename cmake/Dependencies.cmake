@@ -7,6 +7,8 @@ find_package(spdlog REQUIRED)
 find_package(Protobuf REQUIRED)
 find_package(OpenSSL REQUIRED)
 find_package(ZLIB REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_package(absl REQUIRED)
 
 pkg_check_modules(grpc REQUIRED IMPORTED_TARGET grpc++)
 foreach(library zstd:libzstd elf:libelf dw:libdw lzma:liblzma sqlite:sqlite3 systemd:libsystemd

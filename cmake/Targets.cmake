@@ -1,14 +1,19 @@
-# profd_stage(NAME DEPENDENCY...): the sources of the current folder, as library profd_NAME.
-function(profd_stage name)
+# profd_layer(NAME DEPENDENCY...): the sources of the current folder, as library profd_NAME.
+#
+# Its include path is a folder that holds nothing but a link to the current one. So a source finds
+# the headers of its own layer and of those that it depends on, and no others.
+function(profd_layer name)
   file(GLOB sources CONFIGURE_DEPENDS *.cc)
   list(FILTER sources EXCLUDE REGEX "/main\\.cc$")
-  if(sources)
-    add_library(profd_${name} STATIC ${sources})
-    target_link_libraries(profd_${name} PUBLIC profd_flags ${ARGN})
-  else()
-    add_library(profd_${name} INTERFACE)
-    target_link_libraries(profd_${name} INTERFACE profd_flags ${ARGN})
-  endif()
+  add_library(profd_${name} STATIC ${sources})
+  target_link_libraries(profd_${name} PUBLIC profd_flags ${ARGN})
+
+  file(RELATIVE_PATH folder ${PROJECT_SOURCE_DIR} ${CMAKE_CURRENT_SOURCE_DIR})
+  set(link ${PROJECT_BINARY_DIR}/layers/${name}/${folder})
+  cmake_path(GET link PARENT_PATH parent)
+  file(MAKE_DIRECTORY ${parent})
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR} ${link} SYMBOLIC)
+  target_include_directories(profd_${name} PUBLIC ${PROJECT_BINARY_DIR}/layers/${name})
 endfunction()
 
 # profd_test(NAME DEPENDENCY...): the sources of the current folder, as one GoogleTest program.

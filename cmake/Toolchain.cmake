@@ -16,7 +16,6 @@ endif()
 
 # Flags for the project's own code; test workloads choose their own.
 add_library(profd_flags INTERFACE)
-target_include_directories(profd_flags INTERFACE ${PROJECT_SOURCE_DIR}/daemon)
 target_compile_options(profd_flags INTERFACE
   -Wall -Wextra -Wshadow -Wno-missing-field-initializers -fstack-protector-strong
   $<$<BOOL:${PROFD_WERROR}>:-Werror>)

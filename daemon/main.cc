@@ -3,12 +3,12 @@
 #include <iostream>
 #include <map>
 
-#include "base/log.h"
-#include "base/text.h"
-#include "base/version.h"
-#include "lifecycle/control_loop.h"
-#include "lifecycle/process_setup.h"
-#include "tls/credentials.h"
+#include "daemon/lifecycle/control_loop.h"
+#include "daemon/lifecycle/process_setup.h"
+#include "daemon/serve/tls/credentials.h"
+#include "lib/base/log.h"
+#include "lib/base/text.h"
+#include "lib/base/version.h"
 
 namespace profd {
 namespace {

@@ -3,8 +3,8 @@
 #include <cstdio>
 #include <vector>
 
-#include "binaries/jobs.h"
-#include "symbols/jobs.h"
+#include "worker/elf/jobs.h"
+#include "worker/names/jobs.h"
 
 int main(int argc, char** argv) {
   if (!profd::IsWorkerInvocation(argc, argv)) {

@@ -3,7 +3,7 @@
 // that time.
 #pragma once
 
-#include "base/prefetch.h"
+#include "lib/base/prefetch.h"
 
 // For functions that are not inline.
 #define PROFD_HOT [[gnu::section("profd_hot")]]

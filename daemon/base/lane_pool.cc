@@ -1,4 +1,4 @@
-#include "base/lane_pool.h"
+#include "daemon/base/lane_pool.h"
 
 #include <pthread.h>
 #include <sys/resource.h>
@@ -14,7 +14,7 @@
 #include <utility>
 #include <vector>
 
-#include "base/real_time.h"
+#include "lib/base/real_time.h"
 
 namespace profd {
 namespace {

@@ -5,7 +5,7 @@
 #include <memory>
 #include <string>
 
-#include "base/clock.h"
+#include "lib/base/clock.h"
 
 namespace profd {
 

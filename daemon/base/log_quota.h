@@ -2,8 +2,8 @@
 
 #include <mutex>
 
-#include "base/clock.h"
-#include "base/log.h"
+#include "lib/base/clock.h"
+#include "lib/base/log.h"
 
 namespace profd {
 

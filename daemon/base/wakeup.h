@@ -2,8 +2,8 @@
 
 #include <sys/eventfd.h>
 
-#include "base/result.h"
-#include "base/unique_fd.h"
+#include "lib/base/result.h"
+#include "lib/base/unique_fd.h"
 
 namespace profd {
 

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <utility>
 
-#include "base/prefetch.h"
+#include "lib/base/prefetch.h"
 
 namespace profd {
 

@@ -1,3 +1,3 @@
 pkg_check_modules(toml REQUIRED IMPORTED_TARGET tomlplusplus)
-profd_stage(config profd_base)
+profd_layer(config profd_recording)
 target_link_libraries(profd_config PRIVATE PkgConfig::toml)

@@ -1,4 +1,4 @@
-#include "config/assignment.h"
+#include "daemon/config/assignment.h"
 
 #include <fmt/core.h>
 #include <toml++/toml.h>
@@ -6,8 +6,8 @@
 #include <algorithm>
 #include <optional>
 
-#include "base/text.h"
-#include "base/typed_text.h"
+#include "lib/base/text.h"
+#include "lib/base/typed_text.h"
 
 namespace profd {
 namespace {

@@ -6,8 +6,9 @@
 #include <string>
 #include <vector>
 
-#include "base/clock.h"
-#include "base/units.h"
+#include "lib/base/clock.h"
+#include "lib/base/units.h"
+#include "lib/recording/labels.h"
 
 namespace profd {
 
@@ -105,8 +106,6 @@ struct TriggerConfig {
 
   bool operator==(const TriggerConfig&) const = default;
 };
-
-using Labels = std::map<std::string, std::string>;
 
 struct Config {
   SamplingConfig sampling;

@@ -1,16 +1,16 @@
-#include "config/loader.h"
+#include "daemon/config/loader.h"
 
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <map>
 
-#include "base/file.h"
-#include "base/host_port.h"
-#include "base/text.h"
-#include "base/typed_text.h"
-#include "config/settings.h"
-#include "config/value_types.h"
+#include "daemon/config/settings.h"
+#include "daemon/config/value_types.h"
+#include "lib/base/file.h"
+#include "lib/base/host_port.h"
+#include "lib/base/text.h"
+#include "lib/base/typed_text.h"
 
 namespace profd {
 namespace {

@@ -5,8 +5,8 @@
 #include <string_view>
 #include <vector>
 
-#include "base/result.h"
-#include "config/config.h"
+#include "daemon/config/config.h"
+#include "lib/base/result.h"
 
 namespace profd {
 

@@ -1,9 +1,9 @@
 // The part of loader.h that prints and compares.
 #include <fmt/core.h>
 
-#include "config/loader.h"
-#include "config/settings.h"
-#include "config/value_types.h"
+#include "daemon/config/loader.h"
+#include "daemon/config/settings.h"
+#include "daemon/config/value_types.h"
 
 namespace profd {
 

@@ -1,11 +1,11 @@
-#include "config/settings.h"
+#include "daemon/config/settings.h"
 
 #include <sys/un.h>
 
 #include <span>
 
-#include "config/loader.h"
-#include "config/value_types.h"
+#include "daemon/config/loader.h"
+#include "daemon/config/value_types.h"
 
 namespace profd {
 namespace {

@@ -5,9 +5,9 @@
 #include <string>
 #include <vector>
 
-#include "base/result.h"
-#include "config/assignment.h"
-#include "config/config.h"
+#include "daemon/config/assignment.h"
+#include "daemon/config/config.h"
+#include "lib/base/result.h"
 
 namespace profd {
 

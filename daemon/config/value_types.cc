@@ -1,16 +1,16 @@
-#include "config/value_types.h"
+#include "daemon/config/value_types.h"
 
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <charconv>
 
-#include "base/cpu_list.h"
-#include "base/host_port.h"
-#include "base/text.h"
-#include "base/typed_text.h"
-#include "base/units.h"
-#include "config/event_names.h"
+#include "lib/base/cpu_list.h"
+#include "lib/base/host_port.h"
+#include "lib/base/text.h"
+#include "lib/base/typed_text.h"
+#include "lib/base/units.h"
+#include "lib/recording/event_names.h"
 
 namespace profd {
 namespace {

@@ -7,9 +7,9 @@
 #include <string_view>
 #include <vector>
 
-#include "base/clock.h"
-#include "base/result.h"
-#include "config/assignment.h"
+#include "daemon/config/assignment.h"
+#include "lib/base/clock.h"
+#include "lib/base/result.h"
 
 namespace profd {
 

@@ -1,1 +1,1 @@
-profd_stage(lifecycle profd_api profd_http PkgConfig::systemd)
+profd_layer(lifecycle profd_grpc profd_http PkgConfig::systemd)

@@ -1,4 +1,4 @@
-#include "lifecycle/control_loop.h"
+#include "daemon/lifecycle/control_loop.h"
 
 #include <fmt/format.h>
 
@@ -6,18 +6,18 @@
 #include <boost/asio/signal_set.hpp>
 #include <boost/asio/steady_timer.hpp>
 
-#include "api/captures.h"
-#include "api/server.h"
-#include "api/status.h"
-#include "base/log.h"
-#include "base/real_time.h"
-#include "base/text.h"
-#include "base/version.h"
-#include "http/endpoints.h"
-#include "lifecycle/instance_lock.h"
-#include "lifecycle/reload.h"
-#include "lifecycle/service_manager.h"
-#include "lifecycle/stages.h"
+#include "daemon/lifecycle/instance_lock.h"
+#include "daemon/lifecycle/reload.h"
+#include "daemon/lifecycle/service_manager.h"
+#include "daemon/lifecycle/stages.h"
+#include "daemon/serve/grpc/captures.h"
+#include "daemon/serve/grpc/server.h"
+#include "daemon/serve/grpc/status.h"
+#include "daemon/serve/http/endpoints.h"
+#include "lib/base/log.h"
+#include "lib/base/real_time.h"
+#include "lib/base/text.h"
+#include "lib/base/version.h"
 
 namespace profd {
 namespace {

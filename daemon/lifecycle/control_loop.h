@@ -1,7 +1,7 @@
 #pragma once
 
-#include "base/result.h"
-#include "config/loader.h"
+#include "daemon/config/loader.h"
+#include "lib/base/result.h"
 
 namespace profd {
 

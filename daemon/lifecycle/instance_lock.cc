@@ -1,4 +1,4 @@
-#include "lifecycle/instance_lock.h"
+#include "daemon/lifecycle/instance_lock.h"
 
 #include <fcntl.h>
 #include <sys/file.h>
@@ -6,9 +6,9 @@
 
 #include <cstdlib>
 
-#include "base/file.h"
-#include "base/log.h"
-#include "base/text.h"
+#include "lib/base/file.h"
+#include "lib/base/log.h"
+#include "lib/base/text.h"
 
 namespace profd {
 namespace {

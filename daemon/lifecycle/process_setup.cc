@@ -1,4 +1,4 @@
-#include "lifecycle/process_setup.h"
+#include "daemon/lifecycle/process_setup.h"
 
 #include <fcntl.h>
 #include <malloc.h>
@@ -10,9 +10,9 @@
 #include <algorithm>
 #include <csignal>
 
-#include "base/file.h"
-#include "base/grpc_setup.h"
-#include "base/units.h"
+#include "lib/base/file.h"
+#include "lib/base/grpc_setup.h"
+#include "lib/base/units.h"
 
 namespace profd {
 namespace {

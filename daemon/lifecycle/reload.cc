@@ -1,6 +1,6 @@
-#include "lifecycle/reload.h"
+#include "daemon/lifecycle/reload.h"
 
-#include "config/loader.h"
+#include "daemon/config/loader.h"
 
 namespace profd {
 

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "config/config.h"
+#include "daemon/config/config.h"
 
 namespace profd {
 

@@ -1,11 +1,11 @@
-#include "lifecycle/service_manager.h"
+#include "daemon/lifecycle/service_manager.h"
 
 #include <fmt/core.h>
 #include <systemd/sd-daemon.h>
 
 #include <utility>
 
-#include "base/text.h"
+#include "lib/base/text.h"
 
 namespace profd {
 

@@ -3,7 +3,7 @@
 
 #include <string_view>
 
-#include "base/clock.h"
+#include "lib/base/clock.h"
 
 namespace profd {
 

@@ -1,4 +1,4 @@
-#include "lifecycle/stages.h"
+#include "daemon/lifecycle/stages.h"
 
 #include <utility>
 

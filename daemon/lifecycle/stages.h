@@ -3,11 +3,11 @@
 #include <memory>
 #include <optional>
 
-#include "api/backend.h"
-#include "recorder/recorder.h"
-#include "store/history.h"
-#include "symbols/symbol_store.h"
-#include "triggers/host_monitor.h"
+#include "daemon/keep/history/history.h"
+#include "daemon/keep/symbols/symbol_store.h"
+#include "daemon/record/pipeline/recorder.h"
+#include "daemon/serve/grpc/backend.h"
+#include "daemon/watch/host_monitor.h"
 
 namespace profd {
 

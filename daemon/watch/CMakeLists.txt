@@ -1,3 +1,1 @@
-find_package(nlohmann_json REQUIRED)
-
-profd_stage(triggers profd_store profd_export nlohmann_json::nlohmann_json)
+profd_layer(watch profd_captures)

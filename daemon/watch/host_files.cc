@@ -1,4 +1,4 @@
-#include "triggers/host_files.h"
+#include "daemon/watch/host_files.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -8,10 +8,10 @@
 #include <array>
 #include <memory>
 
-#include "base/cpu_list.h"
-#include "base/file.h"
-#include "base/host_path.h"
-#include "base/text.h"
+#include "daemon/base/host_path.h"
+#include "lib/base/cpu_list.h"
+#include "lib/base/file.h"
+#include "lib/base/text.h"
 
 namespace profd {
 namespace {

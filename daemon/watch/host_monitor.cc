@@ -1,4 +1,4 @@
-#include "triggers/host_monitor.h"
+#include "daemon/watch/host_monitor.h"
 
 #include <pthread.h>
 
@@ -7,9 +7,9 @@
 #include <mutex>
 #include <thread>
 
-#include "base/log.h"
-#include "triggers/trigger.h"
-#include "triggers/vitals_sampler.h"
+#include "daemon/watch/trigger.h"
+#include "daemon/watch/vitals_sampler.h"
+#include "lib/base/log.h"
 
 namespace profd {
 namespace {

@@ -5,10 +5,10 @@
 #include <memory>
 #include <vector>
 
-#include "config/config.h"
-#include "records/vitals.h"
-#include "triggers/capture_service.h"
-#include "triggers/trigger_status.h"
+#include "daemon/config/config.h"
+#include "daemon/keep/captures/capture_service.h"
+#include "daemon/watch/trigger_status.h"
+#include "lib/recording/vitals.h"
 
 namespace profd {
 

@@ -1,4 +1,4 @@
-#include "triggers/probe.h"
+#include "daemon/watch/probe.h"
 
 #include <fmt/core.h>
 
@@ -6,8 +6,8 @@
 #include <map>
 #include <utility>
 
-#include "base/file.h"
-#include "base/text.h"
+#include "lib/base/file.h"
+#include "lib/base/text.h"
 
 namespace profd {
 namespace {

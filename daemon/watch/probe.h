@@ -5,10 +5,10 @@
 #include <optional>
 #include <string>
 
-#include "config/config.h"
-#include "records/vitals.h"
-#include "triggers/host_files.h"
-#include "triggers/trigger_status.h"
+#include "daemon/config/config.h"
+#include "daemon/watch/host_files.h"
+#include "daemon/watch/trigger_status.h"
+#include "lib/recording/vitals.h"
 
 namespace profd {
 

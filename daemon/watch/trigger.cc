@@ -1,10 +1,10 @@
-#include "triggers/trigger.h"
+#include "daemon/watch/trigger.h"
 
 #include <fmt/core.h>
 
 #include <utility>
 
-#include "base/text.h"
+#include "lib/base/text.h"
 
 namespace profd {
 namespace {

@@ -3,8 +3,8 @@
 
 #include <optional>
 
-#include "triggers/capture_service.h"
-#include "triggers/probe.h"
+#include "daemon/keep/captures/capture_service.h"
+#include "daemon/watch/probe.h"
 
 namespace profd {
 

@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "config/config.h"
+#include "daemon/config/config.h"
 
 namespace profd {
 

@@ -1,4 +1,4 @@
-#include "triggers/vitals_sampler.h"
+#include "daemon/watch/vitals_sampler.h"
 
 #include <algorithm>
 #include <utility>

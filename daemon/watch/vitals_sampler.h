@@ -4,8 +4,8 @@
 #include <optional>
 #include <string>
 
-#include "records/vitals.h"
-#include "triggers/host_files.h"
+#include "daemon/watch/host_files.h"
+#include "lib/recording/vitals.h"
 
 namespace profd {
 

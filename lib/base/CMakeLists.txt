@@ -1,2 +1,3 @@
-profd_stage(base fmt::fmt spdlog::spdlog PkgConfig::zstd OpenSSL::Crypto Boost::headers Threads::Threads)
+profd_layer(base fmt::fmt spdlog::spdlog PkgConfig::zstd OpenSSL::Crypto Boost::headers absl::time
+            Threads::Threads)
 set_property(SOURCE version.cc PROPERTY COMPILE_DEFINITIONS PROFD_VERSION="${PROJECT_VERSION}")

@@ -1,4 +1,4 @@
-#include "base/compress.h"
+#include "lib/base/compress.h"
 
 #include <zstd.h>
 

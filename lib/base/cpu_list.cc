@@ -1,10 +1,10 @@
-#include "base/cpu_list.h"
+#include "lib/base/cpu_list.h"
 
 #include <fmt/core.h>
 
 #include <set>
 
-#include "base/text.h"
+#include "lib/base/text.h"
 
 namespace profd {
 

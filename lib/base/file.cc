@@ -1,13 +1,14 @@
-#include "base/file.h"
+#include "lib/base/file.h"
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 
 #include <array>
 #include <memory>
 
-#include "base/text.h"
+#include "lib/base/text.h"
 
 namespace profd {
 
@@ -15,6 +16,20 @@ Result<UniqueFd> OpenFile(const std::string& path, int flags, unsigned mode) {
   UniqueFd fd(open(path.c_str(), flags | O_CLOEXEC, mode));
   if (!fd.valid()) return SystemError("cannot open " + path);
   return fd;
+}
+
+Result<UniqueFd> NewMemfd(const char* name) {
+  UniqueFd fd(memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING));
+  if (!fd.valid()) return SystemError("cannot create a memfd");
+  return fd;
+}
+
+void CloseDescriptorsFrom(int first) {
+  if (close_range(first, ~0U, 0) == 0) return;
+  // Before Linux 5.9.
+  for (const std::string& name : ListDirectory("/proc/self/fd").value_or({})) {
+    if (const int fd = ParseInteger<int>(name).value_or(-1); fd >= first) close(fd);
+  }
 }
 
 Result<std::string> ReadAll(int fd, size_t limit) {

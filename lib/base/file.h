@@ -7,8 +7,8 @@
 #include <string_view>
 #include <vector>
 
-#include "base/result.h"
-#include "base/unique_fd.h"
+#include "lib/base/result.h"
+#include "lib/base/unique_fd.h"
 
 namespace profd {
 
@@ -16,6 +16,11 @@ inline constexpr size_t kDefaultReadLimit = size_t{64} << 20;
 
 // open(2), always with O_CLOEXEC.
 Result<UniqueFd> OpenFile(const std::string& path, int flags, unsigned mode = 0600);
+
+// A file in memory, which can be sealed.
+Result<UniqueFd> NewMemfd(const char* name);
+
+void CloseDescriptorsFrom(int first);
 
 // Reads to the end, which works for /proc too. More than `limit` bytes is an error.
 Result<std::string> ReadAll(int fd, size_t limit = kDefaultReadLimit);

@@ -1,4 +1,4 @@
-#include "base/host_port.h"
+#include "lib/base/host_port.h"
 
 #include <arpa/inet.h>
 #include <fmt/core.h>
@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <cctype>
 
-#include "base/text.h"
+#include "lib/base/text.h"
 
 namespace profd {
 

@@ -1,4 +1,4 @@
-#include "base/log.h"
+#include "lib/base/log.h"
 
 #include <spdlog/async.h>
 #include <spdlog/sinks/stdout_sinks.h>
@@ -8,7 +8,7 @@
 
 #include <cstdlib>
 
-#include "base/text.h"
+#include "lib/base/text.h"
 
 namespace profd {
 namespace {

@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <cstdint>
 
-#include "base/clock.h"
+#include "lib/base/clock.h"
 
 namespace profd {
 

@@ -1,4 +1,4 @@
-#include "base/real_time.h"
+#include "lib/base/real_time.h"
 
 #include <linux/futex.h>
 #include <malloc.h>

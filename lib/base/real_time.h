@@ -8,7 +8,7 @@
 #include <cstdint>
 #include <mutex>
 
-#include "base/clock.h"
+#include "lib/base/clock.h"
 
 namespace profd {
 

@@ -1,4 +1,4 @@
-#include "base/rfc3339.h"
+#include "lib/base/rfc3339.h"
 
 #include <fmt/core.h>
 

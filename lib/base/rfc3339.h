@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "base/clock.h"
+#include "lib/base/clock.h"
 
 namespace profd {
 

@@ -1,4 +1,4 @@
-#include "binaries/safe_open.h"
+#include "lib/base/safe_open.h"
 
 #include <fcntl.h>
 #include <fmt/core.h>
@@ -13,8 +13,8 @@
 #include <string>
 #include <vector>
 
-#include "base/file.h"
-#include "base/text.h"
+#include "lib/base/file.h"
+#include "lib/base/text.h"
 
 namespace profd {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <cerrno>
 
-#include "base/result.h"
+#include "lib/base/result.h"
 
 namespace profd {
 

@@ -1,4 +1,4 @@
-#include "base/typed_text.h"
+#include "lib/base/typed_text.h"
 
 #include <iconv.h>
 
@@ -7,7 +7,7 @@
 #include <memory>
 #include <numeric>
 
-#include "base/text.h"
+#include "lib/base/text.h"
 
 namespace profd {
 namespace {

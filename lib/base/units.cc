@@ -1,12 +1,12 @@
-#include "base/units.h"
+#include "lib/base/units.h"
 
 #include <fmt/core.h>
 
 #include <cmath>
 #include <optional>
 
-#include "base/text.h"
-#include "base/typed_text.h"
+#include "lib/base/text.h"
+#include "lib/base/typed_text.h"
 
 namespace profd {
 namespace {

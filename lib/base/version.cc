@@ -1,4 +1,4 @@
-#include "base/version.h"
+#include "lib/base/version.h"
 
 namespace profd {
 

@@ -8,9 +8,9 @@
 
 #include <array>
 #include <regex>
-#include "base/text.h"
-#include "base/typed_text.h"
-#include "base/units.h"
+#include "lib/base/text.h"
+#include "lib/base/typed_text.h"
+#include "lib/base/units.h"
 
 namespace profd {
 namespace {

@@ -1,4 +1,4 @@
-profd_stage(report profd_records profd_proto ZLIB::ZLIB)
+profd_layer(output profd_query PkgConfig::archive nlohmann_json::nlohmann_json)
 
 # The HTML page's parts become string constants. The scripts are joined in this order.
 function(read_page_parts variable)
@@ -14,4 +14,4 @@ read_page_parts(page_style style.css)
 read_page_parts(page_body body.html)
 read_page_parts(page_script format.js recording.js view.js timeline.js flame.js table.js main.js)
 configure_file(page_parts.cc.in page_parts.cc @ONLY)
-target_sources(profd_report PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/page_parts.cc)
+target_sources(profd_output PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/page_parts.cc)

@@ -1,16 +1,16 @@
-#include "export/bundle.h"
+#include "lib/output/bundle.h"
 
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <set>
 
-#include "base/text.h"
-#include "export/bundle_archive.h"
-#include "export/bundle_manifest.h"
-#include "symbols/perf_cache_file.h"
-#include "symbols/symbol_tasks.h"
-#include "symbols/table_key.h"
+#include "lib/base/text.h"
+#include "lib/output/bundle_archive.h"
+#include "lib/output/bundle_manifest.h"
+#include "lib/output/perf_cache_file.h"
+#include "lib/symbols/symbol_table.h"
+#include "lib/symbols/table_key.h"
 
 namespace profd {
 namespace {

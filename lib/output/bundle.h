@@ -3,11 +3,11 @@
 
 #include <functional>
 
-#include "base/sink.h"
-#include "buffer/window.h"
-#include "export/export_request.h"
-#include "export/perf_data.h"
-#include "symbols/symbolizer.h"
+#include "lib/base/sink.h"
+#include "lib/output/export_request.h"
+#include "lib/output/perf_data.h"
+#include "lib/recording/window.h"
+#include "lib/symbols/symbolizer.h"
 
 namespace profd {
 

@@ -1,4 +1,4 @@
-#include "export/bundle_archive.h"
+#include "lib/output/bundle_archive.h"
 
 #include <archive.h>
 #include <archive_entry.h>

@@ -6,8 +6,8 @@
 #include <optional>
 #include <string>
 
-#include "base/clock.h"
-#include "base/sink.h"
+#include "lib/base/clock.h"
+#include "lib/base/sink.h"
 
 struct archive;
 

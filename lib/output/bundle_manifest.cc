@@ -1,11 +1,11 @@
-#include "export/bundle_manifest.h"
+#include "lib/output/bundle_manifest.h"
 
 #include <nlohmann/json.hpp>
 
-#include "base/rfc3339.h"
-#include "base/text.h"
-#include "base/version.h"
-#include "export/coverage_json.h"
+#include "lib/base/rfc3339.h"
+#include "lib/base/text.h"
+#include "lib/base/version.h"
+#include "lib/output/coverage_json.h"
 
 namespace profd {
 namespace {

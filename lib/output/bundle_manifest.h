@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "buffer/window.h"
-#include "export/export_request.h"
+#include "lib/output/export_request.h"
+#include "lib/recording/window.h"
 
 namespace profd {
 

@@ -3,8 +3,8 @@
 #include <nlohmann/json.hpp>
 #include <span>
 
-#include "base/rfc3339.h"
-#include "buffer/window.h"
+#include "lib/base/rfc3339.h"
+#include "lib/recording/window.h"
 
 namespace profd {
 

@@ -1,8 +1,8 @@
-#include "export/export_request.h"
+#include "lib/output/export_request.h"
 
 #include <algorithm>
 
-#include "base/text.h"
+#include "lib/base/text.h"
 
 namespace profd {
 

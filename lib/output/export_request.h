@@ -6,7 +6,7 @@
 #include <vector>
 
 #include <set>
-#include "buffer/filter.h"
+#include "lib/recording/filter.h"
 
 namespace profd {
 

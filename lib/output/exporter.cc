@@ -1,16 +1,16 @@
-#include "export/exporter.h"
+#include "lib/output/exporter.h"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 
-#include "base/text.h"
-#include "export/bundle.h"
-#include "export/perf_data.h"
-#include "export/profile_builder.h"
-#include "report/folded.h"
-#include "report/html.h"
-#include "report/pprof.h"
+#include "lib/base/text.h"
+#include "lib/output/bundle.h"
+#include "lib/output/folded.h"
+#include "lib/output/html.h"
+#include "lib/output/perf_data.h"
+#include "lib/output/pprof.h"
+#include "lib/query/profile_builder.h"
 
 namespace profd {
 namespace {

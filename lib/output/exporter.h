@@ -5,10 +5,10 @@
 #include <string>
 #include <vector>
 
-#include "base/sink.h"
-#include "buffer/window.h"
-#include "export/export_request.h"
-#include "export/perf_data.h"
+#include "lib/base/sink.h"
+#include "lib/output/export_request.h"
+#include "lib/output/perf_data.h"
+#include "lib/recording/window.h"
 
 namespace profd {
 

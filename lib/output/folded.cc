@@ -1,10 +1,10 @@
-#include "report/folded.h"
+#include "lib/output/folded.h"
 
 #include <algorithm>
 #include <utility>
 
-#include "base/text.h"
-#include "report/stack_order.h"
+#include "lib/base/text.h"
+#include "lib/query/stack_order.h"
 
 namespace profd {
 namespace {

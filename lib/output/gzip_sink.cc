@@ -1,4 +1,4 @@
-#include "report/gzip_sink.h"
+#include "lib/output/gzip_sink.h"
 
 #define ZLIB_CONST
 #include <zlib.h>

@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "base/sink.h"
+#include "lib/base/sink.h"
 
 struct z_stream_s;
 

@@ -1,6 +1,6 @@
 // The page's data is one JSON object, which page/recording.js reads. Its long lists of numbers are
 // varints in base64.
-#include "report/html.h"
+#include "lib/output/html.h"
 
 #include <fmt/core.h>
 #include <openssl/evp.h>
@@ -9,11 +9,11 @@
 #include <functional>
 #include <utility>
 
-#include "base/bytes.h"
-#include "base/sha256.h"
-#include "base/version.h"
-#include "report/page_parts.h"
-#include "report/stack_order.h"
+#include "lib/base/bytes.h"
+#include "lib/base/sha256.h"
+#include "lib/base/version.h"
+#include "lib/output/page_parts.h"
+#include "lib/query/stack_order.h"
 
 namespace profd {
 namespace {

@@ -3,8 +3,8 @@
 #include <string>
 #include <vector>
 
-#include "base/sink.h"
-#include "report/profile.h"
+#include "lib/base/sink.h"
+#include "lib/query/profile.h"
 
 namespace profd {
 

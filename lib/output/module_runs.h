@@ -4,8 +4,8 @@
 #include <span>
 #include <vector>
 
-#include "base/prefetch.h"
-#include "buffer/dictionary.h"
+#include "lib/base/prefetch.h"
+#include "lib/recording/dictionary.h"
 
 namespace profd {
 

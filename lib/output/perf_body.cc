@@ -1,10 +1,10 @@
-#include "export/perf_body.h"
+#include "lib/output/perf_body.h"
 
 #include <algorithm>
 
-#include "base/bytes.h"
-#include "base/prefetch.h"
-#include "base/units.h"
+#include "lib/base/bytes.h"
+#include "lib/base/prefetch.h"
+#include "lib/base/units.h"
 
 namespace profd {
 namespace {

@@ -5,11 +5,11 @@
 #include <map>
 #include <unordered_set>
 
-#include "export/jit_tally.h"
-#include "export/module_runs.h"
-#include "export/perf_build_ids.h"
-#include "export/perf_data.h"
-#include "export/perf_tasks.h"
+#include "lib/output/module_runs.h"
+#include "lib/output/perf_build_ids.h"
+#include "lib/output/perf_data.h"
+#include "lib/output/perf_tasks.h"
+#include "lib/query/jit_tally.h"
 
 namespace profd {
 

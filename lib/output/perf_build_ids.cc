@@ -1,8 +1,8 @@
-#include "export/perf_build_ids.h"
+#include "lib/output/perf_build_ids.h"
 
 #include <algorithm>
 
-#include "symbols/table_key.h"
+#include "lib/symbols/table_key.h"
 
 namespace profd {
 namespace {

@@ -6,7 +6,7 @@
 #include <string>
 
 #include <set>
-#include "symbols/symbolizer.h"
+#include "lib/symbols/symbolizer.h"
 
 namespace profd {
 

@@ -1,4 +1,4 @@
-#include "symbols/perf_cache_file.h"
+#include "lib/output/perf_cache_file.h"
 
 #include <elf.h>
 #include <fmt/core.h>
@@ -8,7 +8,7 @@
 #include <utility>
 #include <vector>
 
-#include "base/bytes.h"
+#include "lib/base/bytes.h"
 
 namespace profd {
 namespace {

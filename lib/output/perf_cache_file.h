@@ -5,8 +5,8 @@
 #include <string>
 #include <string_view>
 
-#include "base/sink.h"
-#include "symbols/symbol_table.h"
+#include "lib/base/sink.h"
+#include "lib/symbols/symbol_table.h"
 
 namespace profd {
 

@@ -1,11 +1,11 @@
-#include "export/perf_data.h"
+#include "lib/output/perf_data.h"
 
 #include <algorithm>
 #include <cstdlib>
 
-#include "export/filter_advice.h"
-#include "export/perf_body.h"
-#include "export/perf_header.h"
+#include "lib/output/perf_body.h"
+#include "lib/output/perf_header.h"
+#include "lib/query/filter_advice.h"
 
 namespace profd {
 namespace {

@@ -6,9 +6,9 @@
 #include <vector>
 
 #include <set>
-#include "base/sink.h"
-#include "buffer/window.h"
-#include "export/perf_jit.h"
+#include "lib/base/sink.h"
+#include "lib/output/perf_jit.h"
+#include "lib/recording/window.h"
 
 namespace profd {
 

@@ -1,14 +1,14 @@
-#include "export/perf_header.h"
+#include "lib/output/perf_header.h"
 
 #include <array>
 #include <ctime>
 #include <map>
 #include <set>
 
-#include "base/bytes.h"
-#include "base/version.h"
-#include "export/perf_records.h"
-#include "symbols/table_key.h"
+#include "lib/base/bytes.h"
+#include "lib/base/version.h"
+#include "lib/output/perf_records.h"
+#include "lib/symbols/table_key.h"
 
 namespace profd {
 namespace {

@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "buffer/dictionary.h"
-#include "buffer/segment.h"
+#include "lib/recording/dictionary.h"
+#include "lib/recording/segment.h"
 
 namespace profd {
 

@@ -1,11 +1,11 @@
-#include "export/perf_jit.h"
+#include "lib/output/perf_jit.h"
 
 #include <fmt/core.h>
 
 #include <algorithm>
 
-#include "base/text.h"
-#include "symbols/table_key.h"
+#include "lib/base/text.h"
+#include "lib/symbols/table_key.h"
 
 namespace profd {
 namespace {

@@ -8,8 +8,8 @@
 #include <tuple>
 #include <vector>
 
-#include "symbols/symbolizer.h"
-#include "symbols/table_builder.h"
+#include "lib/symbols/symbolizer.h"
+#include "lib/symbols/table_builder.h"
 
 namespace profd {
 

@@ -1,12 +1,12 @@
-#include "export/perf_records.h"
+#include "lib/output/perf_records.h"
 
 #include <sys/mman.h>
 
 #include <climits>
 #include <utility>
 
-#include "base/bytes.h"
-#include "symbols/table_key.h"
+#include "lib/base/bytes.h"
+#include "lib/symbols/table_key.h"
 
 namespace profd {
 namespace {

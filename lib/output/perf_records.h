@@ -7,10 +7,10 @@
 #include <string>
 #include <vector>
 
-#include "base/sink.h"
-#include "buffer/dictionary.h"
-#include "records/hole.h"
-#include "records/text_poke.h"
+#include "lib/base/sink.h"
+#include "lib/recording/dictionary.h"
+#include "lib/recording/hole.h"
+#include "lib/recording/text_poke.h"
 
 namespace profd {
 

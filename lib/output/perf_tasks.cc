@@ -1,4 +1,4 @@
-#include "export/perf_tasks.h"
+#include "lib/output/perf_tasks.h"
 
 namespace profd {
 namespace {

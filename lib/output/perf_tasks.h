@@ -7,7 +7,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "export/perf_records.h"
+#include "lib/output/perf_records.h"
 
 namespace profd {
 

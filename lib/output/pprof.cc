@@ -1,6 +1,6 @@
 // The message is written field by field: built whole, with every stack spelled out, it would take
 // many times the memory of the profile.
-#include "report/pprof.h"
+#include "lib/output/pprof.h"
 
 #include <fmt/core.h>
 
@@ -8,9 +8,9 @@
 #include <numeric>
 #include <unordered_map>
 
-#include "base/bytes.h"
-#include "report/gzip_sink.h"
-#include "report/resampling.h"
+#include "lib/base/bytes.h"
+#include "lib/output/gzip_sink.h"
+#include "lib/query/resampling.h"
 
 namespace profd {
 namespace {

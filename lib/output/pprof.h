@@ -1,7 +1,7 @@
 #pragma once
 
-#include "base/sink.h"
-#include "report/profile.h"
+#include "lib/base/sink.h"
+#include "lib/query/profile.h"
 
 namespace profd {
 

@@ -1,2 +1,1 @@
-find_package(nlohmann_json REQUIRED)
-profd_stage(export profd_symbols profd_report PkgConfig::archive nlohmann_json::nlohmann_json)
+profd_layer(query profd_symbols profd_proto)

@@ -1,4 +1,4 @@
-#include "report/accumulator.h"
+#include "lib/query/accumulator.h"
 
 #include <algorithm>
 #include <boost/unordered/unordered_flat_map.hpp>

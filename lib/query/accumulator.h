@@ -4,8 +4,8 @@
 #include <memory>
 #include <vector>
 
-#include "report/profile.h"
-#include "report/resampling.h"
+#include "lib/query/profile.h"
+#include "lib/query/resampling.h"
 
 namespace profd {
 

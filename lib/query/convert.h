@@ -1,4 +1,4 @@
-// Between the API's messages and the daemon's own types. Whatever is read from a request is
+// Between the API's messages and the library's own types. Whatever is read from a request is
 // checked, and every string written to a response is made Printable.
 #pragma once
 
@@ -6,11 +6,9 @@
 #include <string>
 #include <string_view>
 
-#include "buffer/timeline.h"
-#include "config/config.h"
-#include "export/exporter.h"
+#include "lib/recording/labels.h"
+#include "lib/recording/timeline.h"
 #include "profd/v1/common.pb.h"
-#include "profd/v1/snapshot.pb.h"
 
 namespace profd {
 
@@ -21,7 +19,6 @@ Result<Nanos> FromProto(const google::protobuf::Duration& duration, std::string_
 Result<Nanos> FromProto(const google::protobuf::Timestamp& wall_time, std::string_view field);
 Result<WindowSpec> FromProto(const v1::Window& window);  // Refuses `command`: see OpenWindow.
 Result<Filter> FromProto(const v1::Filter& filter);
-Result<ExportFormat> FromProto(v1::Format format);
 Result<Labels> FromProto(const ProtoLabels& labels);
 
 google::protobuf::Duration ToDuration(Nanos duration);
@@ -30,7 +27,6 @@ ProtoLabels ToProto(const Labels& labels);
 v1::Filter ToProto(const Filter& filter);
 v1::Host ToProto(const HostInfo& host);
 v1::Hole ToProto(const Hole& hole, Nanos wall_offset);
-v1::Binary ToProto(const ShownBinary& shown);
 
 // Uses only the window's boot, bounds and offset, and the facts' held range and holes.
 v1::Coverage ToCoverage(const Window& window, const WindowFacts& facts);

@@ -1,13 +1,13 @@
-#include "report/diff.h"
+#include "lib/query/diff.h"
 
 #include <algorithm>
 #include <array>
 #include <map>
 #include <string_view>
 
-#include "report/messages.h"
-#include "report/noise.h"
-#include "report/stack_order.h"
+#include "lib/query/messages.h"
+#include "lib/query/noise.h"
+#include "lib/query/stack_order.h"
 
 namespace profd {
 namespace {

@@ -1,8 +1,8 @@
 // What changed between two windows. docs/outputs.md describes the method.
 #pragma once
 
+#include "lib/query/profile.h"
 #include "profd/v1/summary.pb.h"
-#include "report/profile.h"
 
 namespace profd {
 

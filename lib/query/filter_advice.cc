@@ -1,12 +1,12 @@
-#include "export/filter_advice.h"
+#include "lib/query/filter_advice.h"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <map>
 
-#include "base/text.h"
-#include "base/typed_text.h"
+#include "lib/base/text.h"
+#include "lib/base/typed_text.h"
 
 namespace profd {
 namespace {

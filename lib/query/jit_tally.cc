@@ -1,10 +1,10 @@
-#include "export/jit_tally.h"
+#include "lib/query/jit_tally.h"
 
 #include <fmt/core.h>
 
 #include <algorithm>
 
-#include "base/text.h"
+#include "lib/base/text.h"
 
 namespace profd {
 namespace {

@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "buffer/dictionary.h"
-#include "symbols/jit_name.h"
+#include "lib/recording/dictionary.h"
+#include "lib/symbols/jit_name.h"
 
 namespace profd {
 

@@ -1,9 +1,9 @@
 // Small things that the makers and readers of summary messages share.
 #pragma once
 
-#include "base/proto_time.h"
+#include "lib/base/proto_time.h"
+#include "lib/query/profile.h"
 #include "profd/v1/summary.pb.h"
-#include "report/profile.h"
 
 namespace profd {
 

@@ -1,4 +1,4 @@
-#include "report/noise.h"
+#include "lib/query/noise.h"
 
 #include <algorithm>
 #include <array>

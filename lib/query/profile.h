@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "report/slices.h"
+#include "lib/query/slices.h"
 
 namespace profd {
 

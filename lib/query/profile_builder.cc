@@ -1,13 +1,13 @@
-#include "export/profile_builder.h"
+#include "lib/query/profile_builder.h"
 
 #include <algorithm>
 #include <map>
 #include <unordered_map>
 
-#include "base/text.h"
-#include "config/event_names.h"
-#include "export/filter_advice.h"
-#include "symbols/symbolizer.h"
+#include "lib/base/text.h"
+#include "lib/query/filter_advice.h"
+#include "lib/recording/event_names.h"
+#include "lib/symbols/symbolizer.h"
 
 namespace profd {
 namespace {

@@ -5,9 +5,9 @@
 #include <map>
 #include <string>
 
-#include "buffer/window.h"
-#include "export/jit_tally.h"
-#include "report/accumulator.h"
+#include "lib/query/accumulator.h"
+#include "lib/query/jit_tally.h"
+#include "lib/recording/window.h"
 
 namespace profd {
 

@@ -1,10 +1,10 @@
-#include "report/profile_merger.h"
+#include "lib/query/profile_merger.h"
 
 #include <algorithm>
 
-#include "base/text.h"
-#include "report/messages.h"
-#include "report/profile_message.h"
+#include "lib/base/text.h"
+#include "lib/query/messages.h"
+#include "lib/query/profile_message.h"
 
 namespace profd {
 

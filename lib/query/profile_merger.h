@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "base/result.h"
-#include "report/accumulator.h"
+#include "lib/base/result.h"
+#include "lib/query/accumulator.h"
 
 namespace profd {
 

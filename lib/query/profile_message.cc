@@ -1,8 +1,8 @@
-#include "report/profile_message.h"
+#include "lib/query/profile_message.h"
 
 #include <algorithm>
 
-#include "base/text.h"
+#include "lib/base/text.h"
 #include "profd/v1/summary.pb.h"
 
 namespace profd {

@@ -1,8 +1,8 @@
 // A Profile of one host, to and from the API's message.
 #pragma once
 
-#include "base/result.h"
-#include "report/profile.h"
+#include "lib/base/result.h"
+#include "lib/query/profile.h"
 
 namespace profd {
 

@@ -1,4 +1,4 @@
-#include "report/resampling.h"
+#include "lib/query/resampling.h"
 
 #include <algorithm>
 #include <random>

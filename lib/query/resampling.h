@@ -5,7 +5,7 @@
 #include <optional>
 #include <string>
 
-#include "report/profile.h"
+#include "lib/query/profile.h"
 
 namespace profd {
 

@@ -1,4 +1,4 @@
-#include "report/slices.h"
+#include "lib/query/slices.h"
 
 #include <algorithm>
 

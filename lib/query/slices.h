@@ -5,8 +5,8 @@
 #include <span>
 #include <vector>
 
-#include "records/hole.h"
-#include "records/vitals.h"
+#include "lib/recording/hole.h"
+#include "lib/recording/vitals.h"
 
 namespace profd {
 

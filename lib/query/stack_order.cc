@@ -1,4 +1,4 @@
-#include "report/stack_order.h"
+#include "lib/query/stack_order.h"
 
 #include <string_view>
 #include <utility>

@@ -6,7 +6,7 @@
 #include <numeric>
 #include <vector>
 
-#include "report/profile.h"
+#include "lib/query/profile.h"
 
 namespace profd {
 

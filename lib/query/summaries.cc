@@ -1,11 +1,11 @@
-#include "export/summaries.h"
+#include "lib/query/summaries.h"
 
 #include <fmt/core.h>
 
-#include "export/profile_builder.h"
-#include "report/diff.h"
-#include "report/profile_message.h"
-#include "report/top.h"
+#include "lib/query/diff.h"
+#include "lib/query/profile_builder.h"
+#include "lib/query/profile_message.h"
+#include "lib/query/top.h"
 
 namespace profd {
 namespace {

@@ -4,7 +4,7 @@
 #include <map>
 #include <string>
 
-#include "buffer/window.h"
+#include "lib/recording/window.h"
 #include "profd/v1/summary.pb.h"
 
 namespace profd {

@@ -1,12 +1,12 @@
-#include "report/summary_merger.h"
+#include "lib/query/summary_merger.h"
 
 #include <algorithm>
 #include <map>
 #include <tuple>
 
-#include "report/diff.h"
-#include "report/messages.h"
-#include "report/top.h"
+#include "lib/query/diff.h"
+#include "lib/query/messages.h"
+#include "lib/query/top.h"
 
 namespace profd {
 namespace {

@@ -1,12 +1,12 @@
-#include "report/top.h"
+#include "lib/query/top.h"
 
 #include <algorithm>
 #include <map>
 #include <string_view>
 #include <tuple>
 
-#include "report/messages.h"
-#include "report/stack_order.h"
+#include "lib/query/messages.h"
+#include "lib/query/stack_order.h"
 
 namespace profd {
 namespace {

@@ -1,8 +1,8 @@
 // The hottest parts of a profile.
 #pragma once
 
+#include "lib/query/profile.h"
 #include "profd/v1/summary.pb.h"
-#include "report/profile.h"
 
 namespace profd {
 

@@ -1,1 +1,1 @@
-profd_stage(buffer profd_config profd_process)
+profd_layer(recording profd_base ZLIB::ZLIB)

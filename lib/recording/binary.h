@@ -2,10 +2,7 @@
 #pragma once
 
 #include <cstdint>
-#include <memory>
 #include <string>
-
-#include "base/clock.h"
 
 namespace profd {
 
@@ -57,34 +54,6 @@ struct Identity {
   uint32_t owner = 0;    // The file's.
 
   bool operator==(const Identity&) const = default;
-};
-
-struct Image;  // What unwinding needs of a file's content: see binaries/image.h.
-
-// One use of a file. Path and inode do not prove that two uses have the same content, so each
-// is identified on its own, when a sample first lands in it. Capture thread only.
-struct Binary {
-  enum class State : uint8_t { kUnseen, kRequested, kSettled };
-
-  std::shared_ptr<const FileName> file;
-  Nanos mapped_at = 0;  // A time at which this content was mapped.
-  State state = State::kUnseen;
-  std::shared_ptr<const Identity> identity;  // Final once settled, and may stay null.
-  std::shared_ptr<Image> image;
-};
-
-// An executable range of an address space.
-struct Mapping {
-  uint64_t start = 0;
-  uint64_t end = 0;
-  uint64_t file_offset = 0;
-  std::shared_ptr<Binary> binary;
-};
-
-// One level of a live call chain. Callers' addresses are return addresses, as in perf.
-struct LiveFrame {
-  const Mapping* mapping = nullptr;  // Null only for a sampled address in no known mapping.
-  uint64_t address = 0;
 };
 
 }  // namespace profd

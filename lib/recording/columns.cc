@@ -1,9 +1,9 @@
-#include "buffer/columns.h"
+#include "lib/recording/columns.h"
 
 #include <vector>
 
-#include "base/compress.h"
-#include "base/units.h"
+#include "lib/base/compress.h"
+#include "lib/base/units.h"
 
 namespace profd {
 namespace {

@@ -7,8 +7,8 @@
 #include <string>
 #include <utility>
 
-#include "base/bytes.h"
-#include "base/result.h"
+#include "lib/base/bytes.h"
+#include "lib/base/result.h"
 
 namespace profd {
 

@@ -1,4 +1,4 @@
-#include "buffer/dictionary.h"
+#include "lib/recording/dictionary.h"
 
 #include <algorithm>
 

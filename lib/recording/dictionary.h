@@ -6,9 +6,10 @@
 #include <string>
 #include <vector>
 
-#include "base/clock.h"
-#include "process/binary.h"
-#include "process/process.h"
+#include "lib/base/clock.h"
+#include "lib/recording/binary.h"
+#include "lib/recording/process_facts.h"
+#include "lib/recording/process_key.h"
 
 namespace profd {
 

@@ -1,12 +1,12 @@
-#include "buffer/dictionary_writer.h"
+#include "lib/recording/dictionary_writer.h"
 
 #include <algorithm>
 #include <boost/unordered/unordered_flat_map.hpp>
 
-#include "base/hash.h"
-#include "buffer/columns.h"
-#include "buffer/dictionary_format.h"
-#include "buffer/stack_interner.h"
+#include "lib/base/hash.h"
+#include "lib/recording/columns.h"
+#include "lib/recording/dictionary_format.h"
+#include "lib/recording/stack_interner.h"
 
 namespace profd {
 namespace {

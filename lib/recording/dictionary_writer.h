@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "buffer/dictionary.h"
+#include "lib/recording/dictionary.h"
 
 namespace profd {
 

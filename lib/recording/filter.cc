@@ -1,11 +1,11 @@
-#include "buffer/filter.h"
+#include "lib/recording/filter.h"
 
 #include <fmt/core.h>
 
 #include <algorithm>
 
-#include "base/text.h"
-#include "config/event_names.h"
+#include "lib/base/text.h"
+#include "lib/recording/event_names.h"
 
 namespace profd {
 namespace {

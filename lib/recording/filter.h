@@ -4,9 +4,9 @@
 #include <string>
 #include <vector>
 
-#include "base/result.h"
-#include "buffer/dictionary.h"
-#include "buffer/segment.h"
+#include "lib/base/result.h"
+#include "lib/recording/dictionary.h"
+#include "lib/recording/segment.h"
 
 namespace profd {
 

@@ -1,11 +1,11 @@
-#include "store/framing.h"
+#include "lib/recording/framing.h"
 
 #include <fmt/core.h>
 #include <zlib.h>
 
 #include <bit>
 
-#include "base/bytes.h"
+#include "lib/base/bytes.h"
 
 namespace profd {
 

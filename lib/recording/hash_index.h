@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-#include "base/prefetch.h"
+#include "lib/base/prefetch.h"
 
 namespace profd {
 

@@ -1,4 +1,4 @@
-#include "records/hole.h"
+#include "lib/recording/hole.h"
 
 #include <algorithm>
 

@@ -1,10 +1,10 @@
-#include "store/capture_filter.h"
+#include "lib/recording/narrow_filter.h"
 
 #include <fmt/core.h>
 
 #include <algorithm>
 
-#include "base/text.h"
+#include "lib/base/text.h"
 
 namespace profd {
 namespace {

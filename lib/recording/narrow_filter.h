@@ -1,6 +1,6 @@
 #pragma once
 
-#include "buffer/filter.h"
+#include "lib/recording/filter.h"
 
 namespace profd {
 

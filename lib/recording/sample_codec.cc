@@ -1,10 +1,10 @@
-#include "buffer/sample_codec.h"
+#include "lib/recording/sample_codec.h"
 
 #include <cmath>
 
-#include "base/cpu_list.h"
-#include "buffer/columns.h"
-#include "config/event_names.h"
+#include "lib/base/cpu_list.h"
+#include "lib/recording/columns.h"
+#include "lib/recording/event_names.h"
 
 namespace profd {
 namespace {

@@ -5,11 +5,11 @@
 #include <string>
 #include <vector>
 
-#include "buffer/dictionary.h"
-#include "buffer/segment.h"
-#include "records/hole.h"
-#include "records/text_poke.h"
-#include "records/vitals.h"
+#include "lib/recording/dictionary.h"
+#include "lib/recording/hole.h"
+#include "lib/recording/segment.h"
+#include "lib/recording/text_poke.h"
+#include "lib/recording/vitals.h"
 
 namespace profd {
 

@@ -1,7 +1,7 @@
-#include "buffer/segment.h"
+#include "lib/recording/segment.h"
 
-#include "base/bytes.h"
-#include "buffer/stored_time.h"
+#include "lib/base/bytes.h"
+#include "lib/recording/stored_time.h"
 
 namespace profd {
 namespace {

@@ -8,9 +8,9 @@
 #include <string_view>
 #include <vector>
 
-#include "base/clock.h"
-#include "base/result.h"
-#include "process/binary.h"
+#include "lib/base/clock.h"
+#include "lib/base/result.h"
+#include "lib/recording/binary.h"
 
 namespace profd {
 

@@ -1,12 +1,12 @@
-#include "store/segment_file.h"
+#include "lib/recording/segment_file.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
 
 #include <algorithm>
 
-#include "base/file.h"
-#include "base/units.h"
+#include "lib/base/file.h"
+#include "lib/base/units.h"
 
 namespace profd {
 namespace {

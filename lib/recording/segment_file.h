@@ -5,8 +5,8 @@
 #include <limits>
 #include <string>
 
-#include "buffer/segment.h"
-#include "store/framing.h"
+#include "lib/recording/framing.h"
+#include "lib/recording/segment.h"
 
 namespace profd {
 

@@ -1,13 +1,13 @@
-#include "buffer/segment_reader.h"
+#include "lib/recording/segment_reader.h"
 
 #include <algorithm>
 #include <bit>
 #include <map>
 #include <utility>
 
-#include "buffer/columns.h"
-#include "buffer/dictionary_format.h"
-#include "buffer/sample_codec.h"
+#include "lib/recording/columns.h"
+#include "lib/recording/dictionary_format.h"
+#include "lib/recording/sample_codec.h"
 
 namespace profd {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <vector>
 
-#include "buffer/dictionary.h"
-#include "buffer/segment.h"
+#include "lib/recording/dictionary.h"
+#include "lib/recording/segment.h"
 
 namespace profd {
 

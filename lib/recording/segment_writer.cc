@@ -1,8 +1,8 @@
-#include "buffer/segment_writer.h"
+#include "lib/recording/segment_writer.h"
 
 #include <algorithm>
 
-#include "buffer/inherit_storage.h"
+#include "lib/recording/inherit_storage.h"
 
 namespace profd {
 

@@ -3,10 +3,10 @@
 #include <memory>
 #include <vector>
 
-#include "buffer/dictionary_writer.h"
-#include "buffer/sample_codec.h"
-#include "buffer/segment.h"
-#include "buffer/usage_meter.h"
+#include "lib/recording/dictionary_writer.h"
+#include "lib/recording/sample_codec.h"
+#include "lib/recording/segment.h"
+#include "lib/recording/usage_meter.h"
 
 namespace profd {
 

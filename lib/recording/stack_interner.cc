@@ -1,12 +1,12 @@
-#include "buffer/stack_interner.h"
+#include "lib/recording/stack_interner.h"
 
 #include <algorithm>
 #include <random>
 
-#include "base/hash.h"
-#include "base/prefetch.h"
-#include "buffer/dictionary_format.h"
-#include "buffer/inherit_storage.h"
+#include "lib/base/hash.h"
+#include "lib/base/prefetch.h"
+#include "lib/recording/dictionary_format.h"
+#include "lib/recording/inherit_storage.h"
 
 namespace profd {
 namespace {

@@ -5,9 +5,9 @@
 #include <span>
 #include <vector>
 
-#include "buffer/columns.h"
-#include "buffer/dictionary_writer.h"
-#include "buffer/hash_index.h"
+#include "lib/recording/columns.h"
+#include "lib/recording/dictionary_writer.h"
+#include "lib/recording/hash_index.h"
 
 namespace profd {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <initializer_list>
 
-#include "base/clock.h"
+#include "lib/base/clock.h"
 
 namespace profd {
 

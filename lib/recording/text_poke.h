@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <string>
 
-#include "base/clock.h"
+#include "lib/base/clock.h"
 
 namespace profd {
 

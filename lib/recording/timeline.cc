@@ -1,10 +1,10 @@
-#include "buffer/timeline.h"
+#include "lib/recording/timeline.h"
 
 #include <fmt/core.h>
 
 #include <algorithm>
 
-#include "base/units.h"
+#include "lib/base/units.h"
 
 namespace profd {
 namespace {

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "buffer/window.h"
+#include "lib/recording/window.h"
 
 namespace profd {
 

@@ -1,4 +1,4 @@
-#include "buffer/usage_meter.h"
+#include "lib/recording/usage_meter.h"
 
 #include <algorithm>
 

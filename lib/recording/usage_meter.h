@@ -2,11 +2,18 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <vector>
 
-#include "buffer/buffer_usage.h"
-
 namespace profd {
+
+// What one user's samples have added to the recording.
+struct UserUsage {
+  uint64_t samples = 0;
+  uint64_t frames = 0;
+  double bytes = 0;  // An estimate, since a block is compressed as a whole.
+};
+using UsageByUser = std::map<uint32_t, UserUsage>;
 
 // Tells whose samples a segment's bytes are due to. Whoever brings an entry or a node of the stack
 // tree first pays for it. The estimates are scaled to what the latest blocks really took.

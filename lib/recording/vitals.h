@@ -1,6 +1,6 @@
 #pragma once
 
-#include "base/clock.h"
+#include "lib/base/clock.h"
 
 namespace profd {
 

@@ -1,11 +1,11 @@
-#include "buffer/window.h"
+#include "lib/recording/window.h"
 
 #include <algorithm>
 
-#include "base/cpu_list.h"
-#include "base/shortage.h"
-#include "buffer/sample_codec.h"
-#include "buffer/segment_reader.h"
+#include "lib/base/cpu_list.h"
+#include "lib/base/shortage.h"
+#include "lib/recording/sample_codec.h"
+#include "lib/recording/segment_reader.h"
 
 namespace profd {
 namespace {

@@ -9,13 +9,13 @@
 #include <string>
 #include <vector>
 
-#include "base/units.h"
-#include "buffer/dictionary.h"
-#include "buffer/filter.h"
-#include "buffer/segment.h"
-#include "records/hole.h"
-#include "records/text_poke.h"
-#include "records/vitals.h"
+#include "lib/base/units.h"
+#include "lib/recording/dictionary.h"
+#include "lib/recording/filter.h"
+#include "lib/recording/hole.h"
+#include "lib/recording/segment.h"
+#include "lib/recording/text_poke.h"
+#include "lib/recording/vitals.h"
 
 namespace profd {
 

@@ -1,10 +1,10 @@
-#include "binaries/file_digest.h"
+#include "lib/symbols/file_digest.h"
 
 #include <xxhash.h>
 
 #include <algorithm>
 
-#include "base/bytes.h"
+#include "lib/base/bytes.h"
 
 namespace profd {
 namespace {

@@ -1,4 +1,4 @@
-#include "symbols/jit_name.h"
+#include "lib/symbols/jit_name.h"
 
 #include <algorithm>
 #include <span>

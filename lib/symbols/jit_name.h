@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <string>
 
-#include "symbols/symbol_table.h"
+#include "lib/symbols/symbol_table.h"
 
 namespace profd {
 

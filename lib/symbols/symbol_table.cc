@@ -1,10 +1,12 @@
-#include "symbols/symbol_table.h"
+#include "lib/symbols/symbol_table.h"
 
 #include <sys/stat.h>
 #include <zlib.h>
 
 #include <algorithm>
 #include <utility>
+
+#include "lib/base/file.h"
 
 namespace profd {
 namespace {
@@ -211,6 +213,12 @@ Result<std::string> SymbolTable::ReadName(uint32_t at, uint32_t bytes) const {
   std::string name(bytes, '\0');
   PROFD_TRY(Read(names_offset_ + at, name.data(), name.size()));
   return name;
+}
+
+Result<TablePtr> TableFromBytes(std::string_view bytes) {
+  PROFD_ASSIGN(UniqueFd fd, NewMemfd("symbols"));
+  PROFD_TRY(WriteAll(fd.get(), bytes));
+  return SymbolTable::Open(std::move(fd));
 }
 
 }  // namespace profd

@@ -8,10 +8,10 @@
 #include <string_view>
 #include <vector>
 
-#include "base/result.h"
-#include "base/sink.h"
-#include "base/unique_fd.h"
-#include "symbols/table_format.h"
+#include "lib/base/result.h"
+#include "lib/base/sink.h"
+#include "lib/base/unique_fd.h"
+#include "lib/symbols/table_format.h"
 
 namespace profd {
 
@@ -97,5 +97,8 @@ class SymbolTable {
 };
 
 using TablePtr = std::shared_ptr<const SymbolTable>;
+
+// A table in a memfd, from EncodeTable's bytes.
+Result<TablePtr> TableFromBytes(std::string_view bytes);
 
 }  // namespace profd

@@ -1,13 +1,13 @@
-#include "symbols/symbolizer.h"
+#include "lib/symbols/symbolizer.h"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <unordered_map>
 
-#include "base/text.h"
-#include "symbols/symbol_table.h"
-#include "symbols/table_key.h"
+#include "lib/base/text.h"
+#include "lib/symbols/symbol_table.h"
+#include "lib/symbols/table_key.h"
 
 namespace profd {
 namespace {

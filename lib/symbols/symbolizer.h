@@ -8,8 +8,8 @@
 #include <string>
 #include <vector>
 
-#include "buffer/window.h"
-#include "symbols/jit_name.h"
+#include "lib/recording/window.h"
+#include "lib/symbols/jit_name.h"
 
 namespace profd {
 

@@ -1,4 +1,4 @@
-#include "symbols/table_builder.h"
+#include "lib/symbols/table_builder.h"
 
 #include <zlib.h>
 
@@ -8,8 +8,8 @@
 #include <queue>
 #include <tuple>
 
-#include "base/bytes.h"
-#include "base/text.h"
+#include "lib/base/bytes.h"
+#include "lib/base/text.h"
 
 namespace profd {
 namespace {

@@ -7,8 +7,8 @@
 #include <string_view>
 #include <vector>
 
-#include "base/result.h"
-#include "symbols/table_format.h"
+#include "lib/base/result.h"
+#include "lib/symbols/table_format.h"
 
 namespace profd {
 

@@ -9,7 +9,7 @@
 #include <array>
 #include <cstdint>
 
-#include "base/units.h"
+#include "lib/base/units.h"
 
 namespace profd {
 

@@ -1,9 +1,9 @@
-#include "symbols/table_key.h"
+#include "lib/symbols/table_key.h"
 
 #include <fmt/core.h>
 
-#include "base/sha256.h"
-#include "base/text.h"
+#include "lib/base/sha256.h"
+#include "lib/base/text.h"
 
 namespace profd {
 namespace {

@@ -6,8 +6,8 @@
 #include <string>
 #include <string_view>
 
-#include "process/binary.h"
-#include "process/process_key.h"
+#include "lib/recording/binary.h"
+#include "lib/recording/process_key.h"
 
 namespace profd {
 

@@ -1,10 +1,10 @@
-#include "symbols/used_code.h"
+#include "lib/symbols/used_code.h"
 
 #include <set>
 #include <utility>
 #include <vector>
 
-#include "symbols/symbolizer.h"
+#include "lib/symbols/symbolizer.h"
 
 namespace profd {
 namespace {

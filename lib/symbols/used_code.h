@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "buffer/window.h"
+#include "lib/recording/window.h"
 
 namespace profd {
 

@@ -8,7 +8,7 @@ add_custom_command(OUTPUT sample.so
 add_custom_target(fuzz_sample DEPENDS sample.so)
 
 if(NOT PROFD_SANITIZE MATCHES fuzzer)
-  profd_test(fuzz_replay_test profd_simulation profd_triggers profd_http)
+  profd_test(fuzz_replay_test profd_simulation profd_watch profd_http)
   add_dependencies(fuzz_replay_test fuzz_sample)
   return()
 endif()

@@ -3,13 +3,13 @@
 
 #include <algorithm>
 
-#include "base/file.h"
-#include "binaries/identify.h"
-#include "binaries/jobs.h"
-#include "binaries/rule_table.h"
 #include "fuzz/symbol_checks.h"
+#include "lib/base/file.h"
 #include "support/paths.h"
-#include "symbols/elf_symbols.h"
+#include "worker/elf/identify.h"
+#include "worker/elf/jobs.h"
+#include "worker/elf/rule_table.h"
+#include "worker/names/elf_symbols.h"
 
 namespace profd::fuzz {
 namespace {

@@ -1,15 +1,15 @@
 // A JIT compiler's perf map or jitdump, from its bytes to the names in a stored table.
-#include "symbols/perf_map.h"
+#include "worker/names/perf_map.h"
 
 #include <fmt/core.h>
 
 #include <algorithm>
 
-#include "base/bytes.h"
-#include "base/text.h"
 #include "fuzz/symbol_checks.h"
-#include "symbols/jit_name.h"
-#include "symbols/jit_update.h"
+#include "lib/base/bytes.h"
+#include "lib/base/text.h"
+#include "lib/symbols/jit_name.h"
+#include "worker/names/jit_update.h"
 
 namespace profd::fuzz {
 namespace {

@@ -4,16 +4,16 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "base/bytes.h"
-#include "base/text.h"
+#include "daemon/record/process/cgroups.h"
+#include "daemon/record/process/kernel_reader.h"
+#include "daemon/record/process/proc_reader.h"
+#include "daemon/record/process/proc_status.h"
+#include "daemon/watch/host_files.h"
 #include "fuzz/symbol_checks.h"
-#include "process/cgroups.h"
-#include "process/kernel_reader.h"
-#include "process/proc_reader.h"
-#include "process/proc_status.h"
+#include "lib/base/bytes.h"
+#include "lib/base/text.h"
 #include "support/paths.h"
-#include "symbols/kallsyms.h"
-#include "triggers/host_files.h"
+#include "worker/names/kallsyms.h"
 
 namespace profd::fuzz {
 namespace {

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <bit>
 
-#include "base/bytes.h"
-#include "capture/record_stream.h"
+#include "daemon/record/process/model.h"
+#include "daemon/record/rings/record_stream.h"
 #include "fuzz/fuzz.h"
-#include "process/model.h"
+#include "lib/base/bytes.h"
 #include "simulation/kernel_records.h"
 
 namespace profd::fuzz {

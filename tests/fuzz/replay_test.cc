@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "base/file.h"
-#include "base/text.h"
 #include "fuzz/fuzz.h"
+#include "lib/base/file.h"
+#include "lib/base/text.h"
 #include "support/check.h"
 #include "support/paths.h"
 

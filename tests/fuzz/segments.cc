@@ -4,12 +4,12 @@
 #include <algorithm>
 #include <stdexcept>
 
-#include "base/units.h"
-#include "buffer/columns.h"
-#include "buffer/segment_reader.h"
-#include "export/perf_data.h"
 #include "fuzz/fuzz.h"
-#include "store/segment_file.h"
+#include "lib/base/units.h"
+#include "lib/output/perf_data.h"
+#include "lib/recording/columns.h"
+#include "lib/recording/segment_file.h"
+#include "lib/recording/segment_reader.h"
 #include "support/recording.h"
 
 namespace profd::fuzz {

@@ -2,16 +2,16 @@
 // without checksums, which are added here so that they hide no decoder.
 #include <algorithm>
 
-#include "base/bytes.h"
-#include "base/file.h"
+#include "daemon/keep/captures/capture_record.h"
+#include "daemon/keep/history/age_ledger.h"
+#include "daemon/keep/history/segment_index.h"
 #include "fuzz/fuzz.h"
-#include "store/age_ledger.h"
-#include "store/capture_record.h"
-#include "store/segment_index.h"
+#include "lib/base/bytes.h"
+#include "lib/base/file.h"
+#include "lib/output/perf_cache_file.h"
+#include "lib/symbols/jit_name.h"
+#include "lib/symbols/table_builder.h"
 #include "support/paths.h"
-#include "symbols/jit_name.h"
-#include "symbols/perf_cache_file.h"
-#include "symbols/table_builder.h"
 
 namespace profd::fuzz {
 namespace {

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "fuzz/fuzz.h"
-#include "symbols/symbol_table.h"
-#include "symbols/table_builder.h"
+#include "lib/symbols/symbol_table.h"
+#include "lib/symbols/table_builder.h"
 
 namespace profd::fuzz {
 

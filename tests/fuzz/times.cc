@@ -3,13 +3,13 @@
 
 #include <cstdlib>
 
-#include "base/cpu_list.h"
-#include "base/host_port.h"
-#include "base/rfc3339.h"
-#include "base/text.h"
-#include "base/typed_text.h"
-#include "base/units.h"
 #include "fuzz/fuzz.h"
+#include "lib/base/cpu_list.h"
+#include "lib/base/host_port.h"
+#include "lib/base/rfc3339.h"
+#include "lib/base/text.h"
+#include "lib/base/typed_text.h"
+#include "lib/base/units.h"
 
 namespace profd::fuzz {
 namespace {

@@ -2,10 +2,10 @@
 // rows from which to build one if that is refused, the registers, the kernel's chain and the stack.
 #include <algorithm>
 
-#include "base/bytes.h"
-#include "binaries/image.h"
+#include "daemon/record/binaries/image.h"
+#include "daemon/record/unwind/unwinder.h"
 #include "fuzz/fuzz.h"
-#include "unwind/unwinder.h"
+#include "lib/base/bytes.h"
 
 namespace profd::fuzz {
 namespace {

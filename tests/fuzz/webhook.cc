@@ -1,11 +1,11 @@
 // The body of Alertmanager's webhook, and the choice of a host by its labels. Nothing is sent.
-#include "http/webhook.h"
+#include "daemon/serve/http/webhook.h"
 
 #include <algorithm>
 
+#include "daemon/keep/captures/capture.h"
+#include "daemon/serve/http/alert_route.h"
 #include "fuzz/fuzz.h"
-#include "http/alert_route.h"
-#include "store/capture.h"
 
 namespace profd::fuzz {
 namespace {

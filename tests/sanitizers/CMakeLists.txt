@@ -2,7 +2,7 @@
 add_library(sanitizer_hooks OBJECT EXCLUDE_FROM_ALL options.cc shared_log.cc)
 target_compile_options(sanitizer_hooks PRIVATE -Wall -Wextra -Werror)
 add_executable(sanitizer_canary canary.cc)
-target_link_libraries(sanitizer_canary PRIVATE profd_worker)
+target_link_libraries(sanitizer_canary PRIVATE profd_sandbox)
 set_target_properties(sanitizer_canary PROPERTIES
   RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test-bin)
 if(NOT PROFD_SANITIZE OR PROFD_SANITIZE MATCHES fuzzer)
@@ -12,16 +12,17 @@ endif()
 target_link_libraries(profd_flags INTERFACE $<TARGET_OBJECTS:sanitizer_hooks>)
 
 # Unoptimized and instrumented, these would not keep up with the kernel. The rest builds faster so.
-foreach(stage base records capture process binaries unwind buffer recorder symbols)
-  target_compile_options(profd_${stage} PRIVATE -O1)
+foreach(layer base recording symbols elf names daemon_base rings process binaries unwind buffer
+        pipeline symbol_store)
+  target_compile_options(profd_${layer} PRIVATE -O1)
 endforeach()
 if(PROFD_SANITIZE MATCHES thread AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   target_link_options(profd_flags INTERFACE
     LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/tsan_symbols.map)
   target_include_directories(profd_proto SYSTEM PUBLIC tsan_include)
   # Asio has fences, which the sanitizer cannot follow. The locks beside them are enough for it.
-  foreach(stage http api)
-    target_compile_options(profd_${stage} PUBLIC -Wno-tsan)
+  foreach(layer http grpc)
+    target_compile_options(profd_${layer} PUBLIC -Wno-tsan)
   endforeach()
 endif()
 

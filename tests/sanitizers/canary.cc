@@ -7,7 +7,7 @@
 #include <string>
 #include <thread>
 
-#include "worker/worker.h"
+#include "worker/sandbox/worker.h"
 
 namespace profd::test {
 namespace {

@@ -1,2 +1,2 @@
-profd_stage(simulation profd_recorder)
+profd_layer(simulation profd_pipeline)
 target_include_directories(profd_simulation PUBLIC ${PROJECT_SOURCE_DIR}/tests)

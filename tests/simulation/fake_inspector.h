@@ -4,7 +4,7 @@
 #include <functional>
 #include <vector>
 
-#include "binaries/inspector.h"
+#include "daemon/record/binaries/inspector.h"
 
 namespace profd::test {
 

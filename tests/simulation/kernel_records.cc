@@ -1,6 +1,6 @@
 #include "simulation/kernel_records.h"
 
-#include "base/bytes.h"
+#include "lib/base/bytes.h"
 
 namespace profd::test {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "records/parser.h"
+#include "daemon/record/rings/parser.h"
 
 namespace profd::test {
 

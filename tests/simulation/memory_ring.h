@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "capture/record_stream.h"
+#include "daemon/record/rings/record_stream.h"
 #include "simulation/kernel_records.h"
 
 namespace profd::test {

@@ -6,8 +6,8 @@
 #include <stdexcept>
 #include <thread>
 
-#include "base/clock.h"
-#include "base/result.h"
+#include "lib/base/clock.h"
+#include "lib/base/result.h"
 
 namespace profd::test {
 

@@ -10,8 +10,8 @@
 #include <map>
 #include <mutex>
 
-#include "base/file.h"
-#include "base/units.h"
+#include "lib/base/file.h"
+#include "lib/base/units.h"
 #include "support/check.h"
 
 namespace profd::test {

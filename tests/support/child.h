@@ -3,8 +3,8 @@
 #include <string>
 #include <vector>
 
-#include "base/clock.h"
-#include "base/unique_fd.h"
+#include "lib/base/clock.h"
+#include "lib/base/unique_fd.h"
 
 namespace profd::test {
 

@@ -5,7 +5,7 @@
 #include <csignal>
 #include <iostream>
 
-#include "base/text.h"
+#include "lib/base/text.h"
 #include "support/check.h"
 
 namespace profd::test {

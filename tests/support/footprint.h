@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "store/disk.h"
+#include "daemon/keep/history/disk.h"
 
 namespace profd::test {
 

@@ -4,7 +4,7 @@
 #include <optional>
 #include <stdexcept>
 
-#include "base/text.h"
+#include "lib/base/text.h"
 
 namespace profd::test {
 namespace {

@@ -1,11 +1,11 @@
-// Synthetic recordings, written by the real encoder. Link profd_buffer to use it.
+// Synthetic recordings, written by the real encoder. Link profd_recording to use it.
 #pragma once
 
 #include <string>
 #include <vector>
 
-#include "buffer/live_encoder.h"
-#include "buffer/window.h"
+#include "lib/recording/segment_writer.h"
+#include "lib/recording/window.h"
 
 namespace profd::test {
 

@@ -1,16 +1,15 @@
-// Synthetic recordings whose functions have names. Link profd_export to use it.
+// Synthetic recordings whose functions have names. Link profd_output to use it.
 #pragma once
 
 #include <map>
 #include <random>
 
-#include "base/text.h"
-#include "export/exporter.h"
+#include "lib/base/text.h"
+#include "lib/output/exporter.h"
+#include "lib/symbols/symbolizer.h"
+#include "lib/symbols/table_builder.h"
 #include "support/check.h"
 #include "support/recording.h"
-#include "symbols/symbol_tasks.h"
-#include "symbols/symbolizer.h"
-#include "symbols/table_builder.h"
 
 namespace profd::test {
 

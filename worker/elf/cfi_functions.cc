@@ -1,4 +1,4 @@
-#include "binaries/cfi_functions.h"
+#include "worker/elf/cfi_functions.h"
 
 #include <dwarf.h>
 #include <elfutils/libdw.h>
@@ -9,7 +9,7 @@
 #include <boost/unordered/unordered_flat_set.hpp>
 #include <optional>
 
-#include "base/bytes.h"
+#include "lib/base/bytes.h"
 
 namespace profd {
 namespace {

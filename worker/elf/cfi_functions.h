@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "binaries/elf_file.h"
+#include "worker/elf/elf_file.h"
 
 namespace profd {
 

@@ -9,9 +9,9 @@
 #include <span>
 #include <utility>
 
-#include "binaries/cfi_functions.h"
-#include "binaries/cfi_states.h"
-#include "binaries/rule_map.h"
+#include "worker/elf/cfi_functions.h"
+#include "worker/elf/cfi_states.h"
+#include "worker/elf/rule_map.h"
 
 namespace profd {
 namespace {

@@ -1,10 +1,10 @@
-#include "binaries/cfi_states.h"
+#include "worker/elf/cfi_states.h"
 
 #include <dwarf.h>
 
 #include <algorithm>
 
-#include "base/bytes.h"
+#include "lib/base/bytes.h"
 
 namespace profd {
 namespace {

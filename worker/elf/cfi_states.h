@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "binaries/cfi_functions.h"
+#include "worker/elf/cfi_functions.h"
 
 namespace profd {
 

@@ -1,4 +1,4 @@
-#include "binaries/elf_file.h"
+#include "worker/elf/elf_file.h"
 
 namespace profd {
 

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <optional>
 
-#include "base/bytes.h"
-#include "binaries/go_text.h"
-#include "binaries/rule_map.h"
+#include "lib/base/bytes.h"
+#include "worker/elf/go_text.h"
+#include "worker/elf/rule_map.h"
 
 namespace profd {
 namespace {

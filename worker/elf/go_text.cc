@@ -1,6 +1,6 @@
-#include "binaries/go_text.h"
+#include "worker/elf/go_text.h"
 
-#include "base/bytes.h"
+#include "lib/base/bytes.h"
 
 namespace profd {
 namespace {

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <optional>
 
-#include "binaries/elf_file.h"
+#include "worker/elf/elf_file.h"
 
 namespace profd {
 

@@ -1,12 +1,12 @@
-#include "binaries/identify.h"
+#include "worker/elf/identify.h"
 
 #include <sys/stat.h>
 
-#include "base/bytes.h"
-#include "base/sha256.h"
-#include "base/units.h"
-#include "binaries/elf_file.h"
-#include "binaries/file_digest.h"
+#include "lib/base/bytes.h"
+#include "lib/base/sha256.h"
+#include "lib/base/units.h"
+#include "lib/symbols/file_digest.h"
+#include "worker/elf/elf_file.h"
 
 namespace profd {
 namespace {

@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "process/binary.h"
+#include "lib/recording/binary.h"
 
 namespace profd {
 

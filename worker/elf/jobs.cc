@@ -1,7 +1,7 @@
-#include "binaries/jobs.h"
+#include "worker/elf/jobs.h"
 
-#include "binaries/identify.h"
-#include "binaries/rule_map.h"
+#include "worker/elf/identify.h"
+#include "worker/elf/rule_map.h"
 
 namespace profd {
 namespace {

@@ -4,7 +4,7 @@
 #include <span>
 #include <string_view>
 
-#include "worker/worker.h"
+#include "worker/sandbox/worker.h"
 
 namespace profd {
 

@@ -1,10 +1,10 @@
-#include "binaries/plt_code.h"
+#include "worker/elf/plt_code.h"
 
 #include <algorithm>
 #include <optional>
 #include <utility>
 
-#include "base/bytes.h"
+#include "lib/base/bytes.h"
 
 namespace profd {
 namespace {

@@ -1,4 +1,4 @@
-#include "binaries/rule_map.h"
+#include "worker/elf/rule_map.h"
 
 #include <algorithm>
 #include <iterator>

@@ -6,8 +6,8 @@
 #include <string_view>
 #include <vector>
 
-#include "binaries/elf_file.h"
-#include "binaries/rule_table.h"
+#include "worker/elf/elf_file.h"
+#include "worker/elf/rule_table.h"
 
 namespace profd {
 

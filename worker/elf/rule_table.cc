@@ -1,14 +1,13 @@
-#include "binaries/rule_table.h"
+#include "worker/elf/rule_table.h"
 
 #include <algorithm>
 #include <array>
 #include <numeric>
 #include <utility>
 
-#include "base/bytes.h"
-#include "base/hot_code.h"
-#include "base/prefetch.h"
-#include "base/sha256.h"
+#include "lib/base/bytes.h"
+#include "lib/base/prefetch.h"
+#include "lib/base/sha256.h"
 
 namespace profd {
 namespace {
@@ -152,14 +151,14 @@ Result<RuleTable> RuleTable::Parse(std::string bytes) {
   return table;
 }
 
-PROFD_HOT void RuleTable::FetchAhead(uint64_t file_offset) const {
+void RuleTable::FetchAhead(uint64_t file_offset) const {
   const uint64_t bucket = file_offset / kBucketBytes - first_bucket_;
   if (bucket >= bucket_count_) return;
   Prefetch(bytes_.data() + sizeof(Header));
   Prefetch(bytes_.data() + index_at_ + bucket * sizeof(uint32_t));
 }
 
-PROFD_HOT UnwindRule RuleTable::Find(uint64_t file_offset) const {
+UnwindRule RuleTable::Find(uint64_t file_offset) const {
   const uint64_t bucket = file_offset / kBucketBytes - first_bucket_;
   if (bucket >= bucket_count_) return {};
   const auto [begin, end] =

@@ -11,9 +11,9 @@
 #include <string>
 #include <vector>
 
-#include "base/result.h"
-#include "base/units.h"
-#include "binaries/unwind_rule.h"
+#include "lib/base/result.h"
+#include "lib/base/units.h"
+#include "worker/elf/unwind_rule.h"
 
 namespace profd {
 

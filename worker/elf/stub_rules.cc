@@ -1,8 +1,8 @@
 // Rules for the well-known pieces of x86-64 code that linkers and C libraries leave without CFI.
 // Each is recognized by its instructions.
-#include "base/bytes.h"
-#include "binaries/plt_code.h"
-#include "binaries/rule_map.h"
+#include "lib/base/bytes.h"
+#include "worker/elf/plt_code.h"
+#include "worker/elf/rule_map.h"
 
 namespace profd {
 namespace {

@@ -1,12 +1,12 @@
-#include "symbols/demangle.h"
+#include "worker/names/demangle.h"
 
 #define HAVE_DECL_BASENAME 1  // Or libiberty declares one that conflicts with glibc's.
 #include <libiberty/demangle.h>
 
 #include <exception>
 
-#include "symbols/stub_symbols.h"
-#include "symbols/table_format.h"
+#include "lib/symbols/table_format.h"
+#include "worker/names/stub_symbols.h"
 
 namespace profd {
 namespace {

@@ -1,4 +1,4 @@
-#include "symbols/elf_symbols.h"
+#include "worker/names/elf_symbols.h"
 
 #include <lzma.h>
 #include <zlib.h>
@@ -8,10 +8,10 @@
 #include <optional>
 
 #include <set>
-#include "base/bytes.h"
-#include "binaries/cfi_functions.h"
-#include "symbols/go_symbols.h"
-#include "symbols/stub_symbols.h"
+#include "lib/base/bytes.h"
+#include "worker/elf/cfi_functions.h"
+#include "worker/names/go_symbols.h"
+#include "worker/names/stub_symbols.h"
 
 namespace profd {
 namespace {

@@ -5,8 +5,8 @@
 #include <span>
 #include <string>
 
-#include "symbols/elf_tables.h"
-#include "symbols/table_builder.h"
+#include "lib/symbols/table_builder.h"
+#include "worker/names/elf_tables.h"
 
 namespace profd {
 

@@ -1,4 +1,4 @@
-#include "symbols/elf_tables.h"
+#include "worker/names/elf_tables.h"
 
 #include <elfutils/libdwelf.h>
 
@@ -6,7 +6,7 @@
 #include <array>
 #include <map>
 
-#include "base/bytes.h"
+#include "lib/base/bytes.h"
 
 namespace profd {
 namespace {

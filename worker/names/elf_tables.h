@@ -6,8 +6,8 @@
 #include <string_view>
 #include <vector>
 
-#include "binaries/elf_file.h"
-#include "symbols/table_format.h"
+#include "lib/symbols/table_format.h"
+#include "worker/elf/elf_file.h"
 
 namespace profd {
 

@@ -1,10 +1,10 @@
-#include "symbols/go_symbols.h"
+#include "worker/names/go_symbols.h"
 
 #include <algorithm>
 #include <cstring>
 #include <optional>
 
-#include "binaries/go_text.h"
+#include "worker/elf/go_text.h"
 
 namespace profd {
 namespace {

@@ -1,8 +1,8 @@
 // Go's own table of functions, which stripping leaves because the runtime needs it. For the worker.
 #pragma once
 
-#include "symbols/elf_tables.h"
-#include "symbols/table_builder.h"
+#include "lib/symbols/table_builder.h"
+#include "worker/names/elf_tables.h"
 
 namespace profd {
 

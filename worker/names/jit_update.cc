@@ -1,4 +1,4 @@
-#include "symbols/jit_update.h"
+#include "worker/names/jit_update.h"
 
 #include <unistd.h>
 #include <xxhash.h>
@@ -7,11 +7,11 @@
 #include <map>
 #include <span>
 
-#include "base/bytes.h"
-#include "base/text.h"
-#include "symbols/demangle.h"
-#include "symbols/jitdump.h"
-#include "symbols/perf_map.h"
+#include "lib/base/bytes.h"
+#include "lib/base/text.h"
+#include "worker/names/demangle.h"
+#include "worker/names/jitdump.h"
+#include "worker/names/perf_map.h"
 
 namespace profd {
 namespace {

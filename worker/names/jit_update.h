@@ -7,8 +7,8 @@
 #include <string_view>
 #include <vector>
 
-#include "symbols/symbol_table.h"
-#include "symbols/table_builder.h"
+#include "lib/symbols/symbol_table.h"
+#include "lib/symbols/table_builder.h"
 
 namespace profd {
 

@@ -1,11 +1,11 @@
-#include "symbols/jitdump.h"
+#include "worker/names/jitdump.h"
 
 #include <unistd.h>
 
 #include <algorithm>
 
-#include "base/bytes.h"
-#include "symbols/table_format.h"
+#include "lib/base/bytes.h"
+#include "lib/symbols/table_format.h"
 
 namespace profd {
 namespace {

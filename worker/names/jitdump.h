@@ -5,8 +5,8 @@
 #include <functional>
 #include <string_view>
 
-#include "base/clock.h"
-#include "base/result.h"
+#include "lib/base/clock.h"
+#include "lib/base/result.h"
 
 namespace profd {
 

@@ -1,16 +1,16 @@
-#include "symbols/jobs.h"
+#include "worker/names/jobs.h"
 
 #include <sys/mman.h>
 
 #include <algorithm>
 
-#include "base/bytes.h"
-#include "symbols/demangle.h"
-#include "symbols/elf_symbols.h"
-#include "symbols/jit_update.h"
-#include "symbols/job_protocol.h"
-#include "symbols/kallsyms.h"
-#include "symbols/symbol_table.h"
+#include "lib/base/bytes.h"
+#include "lib/symbols/symbol_table.h"
+#include "worker/names/demangle.h"
+#include "worker/names/elf_symbols.h"
+#include "worker/names/jit_update.h"
+#include "worker/names/job_protocol.h"
+#include "worker/names/kallsyms.h"
 
 namespace profd {
 namespace {

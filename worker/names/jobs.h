@@ -3,7 +3,7 @@
 
 #include <span>
 
-#include "worker/worker.h"
+#include "worker/sandbox/worker.h"
 
 namespace profd {
 

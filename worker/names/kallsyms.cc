@@ -1,10 +1,10 @@
-#include "symbols/kallsyms.h"
+#include "worker/names/kallsyms.h"
 
 #include <unistd.h>
 
 #include <algorithm>
 
-#include "base/text.h"
+#include "lib/base/text.h"
 
 namespace profd {
 namespace {

@@ -5,8 +5,8 @@
 #include <functional>
 #include <string_view>
 
-#include "base/result.h"
-#include "symbols/table_builder.h"
+#include "lib/base/result.h"
+#include "lib/symbols/table_builder.h"
 
 namespace profd {
 

@@ -1,8 +1,8 @@
-#include "symbols/perf_map.h"
+#include "worker/names/perf_map.h"
 
 #include <optional>
 
-#include "base/text.h"
+#include "lib/base/text.h"
 
 namespace profd {
 namespace {

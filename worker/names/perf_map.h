@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-#include "symbols/table_builder.h"
+#include "lib/symbols/table_builder.h"
 
 namespace profd {
 

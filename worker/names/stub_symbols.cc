@@ -1,11 +1,11 @@
-#include "symbols/stub_symbols.h"
+#include "worker/names/stub_symbols.h"
 
 #include <algorithm>
 #include <tuple>
 #include <unordered_map>
 
-#include "base/bytes.h"
-#include "binaries/plt_code.h"
+#include "lib/base/bytes.h"
+#include "worker/elf/plt_code.h"
 
 namespace profd {
 namespace {

@@ -3,8 +3,8 @@
 
 #include <string_view>
 
-#include "symbols/elf_tables.h"
-#include "symbols/table_builder.h"
+#include "lib/symbols/table_builder.h"
+#include "worker/names/elf_tables.h"
 
 namespace profd {
 

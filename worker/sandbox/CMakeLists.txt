@@ -1,1 +1,1 @@
-profd_stage(worker profd_base PkgConfig::seccomp)
+profd_layer(sandbox profd_base PkgConfig::seccomp)

@@ -1,4 +1,4 @@
-#include "worker/channel.h"
+#include "worker/sandbox/channel.h"
 
 #include <poll.h>
 #include <sys/socket.h>

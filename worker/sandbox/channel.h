@@ -3,8 +3,8 @@
 #include <cstddef>
 #include <string_view>
 
-#include "base/clock.h"
-#include "base/result.h"
+#include "lib/base/clock.h"
+#include "lib/base/result.h"
 
 namespace profd::worker {
 

@@ -8,8 +8,8 @@
 #include <string_view>
 #include <vector>
 
-#include "base/clock.h"
-#include "base/real_time.h"
+#include "lib/base/clock.h"
+#include "lib/base/real_time.h"
 
 namespace profd {
 

@@ -1,4 +1,4 @@
-#include "worker/job_process.h"
+#include "worker/sandbox/job_process.h"
 
 #include <fmt/core.h>
 #include <poll.h>
@@ -9,10 +9,10 @@
 #include <ctime>
 #include <optional>
 
-#include "base/bytes.h"
-#include "base/text.h"
-#include "worker/channel.h"
-#include "worker/protocol.h"
+#include "lib/base/bytes.h"
+#include "lib/base/text.h"
+#include "worker/sandbox/channel.h"
+#include "worker/sandbox/protocol.h"
 
 namespace profd::worker {
 namespace {

@@ -7,11 +7,11 @@
 #include <string_view>
 #include <utility>
 
-#include "base/clock.h"
-#include "base/result.h"
-#include "base/unique_fd.h"
-#include "worker/protocol.h"
-#include "worker/worker.h"
+#include "lib/base/clock.h"
+#include "lib/base/result.h"
+#include "lib/base/unique_fd.h"
+#include "worker/sandbox/protocol.h"
+#include "worker/sandbox/worker.h"
 
 namespace profd::worker {
 

@@ -1,4 +1,4 @@
-#include "worker/job_series.h"
+#include "worker/sandbox/job_series.h"
 
 #include <utility>
 

@@ -8,7 +8,7 @@
 #include <optional>
 #include <set>
 
-#include "worker/job_process.h"
+#include "worker/sandbox/job_process.h"
 
 namespace profd {
 

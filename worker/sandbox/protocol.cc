@@ -1,10 +1,10 @@
-#include "worker/protocol.h"
+#include "worker/sandbox/protocol.h"
 
 #include <sys/socket.h>
 
 #include <cstring>
 
-#include "worker/worker.h"
+#include "worker/sandbox/worker.h"
 
 namespace profd::worker {
 namespace {

@@ -1,4 +1,4 @@
-#include "worker/sandbox.h"
+#include "worker/sandbox/sandbox.h"
 
 #include <fcntl.h>
 #include <grp.h>
@@ -14,8 +14,8 @@
 #include <cstring>
 #include <memory>
 
-#include "base/file.h"
-#include "base/text.h"
+#include "lib/base/file.h"
+#include "lib/base/text.h"
 
 namespace profd::worker {
 namespace {
@@ -77,14 +77,6 @@ Status Lower(decltype(RLIMIT_AS) resource, uint64_t value) {
 }
 
 }  // namespace
-
-void CloseDescriptorsFrom(int first) {
-  if (close_range(first, ~0U, 0) == 0) return;
-  // Before Linux 5.9.
-  for (const std::string& name : ListDirectory("/proc/self/fd").value_or({})) {
-    if (const int fd = ParseInteger<int>(name).value_or(-1); fd >= first) close(fd);
-  }
-}
 
 Status DropPrivileges() {
   // Emptying the bounding set takes CAP_SETPCAP; without that, no_new_privs makes it moot.

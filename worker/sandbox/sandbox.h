@@ -7,12 +7,10 @@
 #include <span>
 #include <vector>
 
-#include "base/result.h"
-#include "worker/protocol.h"
+#include "lib/base/result.h"
+#include "worker/sandbox/protocol.h"
 
 namespace profd::worker {
-
-void CloseDescriptorsFrom(int first);
 
 // Becomes nobody, with no groups and no capabilities, for good.
 Status DropPrivileges();

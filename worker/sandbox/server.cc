@@ -14,13 +14,13 @@
 #include <cstring>
 #include <new>
 
-#include "base/bytes.h"
-#include "base/file.h"
-#include "base/units.h"
-#include "base/version.h"
-#include "worker/protocol.h"
-#include "worker/sandbox.h"
-#include "worker/worker.h"
+#include "lib/base/bytes.h"
+#include "lib/base/file.h"
+#include "lib/base/units.h"
+#include "lib/base/version.h"
+#include "worker/sandbox/protocol.h"
+#include "worker/sandbox/sandbox.h"
+#include "worker/sandbox/worker.h"
 
 namespace profd {
 namespace worker {

@@ -1,5 +1,5 @@
 // The daemon's side of the worker.
-#include "worker/worker.h"
+#include "worker/sandbox/worker.h"
 
 #include <fcntl.h>
 #include <fmt/core.h>
@@ -16,14 +16,14 @@
 #include <optional>
 #include <vector>
 
-#include "base/file.h"
-#include "base/log.h"
-#include "base/text.h"
-#include "base/version.h"
-#include "worker/channel.h"
-#include "worker/cpu_budget.h"
-#include "worker/job_series.h"
-#include "worker/protocol.h"
+#include "lib/base/file.h"
+#include "lib/base/log.h"
+#include "lib/base/text.h"
+#include "lib/base/version.h"
+#include "worker/sandbox/channel.h"
+#include "worker/sandbox/cpu_budget.h"
+#include "worker/sandbox/job_series.h"
+#include "worker/sandbox/protocol.h"
 
 namespace profd {
 namespace worker {

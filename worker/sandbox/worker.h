@@ -7,9 +7,9 @@
 #include <string>
 #include <string_view>
 
-#include "base/clock.h"
-#include "base/result.h"
-#include "base/units.h"
+#include "lib/base/clock.h"
+#include "lib/base/result.h"
+#include "lib/base/units.h"
 
 namespace profd {
 

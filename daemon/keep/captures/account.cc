@@ -1,4 +1,4 @@
-#include "triggers/account.h"
+#include "daemon/keep/captures/account.h"
 
 #include <fmt/core.h>
 #include <grp.h>
@@ -6,9 +6,9 @@
 
 #include <optional>
 
-#include "base/shortage.h"
-#include "base/text.h"
-#include "base/units.h"
+#include "lib/base/shortage.h"
+#include "lib/base/text.h"
+#include "lib/base/units.h"
 
 namespace profd {
 namespace {

@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "base/result.h"
+#include "lib/base/result.h"
 
 namespace profd {
 

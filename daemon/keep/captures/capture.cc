@@ -1,4 +1,4 @@
-#include "store/capture.h"
+#include "daemon/keep/captures/capture.h"
 
 #include <fmt/core.h>
 

@@ -7,11 +7,11 @@
 #include <string_view>
 #include <vector>
 
-#include "buffer/filter.h"
-#include "buffer/timeline.h"
-#include "config/config.h"
-#include "records/hole.h"
-#include "store/disk.h"
+#include "daemon/config/config.h"
+#include "daemon/keep/history/disk.h"
+#include "lib/recording/filter.h"
+#include "lib/recording/hole.h"
+#include "lib/recording/timeline.h"
 
 namespace profd {
 
@@ -24,9 +24,6 @@ std::string_view NameOf(CaptureCause cause);  // "manual", "trigger", "alert"
 std::string_view NameOf(CaptureState state);  // "pending", "complete", "failed"
 std::string_view NameOf(CommandState state);  // "none", "pending", "succeeded", "failed"
 
-inline constexpr size_t kMaxCaptureLabels = 64;
-inline constexpr size_t kMaxLabelNameBytes = 128;
-inline constexpr size_t kMaxLabelValueBytes = 1024;
 inline constexpr size_t kMaxNoteBytes = 4096;  // Also for the reason.
 inline constexpr size_t kMaxKeyBytes = 256;    // Also for the trigger's name.
 

@@ -1,13 +1,13 @@
-#include "store/capture_files.h"
+#include "daemon/keep/captures/capture_files.h"
 
 #include <fmt/core.h>
 #include <sys/stat.h>
 
 #include <algorithm>
 
-#include "base/file.h"
-#include "base/shortage.h"
-#include "store/segment_file.h"
+#include "lib/base/file.h"
+#include "lib/base/shortage.h"
+#include "lib/recording/segment_file.h"
 
 namespace profd {
 namespace {

@@ -6,9 +6,9 @@
 #include <string>
 #include <vector>
 
-#include "buffer/window.h"
-#include "store/capture_record.h"
-#include "store/disk.h"
+#include "daemon/keep/captures/capture_record.h"
+#include "daemon/keep/history/disk.h"
+#include "lib/recording/window.h"
 
 namespace profd {
 

@@ -1,10 +1,10 @@
-#include "triggers/capture_filler.h"
+#include "daemon/keep/captures/capture_filler.h"
 
 #include <fmt/core.h>
 
 #include <algorithm>
 
-#include "symbols/symbol_store.h"
+#include "daemon/keep/symbols/symbol_store.h"
 
 namespace profd {
 namespace {

@@ -4,8 +4,8 @@
 
 #include <functional>
 
-#include "store/capture_store.h"
-#include "triggers/capture_service.h"
+#include "daemon/keep/captures/capture_service.h"
+#include "daemon/keep/captures/capture_store.h"
 
 namespace profd {
 

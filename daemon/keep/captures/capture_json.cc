@@ -1,12 +1,12 @@
-#include "triggers/capture_json.h"
+#include "daemon/keep/captures/capture_json.h"
 
 #include <fmt/core.h>
 
 #include <nlohmann/json.hpp>
 
-#include "base/rfc3339.h"
-#include "base/text.h"
-#include "export/coverage_json.h"
+#include "lib/base/rfc3339.h"
+#include "lib/base/text.h"
+#include "lib/output/coverage_json.h"
 
 namespace profd {
 namespace {

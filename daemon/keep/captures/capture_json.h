@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "store/capture.h"
+#include "daemon/keep/captures/capture.h"
 
 namespace profd {
 

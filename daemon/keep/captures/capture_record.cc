@@ -1,10 +1,10 @@
-#include "store/capture_record.h"
+#include "daemon/keep/captures/capture_record.h"
 
 #include <map>
 #include <type_traits>
 
-#include "base/bytes.h"
-#include "buffer/stored_time.h"
+#include "lib/base/bytes.h"
+#include "lib/recording/stored_time.h"
 
 namespace profd {
 namespace {

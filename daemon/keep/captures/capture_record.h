@@ -6,8 +6,8 @@
 #include <string_view>
 #include <vector>
 
-#include "store/capture.h"
-#include "store/framing.h"
+#include "daemon/keep/captures/capture.h"
+#include "lib/recording/framing.h"
 
 namespace profd {
 

@@ -1,11 +1,11 @@
-#include "store/capture_retention.h"
+#include "daemon/keep/captures/capture_retention.h"
 
 #include <algorithm>
 #include <deque>
 #include <map>
 #include <string>
 
-#include "store/capture_usage.h"
+#include "daemon/keep/captures/capture_usage.h"
 
 namespace profd {
 namespace {

@@ -5,7 +5,7 @@
 #include <functional>
 #include <vector>
 
-#include "store/capture.h"
+#include "daemon/keep/captures/capture.h"
 
 namespace profd {
 

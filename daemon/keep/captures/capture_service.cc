@@ -1,5 +1,5 @@
 // Takes requests for captures, and runs the thread that finishes pending ones.
-#include "triggers/capture_service.h"
+#include "daemon/keep/captures/capture_service.h"
 
 #include <algorithm>
 #include <atomic>
@@ -9,12 +9,12 @@
 #include <mutex>
 #include <thread>
 
-#include "base/log.h"
-#include "store/capture_usage.h"
-#include "triggers/background_thread.h"
-#include "triggers/capture_filler.h"
-#include "triggers/command_queue.h"
-#include "triggers/open_stored.h"
+#include "daemon/base/background_thread.h"
+#include "daemon/keep/captures/capture_filler.h"
+#include "daemon/keep/captures/capture_usage.h"
+#include "daemon/keep/captures/command_queue.h"
+#include "daemon/keep/captures/open_stored.h"
+#include "lib/base/log.h"
 
 namespace profd {
 namespace {

@@ -8,10 +8,10 @@
 #include <string>
 #include <vector>
 
-#include "buffer/timeline.h"
-#include "config/config.h"
-#include "store/capture.h"
-#include "store/disk.h"
+#include "daemon/config/config.h"
+#include "daemon/keep/captures/capture.h"
+#include "daemon/keep/history/disk.h"
+#include "lib/recording/timeline.h"
 
 namespace profd {
 

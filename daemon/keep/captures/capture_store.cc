@@ -1,13 +1,13 @@
-#include "store/capture_store.h"
+#include "daemon/keep/captures/capture_store.h"
 
 #include <algorithm>
 #include <set>
 
-#include "base/file.h"
-#include "base/log.h"
-#include "base/rfc3339.h"
-#include "base/shortage.h"
-#include "base/text.h"
+#include "lib/base/file.h"
+#include "lib/base/log.h"
+#include "lib/base/rfc3339.h"
+#include "lib/base/shortage.h"
+#include "lib/base/text.h"
 
 namespace profd {
 namespace {

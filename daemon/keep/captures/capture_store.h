@@ -11,9 +11,9 @@
 #include <string>
 #include <vector>
 
-#include "store/age_ledger.h"
-#include "store/capture_files.h"
-#include "store/capture_retention.h"
+#include "daemon/keep/captures/capture_files.h"
+#include "daemon/keep/captures/capture_retention.h"
+#include "daemon/keep/history/age_ledger.h"
 
 namespace profd {
 

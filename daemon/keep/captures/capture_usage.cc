@@ -1,4 +1,4 @@
-#include "store/capture_usage.h"
+#include "daemon/keep/captures/capture_usage.h"
 
 namespace profd {
 

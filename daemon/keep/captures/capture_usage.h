@@ -5,7 +5,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "store/capture.h"
+#include "daemon/keep/captures/capture.h"
 
 namespace profd {
 

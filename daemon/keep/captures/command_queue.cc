@@ -1,16 +1,16 @@
-#include "triggers/command_queue.h"
+#include "daemon/keep/captures/command_queue.h"
 
 #include <algorithm>
 
-#include "base/log.h"
-#include "base/text.h"
-#include "export/exporter.h"
-#include "symbols/symbol_store.h"
-#include "triggers/background_thread.h"
-#include "triggers/capture_json.h"
-#include "triggers/open_stored.h"
-#include "triggers/spool.h"
-#include "triggers/unprivileged_command.h"
+#include "daemon/base/background_thread.h"
+#include "daemon/keep/captures/capture_json.h"
+#include "daemon/keep/captures/open_stored.h"
+#include "daemon/keep/captures/spool.h"
+#include "daemon/keep/captures/unprivileged_command.h"
+#include "daemon/keep/symbols/symbol_store.h"
+#include "lib/base/log.h"
+#include "lib/base/text.h"
+#include "lib/output/exporter.h"
 
 namespace profd {
 namespace {

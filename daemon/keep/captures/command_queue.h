@@ -9,8 +9,8 @@
 #include <string>
 #include <thread>
 
-#include "store/capture_store.h"
-#include "triggers/capture_service.h"
+#include "daemon/keep/captures/capture_service.h"
+#include "daemon/keep/captures/capture_store.h"
 
 namespace profd {
 

@@ -1,4 +1,4 @@
-#include "triggers/spool.h"
+#include "daemon/keep/captures/spool.h"
 
 #include <fcntl.h>
 #include <fmt/core.h>
@@ -6,11 +6,11 @@
 
 #include <cstdlib>
 
-#include "base/file.h"
-#include "base/text.h"
-#include "base/units.h"
-#include "store/disk.h"
-#include "store/framing.h"
+#include "daemon/keep/history/disk.h"
+#include "lib/base/file.h"
+#include "lib/base/text.h"
+#include "lib/base/units.h"
+#include "lib/recording/framing.h"
 
 namespace profd {
 namespace {

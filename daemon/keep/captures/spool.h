@@ -8,7 +8,7 @@
 #include <memory>
 #include <string>
 
-#include "base/sink.h"
+#include "lib/base/sink.h"
 
 namespace profd {
 

@@ -1,4 +1,4 @@
-#include "triggers/unprivileged_command.h"
+#include "daemon/keep/captures/unprivileged_command.h"
 
 #include <fcntl.h>
 #include <fmt/core.h>
@@ -16,9 +16,9 @@
 #include <cstdlib>
 #include <cstring>
 
-#include "base/text.h"
-#include "base/unique_fd.h"
-#include "base/units.h"
+#include "lib/base/text.h"
+#include "lib/base/unique_fd.h"
+#include "lib/base/units.h"
 
 namespace profd {
 namespace {

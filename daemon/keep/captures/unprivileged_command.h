@@ -5,9 +5,9 @@
 #include <string>
 #include <vector>
 
-#include "base/clock.h"
-#include "base/result.h"
-#include "triggers/account.h"
+#include "daemon/keep/captures/account.h"
+#include "lib/base/clock.h"
+#include "lib/base/result.h"
 
 namespace profd {
 

@@ -1,1 +1,1 @@
-profd_stage(store profd_buffer PkgConfig::sqlite ZLIB::ZLIB)
+profd_layer(history profd_config PkgConfig::sqlite)

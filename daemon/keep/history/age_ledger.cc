@@ -1,11 +1,11 @@
-#include "store/age_ledger.h"
+#include "daemon/keep/history/age_ledger.h"
 
 #include <algorithm>
 
-#include "base/bytes.h"
-#include "base/file.h"
-#include "base/log.h"
-#include "base/shortage.h"
+#include "lib/base/bytes.h"
+#include "lib/base/file.h"
+#include "lib/base/log.h"
+#include "lib/base/shortage.h"
 
 namespace profd {
 namespace {

@@ -7,9 +7,9 @@
 #include <mutex>
 #include <string>
 
-#include "base/clock.h"
-#include "store/disk.h"
-#include "store/framing.h"
+#include "daemon/keep/history/disk.h"
+#include "lib/base/clock.h"
+#include "lib/recording/framing.h"
 
 namespace profd {
 

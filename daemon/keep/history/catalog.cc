@@ -1,4 +1,4 @@
-#include "store/catalog.h"
+#include "daemon/keep/history/catalog.h"
 
 #include <endian.h>
 #include <fcntl.h>
@@ -8,10 +8,10 @@
 #include <array>
 #include <memory>
 
-#include "base/file.h"
-#include "base/shortage.h"
-#include "buffer/stored_time.h"
-#include "store/framing.h"
+#include "lib/base/file.h"
+#include "lib/base/shortage.h"
+#include "lib/recording/framing.h"
+#include "lib/recording/stored_time.h"
 
 namespace profd {
 namespace {

@@ -6,9 +6,9 @@
 #include <string>
 #include <vector>
 
-#include "base/clock.h"
-#include "base/result.h"
-#include "store/disk.h"
+#include "daemon/keep/history/disk.h"
+#include "lib/base/clock.h"
+#include "lib/base/result.h"
 
 namespace profd {
 

@@ -1,11 +1,11 @@
-#include "store/deletion_report.h"
+#include "daemon/keep/history/deletion_report.h"
 
 #include <fmt/core.h>
 
 #include <utility>
 
-#include "base/rfc3339.h"
-#include "base/units.h"
+#include "lib/base/rfc3339.h"
+#include "lib/base/units.h"
 
 namespace profd {
 

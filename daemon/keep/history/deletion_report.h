@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "store/catalog.h"
+#include "daemon/keep/history/catalog.h"
 
 namespace profd {
 

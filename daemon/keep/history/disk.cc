@@ -1,4 +1,4 @@
-#include "store/disk.h"
+#include "daemon/keep/history/disk.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -7,8 +7,8 @@
 #include <algorithm>
 #include <cstdio>
 
-#include "base/file.h"
-#include "base/units.h"
+#include "lib/base/file.h"
+#include "lib/base/units.h"
 
 namespace profd {
 namespace {

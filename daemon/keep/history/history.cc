@@ -1,5 +1,5 @@
 // The queue between the capture thread and the disk, and the thread that empties it.
-#include "store/history.h"
+#include "daemon/keep/history/history.h"
 
 #include <pthread.h>
 
@@ -9,12 +9,12 @@
 #include <mutex>
 #include <thread>
 
-#include "base/file.h"
-#include "base/log.h"
-#include "base/shortage.h"
-#include "base/text.h"
-#include "store/framing.h"
-#include "store/history_writer.h"
+#include "daemon/keep/history/history_writer.h"
+#include "lib/base/file.h"
+#include "lib/base/log.h"
+#include "lib/base/shortage.h"
+#include "lib/base/text.h"
+#include "lib/recording/framing.h"
 
 namespace profd {
 namespace {

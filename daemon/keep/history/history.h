@@ -6,10 +6,10 @@
 #include <memory>
 #include <string>
 
-#include "base/units.h"
-#include "buffer/timeline.h"
-#include "config/config.h"
-#include "store/disk.h"
+#include "daemon/config/config.h"
+#include "daemon/keep/history/disk.h"
+#include "lib/base/units.h"
+#include "lib/recording/timeline.h"
 
 namespace profd {
 

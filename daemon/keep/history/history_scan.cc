@@ -1,4 +1,4 @@
-#include "store/history_scan.h"
+#include "daemon/keep/history/history_scan.h"
 
 #include <sys/stat.h>
 
@@ -6,10 +6,10 @@
 #include <map>
 #include <optional>
 
-#include "base/file.h"
-#include "base/shortage.h"
-#include "base/text.h"
-#include "store/segment_file.h"
+#include "lib/base/file.h"
+#include "lib/base/shortage.h"
+#include "lib/base/text.h"
+#include "lib/recording/segment_file.h"
 
 namespace profd {
 namespace {

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "store/catalog.h"
+#include "daemon/keep/history/catalog.h"
 
 namespace profd {
 

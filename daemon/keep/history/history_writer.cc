@@ -1,4 +1,4 @@
-#include "store/history_writer.h"
+#include "daemon/keep/history/history_writer.h"
 
 #include <sys/stat.h>
 
@@ -6,9 +6,9 @@
 #include <ranges>
 #include <set>
 
-#include "base/log.h"
-#include "store/history_scan.h"
-#include "store/segment_file.h"
+#include "daemon/keep/history/history_scan.h"
+#include "lib/base/log.h"
+#include "lib/recording/segment_file.h"
 
 namespace profd {
 namespace {

@@ -6,10 +6,10 @@
 #include <string>
 #include <vector>
 
-#include "store/age_ledger.h"
-#include "store/deletion_report.h"
-#include "store/history.h"
-#include "store/segment_index.h"
+#include "daemon/keep/history/age_ledger.h"
+#include "daemon/keep/history/deletion_report.h"
+#include "daemon/keep/history/history.h"
+#include "daemon/keep/history/segment_index.h"
 
 namespace profd {
 

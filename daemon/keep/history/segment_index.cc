@@ -1,10 +1,10 @@
-#include "store/segment_index.h"
+#include "daemon/keep/history/segment_index.h"
 
 #include <algorithm>
 
-#include "base/log.h"
-#include "base/shortage.h"
-#include "store/segment_file.h"
+#include "lib/base/log.h"
+#include "lib/base/shortage.h"
+#include "lib/recording/segment_file.h"
 
 namespace profd {
 namespace {

@@ -9,8 +9,8 @@
 #include <string>
 #include <vector>
 
-#include "buffer/timeline.h"
-#include "store/catalog.h"
+#include "daemon/keep/history/catalog.h"
+#include "lib/recording/timeline.h"
 
 namespace profd {
 

@@ -1,2 +1,1 @@
-find_library(IBERTY_LIBRARY iberty REQUIRED)
-profd_stage(symbols profd_binaries profd_store PkgConfig::lzma ZLIB::ZLIB ${IBERTY_LIBRARY})
+profd_layer(symbol_store profd_binaries profd_names profd_history)

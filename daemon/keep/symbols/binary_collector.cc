@@ -1,17 +1,17 @@
-#include "symbols/binary_collector.h"
+#include "daemon/keep/symbols/binary_collector.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
 
-#include "base/bytes.h"
-#include "binaries/identify.h"
-#include "binaries/jobs.h"
-#include "binaries/safe_open.h"
-#include "process/users.h"
-#include "symbols/debug_files.h"
-#include "symbols/job_protocol.h"
-#include "symbols/table_key.h"
-#include "worker/job_series.h"
+#include "daemon/keep/symbols/debug_files.h"
+#include "daemon/record/process/users.h"
+#include "lib/base/bytes.h"
+#include "lib/base/safe_open.h"
+#include "lib/symbols/table_key.h"
+#include "worker/elf/identify.h"
+#include "worker/elf/jobs.h"
+#include "worker/names/job_protocol.h"
+#include "worker/sandbox/job_series.h"
 
 namespace profd {
 namespace {

@@ -9,10 +9,10 @@
 #include <string>
 #include <vector>
 
-#include "binaries/inspector.h"
-#include "binaries/mapped_file.h"
-#include "symbols/symbol_tasks.h"
-#include "symbols/table_shelf.h"
+#include "daemon/keep/symbols/symbol_tasks.h"
+#include "daemon/keep/symbols/table_shelf.h"
+#include "daemon/record/binaries/inspector.h"
+#include "daemon/record/binaries/mapped_file.h"
 
 namespace profd {
 

@@ -1,4 +1,4 @@
-#include "symbols/debug_files.h"
+#include "daemon/keep/symbols/debug_files.h"
 
 #include <elf.h>
 #include <fcntl.h>
@@ -7,10 +7,10 @@
 #include <array>
 
 #include <sys/stat.h>
-#include "base/file.h"
-#include "base/host_path.h"
-#include "base/text.h"
-#include "binaries/safe_open.h"
+#include "daemon/base/host_path.h"
+#include "lib/base/file.h"
+#include "lib/base/safe_open.h"
+#include "lib/base/text.h"
 
 namespace profd {
 namespace {

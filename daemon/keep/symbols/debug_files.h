@@ -5,10 +5,10 @@
 #include <string_view>
 #include <vector>
 
-#include "base/unique_fd.h"
-#include "binaries/safe_open.h"
-#include "process/binary.h"
-#include "process/process_key.h"
+#include "daemon/record/process/mapping.h"
+#include "daemon/record/process/process_handle.h"
+#include "lib/base/safe_open.h"
+#include "lib/base/unique_fd.h"
 
 namespace profd {
 

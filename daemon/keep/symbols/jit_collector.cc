@@ -1,4 +1,4 @@
-#include "symbols/jit_collector.h"
+#include "daemon/keep/symbols/jit_collector.h"
 
 #include <fmt/core.h>
 
@@ -7,11 +7,11 @@
 #include <optional>
 #include <utility>
 
-#include "base/shortage.h"
-#include "process/users.h"
-#include "symbols/jit_files.h"
-#include "symbols/job_protocol.h"
-#include "symbols/table_key.h"
+#include "daemon/keep/symbols/jit_files.h"
+#include "daemon/record/process/users.h"
+#include "lib/base/shortage.h"
+#include "lib/symbols/table_key.h"
+#include "worker/names/job_protocol.h"
 
 namespace profd {
 namespace {

@@ -11,11 +11,11 @@
 #include <string>
 #include <vector>
 
-#include "binaries/mapped_file.h"
-#include "process/process_key.h"
-#include "symbols/symbol_tasks.h"
-#include "symbols/symbolizer.h"
-#include "symbols/table_shelf.h"
+#include "daemon/keep/symbols/symbol_tasks.h"
+#include "daemon/keep/symbols/table_shelf.h"
+#include "daemon/record/binaries/mapped_file.h"
+#include "daemon/record/process/process_handle.h"
+#include "lib/symbols/symbolizer.h"
 
 namespace profd {
 

@@ -1,14 +1,14 @@
-#include "symbols/jit_files.h"
+#include "daemon/keep/symbols/jit_files.h"
 
 #include <algorithm>
 
 #include <fmt/core.h>
-#include "base/file.h"
-#include "base/shortage.h"
-#include "base/text.h"
-#include "binaries/safe_open.h"
-#include "process/proc_reader.h"
-#include "process/users.h"
+#include "daemon/record/process/proc_reader.h"
+#include "daemon/record/process/users.h"
+#include "lib/base/file.h"
+#include "lib/base/safe_open.h"
+#include "lib/base/shortage.h"
+#include "lib/base/text.h"
 
 namespace profd {
 namespace {

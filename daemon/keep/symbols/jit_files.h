@@ -3,9 +3,9 @@
 
 #include <optional>
 
-#include "binaries/mapped_file.h"
-#include "symbols/jit_update.h"
-#include "symbols/perf_map_finder.h"
+#include "daemon/keep/symbols/perf_map_finder.h"
+#include "daemon/record/binaries/mapped_file.h"
+#include "worker/names/jit_update.h"
 
 namespace profd {
 

@@ -1,14 +1,14 @@
-#include "symbols/kernel_collector.h"
+#include "daemon/keep/symbols/kernel_collector.h"
 
 #include <fcntl.h>
 
 #include <map>
 
-#include "base/file.h"
-#include "process/kernel_maps.h"
-#include "symbols/job_protocol.h"
-#include "symbols/kallsyms.h"
-#include "symbols/table_key.h"
+#include "daemon/record/process/kernel_maps.h"
+#include "lib/base/file.h"
+#include "lib/symbols/table_key.h"
+#include "worker/names/job_protocol.h"
+#include "worker/names/kallsyms.h"
 
 namespace profd {
 namespace {

@@ -5,9 +5,9 @@
 #include <mutex>
 #include <string>
 
-#include "base/system_roots.h"
-#include "symbols/symbol_tasks.h"
-#include "symbols/table_shelf.h"
+#include "daemon/base/system_roots.h"
+#include "daemon/keep/symbols/symbol_tasks.h"
+#include "daemon/keep/symbols/table_shelf.h"
 
 namespace profd {
 

@@ -1,4 +1,4 @@
-#include "symbols/perf_map_finder.h"
+#include "daemon/keep/symbols/perf_map_finder.h"
 
 #include <fcntl.h>
 #include <fmt/core.h>
@@ -6,13 +6,13 @@
 
 #include <algorithm>
 
-#include "base/file.h"
-#include "base/host_path.h"
-#include "base/shortage.h"
-#include "base/text.h"
-#include "binaries/safe_open.h"
-#include "process/proc_reader.h"
-#include "process/proc_status.h"
+#include "daemon/base/host_path.h"
+#include "daemon/record/process/proc_reader.h"
+#include "daemon/record/process/proc_status.h"
+#include "lib/base/file.h"
+#include "lib/base/safe_open.h"
+#include "lib/base/shortage.h"
+#include "lib/base/text.h"
 
 namespace profd {
 namespace {

@@ -5,9 +5,9 @@
 #include <optional>
 #include <vector>
 
-#include "base/result.h"
-#include "base/unique_fd.h"
-#include "process/process_key.h"
+#include "daemon/record/process/process_handle.h"
+#include "lib/base/result.h"
+#include "lib/base/unique_fd.h"
 
 namespace profd {
 

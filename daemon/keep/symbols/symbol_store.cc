@@ -1,4 +1,4 @@
-#include "symbols/symbol_store.h"
+#include "daemon/keep/symbols/symbol_store.h"
 
 #include <poll.h>
 #include <pthread.h>
@@ -9,16 +9,16 @@
 #include <set>
 #include <thread>
 
-#include "base/file.h"
-#include "base/host_path.h"
-#include "base/shortage.h"
-#include "base/text.h"
-#include "buffer/segment_reader.h"
-#include "symbols/binary_collector.h"
-#include "symbols/jit_collector.h"
-#include "symbols/kernel_collector.h"
-#include "symbols/table_key.h"
-#include "symbols/used_code.h"
+#include "daemon/base/host_path.h"
+#include "daemon/keep/symbols/binary_collector.h"
+#include "daemon/keep/symbols/jit_collector.h"
+#include "daemon/keep/symbols/kernel_collector.h"
+#include "lib/base/file.h"
+#include "lib/base/shortage.h"
+#include "lib/base/text.h"
+#include "lib/recording/segment_reader.h"
+#include "lib/symbols/table_key.h"
+#include "lib/symbols/used_code.h"
 
 namespace profd {
 namespace {

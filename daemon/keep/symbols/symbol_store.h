@@ -6,11 +6,11 @@
 #include <string>
 #include <vector>
 
-#include "binaries/inspector.h"
-#include "buffer/window.h"
-#include "config/config.h"
-#include "symbols/symbolizer.h"
-#include "worker/worker.h"
+#include "daemon/config/config.h"
+#include "daemon/record/binaries/inspector.h"
+#include "lib/recording/window.h"
+#include "lib/symbols/symbolizer.h"
+#include "worker/sandbox/worker.h"
 
 namespace profd {
 

@@ -1,4 +1,4 @@
-#include "symbols/symbol_tasks.h"
+#include "daemon/keep/symbols/symbol_tasks.h"
 
 #include <fcntl.h>
 #include <fmt/core.h>
@@ -10,10 +10,10 @@
 #include <optional>
 #include <vector>
 
-#include "base/bytes.h"
-#include "base/file.h"
-#include "base/log.h"
-#include "worker/cpu_budget.h"
+#include "lib/base/bytes.h"
+#include "lib/base/file.h"
+#include "lib/base/log.h"
+#include "worker/sandbox/cpu_budget.h"
 
 namespace profd {
 namespace {
@@ -44,12 +44,6 @@ std::optional<Allowance> AllowanceOf(Lane lane) {
   return std::nullopt;
 }
 
-Result<UniqueFd> NewMemfd() {
-  UniqueFd fd(memfd_create("symbols", MFD_CLOEXEC | MFD_ALLOW_SEALING));
-  if (!fd.valid()) return SystemError("cannot create a memfd");
-  return fd;
-}
-
 }  // namespace
 
 Lane DeviceLane(uint32_t major, uint32_t minor, bool large) {
@@ -60,12 +54,6 @@ Lane MountNamespaceLane(int32_t pid) {
   struct stat status{};
   stat(fmt::format("/proc/{}/ns/mnt", pid).c_str(), &status);
   return kNamespaceLanes | status.st_ino;
-}
-
-Result<TablePtr> TableFromBytes(std::string_view bytes) {
-  PROFD_ASSIGN(UniqueFd fd, NewMemfd());
-  PROFD_TRY(WriteAll(fd.get(), bytes));
-  return SymbolTable::Open(std::move(fd));
 }
 
 // A task's place in the pool. A hurried task has two, and runs from whichever comes up first.
@@ -285,7 +273,7 @@ Result<std::string> SymbolTasks::RunJob(std::string_view job, std::span<const in
 
 Result<Extracted> SymbolTasks::Extract(std::string_view job, std::span<const int> files,
                                        std::string_view argument, bool large, JobTurn* turn) {
-  PROFD_ASSIGN(UniqueFd output, NewMemfd());
+  PROFD_ASSIGN(UniqueFd output, NewMemfd("symbols"));
   if (ftruncate(output.get(), kMaxTableBytes) != 0) return SystemError("cannot size a memfd");
   std::vector<int> fds = {output.get()};
   fds.insert(fds.end(), files.begin(), files.end());

@@ -12,11 +12,11 @@
 #include <span>
 #include <string>
 
-#include "base/lane_pool.h"
-#include "base/log_quota.h"
-#include "base/wakeup.h"
-#include "symbols/symbol_table.h"
-#include "worker/worker.h"
+#include "daemon/base/lane_pool.h"
+#include "daemon/base/log_quota.h"
+#include "daemon/base/wakeup.h"
+#include "lib/symbols/symbol_table.h"
+#include "worker/sandbox/worker.h"
 
 namespace profd {
 
@@ -35,9 +35,6 @@ struct Extracted {
   TablePtr table;  // In a sealed memfd. Null if the job found nothing worth a table.
   std::string note;
 };
-
-// A table in a memfd, from EncodeTable's bytes.
-Result<TablePtr> TableFromBytes(std::string_view bytes);
 
 // Thread-safe.
 class SymbolTasks {

@@ -1,4 +1,4 @@
-#include "symbols/table_file.h"
+#include "daemon/keep/symbols/table_file.h"
 
 #include <fcntl.h>
 #include <fmt/core.h>
@@ -6,8 +6,8 @@
 
 #include <utility>
 
-#include "base/file.h"
-#include "base/text.h"
+#include "lib/base/file.h"
+#include "lib/base/text.h"
 
 namespace profd {
 namespace {

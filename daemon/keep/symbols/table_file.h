@@ -6,8 +6,8 @@
 #include <string>
 #include <string_view>
 
-#include "store/disk.h"
-#include "symbols/symbol_table.h"
+#include "daemon/keep/history/disk.h"
+#include "lib/symbols/symbol_table.h"
 
 namespace profd {
 

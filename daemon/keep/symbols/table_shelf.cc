@@ -1,4 +1,4 @@
-#include "symbols/table_shelf.h"
+#include "daemon/keep/symbols/table_shelf.h"
 
 #include <fcntl.h>
 #include <fmt/core.h>
@@ -8,10 +8,10 @@
 #include <utility>
 #include <vector>
 
-#include "base/file.h"
-#include "base/log.h"
-#include "base/shortage.h"
-#include "symbols/table_key.h"
+#include "lib/base/file.h"
+#include "lib/base/log.h"
+#include "lib/base/shortage.h"
+#include "lib/symbols/table_key.h"
 
 namespace profd {
 namespace {

@@ -10,10 +10,10 @@
 #include <string>
 #include <vector>
 
-#include "base/clock.h"
-#include "base/log_quota.h"
-#include "symbols/symbol_store.h"
-#include "symbols/table_file.h"
+#include "daemon/base/log_quota.h"
+#include "daemon/keep/symbols/symbol_store.h"
+#include "daemon/keep/symbols/table_file.h"
+#include "lib/base/clock.h"
 
 namespace profd {
 

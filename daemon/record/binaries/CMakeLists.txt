@@ -1,1 +1,1 @@
-profd_stage(binaries profd_process profd_worker PkgConfig::elf PkgConfig::dw PkgConfig::xxhash)
+profd_layer(binaries profd_process profd_elf)

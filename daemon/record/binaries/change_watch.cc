@@ -1,4 +1,4 @@
-#include "binaries/change_watch.h"
+#include "daemon/record/binaries/change_watch.h"
 
 #include <fmt/core.h>
 #include <linux/magic.h>
@@ -9,7 +9,7 @@
 #include <array>
 #include <span>
 
-#include "binaries/safe_open.h"
+#include "lib/base/safe_open.h"
 
 namespace profd {
 namespace {

@@ -6,9 +6,9 @@
 #include <mutex>
 #include <set>
 
-#include "base/clock.h"
-#include "base/unique_fd.h"
-#include "binaries/mapped_file.h"
+#include "daemon/record/binaries/mapped_file.h"
+#include "lib/base/clock.h"
+#include "lib/base/unique_fd.h"
 
 namespace profd {
 

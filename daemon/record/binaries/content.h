@@ -3,9 +3,9 @@
 #include <atomic>
 #include <memory>
 
-#include "base/clock.h"
-#include "binaries/image.h"
-#include "process/binary.h"
+#include "daemon/record/binaries/image.h"
+#include "daemon/record/process/mapping.h"
+#include "lib/base/clock.h"
 
 namespace profd {
 

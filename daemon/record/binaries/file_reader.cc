@@ -1,4 +1,4 @@
-#include "binaries/file_reader.h"
+#include "daemon/record/binaries/file_reader.h"
 
 #include <elf.h>
 #include <fcntl.h>
@@ -7,12 +7,12 @@
 #include <algorithm>
 #include <optional>
 
-#include "base/log.h"
-#include "binaries/identify.h"
-#include "binaries/jobs.h"
-#include "binaries/safe_open.h"
-#include "process/users.h"
-#include "worker/job_series.h"
+#include "daemon/record/process/users.h"
+#include "lib/base/log.h"
+#include "lib/base/safe_open.h"
+#include "worker/elf/identify.h"
+#include "worker/elf/jobs.h"
+#include "worker/sandbox/job_series.h"
 
 namespace profd {
 namespace {

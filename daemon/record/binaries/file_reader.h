@@ -7,15 +7,15 @@
 #include <shared_mutex>
 #include <vector>
 
-#include "base/hash.h"
-#include "base/lane_pool.h"
-#include "base/log_quota.h"
-#include "base/wakeup.h"
-#include "binaries/change_watch.h"
-#include "binaries/content.h"
-#include "binaries/inspector.h"
-#include "binaries/mapped_file.h"
-#include "worker/cpu_budget.h"
+#include "daemon/base/lane_pool.h"
+#include "daemon/base/log_quota.h"
+#include "daemon/base/wakeup.h"
+#include "daemon/record/binaries/change_watch.h"
+#include "daemon/record/binaries/content.h"
+#include "daemon/record/binaries/inspector.h"
+#include "daemon/record/binaries/mapped_file.h"
+#include "lib/base/hash.h"
+#include "worker/sandbox/cpu_budget.h"
 
 namespace profd {
 

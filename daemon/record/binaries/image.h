@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "binaries/rule_table.h"
+#include "worker/elf/rule_table.h"
 
 namespace profd {
 

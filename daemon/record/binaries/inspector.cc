@@ -1,10 +1,10 @@
-#include "binaries/inspector.h"
+#include "daemon/record/binaries/inspector.h"
 
 #include <array>
 #include <map>
 
-#include "binaries/file_reader.h"
-#include "binaries/table_cache.h"
+#include "daemon/record/binaries/file_reader.h"
+#include "daemon/record/binaries/table_cache.h"
 
 namespace profd {
 namespace {

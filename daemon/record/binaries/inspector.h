@@ -5,10 +5,10 @@
 #include <functional>
 #include <memory>
 
-#include "base/result.h"
-#include "process/binary.h"
-#include "process/process_key.h"
-#include "worker/worker.h"
+#include "daemon/record/process/mapping.h"
+#include "daemon/record/process/process_handle.h"
+#include "lib/base/result.h"
+#include "worker/sandbox/worker.h"
 
 namespace profd {
 

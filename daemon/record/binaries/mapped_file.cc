@@ -1,4 +1,4 @@
-#include "binaries/mapped_file.h"
+#include "daemon/record/binaries/mapped_file.h"
 
 #include <fcntl.h>
 #include <fmt/core.h>
@@ -10,15 +10,15 @@
 #include <algorithm>
 #include <optional>
 
-#include "base/file.h"
-#include "base/shortage.h"
-#include "base/text.h"
-#include "base/units.h"
-#include "binaries/recorded_inode.h"
-#include "binaries/safe_open.h"
-#include "process/proc_reader.h"
-#include "process/proc_status.h"
-#include "process/users.h"
+#include "daemon/record/binaries/recorded_inode.h"
+#include "daemon/record/process/proc_reader.h"
+#include "daemon/record/process/proc_status.h"
+#include "daemon/record/process/users.h"
+#include "lib/base/file.h"
+#include "lib/base/safe_open.h"
+#include "lib/base/shortage.h"
+#include "lib/base/text.h"
+#include "lib/base/units.h"
 
 namespace profd {
 namespace {

@@ -4,11 +4,11 @@
 #include <cstdint>
 
 #include <optional>
-#include "base/clock.h"
-#include "base/result.h"
-#include "base/unique_fd.h"
-#include "process/binary.h"
-#include "process/process_key.h"
+#include "daemon/record/process/mapping.h"
+#include "daemon/record/process/process_handle.h"
+#include "lib/base/clock.h"
+#include "lib/base/result.h"
+#include "lib/base/unique_fd.h"
 
 namespace profd {
 

@@ -1,4 +1,4 @@
-#include "binaries/recorded_inode.h"
+#include "daemon/record/binaries/recorded_inode.h"
 
 #include <linux/perf_event.h>
 #include <sys/mman.h>
@@ -8,8 +8,8 @@
 #include <algorithm>
 #include <memory>
 
-#include "base/bytes.h"
-#include "base/unique_fd.h"
+#include "lib/base/bytes.h"
+#include "lib/base/unique_fd.h"
 
 namespace profd {
 namespace {

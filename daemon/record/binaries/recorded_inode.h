@@ -4,7 +4,7 @@
 
 #include <cstdint>
 
-#include "base/result.h"
+#include "lib/base/result.h"
 
 namespace profd {
 

@@ -1,4 +1,4 @@
-#include "binaries/table_cache.h"
+#include "daemon/record/binaries/table_cache.h"
 
 #include <algorithm>
 #include <utility>

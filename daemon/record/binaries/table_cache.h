@@ -5,8 +5,8 @@
 #include <memory>
 #include <vector>
 
-#include "base/clock.h"
-#include "binaries/content.h"
+#include "daemon/record/binaries/content.h"
+#include "lib/base/clock.h"
 
 namespace profd {
 

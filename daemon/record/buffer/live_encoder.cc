@@ -1,10 +1,10 @@
-#include "buffer/live_encoder.h"
+#include "daemon/record/buffer/live_encoder.h"
 
 #include <array>
 #include <boost/unordered/unordered_flat_map.hpp>
 
-#include "base/hash.h"
-#include "base/hot_code.h"
+#include "daemon/base/hot_code.h"
+#include "lib/base/hash.h"
 
 namespace profd {
 

@@ -3,8 +3,8 @@
 #include <memory>
 #include <span>
 
-#include "buffer/segment_writer.h"
-#include "process/process.h"
+#include "daemon/record/process/process.h"
+#include "lib/recording/segment_writer.h"
 
 namespace profd {
 

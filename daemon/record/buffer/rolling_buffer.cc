@@ -1,8 +1,8 @@
-#include "buffer/rolling_buffer.h"
+#include "daemon/record/buffer/rolling_buffer.h"
 
 #include <algorithm>
 
-#include "base/hot_code.h"
+#include "daemon/base/hot_code.h"
 
 namespace profd {
 namespace {

@@ -4,11 +4,12 @@
 #include <functional>
 #include <memory>
 
-#include "base/real_time.h"
-#include "buffer/buffer_usage.h"
-#include "buffer/live_encoder.h"
-#include "buffer/timeline.h"
-#include "config/config.h"
+#include "daemon/config/config.h"
+#include "daemon/record/buffer/buffer_usage.h"
+#include "daemon/record/buffer/live_encoder.h"
+#include "lib/base/real_time.h"
+#include "lib/recording/timeline.h"
+#include "lib/recording/usage_meter.h"
 
 namespace profd {
 

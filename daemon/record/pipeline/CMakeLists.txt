@@ -1,1 +1,1 @@
-profd_stage(recorder profd_capture profd_unwind profd_buffer)
+profd_layer(pipeline profd_unwind profd_buffer)

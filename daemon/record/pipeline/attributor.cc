@@ -1,12 +1,12 @@
-#include "recorder/attributor.h"
+#include "daemon/record/pipeline/attributor.h"
 
 #include <algorithm>
 #include <map>
 #include <utility>
 
-#include "base/hot_code.h"
-#include "process/users.h"
-#include "recorder/lasting_code.h"
+#include "daemon/base/hot_code.h"
+#include "daemon/record/pipeline/lasting_code.h"
+#include "daemon/record/process/users.h"
 
 namespace profd {
 namespace {

@@ -2,15 +2,15 @@
 
 #include <deque>
 
-#include "buffer/rolling_buffer.h"
-#include "recorder/familiar_threads.h"
-#include "recorder/host_state.h"
-#include "recorder/recorder.h"
-#include "recorder/stack_builder.h"
-#include "recorder/user_shares.h"
-#include "recorder/waiting_sample.h"
-#include "recorder/watch_list.h"
-#include "recorder/work_clock.h"
+#include "daemon/record/buffer/rolling_buffer.h"
+#include "daemon/record/pipeline/familiar_threads.h"
+#include "daemon/record/pipeline/host_state.h"
+#include "daemon/record/pipeline/recorder.h"
+#include "daemon/record/pipeline/stack_builder.h"
+#include "daemon/record/pipeline/user_shares.h"
+#include "daemon/record/pipeline/waiting_sample.h"
+#include "daemon/record/pipeline/watch_list.h"
+#include "daemon/record/pipeline/work_clock.h"
 
 namespace profd {
 

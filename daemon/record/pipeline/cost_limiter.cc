@@ -1,8 +1,8 @@
-#include "recorder/cost_limiter.h"
+#include "daemon/record/pipeline/cost_limiter.h"
 
 #include <algorithm>
 
-#include "worker/cpu_budget.h"
+#include "worker/sandbox/cpu_budget.h"
 
 namespace profd {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "capture/event_plan.h"
+#include "daemon/record/rings/event_plan.h"
 
 namespace profd {
 

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "worker/cpu_budget.h"
+#include "worker/sandbox/cpu_budget.h"
 
 namespace profd {
 

@@ -1,4 +1,4 @@
-#include "recorder/familiar_threads.h"
+#include "daemon/record/pipeline/familiar_threads.h"
 
 namespace profd {
 

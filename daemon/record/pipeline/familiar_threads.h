@@ -4,8 +4,8 @@
 #include <span>
 #include <vector>
 
-#include "buffer/rolling_buffer.h"
-#include "records/record.h"
+#include "daemon/record/buffer/rolling_buffer.h"
+#include "daemon/record/rings/record.h"
 
 namespace profd {
 

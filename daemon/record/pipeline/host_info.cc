@@ -1,4 +1,4 @@
-#include "recorder/host_info.h"
+#include "daemon/record/pipeline/host_info.h"
 
 #include <sys/stat.h>
 #include <sys/sysinfo.h>
@@ -6,11 +6,11 @@
 
 #include <fstream>
 
-#include "base/cpu_list.h"
-#include "base/file.h"
-#include "base/text.h"
-#include "capture/collector.h"
-#include "process/kernel_reader.h"
+#include "daemon/record/process/kernel_reader.h"
+#include "daemon/record/rings/collector.h"
+#include "lib/base/cpu_list.h"
+#include "lib/base/file.h"
+#include "lib/base/text.h"
 
 namespace profd {
 namespace {

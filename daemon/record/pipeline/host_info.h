@@ -1,7 +1,7 @@
 #pragma once
 
-#include "base/system_roots.h"
-#include "buffer/segment.h"
+#include "daemon/base/system_roots.h"
+#include "lib/recording/segment.h"
 
 namespace profd {
 

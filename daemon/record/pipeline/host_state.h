@@ -2,10 +2,10 @@
 
 #include <vector>
 
-#include "process/cgroups.h"
-#include "process/idle_filter.h"
-#include "process/kernel_watch.h"
-#include "process/model.h"
+#include "daemon/record/process/cgroups.h"
+#include "daemon/record/process/idle_filter.h"
+#include "daemon/record/process/kernel_watch.h"
+#include "daemon/record/process/model.h"
 
 namespace profd {
 

@@ -1,8 +1,8 @@
-#include "recorder/lasting_code.h"
+#include "daemon/record/pipeline/lasting_code.h"
 
 #include <algorithm>
 
-#include "base/text.h"
+#include "lib/base/text.h"
 
 namespace profd {
 

@@ -2,7 +2,7 @@
 // even put the first one back. No reading of /proc, before or after, shows what a sample ran in.
 #pragma once
 
-#include "process/address_space.h"
+#include "daemon/record/process/address_space.h"
 
 namespace profd {
 

@@ -1,4 +1,4 @@
-#include "recorder/moved_text.h"
+#include "daemon/record/pipeline/moved_text.h"
 
 #include <fcntl.h>
 #include <fmt/core.h>
@@ -9,10 +9,10 @@
 #include <span>
 #include <utility>
 
-#include "base/file.h"
-#include "base/units.h"
-#include "binaries/safe_open.h"
-#include "process/file_names.h"
+#include "daemon/record/process/file_names.h"
+#include "lib/base/file.h"
+#include "lib/base/safe_open.h"
+#include "lib/base/units.h"
 
 namespace profd {
 namespace {

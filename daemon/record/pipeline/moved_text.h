@@ -1,7 +1,7 @@
 // Some programs copy their code to anonymous huge pages, at the addresses that it had in its file.
 #pragma once
 
-#include "process/proc_reader.h"
+#include "daemon/record/process/proc_reader.h"
 
 namespace profd {
 

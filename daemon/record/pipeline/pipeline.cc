@@ -1,16 +1,16 @@
-#include "recorder/pipeline.h"
+#include "daemon/record/pipeline/pipeline.h"
 
 #include <sys/epoll.h>
 
 #include <algorithm>
 #include <array>
 
-#include "base/file.h"
-#include "base/host_path.h"
-#include "base/hot_code.h"
-#include "base/log.h"
-#include "recorder/cost_warnings.h"
-#include "recorder/host_info.h"
+#include "daemon/base/host_path.h"
+#include "daemon/base/hot_code.h"
+#include "daemon/record/pipeline/cost_warnings.h"
+#include "daemon/record/pipeline/host_info.h"
+#include "lib/base/file.h"
+#include "lib/base/log.h"
 
 namespace profd {
 namespace {

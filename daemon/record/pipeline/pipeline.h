@@ -2,11 +2,11 @@
 
 #include <memory>
 
-#include "capture/clock_watch.h"
-#include "capture/uevent_watch.h"
-#include "recorder/attributor.h"
-#include "recorder/sampling_control.h"
-#include "recorder/surveyor.h"
+#include "daemon/record/pipeline/attributor.h"
+#include "daemon/record/pipeline/sampling_control.h"
+#include "daemon/record/pipeline/surveyor.h"
+#include "daemon/record/rings/clock_watch.h"
+#include "daemon/record/rings/uevent_watch.h"
 
 namespace profd {
 

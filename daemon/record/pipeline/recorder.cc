@@ -1,4 +1,4 @@
-#include "recorder/recorder.h"
+#include "daemon/record/pipeline/recorder.h"
 
 #include <pthread.h>
 
@@ -7,10 +7,10 @@
 #include <set>
 #include <thread>
 
-#include "base/log.h"
-#include "base/wakeup.h"
-#include "recorder/pipeline.h"
-#include "recorder/relay.h"
+#include "daemon/base/wakeup.h"
+#include "daemon/record/pipeline/pipeline.h"
+#include "daemon/record/pipeline/relay.h"
+#include "lib/base/log.h"
 
 namespace profd {
 namespace {

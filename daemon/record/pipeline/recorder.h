@@ -9,12 +9,12 @@
 #include <string>
 #include <vector>
 
-#include "binaries/inspector.h"
-#include "buffer/buffer_usage.h"
-#include "buffer/timeline.h"
-#include "config/config.h"
-#include "unwind/stack_end.h"
-#include "worker/cpu_budget.h"
+#include "daemon/config/config.h"
+#include "daemon/record/binaries/inspector.h"
+#include "daemon/record/buffer/buffer_usage.h"
+#include "daemon/record/unwind/stack_end.h"
+#include "lib/recording/timeline.h"
+#include "worker/sandbox/cpu_budget.h"
 
 namespace profd {
 

@@ -1,4 +1,4 @@
-#include "recorder/relay.h"
+#include "daemon/record/pipeline/relay.h"
 
 #include <utility>
 

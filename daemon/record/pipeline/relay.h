@@ -4,7 +4,7 @@
 #include <functional>
 #include <thread>
 
-#include "base/real_time.h"
+#include "lib/base/real_time.h"
 
 namespace profd {
 

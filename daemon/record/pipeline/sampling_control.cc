@@ -1,15 +1,15 @@
-#include "recorder/sampling_control.h"
+#include "daemon/record/pipeline/sampling_control.h"
 
 #include <fmt/core.h>
 
 #include <algorithm>
 
-#include "base/cpu_list.h"
-#include "base/file.h"
-#include "base/log.h"
-#include "base/text.h"
-#include "config/event_names.h"
-#include "unwind/unwinder.h"
+#include "daemon/record/unwind/unwinder.h"
+#include "lib/base/cpu_list.h"
+#include "lib/base/file.h"
+#include "lib/base/log.h"
+#include "lib/base/text.h"
+#include "lib/recording/event_names.h"
 
 namespace profd {
 namespace {

@@ -2,9 +2,9 @@
 
 #include <optional>
 
-#include "buffer/segment.h"
-#include "capture/collector.h"
-#include "recorder/cost_limiter.h"
+#include "daemon/record/pipeline/cost_limiter.h"
+#include "daemon/record/rings/collector.h"
+#include "lib/recording/segment.h"
 
 namespace profd {
 

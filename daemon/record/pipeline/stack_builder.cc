@@ -1,7 +1,7 @@
-#include "recorder/stack_builder.h"
+#include "daemon/record/pipeline/stack_builder.h"
 
-#include "base/hot_code.h"
-#include "binaries/image.h"
+#include "daemon/base/hot_code.h"
+#include "daemon/record/binaries/image.h"
 
 namespace profd {
 namespace {

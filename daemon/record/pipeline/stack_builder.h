@@ -4,10 +4,10 @@
 #include <span>
 #include <vector>
 
-#include "binaries/inspector.h"
-#include "process/kernel_maps.h"
-#include "process/model.h"
-#include "unwind/unwinder.h"
+#include "daemon/record/binaries/inspector.h"
+#include "daemon/record/process/kernel_maps.h"
+#include "daemon/record/process/model.h"
+#include "daemon/record/unwind/unwinder.h"
 
 namespace profd {
 

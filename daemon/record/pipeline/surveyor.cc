@@ -1,10 +1,10 @@
-#include "recorder/surveyor.h"
+#include "daemon/record/pipeline/surveyor.h"
 
 #include <algorithm>
 #include <deque>
 
-#include "process/users.h"
-#include "recorder/moved_text.h"
+#include "daemon/record/pipeline/moved_text.h"
+#include "daemon/record/process/users.h"
 
 namespace profd {
 namespace {

@@ -6,9 +6,9 @@
 #include <optional>
 #include <set>
 
-#include "base/lane_pool.h"
-#include "recorder/host_state.h"
-#include "worker/cpu_budget.h"
+#include "daemon/base/lane_pool.h"
+#include "daemon/record/pipeline/host_state.h"
+#include "worker/sandbox/cpu_budget.h"
 
 namespace profd {
 

@@ -1,4 +1,4 @@
-#include "recorder/user_shares.h"
+#include "daemon/record/pipeline/user_shares.h"
 
 #include <algorithm>
 #include <utility>

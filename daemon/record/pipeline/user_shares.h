@@ -3,9 +3,9 @@
 #include <map>
 #include <vector>
 
-#include "buffer/buffer_usage.h"
-#include "config/config.h"
-#include "records/record.h"
+#include "daemon/config/config.h"
+#include "daemon/record/rings/record.h"
+#include "lib/recording/usage_meter.h"
 
 namespace profd {
 

@@ -3,9 +3,9 @@
 #include <memory>
 #include <vector>
 
-#include "process/kernel_maps.h"
-#include "process/process.h"
-#include "records/record.h"
+#include "daemon/record/process/kernel_maps.h"
+#include "daemon/record/process/process.h"
+#include "daemon/record/rings/record.h"
 
 namespace profd {
 

@@ -1,4 +1,4 @@
-#include "recorder/watch_list.h"
+#include "daemon/record/pipeline/watch_list.h"
 
 #include <algorithm>
 #include <atomic>

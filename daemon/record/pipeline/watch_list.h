@@ -3,9 +3,9 @@
 #include <memory>
 #include <vector>
 
-#include "base/real_time.h"
-#include "process/process.h"
-#include "recorder/recorder.h"
+#include "daemon/record/pipeline/recorder.h"
+#include "daemon/record/process/process.h"
+#include "lib/base/real_time.h"
 
 namespace profd {
 

@@ -3,7 +3,7 @@
 #include <array>
 #include <cstdint>
 
-#include "base/clock.h"
+#include "lib/base/clock.h"
 
 namespace profd {
 

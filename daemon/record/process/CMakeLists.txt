@@ -1,1 +1,1 @@
-profd_stage(process profd_records)
+profd_layer(process profd_rings)

@@ -1,8 +1,8 @@
-#include "process/address_space.h"
+#include "daemon/record/process/address_space.h"
 
 #include <algorithm>
 
-#include "base/hot_code.h"
+#include "daemon/base/hot_code.h"
 
 namespace profd {
 namespace {

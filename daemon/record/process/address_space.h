@@ -5,7 +5,7 @@
 #include <utility>
 #include <vector>
 
-#include "process/binary.h"
+#include "daemon/record/process/mapping.h"
 
 namespace profd {
 

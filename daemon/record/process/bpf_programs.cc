@@ -1,4 +1,4 @@
-#include "process/bpf_programs.h"
+#include "daemon/record/process/bpf_programs.h"
 
 #include <linux/bpf.h>
 #include <sys/syscall.h>
@@ -6,7 +6,7 @@
 #include <array>
 #include <cstring>
 
-#include "base/unique_fd.h"
+#include "lib/base/unique_fd.h"
 
 namespace profd {
 namespace {

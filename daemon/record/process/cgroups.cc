@@ -1,13 +1,13 @@
-#include "process/cgroups.h"
+#include "daemon/record/process/cgroups.h"
 
 #include <sys/stat.h>
 
 #include <algorithm>
 #include <filesystem>
 
-#include "base/file.h"
-#include "base/hot_code.h"
-#include "base/text.h"
+#include "daemon/base/hot_code.h"
+#include "lib/base/file.h"
+#include "lib/base/text.h"
 
 namespace profd {
 namespace {

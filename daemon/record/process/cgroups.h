@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "base/system_roots.h"
-#include "process/process.h"
+#include "daemon/base/system_roots.h"
+#include "daemon/record/process/process.h"
 
 namespace profd {
 

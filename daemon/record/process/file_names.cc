@@ -1,9 +1,9 @@
-#include "process/file_names.h"
+#include "daemon/record/process/file_names.h"
 
 #include <algorithm>
 #include <array>
 
-#include "base/hash.h"
+#include "lib/base/hash.h"
 
 namespace profd {
 namespace {

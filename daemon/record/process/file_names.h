@@ -3,8 +3,8 @@
 #include <boost/unordered/unordered_flat_map.hpp>
 #include <memory>
 
-#include "process/binary.h"
-#include "records/record.h"
+#include "daemon/record/process/mapping.h"
+#include "daemon/record/rings/record.h"
 
 namespace profd {
 

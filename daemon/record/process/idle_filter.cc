@@ -1,8 +1,8 @@
-#include "process/idle_filter.h"
+#include "daemon/record/process/idle_filter.h"
 
 #include <algorithm>
 
-#include "records/record.h"
+#include "daemon/record/rings/record.h"
 
 namespace profd {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "process/kernel_reader.h"
+#include "daemon/record/process/kernel_reader.h"
 
 namespace profd {
 

@@ -1,9 +1,9 @@
-#include "process/kernel_maps.h"
+#include "daemon/record/process/kernel_maps.h"
 
 #include <algorithm>
 #include <utility>
 
-#include "base/file.h"
+#include "lib/base/file.h"
 
 namespace profd {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <vector>
 
-#include "process/address_space.h"
-#include "process/kernel_reader.h"
+#include "daemon/record/process/address_space.h"
+#include "daemon/record/process/kernel_reader.h"
 
 namespace profd {
 

@@ -1,4 +1,4 @@
-#include "process/kernel_reader.h"
+#include "daemon/record/process/kernel_reader.h"
 
 #include <elf.h>
 
@@ -6,9 +6,9 @@
 #include <fstream>
 #include <map>
 
-#include "base/bytes.h"
-#include "base/text.h"
-#include "process/bpf_programs.h"
+#include "daemon/record/process/bpf_programs.h"
+#include "lib/base/bytes.h"
+#include "lib/base/text.h"
 
 namespace profd {
 namespace {

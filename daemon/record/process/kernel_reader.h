@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "base/system_roots.h"
+#include "daemon/base/system_roots.h"
 
 namespace profd {
 

@@ -1,4 +1,4 @@
-#include "process/kernel_watch.h"
+#include "daemon/record/process/kernel_watch.h"
 
 #include <algorithm>
 

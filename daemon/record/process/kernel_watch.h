@@ -3,8 +3,8 @@
 #include <deque>
 #include <functional>
 
-#include "process/kernel_maps.h"
-#include "records/record.h"
+#include "daemon/record/process/kernel_maps.h"
+#include "daemon/record/rings/record.h"
 
 namespace profd {
 

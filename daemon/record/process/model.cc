@@ -1,9 +1,9 @@
-#include "process/model.h"
+#include "daemon/record/process/model.h"
 
 #include <algorithm>
 
-#include "base/hot_code.h"
-#include "base/text.h"
+#include "daemon/base/hot_code.h"
+#include "lib/base/text.h"
 
 namespace profd {
 namespace {

@@ -8,10 +8,10 @@
 #include <utility>
 #include <vector>
 
-#include "process/file_names.h"
-#include "process/proc_reader.h"
-#include "process/process.h"
-#include "records/record.h"
+#include "daemon/record/process/file_names.h"
+#include "daemon/record/process/proc_reader.h"
+#include "daemon/record/process/process.h"
+#include "daemon/record/rings/record.h"
 
 namespace profd {
 

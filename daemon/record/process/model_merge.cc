@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "process/model.h"
+#include "daemon/record/process/model.h"
 
 namespace profd {
 namespace {

@@ -1,4 +1,4 @@
-#include "process/proc_reader.h"
+#include "daemon/record/process/proc_reader.h"
 
 #include <fcntl.h>
 #include <fmt/core.h>
@@ -7,9 +7,9 @@
 #include <algorithm>
 #include <climits>
 
-#include "base/file.h"
-#include "base/text.h"
-#include "process/file_names.h"
+#include "daemon/record/process/file_names.h"
+#include "lib/base/file.h"
+#include "lib/base/text.h"
 
 namespace profd {
 namespace {

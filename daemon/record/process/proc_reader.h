@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "base/clock.h"
-#include "base/system_roots.h"
+#include "daemon/base/system_roots.h"
+#include "lib/base/clock.h"
 
 namespace profd {
 

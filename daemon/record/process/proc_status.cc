@@ -1,8 +1,8 @@
-#include "process/proc_status.h"
+#include "daemon/record/process/proc_status.h"
 
 #include <string>
 
-#include "base/text.h"
+#include "lib/base/text.h"
 
 namespace profd {
 

@@ -7,18 +7,11 @@
 #include <string>
 #include <vector>
 
-#include "process/address_space.h"
-#include "process/process_key.h"
+#include "daemon/record/process/address_space.h"
+#include "daemon/record/process/process_handle.h"
+#include "lib/recording/process_facts.h"
 
 namespace profd {
-
-// The numbers are stored on disk.
-enum class ProcessOrigin : uint8_t { kFound, kFork, kExec };
-
-struct Cgroup {
-  uint64_t id = 0;
-  std::string path;  // Empty if unknown.
-};
 
 // One program run by one process. An exec makes a new one.
 struct Process {

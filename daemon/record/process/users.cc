@@ -1,12 +1,12 @@
-#include "process/users.h"
+#include "daemon/record/process/users.h"
 
 #include <fcntl.h>
 #include <linux/nsfs.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
 
-#include "base/file.h"
-#include "base/unique_fd.h"
+#include "lib/base/file.h"
+#include "lib/base/unique_fd.h"
 
 namespace profd {
 namespace {

@@ -5,7 +5,7 @@
 #include <optional>
 #include <string>
 
-#include "process/process_key.h"
+#include "daemon/record/process/process_handle.h"
 
 namespace profd {
 

@@ -1,1 +1,1 @@
-profd_stage(capture profd_config profd_records)
+profd_layer(rings profd_daemon_base profd_config)

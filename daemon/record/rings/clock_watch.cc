@@ -1,4 +1,4 @@
-#include "capture/clock_watch.h"
+#include "daemon/record/rings/clock_watch.h"
 
 #include <sys/timerfd.h>
 

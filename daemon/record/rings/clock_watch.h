@@ -2,8 +2,8 @@
 
 #include <optional>
 
-#include "base/unique_fd.h"
-#include "records/hole.h"
+#include "lib/base/unique_fd.h"
+#include "lib/recording/hole.h"
 
 namespace profd {
 

@@ -1,15 +1,15 @@
-#include "capture/collector.h"
+#include "daemon/record/rings/collector.h"
 
 #include <sys/stat.h>
 
 #include <algorithm>
 #include <thread>
 
-#include "base/cpu_list.h"
-#include "base/file.h"
-#include "base/hot_code.h"
-#include "base/log.h"
-#include "base/text.h"
+#include "daemon/base/hot_code.h"
+#include "lib/base/cpu_list.h"
+#include "lib/base/file.h"
+#include "lib/base/log.h"
+#include "lib/base/text.h"
 
 namespace profd {
 namespace {

@@ -6,7 +6,7 @@
 #include <optional>
 #include <vector>
 
-#include "capture/event_set.h"
+#include "daemon/record/rings/event_set.h"
 
 namespace profd {
 

@@ -1,4 +1,4 @@
-#include "capture/event_plan.h"
+#include "daemon/record/rings/event_plan.h"
 
 #include <fmt/core.h>
 
@@ -6,10 +6,10 @@
 #include <bit>
 #include <climits>
 
-#include "base/cpu_list.h"
-#include "base/file.h"
-#include "base/text.h"
-#include "config/event_names.h"
+#include "lib/base/cpu_list.h"
+#include "lib/base/file.h"
+#include "lib/base/text.h"
+#include "lib/recording/event_names.h"
 
 namespace profd {
 namespace {

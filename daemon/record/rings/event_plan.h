@@ -5,10 +5,10 @@
 #include <string>
 #include <vector>
 
-#include "base/system_roots.h"
-#include "capture/perf_event.h"
-#include "capture/record_stream.h"
-#include "config/config.h"
+#include "daemon/base/system_roots.h"
+#include "daemon/config/config.h"
+#include "daemon/record/rings/perf_event.h"
+#include "daemon/record/rings/record_stream.h"
 
 namespace profd {
 

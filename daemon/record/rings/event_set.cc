@@ -1,4 +1,4 @@
-#include "capture/event_set.h"
+#include "daemon/record/rings/event_set.h"
 
 #include <fmt/core.h>
 #include <sys/epoll.h>

@@ -4,7 +4,7 @@
 #include <memory>
 #include <vector>
 
-#include "capture/event_plan.h"
+#include "daemon/record/rings/event_plan.h"
 
 namespace profd {
 

@@ -1,9 +1,9 @@
-#include "records/parser.h"
+#include "daemon/record/rings/parser.h"
 
 #include <bit>
 
-#include "base/bytes.h"
-#include "base/hot_code.h"
+#include "daemon/base/hot_code.h"
+#include "lib/base/bytes.h"
 
 namespace profd {
 namespace {

@@ -5,8 +5,8 @@
 
 #include <optional>
 
-#include "base/bytes.h"
-#include "records/record.h"
+#include "daemon/record/rings/record.h"
+#include "lib/base/bytes.h"
 
 namespace profd {
 

@@ -1,4 +1,4 @@
-#include "capture/perf_event.h"
+#include "daemon/record/rings/perf_event.h"
 
 #include <fmt/core.h>
 #include <sched.h>
@@ -6,10 +6,10 @@
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
-#include "base/file.h"
-#include "base/text.h"
-#include "base/units.h"
-#include "records/parser.h"
+#include "daemon/record/rings/parser.h"
+#include "lib/base/file.h"
+#include "lib/base/text.h"
+#include "lib/base/units.h"
 
 namespace profd {
 namespace {

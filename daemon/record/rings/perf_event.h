@@ -6,11 +6,11 @@
 #include <functional>
 #include <memory>
 
-#include "base/clock.h"
-#include "base/result.h"
-#include "base/system_roots.h"
-#include "base/unique_fd.h"
-#include "capture/ring.h"
+#include "daemon/base/system_roots.h"
+#include "daemon/record/rings/ring.h"
+#include "lib/base/clock.h"
+#include "lib/base/result.h"
+#include "lib/base/unique_fd.h"
 
 namespace profd {
 

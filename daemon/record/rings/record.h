@@ -6,9 +6,9 @@
 #include <string_view>
 #include <variant>
 
-#include "base/clock.h"
-#include "records/hole.h"
-#include "records/text_poke.h"
+#include "lib/base/clock.h"
+#include "lib/recording/hole.h"
+#include "lib/recording/text_poke.h"
 
 namespace profd {
 

@@ -1,11 +1,11 @@
-#include "capture/record_stream.h"
+#include "daemon/record/rings/record_stream.h"
 
 #include <algorithm>
 #include <boost/container/small_vector.hpp>
 #include <utility>
 
-#include "base/hot_code.h"
-#include "base/prefetch.h"
+#include "daemon/base/hot_code.h"
+#include "lib/base/prefetch.h"
 
 namespace profd {
 

@@ -4,8 +4,8 @@
 #include <optional>
 #include <vector>
 
-#include "capture/ring.h"
-#include "records/parser.h"
+#include "daemon/record/rings/parser.h"
+#include "daemon/record/rings/ring.h"
 
 namespace profd {
 

@@ -1,8 +1,8 @@
-#include "capture/ring.h"
+#include "daemon/record/rings/ring.h"
 
 #include <algorithm>
 
-#include "base/hot_code.h"
+#include "daemon/base/hot_code.h"
 
 namespace profd {
 

@@ -7,7 +7,7 @@
 #include <string>
 #include <string_view>
 
-#include "base/prefetch.h"
+#include "lib/base/prefetch.h"
 
 namespace profd {
 

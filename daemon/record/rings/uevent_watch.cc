@@ -1,4 +1,4 @@
-#include "capture/uevent_watch.h"
+#include "daemon/record/rings/uevent_watch.h"
 
 #include <fcntl.h>
 #include <linux/netlink.h>

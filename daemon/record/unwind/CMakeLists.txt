@@ -1,1 +1,1 @@
-profd_stage(unwind profd_binaries)
+profd_layer(unwind profd_binaries)

@@ -1,7 +1,7 @@
-#include "unwind/cursor_x86_64.h"
+#include "daemon/record/unwind/cursor_x86_64.h"
 
-#include "base/hot_code.h"
-#include "base/units.h"
+#include "daemon/base/hot_code.h"
+#include "lib/base/units.h"
 
 namespace profd::x86_64 {
 

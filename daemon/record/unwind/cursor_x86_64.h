@@ -7,9 +7,9 @@
 #include <cstring>
 #include <optional>
 
-#include "binaries/unwind_rule.h"
-#include "unwind/stack_copy.h"
-#include "unwind/unwinder.h"
+#include "daemon/record/unwind/stack_copy.h"
+#include "daemon/record/unwind/unwinder.h"
+#include "worker/elf/unwind_rule.h"
 
 namespace profd::x86_64 {
 

@@ -1,13 +1,13 @@
-#include "unwind/unwinder.h"
+#include "daemon/record/unwind/unwinder.h"
 
 #include <algorithm>
 #include <array>
 
-#include "base/hot_code.h"
-#include "base/huge_page.h"
-#include "base/prefetch.h"
-#include "binaries/image.h"
-#include "unwind/cursor_x86_64.h"
+#include "daemon/base/hot_code.h"
+#include "daemon/base/huge_page.h"
+#include "daemon/record/binaries/image.h"
+#include "daemon/record/unwind/cursor_x86_64.h"
+#include "lib/base/prefetch.h"
 
 namespace profd {
 namespace {

@@ -5,10 +5,10 @@
 #include <string_view>
 #include <vector>
 
-#include "base/working_set.h"
-#include "process/address_space.h"
-#include "process/binary.h"
-#include "unwind/stack_end.h"
+#include "daemon/base/working_set.h"
+#include "daemon/record/process/address_space.h"
+#include "daemon/record/process/mapping.h"
+#include "daemon/record/unwind/stack_end.h"
 
 namespace profd {
 

@@ -1,1 +1,1 @@
-profd_stage(api profd_recorder profd_triggers profd_tls profd_proto profd_reflection)
+profd_layer(grpc profd_pipeline profd_watch profd_tls profd_reflection)

@@ -1,4 +1,4 @@
-#include "api/access.h"
+#include "daemon/serve/grpc/access.h"
 
 #include <fmt/core.h>
 #include <pwd.h>
@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <array>
 
-#include "base/text.h"
+#include "lib/base/text.h"
 
 namespace profd {
 namespace {

@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "api/call.h"
-#include "config/config.h"
+#include "daemon/config/config.h"
+#include "daemon/serve/grpc/call.h"
 
 namespace profd {
 

@@ -1,11 +1,11 @@
 // The parts of the daemon that handlers use.
 #pragma once
 
-#include "api/command_watches.h"
-#include "api/export_pool.h"
-#include "api/live_config.h"
-#include "api/quota.h"
-#include "api/service_state.h"
+#include "daemon/serve/grpc/command_watches.h"
+#include "daemon/serve/grpc/export_pool.h"
+#include "daemon/serve/grpc/live_config.h"
+#include "daemon/serve/grpc/quota.h"
+#include "daemon/serve/grpc/service_state.h"
 
 namespace profd {
 

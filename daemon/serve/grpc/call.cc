@@ -1,9 +1,9 @@
-#include "api/call.h"
+#include "daemon/serve/grpc/call.h"
 
 #include <algorithm>
 #include <thread>
 
-#include "base/log.h"
+#include "lib/base/log.h"
 
 namespace profd {
 

@@ -1,16 +1,17 @@
-#include "api/captures.h"
+#include "daemon/serve/grpc/captures.h"
 
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <ranges>
 
-#include "api/convert.h"
-#include "api/open_window.h"
-#include "api/snapshot.h"
-#include "base/text.h"
-#include "store/capture_filter.h"
-#include "triggers/capture_service.h"
+#include "daemon/keep/captures/capture_service.h"
+#include "daemon/serve/grpc/open_window.h"
+#include "daemon/serve/grpc/snapshot.h"
+#include "lib/base/text.h"
+#include "lib/output/snapshot_messages.h"
+#include "lib/query/convert.h"
+#include "lib/recording/narrow_filter.h"
 
 namespace profd {
 namespace {

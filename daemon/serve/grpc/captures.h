@@ -1,7 +1,7 @@
 // The calls about captures.
 #pragma once
 
-#include "api/backend.h"
+#include "daemon/serve/grpc/backend.h"
 #include "profd/v1/capture.pb.h"
 
 namespace profd {

@@ -5,8 +5,8 @@
 #include <string>
 #include <utility>
 
-#include "base/sink.h"
-#include "base/units.h"
+#include "lib/base/sink.h"
+#include "lib/base/units.h"
 
 namespace profd {
 

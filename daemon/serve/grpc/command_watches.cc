@@ -1,10 +1,10 @@
-#include "api/command_watches.h"
+#include "daemon/serve/grpc/command_watches.h"
 
 #include <fmt/core.h>
 
-#include "api/proc_tree.h"
+#include "daemon/record/pipeline/recorder.h"
+#include "daemon/serve/grpc/proc_tree.h"
 #include "profd/v1/snapshot.pb.h"
-#include "recorder/recorder.h"
 
 namespace profd {
 namespace {

@@ -6,8 +6,8 @@
 #include <memory>
 #include <mutex>
 
-#include "api/call.h"
-#include "api/quota.h"
+#include "daemon/serve/grpc/call.h"
+#include "daemon/serve/grpc/quota.h"
 
 namespace profd {
 

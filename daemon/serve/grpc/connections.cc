@@ -1,4 +1,4 @@
-#include "api/connections.h"
+#include "daemon/serve/grpc/connections.h"
 
 #include <fcntl.h>
 #include <sys/socket.h>

@@ -7,8 +7,8 @@
 #include <mutex>
 #include <optional>
 
-#include "api/access.h"
-#include "base/unique_fd.h"
+#include "daemon/serve/grpc/access.h"
+#include "lib/base/unique_fd.h"
 
 namespace profd {
 

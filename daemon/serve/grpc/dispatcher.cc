@@ -1,12 +1,12 @@
-#include "api/dispatcher.h"
+#include "daemon/serve/grpc/dispatcher.h"
 
 #include <grpc/grpc.h>
 
 #include <exception>
 
-#include "api/status_codes.h"
-#include "base/log.h"
-#include "base/text.h"
+#include "lib/base/log.h"
+#include "lib/base/text.h"
+#include "lib/query/status_codes.h"
 
 namespace profd {
 namespace {

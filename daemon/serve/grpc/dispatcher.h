@@ -7,8 +7,8 @@
 #include <functional>
 #include <string_view>
 
-#include "api/backend.h"
-#include "api/connections.h"
+#include "daemon/serve/grpc/backend.h"
+#include "daemon/serve/grpc/connections.h"
 
 namespace profd {
 

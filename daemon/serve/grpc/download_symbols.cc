@@ -1,13 +1,13 @@
-#include "api/download_symbols.h"
+#include "daemon/serve/grpc/download_symbols.h"
 
-#include "api/chunk_sink.h"
-#include "base/text.h"
-#include "export/perf_build_ids.h"
-#include "recorder/recorder.h"
-#include "symbols/perf_cache_file.h"
-#include "symbols/symbol_store.h"
-#include "symbols/table_key.h"
-#include "triggers/capture_service.h"
+#include "daemon/keep/captures/capture_service.h"
+#include "daemon/keep/symbols/symbol_store.h"
+#include "daemon/record/pipeline/recorder.h"
+#include "daemon/serve/grpc/chunk_sink.h"
+#include "lib/base/text.h"
+#include "lib/output/perf_build_ids.h"
+#include "lib/output/perf_cache_file.h"
+#include "lib/symbols/table_key.h"
 
 namespace profd {
 namespace {

@@ -1,4 +1,4 @@
-#include "api/export_pool.h"
+#include "daemon/serve/grpc/export_pool.h"
 
 #include <fmt/core.h>
 #include <pthread.h>
@@ -10,7 +10,7 @@
 #include <future>
 #include <optional>
 #include <thread>
-#include "base/real_time.h"
+#include "lib/base/real_time.h"
 
 namespace profd {
 namespace {

@@ -7,9 +7,9 @@
 #include <functional>
 #include <mutex>
 
-#include "api/call.h"
-#include "api/live_config.h"
-#include "api/quota.h"
+#include "daemon/serve/grpc/call.h"
+#include "daemon/serve/grpc/live_config.h"
+#include "daemon/serve/grpc/quota.h"
 
 namespace profd {
 

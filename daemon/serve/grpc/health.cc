@@ -1,4 +1,4 @@
-#include "api/health.h"
+#include "daemon/serve/grpc/health.h"
 
 #include <chrono>
 

@@ -7,7 +7,7 @@
 #include <mutex>
 #include <string>
 
-#include "api/quota.h"
+#include "daemon/serve/grpc/quota.h"
 #include "grpc/health/v1/health.grpc.pb.h"
 
 namespace profd {

@@ -4,7 +4,7 @@
 #include <mutex>
 #include <utility>
 
-#include "config/config.h"
+#include "daemon/config/config.h"
 
 namespace profd {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "recorder/recorder.h"
+#include "daemon/record/pipeline/recorder.h"
 
 namespace profd {
 

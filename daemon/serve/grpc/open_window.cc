@@ -1,10 +1,10 @@
-#include "api/open_window.h"
+#include "daemon/serve/grpc/open_window.h"
 
 #include <algorithm>
 
-#include "api/convert.h"
-#include "base/log.h"
-#include "recorder/recorder.h"
+#include "daemon/record/pipeline/recorder.h"
+#include "lib/base/log.h"
+#include "lib/query/convert.h"
 
 namespace profd {
 namespace {

@@ -3,8 +3,8 @@
 
 #include <string>
 
-#include "api/backend.h"
-#include "buffer/window.h"
+#include "daemon/serve/grpc/backend.h"
+#include "lib/recording/window.h"
 #include "profd/v1/common.pb.h"
 
 namespace profd {

@@ -1,4 +1,4 @@
-#include "api/proc_tree.h"
+#include "daemon/serve/grpc/proc_tree.h"
 
 #include <fmt/core.h>
 #include <sys/resource.h>
@@ -6,9 +6,9 @@
 
 #include <utility>
 
-#include "base/file.h"
-#include "base/text.h"
-#include "process/proc_status.h"
+#include "daemon/record/process/proc_status.h"
+#include "lib/base/file.h"
+#include "lib/base/text.h"
 
 namespace profd {
 namespace {

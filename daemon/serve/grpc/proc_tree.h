@@ -4,8 +4,8 @@
 #include <cstdint>
 #include <vector>
 
-#include "base/clock.h"
-#include "base/result.h"
+#include "lib/base/clock.h"
+#include "lib/base/result.h"
 
 namespace profd {
 

@@ -1,4 +1,4 @@
-#include "api/server.h"
+#include "daemon/serve/grpc/server.h"
 
 #include <sys/socket.h>
 
@@ -9,10 +9,10 @@
 #include <boost/asio/steady_timer.hpp>
 #include <future>
 
-#include "api/service.h"
-#include "api/sockets.h"
-#include "api/tls_relay.h"
-#include "base/log.h"
+#include "daemon/serve/grpc/service.h"
+#include "daemon/serve/grpc/sockets.h"
+#include "daemon/serve/grpc/tls_relay.h"
+#include "lib/base/log.h"
 
 namespace profd {
 namespace {

@@ -4,7 +4,7 @@
 #include <functional>
 #include <memory>
 
-#include "api/backend.h"
+#include "daemon/serve/grpc/backend.h"
 
 namespace boost::asio {
 class io_context;

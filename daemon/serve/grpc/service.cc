@@ -1,4 +1,4 @@
-#include "api/service.h"
+#include "daemon/serve/grpc/service.h"
 
 #include <google/protobuf/stubs/logging.h>
 #include <grpc/grpc.h>
@@ -8,16 +8,16 @@
 #include <grpcpp/server_builder.h>
 #include <grpcpp/server_posix.h>
 
-#include "api/captures.h"
-#include "api/chunk_sink.h"
-#include "api/dispatcher.h"
-#include "api/download_symbols.h"
-#include "api/health.h"
-#include "api/liveness.h"
-#include "api/snapshot.h"
-#include "api/status.h"
-#include "api/summarize.h"
-#include "base/log.h"
+#include "daemon/serve/grpc/captures.h"
+#include "daemon/serve/grpc/chunk_sink.h"
+#include "daemon/serve/grpc/dispatcher.h"
+#include "daemon/serve/grpc/download_symbols.h"
+#include "daemon/serve/grpc/health.h"
+#include "daemon/serve/grpc/liveness.h"
+#include "daemon/serve/grpc/snapshot.h"
+#include "daemon/serve/grpc/status.h"
+#include "daemon/serve/grpc/summarize.h"
+#include "lib/base/log.h"
 #include "profd/v1/profiler.grpc.pb.h"
 
 #ifdef __SANITIZE_THREAD__

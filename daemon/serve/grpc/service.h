@@ -3,9 +3,9 @@
 
 #include <memory>
 
-#include "api/access.h"
-#include "api/backend.h"
-#include "base/unique_fd.h"
+#include "daemon/serve/grpc/access.h"
+#include "daemon/serve/grpc/backend.h"
+#include "lib/base/unique_fd.h"
 
 namespace profd {
 

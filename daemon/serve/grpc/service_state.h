@@ -6,7 +6,7 @@
 #include <string>
 #include <utility>
 
-#include "base/clock.h"
+#include "lib/base/clock.h"
 
 namespace profd {
 

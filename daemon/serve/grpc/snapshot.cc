@@ -1,13 +1,14 @@
-#include "api/snapshot.h"
+#include "daemon/serve/grpc/snapshot.h"
 
 #include <fmt/core.h>
 
-#include "api/chunk_sink.h"
-#include "api/convert.h"
-#include "api/open_window.h"
-#include "base/sha256.h"
-#include "base/text.h"
-#include "symbols/symbol_store.h"
+#include "daemon/keep/symbols/symbol_store.h"
+#include "daemon/serve/grpc/chunk_sink.h"
+#include "daemon/serve/grpc/open_window.h"
+#include "lib/base/sha256.h"
+#include "lib/base/text.h"
+#include "lib/output/snapshot_messages.h"
+#include "lib/query/convert.h"
 
 namespace profd {
 namespace {

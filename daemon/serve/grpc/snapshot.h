@@ -2,8 +2,8 @@
 
 #include <string>
 
-#include "api/backend.h"
-#include "export/exporter.h"
+#include "daemon/serve/grpc/backend.h"
+#include "lib/output/exporter.h"
 #include "profd/v1/snapshot.pb.h"
 
 namespace profd {

@@ -1,4 +1,4 @@
-#include "api/sockets.h"
+#include "daemon/serve/grpc/sockets.h"
 
 #include <fcntl.h>
 #include <fmt/core.h>
@@ -13,9 +13,9 @@
 #include <memory>
 #include <vector>
 
-#include "base/host_port.h"
-#include "base/text.h"
-#include "base/units.h"
+#include "lib/base/host_port.h"
+#include "lib/base/text.h"
+#include "lib/base/units.h"
 
 namespace profd {
 namespace {

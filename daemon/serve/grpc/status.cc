@@ -1,20 +1,20 @@
-#include "api/status.h"
+#include "daemon/serve/grpc/status.h"
 
 #include <fmt/core.h>
 #include <unistd.h>
 
 #include <algorithm>
 
-#include "api/convert.h"
-#include "api/liveness.h"
-#include "api/proc_tree.h"
-#include "base/cpu_list.h"
-#include "base/text.h"
-#include "base/version.h"
-#include "config/loader.h"
-#include "store/history.h"
-#include "symbols/symbol_store.h"
-#include "triggers/host_monitor.h"
+#include "daemon/config/loader.h"
+#include "daemon/keep/history/history.h"
+#include "daemon/keep/symbols/symbol_store.h"
+#include "daemon/serve/grpc/liveness.h"
+#include "daemon/serve/grpc/proc_tree.h"
+#include "daemon/watch/host_monitor.h"
+#include "lib/base/cpu_list.h"
+#include "lib/base/text.h"
+#include "lib/base/version.h"
+#include "lib/query/convert.h"
 
 namespace profd {
 namespace {

@@ -1,14 +1,14 @@
-#include "api/summarize.h"
+#include "daemon/serve/grpc/summarize.h"
 
 #include <fmt/core.h>
 
 #include <optional>
 
-#include "api/convert.h"
-#include "api/open_window.h"
-#include "base/units.h"
-#include "export/summaries.h"
-#include "symbols/symbol_store.h"
+#include "daemon/keep/symbols/symbol_store.h"
+#include "daemon/serve/grpc/open_window.h"
+#include "lib/base/units.h"
+#include "lib/query/convert.h"
+#include "lib/query/summaries.h"
 
 namespace profd {
 namespace {

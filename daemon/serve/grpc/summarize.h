@@ -1,6 +1,6 @@
 #pragma once
 
-#include "api/backend.h"
+#include "daemon/serve/grpc/backend.h"
 #include "profd/v1/summary.pb.h"
 
 namespace profd {

@@ -1,4 +1,4 @@
-#include "api/tls_relay.h"
+#include "daemon/serve/grpc/tls_relay.h"
 
 #include <sys/socket.h>
 

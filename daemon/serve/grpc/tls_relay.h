@@ -7,8 +7,8 @@
 #include <memory>
 #include <string>
 
-#include "base/unique_fd.h"
-#include "tls/credentials.h"
+#include "daemon/serve/tls/credentials.h"
+#include "lib/base/unique_fd.h"
 
 namespace boost::asio {
 class io_context;

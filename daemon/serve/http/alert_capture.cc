@@ -1,13 +1,13 @@
-#include "http/alert_capture.h"
+#include "daemon/serve/http/alert_capture.h"
 
 #include <google/protobuf/util/time_util.h>
 
 #include <algorithm>
 #include <optional>
 
+#include "daemon/keep/captures/capture.h"
 #include "profd/v1/capture.pb.h"
 #include "profd/v1/status.pb.h"
-#include "store/capture.h"
 
 namespace profd {
 namespace {

@@ -1,4 +1,4 @@
-#include "http/alert_delivery.h"
+#include "daemon/serve/http/alert_delivery.h"
 
 #include <unistd.h>
 
@@ -10,9 +10,9 @@
 #include <span>
 #include <thread>
 
-#include "http/alert_capture.h"
-#include "http/alert_route.h"
-#include "http/remote_backend.h"
+#include "daemon/serve/http/alert_capture.h"
+#include "daemon/serve/http/alert_route.h"
+#include "daemon/serve/http/remote_backend.h"
 #include "profd/v1/status.pb.h"
 
 namespace profd {

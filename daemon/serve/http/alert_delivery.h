@@ -6,9 +6,9 @@
 #include <string_view>
 #include <vector>
 
-#include "config/config.h"
-#include "http/backend.h"
-#include "http/webhook.h"
+#include "daemon/config/config.h"
+#include "daemon/serve/http/backend.h"
+#include "daemon/serve/http/webhook.h"
 
 namespace profd {
 

@@ -1,11 +1,11 @@
-#include "http/alert_route.h"
+#include "daemon/serve/http/alert_route.h"
 
 #include <fmt/core.h>
 #include <strings.h>
 
 #include <set>
 
-#include "base/host_port.h"
+#include "lib/base/host_port.h"
 
 namespace profd {
 namespace {

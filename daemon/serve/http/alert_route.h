@@ -2,8 +2,8 @@
 
 #include <string>
 
-#include "base/result.h"
-#include "config/config.h"
+#include "daemon/config/config.h"
+#include "lib/base/result.h"
 
 namespace profd {
 

@@ -3,7 +3,7 @@
 #include <functional>
 #include <string>
 
-#include "base/result.h"
+#include "lib/base/result.h"
 
 namespace profd {
 

@@ -1,8 +1,8 @@
-#include "http/endpoints.h"
+#include "daemon/serve/http/endpoints.h"
 
-#include "base/log.h"
-#include "http/router.h"
-#include "http/server.h"
+#include "daemon/serve/http/router.h"
+#include "daemon/serve/http/server.h"
+#include "lib/base/log.h"
 
 namespace profd {
 namespace {

@@ -3,9 +3,9 @@
 
 #include <memory>
 
-#include "base/result.h"
-#include "config/config.h"
-#include "http/backend.h"
+#include "daemon/config/config.h"
+#include "daemon/serve/http/backend.h"
+#include "lib/base/result.h"
 
 namespace boost::asio {
 class io_context;

@@ -1,4 +1,4 @@
-#include "http/metrics.h"
+#include "daemon/serve/http/metrics.h"
 
 #include <prometheus/text_serializer.h>
 

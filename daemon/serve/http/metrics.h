@@ -4,7 +4,7 @@
 #include <map>
 #include <string>
 
-#include "http/backend.h"
+#include "daemon/serve/http/backend.h"
 
 namespace profd {
 

@@ -1,10 +1,10 @@
-#include "http/remote_backend.h"
+#include "daemon/serve/http/remote_backend.h"
 
 #include <grpcpp/create_channel.h>
 #include <grpcpp/security/credentials.h>
 
-#include "base/file.h"
-#include "base/text.h"
+#include "lib/base/file.h"
+#include "lib/base/text.h"
 #include "profd/v1/profiler.grpc.pb.h"
 
 namespace profd {

@@ -3,8 +3,8 @@
 #include <stop_token>
 #include <string>
 
-#include "config/config.h"
-#include "http/backend.h"
+#include "daemon/config/config.h"
+#include "daemon/serve/http/backend.h"
 
 namespace profd {
 

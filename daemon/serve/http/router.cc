@@ -1,13 +1,13 @@
-#include "http/router.h"
+#include "daemon/serve/http/router.h"
 
 #include <openssl/crypto.h>
 #include <strings.h>
 
-#include "base/file.h"
-#include "base/log.h"
-#include "base/sha256.h"
-#include "base/text.h"
-#include "http/alert_delivery.h"
+#include "daemon/serve/http/alert_delivery.h"
+#include "lib/base/file.h"
+#include "lib/base/log.h"
+#include "lib/base/sha256.h"
+#include "lib/base/text.h"
 #include "profd/v1/status.pb.h"
 
 namespace profd {

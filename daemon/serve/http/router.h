@@ -5,10 +5,10 @@
 #include <stop_token>
 #include <string>
 
-#include "config/config.h"
-#include "http/backend.h"
-#include "http/message.h"
-#include "http/metrics.h"
+#include "daemon/config/config.h"
+#include "daemon/serve/http/backend.h"
+#include "daemon/serve/http/message.h"
+#include "daemon/serve/http/metrics.h"
 
 namespace profd {
 

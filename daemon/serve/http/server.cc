@@ -1,4 +1,4 @@
-#include "http/server.h"
+#include "daemon/serve/http/server.h"
 
 #include <fcntl.h>
 
@@ -17,9 +17,9 @@
 #include <boost/beast/http/write.hpp>
 #include <sstream>
 
-#include "base/host_port.h"
-#include "base/log.h"
-#include "tls/credentials.h"
+#include "daemon/serve/tls/credentials.h"
+#include "lib/base/host_port.h"
+#include "lib/base/log.h"
 
 namespace profd {
 namespace {

@@ -5,10 +5,10 @@
 #include <cstdint>
 #include <memory>
 
-#include "base/clock.h"
-#include "base/result.h"
-#include "config/config.h"
-#include "http/message.h"
+#include "daemon/config/config.h"
+#include "daemon/serve/http/message.h"
+#include "lib/base/clock.h"
+#include "lib/base/result.h"
 
 namespace boost::asio {
 class io_context;

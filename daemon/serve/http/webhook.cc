@@ -1,4 +1,4 @@
-#include "http/webhook.h"
+#include "daemon/serve/http/webhook.h"
 
 #include <fmt/core.h>
 #include <google/protobuf/util/time_util.h>
@@ -6,9 +6,9 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "base/sha256.h"
-#include "base/text.h"
-#include "store/capture.h"
+#include "daemon/keep/captures/capture.h"
+#include "lib/base/sha256.h"
+#include "lib/base/text.h"
 
 namespace profd {
 namespace {

@@ -6,9 +6,9 @@
 #include <string_view>
 #include <vector>
 
-#include "base/clock.h"
-#include "base/result.h"
-#include "config/config.h"
+#include "daemon/config/config.h"
+#include "lib/base/clock.h"
+#include "lib/base/result.h"
 
 namespace profd {
 

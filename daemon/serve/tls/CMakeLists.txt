@@ -1,1 +1,1 @@
-profd_stage(tls profd_config OpenSSL::SSL)
+profd_layer(tls profd_config OpenSSL::SSL)

@@ -1,4 +1,4 @@
-#include "tls/credentials.h"
+#include "daemon/serve/tls/credentials.h"
 
 #include <openssl/err.h>
 #include <openssl/ssl.h>
@@ -6,9 +6,9 @@
 
 #include <ctime>
 
-#include "base/file.h"
-#include "base/log.h"
-#include "base/sha256.h"
+#include "lib/base/file.h"
+#include "lib/base/log.h"
+#include "lib/base/sha256.h"
 
 namespace profd {
 namespace {

@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "base/result.h"
-#include "config/config.h"
+#include "daemon/config/config.h"
+#include "lib/base/result.h"
 
 struct ssl_ctx_st;
 struct ssl_st;

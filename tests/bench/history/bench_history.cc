@@ -6,11 +6,11 @@
 #include <algorithm>
 #include <csignal>
 
-#include "base/file.h"
-#include "base/units.h"
 #include "bench/history/row.h"
 #include "bench/history/simulated_host.h"
-#include "store/disk.h"
+#include "daemon/keep/history/disk.h"
+#include "lib/base/file.h"
+#include "lib/base/units.h"
 #include "support/check.h"
 #include "support/child.h"
 #include "support/footprint.h"

@@ -7,10 +7,10 @@
 #include <ctime>
 #include <fstream>
 
-#include "base/file.h"
-#include "base/units.h"
 #include "bench/history/row.h"
 #include "bench/history/simulated_host.h"
+#include "lib/base/file.h"
+#include "lib/base/units.h"
 #include "support/check.h"
 #include "support/daemon.h"
 

@@ -5,12 +5,12 @@
 #include <cmath>
 #include <random>
 
-#include "store/history.h"
+#include "daemon/keep/history/history.h"
+#include "daemon/keep/symbols/table_file.h"
+#include "lib/symbols/table_builder.h"
+#include "lib/symbols/table_key.h"
 #include "support/check.h"
 #include "support/recording.h"
-#include "symbols/table_builder.h"
-#include "symbols/table_file.h"
-#include "symbols/table_key.h"
 
 namespace profd::test {
 namespace {

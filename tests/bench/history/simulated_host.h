@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "buffer/rolling_buffer.h"
+#include "daemon/record/buffer/rolling_buffer.h"
 
 namespace profd::test {
 

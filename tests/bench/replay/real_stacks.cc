@@ -10,8 +10,8 @@
 #include <random>
 #include <regex>
 
-#include "base/bytes.h"
-#include "unwind/unwinder.h"
+#include "daemon/record/unwind/unwinder.h"
+#include "lib/base/bytes.h"
 
 namespace profd::test {
 namespace {

@@ -6,11 +6,11 @@
 #include <random>
 #include <thread>
 
-#include "binaries/jobs.h"
-#include "capture/event_plan.h"
+#include "daemon/record/pipeline/attributor.h"
+#include "daemon/record/rings/event_plan.h"
 #include "real_stacks.h"
-#include "recorder/attributor.h"
 #include "simulation/memory_ring.h"
+#include "worker/elf/jobs.h"
 
 namespace profd::test {
 namespace {

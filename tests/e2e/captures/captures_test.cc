@@ -4,8 +4,8 @@
 #include <csignal>
 #include <filesystem>
 
-#include "base/file.h"
 #include "e2e/history/queries.h"
+#include "lib/base/file.h"
 #include "support/perf_script.h"
 
 namespace profd::test {

@@ -4,8 +4,8 @@
 #include <algorithm>
 #include <string>
 
-#include "base/file.h"
-#include "base/text.h"
+#include "lib/base/file.h"
+#include "lib/base/text.h"
 #include "support/check.h"
 #include "support/complaint.h"
 #include "support/daemon.h"

@@ -4,8 +4,8 @@
 #include <csignal>
 #include <optional>
 
-#include "base/units.h"
 #include "desk.h"
+#include "lib/base/units.h"
 #include "relay.h"
 #include "support/perf_script.h"
 

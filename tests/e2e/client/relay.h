@@ -6,7 +6,7 @@
 
 #include <thread>
 
-#include "base/file.h"
+#include "lib/base/file.h"
 #include "support/check.h"
 
 namespace profd::test {

@@ -1,5 +1,5 @@
 // The manifest against a real API server. There is no node, so no pod runs.
-#include "base/file.h"
+#include "lib/base/file.h"
 #include "support/certificates.h"
 #include "support/check.h"
 

@@ -1,8 +1,8 @@
 // The scripts that the README opens with.
 #include <filesystem>
 
-#include "base/file.h"
-#include "base/text.h"
+#include "lib/base/file.h"
+#include "lib/base/text.h"
 #include "support/check.h"
 #include "support/child.h"
 #include "support/paths.h"

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <string>
 
-#include "base/text.h"
+#include "lib/base/text.h"
 #include "support/check.h"
 #include "support/daemon.h"
 

@@ -4,7 +4,7 @@
 #include <csignal>
 #include <set>
 
-#include "base/text.h"
+#include "lib/base/text.h"
 #include "support/check.h"
 #include "support/complaint.h"
 #include "support/daemon.h"

@@ -7,7 +7,7 @@
 #include <filesystem>
 #include <map>
 
-#include "base/file.h"
+#include "lib/base/file.h"
 #include "life.h"
 
 namespace profd::test {

@@ -3,10 +3,10 @@
 
 #include <csignal>
 
-#include "base/file.h"
-#include "base/text.h"
-#include "base/units.h"
 #include "e2e/remote/cut_wire.h"
+#include "lib/base/file.h"
+#include "lib/base/text.h"
+#include "lib/base/units.h"
 #include "support/api/client.h"
 #include "support/check.h"
 #include "support/perf_script.h"

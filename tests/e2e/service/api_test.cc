@@ -8,9 +8,9 @@
 #include <future>
 #include <list>
 
-#include "base/file.h"
-#include "base/text.h"
-#include "base/units.h"
+#include "lib/base/file.h"
+#include "lib/base/text.h"
+#include "lib/base/units.h"
 #include "support/api/client.h"
 #include "support/check.h"
 #include "support/perf_script.h"

@@ -9,10 +9,10 @@
 #include <csignal>
 #include <filesystem>
 
-#include "base/file.h"
-#include "base/text.h"
-#include "base/units.h"
-#include "base/version.h"
+#include "lib/base/file.h"
+#include "lib/base/text.h"
+#include "lib/base/units.h"
+#include "lib/base/version.h"
 #include "support/check.h"
 #include "support/daemon.h"
 

@@ -2,8 +2,8 @@
 #include <optional>
 #include <regex>
 
-#include "base/file.h"
-#include "base/text.h"
+#include "lib/base/file.h"
+#include "lib/base/text.h"
 #include "support/check.h"
 #include "support/daemon.h"
 

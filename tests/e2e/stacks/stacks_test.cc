@@ -9,7 +9,7 @@
 #include <map>
 #include <regex>
 
-#include "base/text.h"
+#include "lib/base/text.h"
 #include "support/check.h"
 #include "support/daemon.h"
 #include "support/perf_script.h"

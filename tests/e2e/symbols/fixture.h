@@ -7,8 +7,8 @@
 #include <csignal>
 #include <filesystem>
 
-#include "base/file.h"
-#include "base/text.h"
+#include "lib/base/file.h"
+#include "lib/base/text.h"
 #include "support/check.h"
 #include "support/daemon.h"
 #include "support/perf_script.h"

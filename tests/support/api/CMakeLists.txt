@@ -1,2 +1,2 @@
-profd_stage(test_api profd_test_support profd_proto)
+profd_layer(test_api profd_test_support profd_proto)
 target_compile_options(profd_test_api PRIVATE -O0)

@@ -4,7 +4,7 @@
 #include <grpcpp/create_channel.h>
 #include <grpcpp/security/credentials.h>
 
-#include "base/file.h"
+#include "lib/base/file.h"
 #include "support/check.h"
 
 namespace profd::test {

@@ -1,1 +1,1 @@
-profd_test(api_test profd_api)
+profd_test(api_test profd_grpc)

@@ -1,10 +1,10 @@
-#include "api/access.h"
+#include "daemon/serve/grpc/access.h"
 
 #include <sys/socket.h>
 
 #include <array>
 
-#include "api/connections.h"
+#include "daemon/serve/grpc/connections.h"
 #include "support/check.h"
 
 namespace profd::test {

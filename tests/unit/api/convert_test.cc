@@ -1,9 +1,10 @@
-#include "api/convert.h"
+#include "lib/query/convert.h"
 
 #include <google/protobuf/text_format.h>
 
 #include <cctype>
 
+#include "lib/output/snapshot_messages.h"
 #include "support/check.h"
 
 namespace profd::test {

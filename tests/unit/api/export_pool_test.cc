@@ -1,11 +1,11 @@
-#include "api/export_pool.h"
+#include "daemon/serve/grpc/export_pool.h"
 
 #include <google/protobuf/empty.pb.h>
 #include <sys/resource.h>
 
 #include <future>
 
-#include "api/chunk_sink.h"
+#include "daemon/serve/grpc/chunk_sink.h"
 #include "support/check.h"
 
 namespace profd::test {

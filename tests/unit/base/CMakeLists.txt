@@ -1,1 +1,1 @@
-profd_test(unit_base profd_base)
+profd_test(unit_base profd_daemon_base)

@@ -1,4 +1,4 @@
-#include "base/lane_pool.h"
+#include "daemon/base/lane_pool.h"
 
 #include <gtest/gtest.h>
 

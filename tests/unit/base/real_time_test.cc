@@ -1,12 +1,12 @@
-#include "base/real_time.h"
+#include "lib/base/real_time.h"
 
 #include <sched.h>
 #include <sys/resource.h>
 
 #include <future>
 
-#include "base/file.h"
-#include "base/text.h"
+#include "lib/base/file.h"
+#include "lib/base/text.h"
 #include "support/check.h"
 
 namespace profd::test {

@@ -3,7 +3,7 @@
 
 #include <cstdlib>
 
-#include "base/units.h"
+#include "lib/base/units.h"
 #include "support/check.h"
 #include "support/complaint.h"
 

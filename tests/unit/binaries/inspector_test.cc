@@ -1,5 +1,5 @@
 // The Inspector with the real worker, real processes and real mounts.
-#include "binaries/inspector.h"
+#include "daemon/record/binaries/inspector.h"
 
 #include <elf.h>
 #include <fcntl.h>
@@ -14,17 +14,17 @@
 #include <list>
 #include <random>
 
-#include "base/file.h"
-#include "base/text.h"
-#include "binaries/change_watch.h"
-#include "binaries/image.h"
-#include "binaries/jobs.h"
-#include "binaries/safe_open.h"
-#include "process/users.h"
+#include "daemon/record/binaries/change_watch.h"
+#include "daemon/record/binaries/image.h"
+#include "daemon/record/process/users.h"
+#include "lib/base/file.h"
+#include "lib/base/safe_open.h"
+#include "lib/base/text.h"
 #include "support/check.h"
 #include "support/child.h"
 #include "support/paths.h"
-#include "worker/cpu_budget.h"
+#include "worker/elf/jobs.h"
+#include "worker/sandbox/cpu_budget.h"
 
 namespace profd::test {
 namespace {

@@ -5,9 +5,9 @@
 
 #include <filesystem>
 
-#include "base/file.h"
-#include "binaries/mapped_file.h"
-#include "binaries/recorded_inode.h"
+#include "daemon/record/binaries/mapped_file.h"
+#include "daemon/record/binaries/recorded_inode.h"
+#include "lib/base/file.h"
 #include "support/check.h"
 #include "support/child.h"
 #include "support/paths.h"

@@ -4,14 +4,14 @@
 #include <algorithm>
 #include <random>
 
-#include "base/file.h"
-#include "base/text.h"
-#include "binaries/elf_file.h"
-#include "binaries/jobs.h"
-#include "binaries/table_cache.h"
+#include "daemon/record/binaries/table_cache.h"
+#include "lib/base/file.h"
+#include "lib/base/text.h"
 #include "support/check.h"
 #include "support/child.h"
 #include "support/paths.h"
+#include "worker/elf/elf_file.h"
+#include "worker/elf/jobs.h"
 
 namespace profd::test {
 namespace {

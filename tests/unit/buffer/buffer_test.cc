@@ -1,10 +1,10 @@
 #include <random>
 
-#include "base/bytes.h"
-#include "buffer/columns.h"
-#include "buffer/dictionary_format.h"
-#include "buffer/rolling_buffer.h"
-#include "buffer/segment_reader.h"
+#include "daemon/record/buffer/rolling_buffer.h"
+#include "lib/base/bytes.h"
+#include "lib/recording/columns.h"
+#include "lib/recording/dictionary_format.h"
+#include "lib/recording/segment_reader.h"
 #include "support/check.h"
 #include "support/complaint.h"
 #include "support/recording.h"

@@ -1,4 +1,4 @@
-#include "buffer/columns.h"
+#include "lib/recording/columns.h"
 
 #include <random>
 

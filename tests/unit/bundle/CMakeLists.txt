@@ -1,1 +1,1 @@
-profd_test(unit_bundle profd_export)
+profd_test(unit_bundle profd_output)

@@ -1,17 +1,17 @@
 // Bundles of synthetic recordings, read by stock perf: what a test host's kernel cannot provide.
-#include "export/bundle.h"
+#include "lib/output/bundle.h"
 
 #include <map>
 
 #include <fmt/core.h>
 #include "../symbols/tables.h"
-#include "base/text.h"
-#include "export/perf_data.h"
+#include "lib/base/text.h"
+#include "lib/output/perf_data.h"
+#include "lib/symbols/table_key.h"
 #include "support/child.h"
 #include "support/paths.h"
 #include "support/perf_script.h"
 #include "support/recording.h"
-#include "symbols/table_key.h"
 
 namespace profd::test {
 namespace {

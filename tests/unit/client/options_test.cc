@@ -1,8 +1,6 @@
 // From typed words to requests and file names.
 #include <gtest/gtest.h>
 
-#include "base/proto_time.h"
-#include "base/units.h"
 #include "client/command_line.h"
 #include "client/commands.h"
 #include "client/coverage.h"
@@ -10,6 +8,8 @@
 #include "client/fleet.h"
 #include "client/receiver.h"
 #include "client/selection.h"
+#include "lib/base/proto_time.h"
+#include "lib/base/units.h"
 #include "support/check.h"
 #include "support/child.h"
 #include "support/complaint.h"

@@ -7,7 +7,7 @@
 
 #include <set>
 
-#include "base/file.h"
+#include "lib/base/file.h"
 #include "support/check.h"
 #include "support/complaint.h"
 #include "support/paths.h"

@@ -1,12 +1,12 @@
-#include "config/loader.h"
+#include "daemon/config/loader.h"
 
 #include <gtest/gtest.h>
 
 #include <algorithm>
 
-#include "base/file.h"
-#include "base/text.h"
-#include "config/settings.h"
+#include "daemon/config/settings.h"
+#include "lib/base/file.h"
+#include "lib/base/text.h"
 #include "support/check.h"
 #include "support/complaint.h"
 #include "support/paths.h"

@@ -1,8 +1,8 @@
-#include "base/units.h"
+#include "lib/base/units.h"
 
 #include <gtest/gtest.h>
 
-#include "base/host_port.h"
+#include "lib/base/host_port.h"
 #include "support/check.h"
 #include "support/complaint.h"
 

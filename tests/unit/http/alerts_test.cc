@@ -4,13 +4,13 @@
 
 #include <random>
 
-#include "base/text.h"
-#include "http/alert_route.h"
-#include "http/router.h"
-#include "http/webhook.h"
+#include "daemon/keep/captures/capture.h"
+#include "daemon/serve/http/alert_route.h"
+#include "daemon/serve/http/router.h"
+#include "daemon/serve/http/webhook.h"
+#include "lib/base/text.h"
 #include "profd/v1/capture.pb.h"
 #include "profd/v1/status.pb.h"
-#include "store/capture.h"
 #include "support/check.h"
 #include "support/paths.h"
 

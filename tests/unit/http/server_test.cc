@@ -1,5 +1,5 @@
 // The HTTP server on loopback, with curl and bare sockets as its clients.
-#include "http/server.h"
+#include "daemon/serve/http/server.h"
 
 #include <gtest/gtest.h>
 #include <netinet/in.h>
@@ -8,7 +8,7 @@
 #include <atomic>
 #include <boost/asio/io_context.hpp>
 
-#include "base/file.h"
+#include "lib/base/file.h"
 #include "support/certificates.h"
 #include "support/check.h"
 #include "support/child.h"

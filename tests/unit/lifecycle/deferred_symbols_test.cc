@@ -1,7 +1,7 @@
 // How the symbol store's tasks follow the CPU limit.
+#include "daemon/keep/symbols/symbol_tasks.h"
 #include "support/check.h"
-#include "symbols/symbol_tasks.h"
-#include "worker/cpu_budget.h"
+#include "worker/sandbox/cpu_budget.h"
 
 namespace profd::test {
 namespace {

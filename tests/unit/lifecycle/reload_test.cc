@@ -1,4 +1,4 @@
-#include "lifecycle/reload.h"
+#include "daemon/lifecycle/reload.h"
 
 #include <gtest/gtest.h>
 

@@ -1,4 +1,4 @@
-#include "process/model.h"
+#include "daemon/record/process/model.h"
 
 #include <gtest/gtest.h>
 

@@ -1,10 +1,10 @@
 #include <gtest/gtest.h>
 
-#include "base/bytes.h"
-#include "process/cgroups.h"
-#include "process/idle_filter.h"
-#include "process/kernel_watch.h"
-#include "process/proc_reader.h"
+#include "daemon/record/process/cgroups.h"
+#include "daemon/record/process/idle_filter.h"
+#include "daemon/record/process/kernel_watch.h"
+#include "daemon/record/process/proc_reader.h"
+#include "lib/base/bytes.h"
 #include "support/paths.h"
 
 namespace profd::test {

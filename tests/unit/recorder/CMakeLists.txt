@@ -1,1 +1,1 @@
-profd_test(unit_recorder profd_simulation profd_export profd_store)
+profd_test(unit_recorder profd_simulation profd_output profd_history)

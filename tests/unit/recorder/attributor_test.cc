@@ -1,10 +1,10 @@
 #include <sys/fsuid.h>
 #include <sys/stat.h>
 
-#include "base/bytes.h"
-#include "binaries/image.h"
-#include "export/perf_data.h"
-#include "recorder/surveyor.h"
+#include "daemon/record/binaries/image.h"
+#include "daemon/record/pipeline/surveyor.h"
+#include "lib/base/bytes.h"
+#include "lib/output/perf_data.h"
 #include "rig.h"
 #include "support/paths.h"
 #include "support/perf_script.h"

@@ -1,4 +1,4 @@
-#include "recorder/cost_limiter.h"
+#include "daemon/record/pipeline/cost_limiter.h"
 
 #include <gtest/gtest.h>
 

@@ -1,4 +1,4 @@
-#include "recorder/cost_warnings.h"
+#include "daemon/record/pipeline/cost_warnings.h"
 
 #include <gtest/gtest.h>
 

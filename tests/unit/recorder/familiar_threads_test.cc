@@ -1,8 +1,8 @@
-#include "recorder/familiar_threads.h"
+#include "daemon/record/pipeline/familiar_threads.h"
 
 #include <fmt/core.h>
 
-#include "base/bytes.h"
+#include "lib/base/bytes.h"
 #include "rig.h"
 
 namespace profd::test {

@@ -4,7 +4,7 @@
 #include <atomic>
 #include <future>
 
-#include "recorder/recorder.h"
+#include "daemon/record/pipeline/recorder.h"
 #include "simulation/fake_inspector.h"
 #include "support/check.h"
 

@@ -5,10 +5,10 @@
 #include <atomic>
 #include <deque>
 
-#include "base/bytes.h"
+#include "daemon/keep/history/history.h"
+#include "lib/base/bytes.h"
 #include "rig.h"
 #include "simulation/memory_ring.h"
-#include "store/history.h"
 #include "support/paths.h"
 
 namespace profd::test {

@@ -1,6 +1,6 @@
 #include "naive_host.h"
 
-#include "base/bytes.h"
+#include "lib/base/bytes.h"
 #include "simulation/kernel_records.h"
 
 namespace profd::test {

@@ -7,9 +7,9 @@
 #include <utility>
 #include <vector>
 
-#include "process/proc_reader.h"
-#include "process/process.h"
-#include "records/parser.h"
+#include "daemon/record/process/proc_reader.h"
+#include "daemon/record/process/process.h"
+#include "daemon/record/rings/parser.h"
 
 namespace profd::test {
 

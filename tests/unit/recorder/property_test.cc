@@ -2,7 +2,7 @@
 
 #include <deque>
 
-#include "export/perf_data.h"
+#include "lib/output/perf_data.h"
 #include "rig.h"
 #include "simulation/memory_ring.h"
 #include "support/paths.h"

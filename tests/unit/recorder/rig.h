@@ -1,8 +1,8 @@
 #pragma once
 
-#include "buffer/timeline.h"
+#include "daemon/record/pipeline/attributor.h"
+#include "lib/recording/timeline.h"
 #include "naive_host.h"
-#include "recorder/attributor.h"
 #include "simulation/fake_inspector.h"
 #include "support/check.h"
 #include "support/recording.h"

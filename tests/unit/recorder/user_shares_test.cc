@@ -4,7 +4,7 @@
 #include <filesystem>
 #include <random>
 
-#include "base/bytes.h"
+#include "lib/base/bytes.h"
 #include "rig.h"
 #include "support/paths.h"
 

@@ -1,4 +1,4 @@
-#include "recorder/work_clock.h"
+#include "daemon/record/pipeline/work_clock.h"
 
 #include <gtest/gtest.h>
 

@@ -1,1 +1,1 @@
-profd_test(report_test profd_export)
+profd_test(report_test profd_output)

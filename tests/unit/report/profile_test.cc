@@ -1,12 +1,12 @@
 // Building, bounding and merging profiles, as seen in folded stacks.
 #include <fmt/core.h>
 
-#include "export/profile_builder.h"
-#include "export/summaries.h"
-#include "report/folded.h"
-#include "report/profile_merger.h"
+#include "lib/output/folded.h"
+#include "lib/query/profile_builder.h"
+#include "lib/query/profile_merger.h"
+#include "lib/query/summaries.h"
+#include "lib/symbols/table_key.h"
 #include "support/scene.h"
-#include "symbols/table_key.h"
 
 namespace profd::test {
 namespace {

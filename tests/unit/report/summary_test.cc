@@ -1,9 +1,9 @@
 // Top and diff, of one host and of several.
 #include <fmt/format.h>
 
-#include "export/summaries.h"
-#include "report/messages.h"
-#include "report/summary_merger.h"
+#include "lib/query/messages.h"
+#include "lib/query/summaries.h"
+#include "lib/query/summary_merger.h"
 #include "support/scene.h"
 
 namespace profd::test {

@@ -1,1 +1,1 @@
-profd_test(unit_capture profd_simulation)
+profd_test(unit_rings profd_simulation)

@@ -1,7 +1,7 @@
-#include "capture/event_plan.h"
+#include "daemon/record/rings/event_plan.h"
 
-#include "capture/clock_watch.h"
-#include "capture/event_set.h"
+#include "daemon/record/rings/clock_watch.h"
+#include "daemon/record/rings/event_set.h"
 #include "support/check.h"
 #include "support/complaint.h"
 #include "support/paths.h"

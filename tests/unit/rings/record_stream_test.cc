@@ -1,7 +1,7 @@
 #include <fmt/core.h>
 #include <gtest/gtest.h>
 
-#include "base/bytes.h"
+#include "lib/base/bytes.h"
 #include "simulation/memory_ring.h"
 
 namespace profd::test {

@@ -1,1 +1,1 @@
-profd_test(store_test profd_store)
+profd_test(store_test profd_captures)

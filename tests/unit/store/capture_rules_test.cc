@@ -5,11 +5,11 @@
 #include <random>
 #include <set>
 
-#include "base/bytes.h"
-#include "store/capture_filter.h"
-#include "store/capture_record.h"
-#include "store/capture_retention.h"
-#include "store/capture_usage.h"
+#include "daemon/keep/captures/capture_record.h"
+#include "daemon/keep/captures/capture_retention.h"
+#include "daemon/keep/captures/capture_usage.h"
+#include "lib/base/bytes.h"
+#include "lib/recording/narrow_filter.h"
 #include "support/check.h"
 
 namespace profd::test {

@@ -1,11 +1,11 @@
 // The captures on disk, with a clock of the test's own.
-#include "store/capture_store.h"
+#include "daemon/keep/captures/capture_store.h"
 
 #include <gtest/gtest.h>
 
 #include <algorithm>
 
-#include "base/shortage.h"
+#include "lib/base/shortage.h"
 #include "support/paths.h"
 #include "support/recording.h"
 #include "unit/store/inspect.h"

@@ -11,8 +11,8 @@
 #include <mutex>
 #include <vector>
 
-#include "base/file.h"
-#include "store/disk.h"
+#include "daemon/keep/history/disk.h"
+#include "lib/base/file.h"
 #include "support/check.h"
 #include "support/footprint.h"
 

@@ -1,14 +1,14 @@
-#include "store/history.h"
+#include "daemon/keep/history/history.h"
 
 #include <gtest/gtest.h>
 #include <sqlite3.h>
 
 #include <algorithm>
 
-#include "base/shortage.h"
-#include "store/catalog.h"
-#include "store/deletion_report.h"
-#include "store/segment_file.h"
+#include "daemon/keep/history/catalog.h"
+#include "daemon/keep/history/deletion_report.h"
+#include "lib/base/shortage.h"
+#include "lib/recording/segment_file.h"
 #include "support/paths.h"
 #include "support/recording.h"
 #include "unit/store/faulty_disk.h"

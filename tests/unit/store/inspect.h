@@ -10,9 +10,9 @@
 #include <string>
 #include <vector>
 
-#include "base/file.h"
-#include "buffer/window.h"
-#include "store/disk.h"
+#include "daemon/keep/history/disk.h"
+#include "lib/base/file.h"
+#include "lib/recording/window.h"
 #include "support/check.h"
 
 namespace profd::test {

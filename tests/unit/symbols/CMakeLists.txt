@@ -1,2 +1,2 @@
-profd_test(unit_symbols profd_symbols)
+profd_test(unit_symbols profd_symbol_store)
 add_dependencies(unit_symbols symbol_workloads)

@@ -4,12 +4,12 @@
 
 #include <random>
 
-#include "base/bytes.h"
-#include "base/file.h"
+#include "lib/base/bytes.h"
+#include "lib/base/file.h"
+#include "lib/symbols/jit_name.h"
 #include "support/paths.h"
-#include "symbols/jit_name.h"
-#include "symbols/jit_update.h"
 #include "tables.h"
+#include "worker/names/jit_update.h"
 
 namespace profd::test {
 namespace {

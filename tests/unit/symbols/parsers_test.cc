@@ -4,16 +4,16 @@
 
 #include <random>
 
-#include "base/file.h"
-#include "base/text.h"
+#include "lib/base/file.h"
+#include "lib/base/text.h"
+#include "lib/output/perf_cache_file.h"
 #include "support/child.h"
 #include "support/paths.h"
-#include "symbols/demangle.h"
-#include "symbols/elf_symbols.h"
-#include "symbols/kallsyms.h"
-#include "symbols/perf_cache_file.h"
-#include "symbols/perf_map.h"
 #include "tables.h"
+#include "worker/names/demangle.h"
+#include "worker/names/elf_symbols.h"
+#include "worker/names/kallsyms.h"
+#include "worker/names/perf_map.h"
 
 namespace profd::test {
 namespace {

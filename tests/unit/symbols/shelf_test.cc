@@ -4,11 +4,11 @@
 #include <filesystem>
 #include <fstream>
 
-#include "base/file.h"
+#include "daemon/keep/symbols/table_shelf.h"
+#include "lib/base/file.h"
 #include "support/child.h"
 #include "support/footprint.h"
 #include "support/paths.h"
-#include "symbols/table_shelf.h"
 #include "tables.h"
 
 namespace profd::test {

@@ -12,21 +12,21 @@
 #include <list>
 #include <map>
 
-#include "base/file.h"
-#include "base/text.h"
-#include "binaries/elf_file.h"
-#include "binaries/identify.h"
-#include "binaries/jobs.h"
+#include "daemon/keep/symbols/debug_files.h"
+#include "daemon/keep/symbols/kernel_collector.h"
+#include "daemon/keep/symbols/symbol_store.h"
+#include "daemon/keep/symbols/table_shelf.h"
+#include "lib/base/file.h"
+#include "lib/base/text.h"
+#include "lib/symbols/table_key.h"
 #include "support/child.h"
 #include "support/paths.h"
 #include "support/recording.h"
-#include "symbols/debug_files.h"
-#include "symbols/jobs.h"
-#include "symbols/kernel_collector.h"
-#include "symbols/symbol_store.h"
-#include "symbols/table_key.h"
-#include "symbols/table_shelf.h"
 #include "tables.h"
+#include "worker/elf/elf_file.h"
+#include "worker/elf/identify.h"
+#include "worker/elf/jobs.h"
+#include "worker/names/jobs.h"
 
 namespace profd::test {
 namespace {

@@ -5,11 +5,11 @@
 #include <vector>
 
 #include <algorithm>
+#include "daemon/keep/symbols/symbol_store.h"
+#include "daemon/keep/symbols/symbol_tasks.h"
+#include "lib/symbols/table_builder.h"
+#include "lib/symbols/table_key.h"
 #include "support/check.h"
-#include "symbols/symbol_store.h"
-#include "symbols/symbol_tasks.h"
-#include "symbols/table_builder.h"
-#include "symbols/table_key.h"
 
 namespace profd::test {
 

@@ -1,1 +1,1 @@
-profd_test(triggers_test profd_triggers)
+profd_test(triggers_test profd_watch)

@@ -4,12 +4,12 @@
 #include <future>
 #include <set>
 
-#include "store/capture_files.h"
+#include "daemon/keep/captures/capture_files.h"
+#include "daemon/keep/captures/capture_service.h"
+#include "daemon/keep/captures/unprivileged_command.h"
+#include "daemon/keep/symbols/symbol_store.h"
 #include "support/paths.h"
 #include "support/recording.h"
-#include "symbols/symbol_store.h"
-#include "triggers/capture_service.h"
-#include "triggers/unprivileged_command.h"
 #include "unit/store/faulty_disk.h"
 #include "unit/store/inspect.h"
 

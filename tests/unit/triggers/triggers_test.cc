@@ -4,9 +4,9 @@
 
 #include <filesystem>
 
+#include "daemon/watch/trigger.h"
+#include "daemon/watch/vitals_sampler.h"
 #include "support/paths.h"
-#include "triggers/trigger.h"
-#include "triggers/vitals_sampler.h"
 
 namespace profd::test {
 namespace {

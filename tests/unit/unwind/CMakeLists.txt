@@ -1,1 +1,1 @@
-profd_test(unit_unwind profd_unwind profd_symbols)
+profd_test(unit_unwind profd_unwind profd_symbol_store)

@@ -8,15 +8,15 @@
 #include <algorithm>
 #include <csignal>
 
-#include "base/bytes.h"
-#include "base/file.h"
-#include "base/text.h"
-#include "binaries/image.h"
-#include "binaries/jobs.h"
-#include "binaries/plt_code.h"
-#include "process/proc_reader.h"
+#include "daemon/record/binaries/image.h"
+#include "daemon/record/process/proc_reader.h"
+#include "daemon/record/unwind/unwinder.h"
+#include "lib/base/bytes.h"
+#include "lib/base/file.h"
+#include "lib/base/text.h"
 #include "support/check.h"
-#include "unwind/unwinder.h"
+#include "worker/elf/jobs.h"
+#include "worker/elf/plt_code.h"
 
 namespace profd::test {
 namespace {

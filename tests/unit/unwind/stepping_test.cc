@@ -4,14 +4,14 @@
 #include <algorithm>
 #include <set>
 
-#include "base/file.h"
-#include "base/text.h"
-#include "binaries/cfi_functions.h"
+#include "lib/base/file.h"
+#include "lib/base/text.h"
 #include "support/check.h"
 #include "support/child.h"
 #include "support/paths.h"
-#include "symbols/stub_symbols.h"
 #include "unit/unwind/stepper.h"
+#include "worker/elf/cfi_functions.h"
+#include "worker/names/stub_symbols.h"
 
 namespace profd::test {
 namespace {

@@ -1,10 +1,10 @@
 // The unwinder on made-up stacks, for states that real samples reach too rarely to test.
-#include "unwind/unwinder.h"
+#include "daemon/record/unwind/unwinder.h"
 
 #include <algorithm>
 #include <random>
 
-#include "binaries/image.h"
+#include "daemon/record/binaries/image.h"
 #include "support/check.h"
 
 namespace profd::test {

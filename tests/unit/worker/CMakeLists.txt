@@ -1,1 +1,1 @@
-profd_test(unit_worker profd_worker)
+profd_test(unit_worker profd_sandbox)

@@ -1,4 +1,4 @@
-#include "worker/cpu_budget.h"
+#include "worker/sandbox/cpu_budget.h"
 
 #include <gtest/gtest.h>
 

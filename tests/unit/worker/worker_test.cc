@@ -1,4 +1,4 @@
-#include "worker/worker.h"
+#include "worker/sandbox/worker.h"
 
 #include <fcntl.h>
 #include <sys/resource.h>
@@ -8,13 +8,13 @@
 #include <filesystem>
 #include <future>
 
-#include "base/file.h"
-#include "base/text.h"
-#include "base/wakeup.h"
+#include "daemon/base/wakeup.h"
+#include "lib/base/file.h"
+#include "lib/base/text.h"
 #include "support/check.h"
 #include "support/paths.h"
-#include "worker/cpu_budget.h"
-#include "worker/job_series.h"
+#include "worker/sandbox/cpu_budget.h"
+#include "worker/sandbox/job_series.h"
 
 namespace profd::test {
 namespace {

@@ -1,9 +1,8 @@
 #pragma once
 
 #include <cstdint>
-#include <map>
 
-#include "base/clock.h"
+#include "lib/base/clock.h"
 
 namespace profd {
 
@@ -15,13 +14,5 @@ struct BufferUsage {
   Nanos oldest = 0;
   Nanos newest = 0;
 };
-
-// What one user's samples have added to the recording.
-struct UserUsage {
-  uint64_t samples = 0;
-  uint64_t frames = 0;
-  double bytes = 0;  // An estimate, since a block is compressed as a whole.
-};
-using UsageByUser = std::map<uint32_t, UserUsage>;
 
 }  // namespace profd

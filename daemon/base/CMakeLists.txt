@@ -1,0 +1,1 @@
+profd_layer(daemon_base profd_base)

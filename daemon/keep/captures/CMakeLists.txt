@@ -1,0 +1,1 @@
+profd_layer(captures profd_symbol_store profd_output)

@@ -1,0 +1,1 @@
+profd_layer(buffer profd_process)

@@ -1,1 +1,0 @@
-profd_stage(records profd_base)

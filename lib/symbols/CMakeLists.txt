@@ -1,0 +1,1 @@
+profd_layer(symbols profd_recording PkgConfig::xxhash)

@@ -1,0 +1,1 @@
+profd_layer(elf profd_sandbox profd_symbols PkgConfig::elf PkgConfig::dw)
