@@ -53,7 +53,8 @@ Result<ExportResult> ExportProfile(const Window& window, const WindowFacts& fact
                                    Sink& sink) {
   ProfileSpec spec = SpecOf(request.format);
   spec.labels = request.labels;
-  PROFD_ASSIGN(Profile profile, BuildProfile(spec, window, facts, request.filter, symbolizer));
+  PROFD_ASSIGN(WindowProfile built, BuildProfile(spec, window, request.filter, symbolizer));
+  Profile& profile = built.profile;
   const ExportResult result{.samples = profile.samples,
                             .warnings = ProfileWarnings(profile, spec, request.filter)};
   if (request.format == ExportFormat::kPprof) {

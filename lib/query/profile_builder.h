@@ -35,11 +35,14 @@ struct ProfileSpec {
 
 class ProfileBuilder {
  public:
-  // The host and the events are those of `facts`, with which the filter must have been checked.
-  ProfileBuilder(ProfileSpec spec, const WindowFacts& facts, Filter filter);
+  ProfileBuilder(ProfileSpec spec, Filter filter);
 
-  // Appends the slices of what is held of the window, and adds its samples.
-  Status Add(const Window& window, const WindowFacts& facts, Symbolizer& symbolizer);
+  // Checks the filter and picks the events. Without this call, the first window decides.
+  Status ChooseEvents(const WindowFacts& facts);
+
+  // Appends the slices of what is held of the window, and adds its samples. It reads each segment
+  // once.
+  Result<WindowFacts> Add(const Window& window, Symbolizer& symbolizer);
 
   size_t slice_count() { return accumulator_.profile().slices.size(); }
 
@@ -55,10 +58,13 @@ class ProfileBuilder {
 // Adds to the remarks of a profile without samples why the filter let none of the window's pass.
 Status RemarkOnEmptiness(Profile& profile, const Window& window, const Filter& filter);
 
-// The profile of one window.
-Result<Profile> BuildProfile(const ProfileSpec& spec, const Window& window,
-                             const WindowFacts& facts, const Filter& filter,
-                             Symbolizer& symbolizer);
+struct WindowProfile {
+  Profile profile;
+  WindowFacts facts;
+};
+
+Result<WindowProfile> BuildProfile(const ProfileSpec& spec, const Window& window,
+                                   const Filter& filter, Symbolizer& symbolizer);
 
 // What its reader should know: its remarks, that it was resampled, or that the filter named more
 // events.

@@ -2,10 +2,12 @@
 
 #include <fmt/core.h>
 
+#include "lib/query/convert.h"
 #include "lib/query/diff.h"
 #include "lib/query/profile_builder.h"
 #include "lib/query/profile_message.h"
 #include "lib/query/top.h"
+#include "lib/symbols/symbolizer.h"
 
 namespace profd {
 namespace {
@@ -15,15 +17,16 @@ Status CheckAtMost(std::string_view field, uint32_t value, uint32_t most) {
   return Error{Code::kInvalidArgument, fmt::format("{} is {}; the most is {}", field, value, most)};
 }
 
-Result<Profile> BuildChecked(const ProfileSpec& spec, const NamedWindow& source,
-                             const Filter& filter) {
-  PROFD_TRY(CheckFilter(filter, source.facts.host, source.facts.events));
-  return BuildProfile(spec, source.window, source.facts, filter, source.symbolizer);
+v1::Coverage CoverageOf(const NamedWindow& source, const WindowFacts& facts) {
+  return ToCoverage(source.window, WithLostNames(facts, source.symbolizer.lacking()));
 }
 
-v1::SummarizeResponse ResponseWithWarnings(const Profile& profile, const ProfileSpec& spec,
-                                           const Filter& filter) {
+v1::SummarizeResponse ResponseAbout(const NamedWindow& source, const WindowFacts& facts,
+                                    const Profile& profile, const ProfileSpec& spec,
+                                    const Filter& filter) {
   v1::SummarizeResponse response;
+  *response.mutable_coverage() = CoverageOf(source, facts);
+  *response.mutable_host() = ToProto(facts.host);
   for (const std::string& text : ProfileWarnings(profile, spec, filter))
     response.add_warnings(text);
   return response;
@@ -53,24 +56,25 @@ Result<v1::SummarizeResponse> SummarizeTop(const NamedWindow& source, const Filt
                : options.by() == v1::GROUPING_CGROUP ? TaskDetail::kCgroup
                                                      : TaskDetail::kProcessName,
       .most_slices = options.points() == 0 ? kDefaultTopPoints : options.points()};
-  PROFD_ASSIGN(const Profile profile, BuildChecked(spec, source, filter));
-  v1::SummarizeResponse response = ResponseWithWarnings(profile, spec, filter);
+  PROFD_ASSIGN(const WindowProfile built,
+               BuildProfile(spec, source.window, filter, source.symbolizer));
+  const auto& [profile, facts] = built;
+  v1::SummarizeResponse response = ResponseAbout(source, facts, profile, spec, filter);
   *response.mutable_top() = MakeTop(profile, options);
   return response;
 }
 
 Result<v1::SummarizeResponse> SummarizeDiff(const NamedWindow& baseline, const NamedWindow& source,
                                             const Filter& filter, const v1::DiffOptions& options) {
-  PROFD_TRY(CheckFilter(filter, source.facts.host, source.facts.events));
+  PROFD_ASSIGN(const WindowFacts facts, ReadFacts(source.window));
   const ProfileSpec spec{
       .tasks = TaskDetail::kProcessName, .most_slices = kDiffSlices, .rows_by_slice = true};
-  ProfileBuilder builder(spec, source.facts, filter);
-  if (const Status added = builder.Add(baseline.window, baseline.facts, baseline.symbolizer);
-      !added.ok()) {
-    return added.error().Within("baseline");
-  }
+  ProfileBuilder builder(spec, filter);
+  PROFD_TRY(builder.ChooseEvents(facts));
+  const Result<WindowFacts> baseline_facts = builder.Add(baseline.window, baseline.symbolizer);
+  if (!baseline_facts.ok()) return baseline_facts.error().Within("baseline");
   const size_t baseline_slices = builder.slice_count();
-  PROFD_TRY(builder.Add(source.window, source.facts, source.symbolizer));
+  PROFD_TRY(builder.Add(source.window, source.symbolizer));
   Profile profile = builder.Finish();
   PROFD_TRY(RemarkOnEmptiness(profile, source.window, filter));
 
@@ -84,8 +88,9 @@ Result<v1::SummarizeResponse> SummarizeDiff(const NamedWindow& baseline, const N
                              FormatWallSpan(empty.begin + empty.wall_offset,
                                             empty.end + empty.wall_offset))};
   }
-  v1::SummarizeResponse response = ResponseWithWarnings(profile, spec, filter);
+  v1::SummarizeResponse response = ResponseAbout(source, facts, profile, spec, filter);
   *response.mutable_diff() = MakeDiff(profile, baseline_slices, options);
+  *response.mutable_diff()->mutable_baseline_coverage() = CoverageOf(baseline, *baseline_facts);
   return response;
 }
 
@@ -94,8 +99,10 @@ Result<v1::SummarizeResponse> SummarizeProfile(const NamedWindow& source, const 
                                                const std::map<std::string, std::string>& labels) {
   const ProfileSpec spec{
       .addresses = options.addresses(), .all_events = options.all_events(), .labels = labels};
-  PROFD_ASSIGN(const Profile profile, BuildChecked(spec, source, filter));
-  v1::SummarizeResponse response = ResponseWithWarnings(profile, spec, filter);
+  PROFD_ASSIGN(const WindowProfile built,
+               BuildProfile(spec, source.window, filter, source.symbolizer));
+  const auto& [profile, facts] = built;
+  v1::SummarizeResponse response = ResponseAbout(source, facts, profile, spec, filter);
   WriteProfileMessage(profile, *response.mutable_profile());
   return response;
 }

@@ -13,14 +13,13 @@ class Symbolizer;
 
 struct NamedWindow {
   const Window& window;
-  const WindowFacts& facts;
   Symbolizer& symbolizer;
 };
 
 // Refuses options that are out of range. The functions below rely on it.
 Status CheckSummaryOptions(const v1::SummarizeRequest& request);
 
-// Each checks the filter, and fills in the response's warnings and its own kind of answer.
+// Each checks the filter, and fills in all of the response but `now`.
 Result<v1::SummarizeResponse> SummarizeTop(const NamedWindow& source, const Filter& filter,
                                            const v1::TopOptions& options);
 Result<v1::SummarizeResponse> SummarizeDiff(const NamedWindow& baseline, const NamedWindow& source,

@@ -17,7 +17,10 @@ enum class BinaryKind : uint8_t {
   kKernelSymbol,  // A BPF program or a trampoline; `path` is its function's name.
 };
 
-constexpr bool InKernel(BinaryKind kind) { return kind >= BinaryKind::kKernel; }
+constexpr bool InKernel(BinaryKind kind) {
+  return kind == BinaryKind::kKernel || kind == BinaryKind::kKernelModule ||
+         kind == BinaryKind::kKernelSymbol;
+}
 
 // A file as the kernel's records and /proc describe it. `path` is relative to the root of the
 // process that mapped it, and has no " (deleted)" suffix.

@@ -38,6 +38,7 @@ struct StoredProcess {
   std::string name;                   // Its main thread's.
   std::vector<uint64_t> commands;     // The watched commands that it is, or descends from.
   std::vector<Placement> placements;  // Sorted by module.
+  ProcessDetails details;
 
   // Null if the process has no frame in the module.
   const Placement* FindPlacement(uint32_t module) const;
@@ -101,6 +102,16 @@ struct Sample {
   uint16_t event = 0;  // In the segment header's events.
 
   bool operator==(const Sample&) const = default;
+};
+
+// Execs are counted, not sampled, since most short processes end before any sample.
+struct ExecCount {
+  Nanos time = 0;       // Of the first. The others follow within about a tenth of a second.
+  uint32_t parent = 0;  // The main thread of the process whose children they were.
+  std::string program;  // The name that they got.
+  uint32_t count = 0;
+
+  bool operator==(const ExecCount&) const = default;
 };
 
 }  // namespace profd

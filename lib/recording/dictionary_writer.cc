@@ -30,6 +30,14 @@ std::string EncodeEntry(Entry kind, std::string_view fields) {
   return entry;
 }
 
+void PutDetails(std::string& fields, const ProcessDetails& details) {
+  PutVarint(fields, details.uid ? uint64_t{*details.uid} + 1 : 0);
+  PutString(fields, details.user);
+  PutString(fields, details.script);
+  PutString(fields, details.parent_name);
+  PutString(fields, details.parent_script);
+}
+
 }  // namespace
 
 struct DictionaryWriter::Tables {
@@ -91,6 +99,7 @@ uint32_t DictionaryWriter::InternProcess(const StoredProcess& process) {
   PutString(fields, process.name);
   PutVarint(fields, process.commands.size());
   for (const uint64_t command : process.commands) PutVarint(fields, command);
+  PutDetails(fields, process.details);
   Tables::LatestEntry& latest = tables_->process_of_key[WordsOf(process.key)];
   const uint32_t index = tables_->Intern(kProcess, fields);
   if (index != latest.index) latest = {index};

@@ -74,6 +74,10 @@ bool Filter::Matches(const EventInfo& event) const {
   return EmptyOrAny(events, [&](const std::string& name) { return IsEvent(event, name); });
 }
 
+bool Filter::Matches(const ExecCount& exec, const Dictionary& dictionary) const {
+  return Matches(dictionary.threads[exec.parent], dictionary);
+}
+
 // The ID in "ID", "docker-ID.scope", "cri-containerd-ID.scope", "crio-ID", "libpod-ID.scope" or
 // "kubepods-podUID.slice:cri-containerd:ID". A container's monitor is not the container.
 std::string_view ContainerIdIn(std::string_view part) {

@@ -20,9 +20,15 @@ struct Filter {
   std::vector<int> cpus;
   std::vector<std::string> events;
   uint64_t command = 0;  // A watched command and its descendants.
+  std::vector<int32_t> tids;
+  std::vector<std::string> users;      // Names or numbers.
+  std::vector<std::string> functions;  // Patterns for any frame. Only FunctionFilter applies them.
+  // Takes the kernel's frames off each stack, and drops the samples that have no others.
+  bool no_kernel = false;
 
   bool Matches(const StoredThread& thread, const Dictionary& dictionary) const;
   bool Matches(const EventInfo& event) const;
+  bool Matches(const ExecCount& exec, const Dictionary& dictionary) const;
 };
 
 // As they would be typed: "--pid", "12", "--comm", "api". Printable.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 
 namespace profd {
@@ -12,6 +13,17 @@ enum class ProcessOrigin : uint8_t { kFound, kFork, kExec };
 struct Cgroup {
   uint64_t id = 0;
   std::string path;  // Empty if unknown.
+};
+
+// What tells processes of one name apart. Each field is right, or empty.
+struct ProcessDetails {
+  std::optional<uint32_t> uid;  // In the host's user namespace.
+  std::string user;             // The host's name for `uid`.
+  std::string script;           // An interpreter's script, module, main class or jar.
+  std::string parent_name;
+  std::string parent_script;
+
+  bool operator==(const ProcessDetails&) const = default;
 };
 
 }  // namespace profd

@@ -243,4 +243,30 @@ Result<Notes> DecodeNotes(const Block& block) {
   return notes;
 }
 
+std::string EncodeExecs(std::span<const ExecCount> execs, Nanos block_begin) {
+  std::string out;
+  Nanos previous = block_begin;
+  for (const ExecCount& exec : execs) {
+    PutSigned(out, exec.time - std::exchange(previous, exec.time));
+    PutVarint(out, exec.parent);
+    PutString(out, exec.program);
+    PutVarint(out, exec.count);
+  }
+  return out;
+}
+
+Result<std::vector<ExecCount>> DecodeExecs(const Block& block) {
+  std::vector<ExecCount> execs;
+  ByteReader in(block.Part(PartTag::kExecs));
+  for (Nanos time = block.begin; !in.empty();) {
+    const Nanos step = ReadSpan(in);
+    time += step;
+    execs.push_back({time, static_cast<uint32_t>(in.Varint()), std::string(in.String()),
+                     static_cast<uint32_t>(in.Varint())});
+    if (step < 0 || time >= block.end) in.Fail();
+  }
+  if (!in.ok()) return Error{Code::kDataLoss, "a block's execs cannot be decoded"};
+  return execs;
+}
+
 }  // namespace profd

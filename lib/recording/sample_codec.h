@@ -29,4 +29,8 @@ struct Notes {
 std::string EncodeNotes(const Notes& notes, Nanos block_begin);
 Result<Notes> DecodeNotes(const Block& block);
 
+// Execs are in time order, and within the block's time.
+std::string EncodeExecs(std::span<const ExecCount> execs, Nanos block_begin);
+Result<std::vector<ExecCount>> DecodeExecs(const Block& block);
+
 }  // namespace profd

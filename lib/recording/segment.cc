@@ -1,5 +1,7 @@
 #include "lib/recording/segment.h"
 
+#include <algorithm>
+
 #include "lib/base/bytes.h"
 #include "lib/recording/stored_time.h"
 
@@ -13,7 +15,9 @@ Nanos ReadTime(ByteReader& in) {
   return 0;
 }
 
-// A header and a block end in any number of tagged parts, of which none is defined yet.
+constexpr size_t kMostParts = 64;
+
+// A header ends in any number of tagged parts, of which none is defined yet.
 void SkipParts(ByteReader& in) {
   while (!in.empty()) {
     in.Varint();
@@ -22,6 +26,17 @@ void SkipParts(ByteReader& in) {
 }
 
 }  // namespace
+
+std::string_view Block::Part(PartTag tag) const {
+  const auto found = std::ranges::find(parts, tag, &BlockPart::tag);
+  return found != parts.end() ? found->bytes : std::string_view();
+}
+
+size_t Block::bytes() const {
+  size_t total = sizeof(Block) + dictionary.size() + samples.size() + notes.size();
+  for (const BlockPart& part : parts) total += sizeof part + part.bytes.size();
+  return total;
+}
 
 std::string SerializeHeader(const SegmentHeader& header) {
   std::string out;
@@ -84,6 +99,10 @@ std::string SerializeBlock(const Block& block) {
   PutString(out, block.dictionary);
   PutString(out, block.samples);
   PutString(out, block.notes);
+  for (const BlockPart& part : block.parts) {
+    PutVarint(out, static_cast<uint64_t>(part.tag));
+    PutString(out, part.bytes);
+  }
   return out;
 }
 
@@ -96,8 +115,10 @@ Result<Block> ParseBlock(std::string_view bytes) {
   block.dictionary = in.String();
   block.samples = in.String();
   block.notes = in.String();
-  SkipParts(in);
-  if (!in.ok() || block.end < block.begin) {
+  while (!in.empty() && block.parts.size() < kMostParts) {
+    block.parts.push_back({static_cast<PartTag>(in.Varint()), std::string(in.String())});
+  }
+  if (!in.ok() || !in.empty() || block.end < block.begin) {
     return Error{Code::kDataLoss, "a block is damaged"};
   }
   return block;

@@ -49,6 +49,14 @@ struct SegmentHeader {
   bool operator==(const SegmentHeader&) const = default;
 };
 
+// The tags of a block's further parts. docs/formats.md lists those that are reserved.
+enum class PartTag : uint64_t { kExecs = 1 };
+
+struct BlockPart {
+  PartTag tag{};
+  std::string bytes;
+};
+
 // A few seconds of a segment, [begin, end). Immutable, and shared by reference.
 struct Block {
   Nanos begin = 0;
@@ -56,9 +64,11 @@ struct Block {
   uint32_t sample_count = 0;
   std::string dictionary;  // What it adds to the dictionary of the blocks before it.
   std::string samples;
-  std::string notes;  // Holes, text pokes and vital signs.
+  std::string notes;             // Holes, text pokes and vital signs.
+  std::vector<BlockPart> parts;  // Those of unknown tags too, so that a copy keeps them.
 
-  size_t bytes() const { return sizeof(Block) + dictionary.size() + samples.size() + notes.size(); }
+  std::string_view Part(PartTag tag) const;  // Empty if it has none.
+  size_t bytes() const;
 };
 
 // Blocks are in order, without gaps, from the segment's first. Any prefix is a valid segment.

@@ -33,7 +33,10 @@ int64_t Subtract(int64_t a, int64_t b) {
 
 StoredBinary ReadBinary(ByteReader& in) {
   StoredBinary binary;
-  binary.file.kind = ReadEnum(in, BinaryKind::kKernelSymbol);
+  // A frame of a kind that a later profd adds has no name here.
+  if (const uint64_t kind = in.Varint(); kind <= static_cast<uint8_t>(BinaryKind::kKernelSymbol)) {
+    binary.file.kind = static_cast<BinaryKind>(kind);
+  }
   binary.file.path = in.String();
   binary.file.major = in.Varint();
   binary.file.minor = in.Varint();
@@ -57,6 +60,16 @@ StoredProcess ReadProcess(ByteReader& in) {
   const uint64_t commands = in.Varint();
   for (uint64_t i = 0; i < commands && in.ok(); ++i) process.commands.push_back(in.Varint());
   return process;
+}
+
+ProcessDetails ReadDetails(ByteReader& in) {
+  ProcessDetails details;
+  if (const uint64_t code = in.Varint(); code > 0) details.uid = code - 1;
+  details.user = in.String();
+  details.script = in.String();
+  details.parent_name = in.String();
+  details.parent_script = in.String();
+  return details;
 }
 
 void ReadFields(Entry kind, ByteReader& in, Dictionary& d) {
@@ -108,6 +121,7 @@ void ReadEntry(ByteReader& in, Dictionary& d) {
     identity.digest = fields.String();
     identity.owner = fields.Varint();
   }
+  if (kind == kProcess && !fields.empty()) d.processes.back().details = ReadDetails(fields);
   if (!fields.ok()) in.Fail();
 }
 
@@ -292,6 +306,14 @@ Status SegmentReader::ReadSamples(const Block& block, std::vector<Sample>& sampl
     sample.stack = stack_nodes_[sample.stack];
   }
   return {};
+}
+
+Result<std::vector<ExecCount>> SegmentReader::ReadExecs(const Block& block) const {
+  PROFD_ASSIGN(std::vector<ExecCount> execs, DecodeExecs(block));
+  for (const ExecCount& exec : execs) {
+    if (exec.parent >= dictionary_.threads.size()) return Damaged("execs");
+  }
+  return execs;
 }
 
 }  // namespace profd

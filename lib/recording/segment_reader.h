@@ -22,6 +22,7 @@ class SegmentReader {
 
   // Replaces `samples` with those of one of the segment's blocks, in time order.
   Status ReadSamples(const Block& block, std::vector<Sample>& samples) const;
+  Result<std::vector<ExecCount>> ReadExecs(const Block& block) const;
 
  private:
   Segment segment_;

@@ -65,6 +65,10 @@ std::shared_ptr<const Block> SegmentWriter::Preview(Nanos until) {
   std::ranges::copy_if(staged_pokes_, std::back_inserter(notes_.text_pokes),
                        [until](const TextPoke& poke) { return poke.time < until; });
   block->notes = EncodeNotes(notes_, block->begin);
+  std::ranges::stable_sort(staged_execs_, {}, &ExecCount::time);
+  const std::span<const ExecCount> execs(
+      staged_execs_.begin(), std::ranges::lower_bound(staged_execs_, until, {}, &ExecCount::time));
+  if (!execs.empty()) block->parts.push_back({PartTag::kExecs, EncodeExecs(execs, block->begin)});
   return block;
 }
 
@@ -79,6 +83,7 @@ const std::shared_ptr<const Block>& SegmentWriter::Seal(Nanos until) {
   }
   staged_.erase(staged_.begin(), rest);
   std::erase_if(staged_pokes_, [until](const TextPoke& poke) { return poke.time < until; });
+  std::erase_if(staged_execs_, [until](const ExecCount& exec) { return exec.time < until; });
   dictionary_.ClearAdditions();
   notes_ = {};
   return block;

@@ -43,6 +43,8 @@ class SegmentWriter {
   void Add(const Hole& hole);
   void Add(const Vitals& vitals) { notes_.vitals.push_back(vitals); }
   void Add(const TextPoke& poke) { staged_pokes_.push_back(poke); }
+  // `parent` comes from dictionary(), and `time` is not before sealed().end().
+  void Add(ExecCount exec) { staged_execs_.push_back(std::move(exec)); }
 
   // The block that sealing at `until` would give. Snapshots read the present through this, so
   // that they do not break the recording into small blocks.
@@ -87,6 +89,7 @@ class SegmentWriter {
   bool in_order_ = true;
   StackBatch stacks_;  // Of the last of `staged_`.
   std::vector<TextPoke> staged_pokes_;
+  std::vector<ExecCount> staged_execs_;
   Notes notes_;
   uint32_t first_new_stack_ = 0;
 };

@@ -1,6 +1,7 @@
 // A span of the recording, pinned for reading.
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <functional>
 #include <memory>
@@ -51,13 +52,17 @@ struct Window {
   std::vector<SegmentRef> segments;  // In order, without overlap, and never empty.
   // Polled between blocks; true ends the read with kCancelled. May be empty.
   std::function<bool()> cancelled;
+
+  // The part of it between the first and last data.
+  Nanos held_begin() const { return std::max(begin, segments.front().begin); }
+  Nanos held_end() const { return std::min(end, segments.back().end); }
 };
 
 // What a window holds besides samples. Reading it decodes no sample.
 struct WindowFacts {
   HostInfo host;
   std::vector<EventInfo> events;  // Of all its segments, each once.
-  Nanos held_begin = 0;           // The part of the window between the first and last data.
+  Nanos held_begin = 0;           // As the window's.
   Nanos held_end = 0;
   std::vector<Hole> holes;     // Clipped to the window, merged and sorted. Empty if complete.
   std::vector<Vitals> vitals;  // Sorted; averaged into at most 4,096 points.
@@ -77,6 +82,8 @@ class SampleVisitor {
 
   // Comes before the samples that follow it in time, and perhaps before a few seconds of others.
   virtual void OnTextPoke(const TextPoke& /*poke*/) {}
+  // The same.
+  virtual void OnExecs(const ExecCount& /*execs*/) {}
 };
 
 class SegmentReader;
@@ -91,5 +98,9 @@ struct KeptSegments {
 // are kept. Skips what is damaged, which ReadFacts declares for the same Window or a copy.
 Status ReadSamples(const Window& window, const Filter& filter, SampleVisitor& visitor,
                    KeptSegments* kept = nullptr);
+
+// Both, with one reading of each segment.
+Result<WindowFacts> ReadFactsAndSamples(const Window& window, const Filter& filter,
+                                        SampleVisitor& visitor);
 
 }  // namespace profd

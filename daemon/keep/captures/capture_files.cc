@@ -24,7 +24,7 @@ void TrimToWindow(Segment& segment, const Window& window) {
   for (auto& block : segment.blocks) {
     if (block->end > window.begin && block->begin < window.end) continue;
     block = std::make_shared<const Block>(
-        Block{block->begin, block->end, 0, block->dictionary, "", block->notes});
+        Block{block->begin, block->end, 0, block->dictionary, "", block->notes, block->parts});
   }
 }
 

@@ -55,19 +55,6 @@ Result<Window> OpenBaseline(Backend& backend, const Call& call, const Window& wi
   return baseline;
 }
 
-Result<v1::SummarizeResponse> AnswerDiff(Backend& backend, const Window& baseline,
-                                         const NamedWindow& source, const Filter& filter,
-                                         const v1::DiffOptions& options) {
-  const Result<WindowFacts> facts = ReadFacts(baseline);
-  if (!facts.ok()) return facts.error().Within("baseline");
-  const auto names = backend.symbols.NewSymbolizer(baseline.boot_id);
-  PROFD_ASSIGN(v1::SummarizeResponse response,
-               SummarizeDiff({baseline, *facts, *names}, source, filter, options));
-  *response.mutable_diff()->mutable_baseline_coverage() =
-      ToCoverage(baseline, WithLostNames(*facts, names->lacking()));
-  return response;
-}
-
 }  // namespace
 
 Result<v1::SummarizeResponse> Summarize(Backend& backend, Call& call,
@@ -84,19 +71,17 @@ Result<v1::SummarizeResponse> Summarize(Backend& backend, Call& call,
 
   v1::SummarizeResponse response;
   PROFD_TRY(backend.exports.Run(call, [&](Call& /*supervised*/) -> Status {
-    PROFD_ASSIGN(const WindowFacts facts, ReadFacts(window));
     const auto symbolizer = backend.symbols.NewSymbolizer(window.boot_id);
-    const NamedWindow source{window, facts, *symbolizer};
+    const NamedWindow source{window, *symbolizer};
     if (baseline) {
-      PROFD_ASSIGN(response, AnswerDiff(backend, *baseline, source, filter, request.diff()));
+      const auto names = backend.symbols.NewSymbolizer(baseline->boot_id);
+      PROFD_ASSIGN(response, SummarizeDiff({*baseline, *names}, source, filter, request.diff()));
     } else if (request.has_profile()) {
       PROFD_ASSIGN(response, SummarizeProfile(source, filter, request.profile(),
                                               backend.config.Get()->labels));
     } else {
       PROFD_ASSIGN(response, SummarizeTop(source, filter, request.top()));
     }
-    *response.mutable_coverage() = ToCoverage(window, WithLostNames(facts, symbolizer->lacking()));
-    *response.mutable_host() = ToProto(facts.host);
     return {};
   }));
   *response.mutable_now() = ToTimestamp(WallNow());

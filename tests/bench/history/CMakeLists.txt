@@ -1,5 +1,5 @@
 add_library(profd_simulated_host STATIC simulated_host.cc)
-target_link_libraries(profd_simulated_host PUBLIC profd_test_support profd_symbol_store)
+target_link_libraries(profd_simulated_host PUBLIC profd_test_support profd_symbol_store profd_buffer)
 
 foreach(name bench_history bench_scale)
   add_executable(${name} ${name}.cc)

@@ -19,7 +19,7 @@ std::string Folded(const Profile& profile) {
 
 Profile ProfileOf(Scene& scene, const ProfileSpec& spec) {
   const Window window = scene.Whole();
-  return Must(BuildProfile(spec, window, Must(ReadFacts(window)), {}, scene.symbolizer()));
+  return Must(BuildProfile(spec, window, {}, scene.symbolizer())).profile;
 }
 
 // The sum of the counts of the lines that contain `text`.
@@ -115,7 +115,7 @@ TEST(ProfileBuilder, NamesJitCodeByProcessAndTheFirstUserFrameExactly) {
        TableOf({{kCode, kCode + 0x10, "c"}, {kCode + 0x10, kCode + 0x20, "d"}})}};
   Symbolizer symbolizer("boot-a", [&](const std::string& key) { return tables.at(key); });
   const Window window = WindowOver({writer.sealed()});
-  EXPECT_EQ(Folded(Must(BuildProfile({}, window, Must(ReadFacts(window)), {}, symbolizer))),
+  EXPECT_EQ(Folded(Must(BuildProfile({}, window, {}, symbolizer)).profile),
             "node;a;b;page_fault 1\nnode;c;d;page_fault 1\n");
 }
 
@@ -130,7 +130,7 @@ TEST(ProfileBuilder, AddsUpSegmentsWhoseIndexesDiffer) {
   }
   const Window window = WindowOver(segments);
   Symbolizer nameless("boot-a", [](const std::string&) { return nullptr; });
-  EXPECT_EQ(Folded(Must(BuildProfile({}, window, Must(ReadFacts(window)), {}, nameless))),
+  EXPECT_EQ(Folded(Must(BuildProfile({}, window, {}, nameless)).profile),
             "app;app+0x20;app+0x10 2\nnew;app+0x30 1\n");
 }
 
@@ -207,8 +207,7 @@ v1::SummarizeResponse ResponseOf(uint32_t frequency, const std::string& stack) {
                     static_cast<int>(frequency));
   scene.Seal(kSecond);
   const Window window = scene.Whole();
-  return Must(SummarizeProfile({window, Must(ReadFacts(window)), scene.symbolizer()}, {}, {},
-                               {{"zone", "a"}}));
+  return Must(SummarizeProfile({window, scene.symbolizer()}, {}, {}, {{"zone", "a"}}));
 }
 
 TEST(ProfileMerger, KeepsHostsApartAndWeighsThemByTime) {

@@ -1,2 +1,2 @@
-profd_test(unit_symbols profd_symbol_store)
+profd_test(unit_symbols profd_symbol_store profd_output)
 add_dependencies(unit_symbols symbol_workloads)

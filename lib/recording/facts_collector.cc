@@ -1,0 +1,129 @@
+#include "lib/recording/facts_collector.h"
+
+#include <algorithm>
+
+#include "lib/recording/sample_codec.h"
+
+namespace profd {
+namespace {
+
+constexpr size_t kMostVitals = 4096;
+constexpr size_t kMostHoles = 4096;
+// Converting between clocks is a little inexact, which must not show as a hole.
+constexpr Nanos kShortestGap = kMillisecond;
+
+// Clips holes to the window, and joins ever more distant ones to bound their number.
+class HoleList {
+ public:
+  explicit HoleList(const Window& window) : begin_(window.begin), end_(window.end) {}
+
+  void Add(Hole hole) {
+    const bool instant = hole.begin == hole.end;
+    if (hole.begin >= end_ || hole.end < begin_ || (hole.end == begin_ && !instant)) return;
+    hole.begin = std::max(hole.begin, begin_);
+    hole.end = std::min(hole.end, end_);
+    AppendHole(holes_, hole, gap_);
+    while (holes_.size() > kMostHoles && gap_ < end_ - begin_) {
+      gap_ = std::max(gap_ * 4, kSecond);
+      for (const Hole& old : std::exchange(holes_, {})) AppendHole(holes_, old, gap_);
+    }
+  }
+
+  void AddGap(HoleCause cause, Nanos begin, Nanos end) {
+    if (std::min(end, end_) - std::max(begin, begin_) >= kShortestGap) Add({cause, begin, end});
+  }
+
+  std::vector<Hole> Finish() {
+    std::ranges::stable_sort(holes_, {}, &Hole::begin);
+    return std::move(holes_);
+  }
+
+ private:
+  Nanos begin_;
+  Nanos end_;
+  Nanos gap_ = 0;
+  std::vector<Hole> holes_;
+};
+
+// Averages vital signs over buckets that are wide enough to bound their number.
+class VitalsSeries {
+ public:
+  VitalsSeries(Nanos begin, Nanos end)
+      : begin_(begin), end_(end), width_((end - begin) / kMostVitals + 1) {}
+
+  void Add(const Vitals& vitals) {
+    if (vitals.time <= begin_ || vitals.time > end_) return;
+    const auto bucket = [&](Nanos time) { return (time - begin_) / width_; };
+    if (points_.empty() || bucket(vitals.time) > bucket(points_.back().time)) {
+      points_.push_back(vitals);
+      averaged_ = 1;
+      return;
+    }
+    Vitals& point = points_.back();
+    point.time = std::max(point.time, vitals.time);
+    ++averaged_;
+    for (const auto sign : kVitalSigns) {
+      if (point.*sign < 0) point.*sign = vitals.*sign;
+      if (vitals.*sign >= 0) point.*sign += (vitals.*sign - point.*sign) / averaged_;
+    }
+  }
+
+  std::vector<Vitals> Finish() { return std::move(points_); }
+
+ private:
+  Nanos begin_;
+  Nanos end_;
+  Nanos width_;
+  float averaged_ = 0;
+  std::vector<Vitals> points_;
+};
+
+}  // namespace
+
+struct FactsCollector::Series {
+  HoleList holes;
+  VitalsSeries vitals;
+};
+
+FactsCollector::FactsCollector(const Window& window)
+    : facts_{.held_begin = window.held_begin(), .held_end = window.held_end()},
+      covered_(window.begin),
+      end_(window.end),
+      series_(new Series{HoleList(window), {facts_.held_begin, facts_.held_end}}) {}
+
+FactsCollector::~FactsCollector() = default;
+
+Status FactsCollector::Add(const SegmentRef& ref, const std::optional<Segment>& segment) {
+  HoleList& holes = series_->holes;
+  holes.AddGap(HoleCause::kNotRecording, covered_, std::min(ref.run_started, ref.begin));
+  holes.AddGap(HoleCause::kEvicted, std::max(covered_, ref.run_started), ref.begin);
+  covered_ = ref.end;
+  holes.AddGap(HoleCause::kDamaged, segment ? segment->end() : ref.begin, ref.end);
+  if (!segment) return {};
+
+  facts_.host = segment->header->host;
+  for (const EventInfo& event : segment->header->events) {
+    const auto known = std::ranges::find(facts_.events, event.name, &EventInfo::name);
+    (known == facts_.events.end() ? facts_.events.emplace_back() : *known) = event;
+  }
+  // A note may be learned, and so stored, a little before or after the time that it is about.
+  for (const auto& block : segment->blocks) {
+    PROFD_ASSIGN(const Notes notes, DecodeNotes(*block));
+    for (const Hole& hole : notes.holes) holes.Add(hole);
+    for (const Vitals& point : notes.vitals) series_->vitals.Add(point);
+  }
+  return {};
+}
+
+Result<WindowFacts> FactsCollector::Finish() {
+  if (facts_.events.empty()) {
+    return Error{Code::kDataLoss,
+                 "everything recorded in this window is damaged on disk; try a wider window"};
+  }
+  series_->holes.AddGap(HoleCause::kNotRecording, covered_, end_);
+  facts_.holes = series_->holes.Finish();
+  facts_.vitals = series_->vitals.Finish();
+  return std::move(facts_);
+}
+
+}  // namespace profd
