@@ -1,9 +1,8 @@
 #include "daemon/keep/captures/capture.h"
 
-#include <fmt/core.h>
+#include <fmt/chrono.h>
 
 #include <algorithm>
-#include <ctime>
 #include <random>
 
 namespace profd {
@@ -66,11 +65,7 @@ Status CheckDetails(const CaptureDetails& details) {
 }
 
 std::string NewCaptureId(Nanos wall_time) {
-  const time_t seconds = wall_time / kSecond;
-  tm utc{};
-  gmtime_r(&seconds, &utc);
-  return fmt::format("{:04}{:02}{:02}-{:02}{:02}{:02}-{:06x}", utc.tm_year + 1900, utc.tm_mon + 1,
-                     utc.tm_mday, utc.tm_hour, utc.tm_min, utc.tm_sec,
+  return fmt::format("{:%Y%m%d-%H%M%S}-{:06x}", fmt::gmtime(wall_time / kSecond),
                      std::random_device()() & 0xffffff);
 }
 

@@ -3,6 +3,7 @@
 
 #include <cstdlib>
 
+#include "lib/base/rfc3339.h"
 #include "lib/base/units.h"
 #include "support/check.h"
 #include "support/complaint.h"
@@ -35,6 +36,26 @@ TEST_F(WallTimes, EverySpellingGivesTheSameMoment) {
   EXPECT_EQ(FormatWallTime(kMoment + 250 * kMillisecond), "2026-03-01 15:32:10.250 +01:00");
 }
 
+TEST_F(WallTimes, FollowAPosixRuleInTz) {
+  for (const auto& [rule, shown] : std::initializer_list<std::pair<const char*, const char*>>{
+           {"EST5EDT,M3.2.0,M11.1.0", "2026-03-01 09:32:10.000 -05:00"},
+           {"UTC+3", "2026-03-01 11:32:10.000 -03:00"},
+           {"<+1030>-10:30<+11>-11,M10.1.0,M4.1.0", "2026-03-02 01:32:10.000 +11:00"},
+           {"", "2026-03-01 14:32:10.000 UTC"}}) {
+    setenv("TZ", rule, 1);
+    EXPECT_EQ(FormatWallTime(kMoment), shown);
+    EXPECT_EQ(Must(ParseWallTime(std::string(shown, 19), kNow)), kMoment) << rule;
+  }
+}
+
+TEST_F(WallTimes, ForProgramsAreInUtcWithNineDecimals) {
+  EXPECT_EQ(Rfc3339(kMoment + 250 * kMillisecond), "2026-03-01T14:32:10.250000000Z");
+}
+
+TEST_F(WallTimes, ThatAreVeryLongAreRefused) {
+  EXPECT_TRUE(Complains(ParseWallTime("14:32 " + std::string(100'000, 'x'), kNow), "not a time"));
+}
+
 TEST_F(WallTimes, ATimeOfDayIsTheLatestSuch) {
   EXPECT_EQ(Must(ParseWallTime("16:32:10", kNow)), kNow);
   EXPECT_EQ(Must(ParseWallTime("16:32:11", kNow)), kNow + kSecond - kDay);
@@ -52,6 +73,9 @@ TEST_F(WallTimes, ThatAreUnclearAreRefusedWithTheReason) {
            {"25:00", "not a time"},
            {"1432", "not a time"},
            {"", "not a time"},
+           {"Mon 14:32", "not a time"},
+           {"13:00 pm", "not a time"},
+           {"infinite-future", "not a time"},
            {"10m", "write \"10m ago\""},
            {"10 ago", "needs a unit"},
            {"9999-01-01", "between the years"}}) {
