@@ -1,6 +1,6 @@
 #include "client/console.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -63,10 +63,7 @@ void Console::ShowProgress(std::string_view line) {
   std::ignore = WriteAll(STDERR_FILENO, fmt::format("{}{}", kEraseLine, line));
 }
 
-std::string FormatCount(uint64_t count) {
-  if (count < 1000) return std::to_string(count);
-  return fmt::format("{},{:03}", FormatCount(count / 1000), count % 1000);
-}
+std::string FormatCount(uint64_t count) { return fmt::format("{}", fmt::group_digits(count)); }
 
 std::string Counted(uint64_t count, std::string_view noun) {
   return fmt::format("{} {}{}", FormatCount(count), noun, count == 1 ? "" : "s");

@@ -1,10 +1,11 @@
 #include "client/destination.h"
 
+#include <absl/strings/str_replace.h>
+#include <fmt/core.h>
 #include <sys/stat.h>
 
 #include <algorithm>
 
-#include <fmt/core.h>
 #include "lib/base/text.h"
 #include "lib/base/typed_text.h"
 
@@ -110,16 +111,10 @@ Result<Destination> ChooseDestination(const Arguments& arguments, bool many_host
 }
 
 std::string Destination::PathFor(const std::string& host) const {
-  std::string name;
-  for (const char c : BaseName(host)) {
-    // scp and tar take a colon for the end of a host's name.
-    if (c != '[' && c != ']') name += c == ':' ? '_' : c;
-  }
-  std::string result = path;
-  for (size_t at = 0; (at = result.find(kHostMark, at)) != result.npos; at += name.size()) {
-    result.replace(at, kHostMark.size(), name);
-  }
-  return result;
+  // scp and tar take a colon for the end of a host's name.
+  const std::string name =
+      absl::StrReplaceAll(std::string(BaseName(host)), {{"[", ""}, {"]", ""}, {":", "_"}});
+  return absl::StrReplaceAll(path, {{std::string(kHostMark), name}});
 }
 
 Result<std::unique_ptr<OutputFile>> Destination::Open(Signals& signals,

@@ -1,5 +1,6 @@
 #include "client/target.h"
 
+#include <absl/strings/str_split.h>
 #include <fmt/core.h>
 #include <openssl/pem.h>
 #include <sys/un.h>
@@ -11,6 +12,7 @@
 #include "lib/base/file.h"
 #include "lib/base/host_port.h"
 #include "lib/base/text.h"
+#include "lib/base/text_file.h"
 #include "lib/base/typed_text.h"
 #include "lib/base/units.h"
 
@@ -95,12 +97,10 @@ Status AddHosts(std::string list, std::string_view origin, std::vector<std::stri
 
 Status AddHostsFile(const std::string& path, std::vector<std::string>& hosts) {
   PROFD_ASSIGN(const std::string text, ReadInputFile("--hosts-file", path));
-  std::string_view rest = text;
-  for (int number = 1; !rest.empty(); ++number) {
-    const std::string_view line = rest.substr(0, rest.find('\n'));
-    rest.remove_prefix(std::min(line.size() + 1, rest.size()));
+  int number = 0;
+  for (const absl::string_view line : absl::StrSplit(text, '\n')) {
     PROFD_TRY(AddHosts(std::string(line.substr(0, line.find('#'))),
-                       fmt::format("{}:{}", path, number), hosts));
+                       fmt::format("{}:{}", path, ++number), hosts));
   }
   return {};
 }

@@ -15,7 +15,7 @@ build=(
   build-essential ccache cmake ninja-build pkg-config
   grpc-proto protobuf-compiler protobuf-compiler-grpc
   libabsl-dev libarchive-dev libboost1.81-dev libcli11-dev libdw-dev libelf-dev libfmt-dev
-  libgrpc++-dev libiberty-dev liblzma-dev libprotobuf-dev libseccomp-dev libspdlog-dev
+  libgrpc++-dev libiberty-dev libicu-dev liblzma-dev libprotobuf-dev libseccomp-dev libspdlog-dev
   libsqlite3-dev libssl-dev libsystemd-dev libtomlplusplus-dev libxxhash-dev libzstd-dev
   nlohmann-json3-dev prometheus-cpp-dev zlib1g-dev
 )

@@ -10,6 +10,7 @@
 #include "lib/base/file.h"
 #include "lib/base/host_port.h"
 #include "lib/base/text.h"
+#include "lib/base/text_file.h"
 #include "lib/base/typed_text.h"
 
 namespace profd {

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <array>
 #include <memory>
@@ -24,13 +25,7 @@ Result<UniqueFd> NewMemfd(const char* name) {
   return fd;
 }
 
-void CloseDescriptorsFrom(int first) {
-  if (close_range(first, ~0U, 0) == 0) return;
-  // Before Linux 5.9.
-  for (const std::string& name : ListDirectory("/proc/self/fd").value_or({})) {
-    if (const int fd = ParseInteger<int>(name).value_or(-1); fd >= first) close(fd);
-  }
-}
+void CloseDescriptorsFrom(int first) { closefrom(first); }
 
 Result<std::string> ReadAll(int fd, size_t limit) {
   std::string text;

@@ -1,7 +1,10 @@
 #include "lib/base/text.h"
 
 #include <algorithm>
+#include <boost/algorithm/hex.hpp>
+#include <boost/locale/utf.hpp>
 #include <cstdint>
+#include <iterator>
 
 namespace profd {
 namespace {
@@ -10,22 +13,14 @@ constexpr std::string_view kSpaces = " \t\r\n";
 
 // The length of the printable UTF-8 character that starts `text`, or 0.
 size_t PrintableLength(std::string_view text) {
-  const auto lead = static_cast<uint8_t>(text[0]);
-  if (lead < 0x80) return lead >= 0x20 && lead != 0x7f ? 1 : 0;
-  const size_t length = lead >= 0xf0 ? 4 : lead >= 0xe0 ? 3 : 2;
-  if (lead < 0xc2 || lead > 0xf4 || text.size() < length) return 0;
-  uint32_t point = lead & (0x7f >> length);
-  for (size_t i = 1; i < length; ++i) {
-    const auto next = static_cast<uint8_t>(text[i]);
-    if ((next & 0xc0) != 0x80) return 0;
-    point = point << 6 | (next & 0x3f);
-  }
-  // Below 0xa0 are the C1 controls, which terminals obey.
-  const uint32_t least = length == 2 ? 0xa0 : length == 3 ? 0x800 : 0x10000;
-  const bool surrogate = point >= 0xd800 && point <= 0xdfff;
+  namespace utf = boost::locale::utf;
+  const auto* end = text.begin();
+  const utf::code_point point = utf::utf_traits<char>::decode(end, text.end());
+  // After DEL come the C1 controls, which terminals obey.
+  const bool control = point < 0x20 || (point >= 0x7f && point < 0xa0);
   const bool reorders_text =
       (point >= 0x2028 && point <= 0x202e) || (point >= 0x2066 && point <= 0x2069);
-  return point < least || point > 0x10ffff || surrogate || reorders_text ? 0 : length;
+  return !utf::is_valid_codepoint(point) || control || reorders_text ? 0 : end - text.begin();
 }
 
 }  // namespace
@@ -73,12 +68,8 @@ std::string Printable(std::string_view bytes) {
 }
 
 std::string ToHex(std::string_view bytes) {
-  constexpr std::string_view kDigits = "0123456789abcdef";
   std::string hex;
-  for (const char byte : bytes) {
-    hex += kDigits[static_cast<uint8_t>(byte) >> 4];
-    hex += kDigits[byte & 0xf];
-  }
+  boost::algorithm::hex_lower(bytes.begin(), bytes.end(), std::back_inserter(hex));
   return hex;
 }
 

@@ -1,10 +1,9 @@
 #include "lib/base/typed_text.h"
 
-#include <iconv.h>
+#include <absl/strings/ascii.h>
+#include <absl/strings/str_replace.h>
 
 #include <algorithm>
-#include <cstdint>
-#include <memory>
 #include <numeric>
 
 #include "lib/base/text.h"
@@ -32,43 +31,11 @@ size_t EditDistance(std::string_view a, std::string_view b) {
   return row.back();
 }
 
-// Null for UTF-8. Without a byte order mark, the zero half of a first ASCII character tells.
-const char* Utf16Encoding(std::string_view bytes) {
-  if (bytes.size() < 2) return nullptr;
-  if (bytes.starts_with("\xff\xfe") || (bytes[0] != 0 && bytes[1] == 0)) return "UTF-16LE";
-  if (bytes.starts_with("\xfe\xff") || (bytes[0] == 0 && bytes[1] != 0)) return "UTF-16BE";
-  return nullptr;
-}
-
-Result<std::string> ToUtf8(std::string bytes, const char* encoding) {
-  const Error unreadable{Code::kInvalidArgument, "not readable as text; save it as UTF-8"};
-  const iconv_t opened = iconv_open("UTF-8", encoding);
-  if (reinterpret_cast<intptr_t>(opened) == -1) return unreadable;
-  const std::unique_ptr<void, int (*)(iconv_t)> converter(opened, iconv_close);
-  std::string text(bytes.size() * 2, '\0');
-  char* in = bytes.data();
-  char* out = text.data();
-  size_t in_left = bytes.size();
-  size_t out_left = text.size();
-  iconv(converter.get(), &in, &in_left, &out, &out_left);
-  text.resize(text.size() - out_left);
-  if (in_left > 0 || text.find('\0') != std::string::npos) return unreadable;
-  return text;
-}
-
 }  // namespace
 
 std::string NormalizeTyped(std::string_view text) {
-  std::string normal;
-  while (!text.empty()) {
-    if (TakePrefix(text, "\u00a0") || TakePrefix(text, "\u202f") || TakePrefix(text, "\t")) {
-      normal += ' ';
-      continue;
-    }
-    normal += text[0] >= 'A' && text[0] <= 'Z' ? static_cast<char>(text[0] - 'A' + 'a') : text[0];
-    text.remove_prefix(1);
-  }
-  return std::string(Trim(normal));
+  return std::string(Trim(absl::StrReplaceAll(absl::AsciiStrToLower(std::string(text)),
+                                              {{"\u00a0", " "}, {"\u202f", " "}, {"\t", " "}})));
 }
 
 bool TakePrefix(std::string_view& text, std::string_view prefix) {
@@ -95,26 +62,6 @@ std::string NearestName(std::string_view typed, const std::vector<std::string>& 
   };
   const auto nearest = std::ranges::min_element(candidates, {}, distance);
   return nearest == candidates.end() ? "" : *nearest;
-}
-
-Result<std::string> DecodeTextFile(std::string_view bytes) {
-  std::string converted;
-  if (const char* encoding = Utf16Encoding(bytes)) {
-    PROFD_ASSIGN(converted, ToUtf8(std::string(bytes), encoding));
-    bytes = converted;
-  }
-  while (TakePrefix(bytes, "\ufeff")) {
-  }
-  std::string text;
-  while (!bytes.empty()) {
-    if (TakePrefix(bytes, "\r\r\n") || TakePrefix(bytes, "\r\n") || TakePrefix(bytes, "\r")) {
-      text += '\n';
-    } else {
-      text += bytes[0];
-      bytes.remove_prefix(1);
-    }
-  }
-  return text;
 }
 
 }  // namespace profd

@@ -5,8 +5,6 @@
 #include <string_view>
 #include <vector>
 
-#include "lib/base/result.h"
-
 namespace profd {
 
 // In lower case and trimmed, with tabs and the no-break spaces of pasted text as plain spaces.
@@ -20,9 +18,5 @@ std::string_view TakeDigits(std::string_view& text);
 
 // The candidate that is fewest typing mistakes away; empty only if there are none.
 std::string NearestName(std::string_view typed, const std::vector<std::string>& candidates);
-
-// A text file's bytes, however an editor saved them (a byte order mark, UTF-16, CRLF or CR), as
-// UTF-8 with LF.
-Result<std::string> DecodeTextFile(std::string_view bytes);
 
 }  // namespace profd

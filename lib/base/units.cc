@@ -82,14 +82,6 @@ Error Invalid(std::string_view text, std::string_view complaint) {
   return {Code::kInvalidArgument, fmt::format("\"{}\" {}", Printable(Trim(text)), complaint)};
 }
 
-// The number with at most three decimals and no trailing zeros.
-std::string Thousandths(int64_t count) {
-  std::string text = fmt::format("{}.{:03}", count / 1000, count % 1000);
-  text.erase(text.find_last_not_of('0') + 1);
-  if (text.back() == '.') text.pop_back();
-  return text;
-}
-
 }  // namespace
 
 Result<Nanos> ParseDuration(std::string_view text) {
@@ -141,7 +133,7 @@ std::string FormatDuration(Nanos duration) {
   if (rounded(kMicrosecond) < 1000) return fmt::format("{}us", rounded(kMicrosecond));
   if (rounded(kMillisecond) < 1000) return fmt::format("{}ms", rounded(kMillisecond));
   if (const Nanos tenths = rounded(kSecond / 10); tenths < 600) {
-    return Thousandths(tenths * 100) + "s";
+    return fmt::format("{:g}s", static_cast<double>(tenths) / 10);
   }
   // Beyond an hour, seconds are noise.
   const int64_t seconds = duration < kHour ? rounded(kSecond) : rounded(kMinute) * 60;
@@ -163,7 +155,7 @@ std::string FormatSize(uint64_t bytes) {
   for (const std::string_view unit : {"KiB", "MiB", "GiB", "TiB", "PiB"}) {
     value /= 1024;
     const int64_t tenths = std::llround(value * 10);
-    if (tenths < 10240) return fmt::format("{} {}", Thousandths(tenths * 100), unit);
+    if (tenths < 10240) return fmt::format("{:g} {}", static_cast<double>(tenths) / 10, unit);
   }
   return fmt::format("{:.0f} PiB", value);
 }

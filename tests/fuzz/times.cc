@@ -8,7 +8,7 @@
 #include "lib/base/host_port.h"
 #include "lib/base/rfc3339.h"
 #include "lib/base/text.h"
-#include "lib/base/typed_text.h"
+#include "lib/base/text_file.h"
 #include "lib/base/units.h"
 
 namespace profd::fuzz {
