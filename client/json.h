@@ -1,5 +1,6 @@
 #pragma once
 
+#include <nlohmann/json.hpp>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -24,7 +25,7 @@ class JsonObject {
   std::string ToString() const;  // Indented, with a final newline.
 
  private:
-  std::vector<std::string> members_;  // Each is one or more, already indented.
+  nlohmann::ordered_json members_ = nlohmann::ordered_json::object();
 };
 
 }  // namespace profd::client

@@ -1,12 +1,14 @@
-// The page's data is one JSON object, which page/recording.js reads. Its long lists of numbers are
-// varints in base64.
+// The page's data is lines of JSON, which page/recording.js reads. Each line is an object with some
+// members. Long lists of numbers are varints in base64.
 #include "lib/output/html.h"
 
+#include <absl/strings/escaping.h>
+#include <absl/strings/str_replace.h>
 #include <fmt/core.h>
-#include <openssl/evp.h>
 
 #include <algorithm>
 #include <functional>
+#include <nlohmann/json.hpp>
 #include <utility>
 
 #include "lib/base/bytes.h"
@@ -18,32 +20,14 @@
 namespace profd {
 namespace {
 
-constexpr int kPageDataVersion = 1;
+using PageJson = nlohmann::ordered_json;
 
-std::string Base64(std::string_view bytes) {
-  std::string text((bytes.size() + 2) / 3 * 4 + 1, '\0');
-  text.resize(EVP_EncodeBlock(reinterpret_cast<unsigned char*>(text.data()),
-                              reinterpret_cast<const unsigned char*>(bytes.data()),
-                              static_cast<int>(bytes.size())));
-  return text;
-}
-
-// With no "<" left in it, no name can end the script element or open a comment.
-std::string JsonString(std::string_view text) {
-  std::string json = "\"";
-  for (const char c : text) {
-    if (c == '"' || c == '\\' || c == '<' || static_cast<unsigned char>(c) < ' ') {
-      json += fmt::format("\\u{:04x}", int{c});
-    } else {
-      json += c;
-    }
-  }
-  return json + '"';
-}
+constexpr int kPageDataVersion = 2;
+constexpr size_t kItemsPerLine = 1000;
 
 double ToMilliseconds(Nanos time) { return static_cast<double>(time) / kMillisecond; }
 
-// Writes the members of a JSON object. After an error it writes no more.
+// After an error it writes no more.
 class PageData {
  public:
   explicit PageData(Sink& sink) : sink_(sink) {}
@@ -52,24 +36,29 @@ class PageData {
     if (status_.ok()) status_ = sink_.Write(text);
   }
 
-  void Member(std::string_view name, std::string_view json) {
-    Raw(fmt::format(",\n\"{}\":", name));
-    Raw(json);
+  // With no "<" left in it, no name can end the script element or open a comment.
+  void Line(const PageJson& members) {
+    std::string line = members.dump(-1, ' ', false, PageJson::error_handler_t::replace);
+    absl::StrReplaceAll({{"<", "\\u003c"}}, &line);
+    Raw(line += '\n');
   }
 
+  // In parts that the page joins, so that the names are not all held twice.
   template <typename Items, typename ToJson>
-  void List(std::string_view name, const Items& items, ToJson&& to_json) {
-    Member(name, "[");
-    bool first = true;
-    for (const auto& item : items) Raw((std::exchange(first, false) ? "" : ",") + to_json(item));
-    Raw("]");
+  void List(const std::string& name, const Items& items, ToJson&& to_json) {
+    PageJson part = PageJson::array();
+    for (const auto& item : items) {
+      if (part.size() == kItemsPerLine) Line({{name, std::exchange(part, PageJson::array())}});
+      part.push_back(std::invoke(to_json, item));
+    }
+    Line({{name, std::move(part)}});
   }
 
   template <typename Items, typename ToNumber>
-  void Column(std::string_view name, const Items& items, ToNumber&& to_number) {
+  void Column(const std::string& name, const Items& items, ToNumber&& to_number) {
     std::string bytes;
     for (const auto& item : items) PutVarint(bytes, std::invoke(to_number, item));
-    Member(name, '"' + Base64(bytes) + '"');
+    Line({{name, absl::Base64Escape(bytes)}});
   }
 
   const Status& status() const { return status_; }
@@ -81,21 +70,23 @@ class PageData {
 
 void WriteFacts(const Profile& profile, const PageHeading& heading, PageData& data) {
   const Profile::Event& event = profile.events.front();
-  data.Member("profd", JsonString(Version()));
-  data.Member("host", JsonString(profile.hosts.front().name));
-  data.List("facts", heading.facts, JsonString);
-  data.List("warnings", heading.warnings, JsonString);
+  data.Line(
+      {{"version", kPageDataVersion},
+       {"profd", Version()},
+       {"host", profile.hosts.front().name},
+       {"facts", heading.facts},
+       {"warnings", heading.warnings},
+       {"event",
+        {{"name", event.name}, {"clock", event.clock}, {"sampleWeight", event.sample_weight}}},
+       {"resolution", profile.resolution}});
   data.List("labels", profile.hosts.front().labels,
-            [](const auto& label) { return JsonString(label.first + "=" + label.second); });
-  data.Member("event", fmt::format(R"({{"name":{},"clock":{},"sampleWeight":{}}})",
-                                   JsonString(event.name), event.clock, event.sample_weight));
-  data.Member("resolution", std::to_string(profile.resolution));
+            [](const auto& label) { return label.first + "=" + label.second; });
 }
 
 void WriteTime(const Profile& profile, PageData& data) {
-  data.Member("begin", fmt::format("{}", ToMilliseconds(profile.wall_begin)));
-  data.Member("length", fmt::format("{}", ToMilliseconds(profile.wall_end - profile.wall_begin)));
-  data.Member("step", fmt::format("{}", ToMilliseconds(profile.slices.front().length)));
+  data.Line({{"begin", ToMilliseconds(profile.wall_begin)},
+             {"length", ToMilliseconds(profile.wall_end - profile.wall_begin)},
+             {"step", ToMilliseconds(profile.slices.front().length)}});
   data.Column("recordedMicros", profile.slices,
               [](const Slice& slice) { return slice.recorded / kMicrosecond; });
   // In the order of kVitalSigns: whole percent plus one, and 0 where unknown.
@@ -106,21 +97,22 @@ void WriteTime(const Profile& profile, PageData& data) {
     });
   }
   data.List("holes", profile.wall_holes, [&](const Hole& hole) {
-    return fmt::format(R"({{"cause":"{}","begin":{},"end":{},"cpu":{},"count":{}}})",
-                       NameOf(hole.cause), ToMilliseconds(hole.begin - profile.wall_begin),
-                       ToMilliseconds(hole.end - profile.wall_begin), hole.cpu, hole.count);
+    return PageJson{{"cause", NameOf(hole.cause)},
+                    {"begin", ToMilliseconds(hole.begin - profile.wall_begin)},
+                    {"end", ToMilliseconds(hole.end - profile.wall_begin)},
+                    {"cpu", hole.cpu},
+                    {"count", hole.count}};
   });
 }
 
 void WriteNames(const Profile& profile, PageData& data) {
   data.List("binaries", profile.binaries, [](const Profile::Binary& binary) {
-    return fmt::format(R"({{"name":{},"kernel":{}}})", JsonString(binary.name), binary.kernel);
+    return PageJson{{"name", binary.name}, {"kernel", binary.kernel}};
   });
-  data.List("functions", profile.functions,
-            [](const Profile::Function& function) { return JsonString(function.name); });
+  data.List("functions", profile.functions, &Profile::Function::name);
   data.Column("functionBinary", profile.functions, &Profile::Function::binary);
   data.List("tasks", profile.tasks, [](const Profile::Task& task) {
-    return fmt::format(R"({{"name":{},"pid":{}}})", JsonString(task.process), task.pid);
+    return PageJson{{"name", task.process}, {"pid", task.pid}};
   });
 }
 
@@ -187,13 +179,13 @@ Status WriteHtml(const Profile& profile, const PageHeading& heading, Sink& sink)
 <title>profd</title>
 <style>
 {}</style>
-{}<script id="data" type="application/json">{{"version":{})",
-                       Base64(script_hash.Finish()), kPageStyle, kPageBody, kPageDataVersion));
+{}<script id="data" type="application/jsonl">)",
+                       absl::Base64Escape(script_hash.Finish()), kPageStyle, kPageBody));
   WriteFacts(profile, heading, data);
   WriteTime(profile, data);
   WriteNames(profile, data);
   WriteStacks(profile, data);
-  data.Raw(fmt::format("}}</script>\n<script>{}</script>\n</html>\n", kPageScript));
+  data.Raw(fmt::format("</script>\n<script>{}</script>\n</html>\n", kPageScript));
   return data.status();
 }
 

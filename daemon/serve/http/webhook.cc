@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
+#include <tuple>
 
 #include "daemon/keep/captures/capture.h"
 #include "lib/base/sha256.h"
@@ -26,20 +27,16 @@ std::string PrintablePrefix(std::string_view bytes, size_t limit) {
   return text.substr(0, limit);
 }
 
+// A pass that keeps nothing, since with a callback nlohmann builds a long array in quadratic time.
 bool NestedTooDeeply(std::string_view json) {
-  int depth = 0;
-  bool quoted = false;
-  for (size_t i = 0; i < json.size() && depth <= kMaxDepth; ++i) {
-    if (json[i] == '\\')
-      ++i;
-    else if (json[i] == '"')
-      quoted = !quoted;
-    else if (!quoted && (json[i] == '[' || json[i] == '{'))
-      ++depth;
-    else if (!quoted && (json[i] == ']' || json[i] == '}'))
-      --depth;
-  }
-  return depth > kMaxDepth;
+  bool too_deep = false;
+  const auto note_depth = [&](int depth, Json::parse_event_t event, const Json& /*value*/) {
+    using enum Json::parse_event_t;
+    too_deep |= depth >= kMaxDepth && (event == object_start || event == array_start);
+    return false;
+  };
+  std::ignore = Json::parse(json, note_depth, /*allow_exceptions=*/false);
+  return too_deep;
 }
 
 Result<Json> ParseJson(std::string_view body) {

@@ -130,7 +130,7 @@ function drawControls(view) {
 }
 
 function start() {
-  const data = JSON.parse(byId('data').textContent);
+  const data = readData(byId('data').textContent);
   const recording = new Recording(data);
   let frame = 0;
   let settling = 0;

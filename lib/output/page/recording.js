@@ -3,6 +3,20 @@
 const VITAL_SIGNS =
     ['CPU busy', 'Steal', 'I/O wait', 'CPU pressure', 'Memory pressure', 'I/O pressure'];
 
+// Each line has some members. A name that comes again continues its list.
+function readData(text) {
+  const data = {};
+  for (const line of text.trim().split('\n')) {
+    for (const [name, value] of Object.entries(JSON.parse(line))) {
+      if (name in data)
+        data[name].push(...value);
+      else
+        data[name] = value;
+    }
+  }
+  return data;
+}
+
 function decodeColumn(base64, Type = Uint32Array) {
   const bytes = atob(base64);
   const values = new Type(bytes.length);

@@ -63,6 +63,15 @@ TEST(Webhook, NamesTheFieldThatIsWrong) {
   }
 }
 
+TEST(Webhook, MayBeNestedSixteenDeep) {
+  const auto nested = [](size_t depth) {
+    return R"({"alerts":[],"note":"[[\"[[","more":)" + std::string(depth - 1, '[') + "1" +
+           std::string(depth - 1, ']') + "}";
+  };
+  EXPECT_TRUE(ParseWebhook(nested(16)).ok());
+  EXPECT_PRED2(Has, ParseWebhook(nested(17)).error().message, "nested more than 16 deep");
+}
+
 TEST(Webhook, TextIsPrintableAndCutBetweenCharacters) {
   std::string long_value = "x";
   for (int i = 0; i < 2000; ++i) long_value += "é";
