@@ -1,0 +1,238 @@
+// The part of table_shelf.h that keeps the directory in step with the entries.
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <utility>
+#include <vector>
+
+#include "daemon/keep/symbols/table_shelf.h"
+#include "lib/base/file.h"
+#include "lib/base/log.h"
+
+namespace profd {
+namespace {
+
+constexpr std::string_view kDroppedSuffix = ".dropped";
+constexpr std::string_view kPartialName = "partial";
+constexpr Nanos kRetryInterval = 3 * kSecond;
+constexpr Nanos kStampInterval = 10 * kMinute;
+
+}  // namespace
+
+void TableShelf::Touch(const std::string& key) {
+  const std::lock_guard lock(mutex_);
+  const auto entry = entries_.find(key);
+  if (entry == entries_.end()) return;
+  entry->second.used_wall = WallNow();
+  if (entry->second.used_wall - entry->second.stamped_wall > kStampInterval) dirty_ = true;
+}
+
+void TableShelf::Tidy() {
+  {
+    const std::lock_guard lock(mutex_);
+    dirty_ = false;
+    busy_since_ = MonotonicNow();
+  }
+  const Status status = TidyOnce();
+  const std::lock_guard lock(mutex_);
+  busy_since_ = kNever;
+  if (status.ok()) {
+    if (problem_) Log(LogLevel::kInfo, "symbols are stored in {} again", directory_);
+    problem_.reset();
+  } else {
+    if (!problem_) Log(LogLevel::kWarning, "symbols stay in memory: {}", status.error().message);
+    problem_ = status.error();
+    dirty_ = true;
+    retry_at_ = MonotonicNow() + kRetryInterval;
+  }
+  ShedMemory();
+}
+
+Nanos TableShelf::tidying_due() const {
+  const std::lock_guard lock(mutex_);
+  return dirty_ ? retry_at_ : kNever;
+}
+
+Status TableShelf::TidyOnce() {
+  PROFD_TRY(disk_->MakeDirectory(directory_));
+  PROFD_TRY(Scan());
+  PROFD_TRY(MakeRoom(0, ""));
+  std::vector<std::pair<std::string, TablePtr>> unwritten;
+  {
+    const std::lock_guard lock(mutex_);
+    for (const auto& [key, entry] : entries_) {
+      if (entry.in_memory && DiskFootprint(entry.in_memory->bytes()) <= budget_) {
+        unwritten.emplace_back(key, entry.in_memory);
+      }
+    }
+  }
+  for (auto& [key, table] : unwritten) {
+    const Status written = WriteOne(key, std::exchange(table, nullptr));
+    if (!written.ok()) {
+      (void)disk_->Remove(fmt::format("{}/{}", directory_, kPartialName));
+      return written.error();
+    }
+  }
+  if (!unwritten.empty()) PROFD_TRY(disk_->SyncDirectory(directory_));
+  RenameShared();
+  StampFiles();
+  return MarkDropped();
+}
+
+Status TableShelf::Scan() {
+  const std::lock_guard one_at_a_time(scanning_);
+  if (scanned_) return {};
+  PROFD_ASSIGN(std::vector<std::string> names, ListDirectory(directory_));
+  std::ranges::sort(names);  // So that of two versions of a table, the later is kept.
+  for (const std::string& name : names) {
+    const std::string path = JoinPath(directory_, name);
+    if (name == kPartialName) (void)disk_->Remove(path);
+    struct stat status{};
+    if (lstat(path.c_str(), &status) != 0) continue;
+    const Nanos written_wall = std::min(status.st_mtim.tv_sec, WallNow() / kSecond) * kSecond;
+    const std::optional<TableFileName> table = ParseTableFileName(name);
+    std::unique_lock lock(mutex_);
+    if (name.ends_with(kDroppedSuffix)) {
+      dropped_[name.substr(0, name.size() - kDroppedSuffix.size())] = {written_wall, true};
+    }
+    if (!table) continue;
+    const auto entry = entries_.try_emplace(table->key).first;
+    const std::string superseded = entry->second.path;
+    entry->second.account = table->account;
+    entry->second.stamped_wall = written_wall;
+    entry->second.used_wall = std::max(entry->second.used_wall, written_wall);
+    SetFile(entry, path, std::max<uint64_t>(status.st_size, 1));
+    lock.unlock();
+    if (!superseded.empty()) (void)disk_->Remove(superseded);
+  }
+  scanned_ = true;
+  return {};
+}
+
+Status TableShelf::WriteOne(const std::string& key, const TablePtr& table) {
+  const uint64_t bytes = DiskFootprint(table->bytes());
+  PROFD_ASSIGN(const DiskSpace space, disk_->Space(directory_));
+  if (space.Shortfall(bytes) > 0) {
+    return Error{Code::kResourceExhausted, "the filesystem of " + directory_ + " is nearly full"};
+  }
+  PROFD_ASSIGN(const bool fits, MakeRoom(bytes, key));
+  std::unique_lock lock(mutex_);
+  if (!fits || !entries_.contains(key)) return {};
+  const TableAccount account = entries_[key].account;
+  const std::string path = TablePath(directory_, key, account);
+  const std::string superseded = entries_[key].path;
+  lock.unlock();
+  // By renaming, so that a capture's link to the older table keeps that table.
+  const std::string partial = JoinPath(directory_, kPartialName);
+  PROFD_TRY(WriteTableFile(*disk_, *table, partial));
+  PROFD_TRY(disk_->Rename(partial, path));
+
+  lock.lock();
+  busy_since_ = MonotonicNow();
+  const auto entry = entries_.try_emplace(key).first;
+  if (!entry->second.newly_shared) entry->second.account = account;
+  entry->second.stamped_wall = WallNow();
+  if (entry->second.used_wall == 0) entry->second.used_wall = WallNow();
+  SetFile(entry, path, table->bytes());
+  if (entry->second.in_memory == table) {
+    entry->second.in_memory = nullptr;
+    memory_bytes_ -= table->bytes();
+    --tables_in_memory_;
+  }
+  lock.unlock();
+  return superseded.empty() || superseded == path ? Status() : disk_->Remove(superseded);
+}
+
+// Evicts until a file of `bytes` can take the place of the newcomer's. False if it is the newcomer
+// that has to give way.
+Result<bool> TableShelf::MakeRoom(uint64_t bytes, const std::string& newcomer) {
+  while (true) {
+    std::unique_lock lock(mutex_);
+    if (budget_ == 0) return true;  // Turning the store off destroys nothing.
+    const auto replaced = entries_.find(newcomer);
+    const uint64_t freed =
+        replaced != entries_.end() ? DiskFootprint(replaced->second.file_bytes) : 0;
+    if (disk_bytes_ - freed + bytes <= budget_ && entries_.size() <= kMaxTables) return true;
+    const auto victim = ChooseVictim(
+        [&](const auto& entry) {
+          const uint64_t size =
+              entry.first == newcomer ? bytes : DiskFootprint(entry.second.file_bytes);
+          return size == 0 ? 0 : size + budget_ / kMaxTables;  // Their number is limited too.
+        },
+        newcomer);
+    if (victim == entries_.end() || victim == replaced) return false;
+    const std::string key = evicting_ = victim->first;
+    const std::string path = victim->second.path;
+    lock.unlock();
+    const Status removed = disk_->Remove(path);
+
+    lock.lock();
+    evicting_.clear();
+    PROFD_TRY(removed);
+    busy_since_ = MonotonicNow();
+    if (const auto entry = entries_.find(key); entry != entries_.end()) {
+      if (!entry->second.in_memory) NoteEviction(*entry);
+      SetFile(entry, "", 0);
+    }
+  }
+}
+
+void TableShelf::StampFiles() {
+  std::vector<std::string> stale;
+  {
+    const std::lock_guard lock(mutex_);
+    for (auto& [key, entry] : entries_) {
+      if (entry.used_wall - entry.stamped_wall <= kStampInterval) continue;
+      entry.stamped_wall = entry.used_wall;
+      if (!entry.path.empty()) stale.push_back(entry.path);
+    }
+  }
+  // A failure costs only the order of eviction after a restart.
+  for (const std::string& path : stale) {
+    utimensat(AT_FDCWD, path.c_str(), nullptr, AT_SYMLINK_NOFOLLOW);
+  }
+}
+
+// By a link, so that the table can be opened at every moment. A failure costs only its account
+// after a restart.
+void TableShelf::RenameShared() {
+  std::unique_lock lock(mutex_);
+  std::vector<std::pair<std::string, std::string>> shared;
+  for (auto& [key, entry] : entries_) {
+    if (std::exchange(entry.newly_shared, false)) shared.emplace_back(key, entry.path);
+  }
+  lock.unlock();
+  for (const auto& [key, old_path] : shared) {
+    const std::string path = TablePath(directory_, key);
+    if (link(old_path.c_str(), path.c_str()) != 0) continue;
+    lock.lock();
+    if (const auto entry = entries_.find(key); entry != entries_.end()) entry->second.path = path;
+    lock.unlock();
+    (void)disk_->Remove(old_path);
+  }
+}
+
+Status TableShelf::MarkDropped() {
+  const auto path_of = [&](const std::string& key) {
+    return JoinPath(directory_, key + std::string(kDroppedSuffix));
+  };
+  std::unique_lock lock(mutex_);
+  std::vector<std::string> forgotten;
+  while (dropped_.size() > kMaxTables) {
+    const auto oldest =
+        std::ranges::min_element(dropped_, {}, [](const auto& drop) { return drop.second.wall; });
+    forgotten.push_back(dropped_.extract(oldest).key());
+  }
+  std::vector<std::string> fresh;
+  for (auto& [key, drop] : dropped_) {
+    if (!std::exchange(drop.marked, true)) fresh.push_back(key);
+  }
+  lock.unlock();
+  for (const std::string& key : forgotten) PROFD_TRY(disk_->Remove(path_of(key)));
+  for (const std::string& key : fresh) PROFD_TRY(disk_->Open(path_of(key)));
+  return {};
+}
+
+}  // namespace profd
