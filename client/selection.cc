@@ -80,16 +80,17 @@ Result<std::vector<std::string>> Items(const Arguments& arguments, std::string_v
   return items;
 }
 
-Status AddPids(const Arguments& arguments, v1::Filter& filter) {
+Status AddIds(const Arguments& arguments, std::string_view name, std::string_view kind,
+              google::protobuf::RepeatedField<int32_t>& ids) {
   // As pidof and pgrep print them, too.
-  PROFD_ASSIGN(const auto items, Items(arguments, "--pid", ", \n"));
+  PROFD_ASSIGN(const auto items, Items(arguments, name, ", \n"));
   for (const std::string& item : items) {
-    const auto pid = ParseInteger<int32_t>(item);
-    if (!pid || *pid < 0) {
+    const auto id = ParseInteger<int32_t>(item);
+    if (!id || *id < 0) {
       return UsageError(
-          fmt::format("--pid: \"{}\" is not a process ID; names go with --comm", item));
+          fmt::format("{}: \"{}\" is not a {} ID; names go with --comm", name, item, kind));
     }
-    filter.add_pids(*pid);
+    ids.Add(*id);
   }
   return {};
 }
@@ -155,12 +156,16 @@ OptionGroup WindowOptions() {
 OptionGroup FilterOptions() {
   return {"Filter",
           {{"--pid", "PID,...", "These processes", true},
-           {"--comm", "NAME", "Processes or threads of this name", true},
+           {"--tid", "TID,...", "These threads", true},
+           {"--comm", "NAME", "Processes or threads of this name; * is any text", true},
+           {"--user", "USER,...", "Processes of these users, by name or ID", true},
            {"--cgroup", "PATH", "This cgroup and its descendants", true},
            {"--unit", "UNIT,...", "These systemd units", true},
            {"--container", "ID,...", "These containers, by ID or its start", true},
            {"--cpu", "LIST", "These CPUs, such as 0-3,8", true},
-           {"--event", "NAME,...", "These of the sampled events", true}}};
+           {"--event", "NAME,...", "These of the sampled events", true},
+           {"--function", "PATTERN", "Stacks with this function; * is any text", true},
+           {"--no-kernel", "", "Count kernel time for the user function that called"}}};
 }
 
 Result<v1::Window> ParseWindow(const Arguments& arguments, Nanos wall_now, bool absolute) {
@@ -196,12 +201,19 @@ Result<v1::Window> ParseWindow(const Arguments& arguments, Nanos wall_now, bool 
 
 Result<v1::Filter> ParseFilter(const Arguments& arguments) {
   v1::Filter filter;
-  PROFD_TRY(AddPids(arguments, filter));
+  PROFD_TRY(AddIds(arguments, "--pid", "process", *filter.mutable_pids()));
+  PROFD_TRY(AddIds(arguments, "--tid", "thread", *filter.mutable_tids()));
   // A thread's name may be empty, or have spaces and commas anywhere.
   for (const std::string& comm : arguments.All("--comm")) filter.add_comms(Printable(comm));
   PROFD_TRY(AddGroups(arguments, filter));
   PROFD_TRY(AddCpus(arguments, filter));
   PROFD_TRY(AddEvents(arguments, filter));
+  PROFD_ASSIGN(const auto users, Items(arguments, "--user", ","));
+  for (const std::string& user : users) filter.add_users(user);
+  // A template's name has commas.
+  PROFD_ASSIGN(const auto functions, Items(arguments, "--function", ""));
+  for (const std::string& function : functions) filter.add_functions(function);
+  filter.set_no_kernel(arguments.Has("--no-kernel"));
   return filter;
 }
 

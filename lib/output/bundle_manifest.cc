@@ -37,6 +37,10 @@ ManifestJson DescribeFilter(const Filter& filter) {
   add_names("containers", filter.containers);
   if (!filter.cpus.empty()) lists["cpus"] = filter.cpus;
   add_names("events", filter.events);
+  if (!filter.tids.empty()) lists["tids"] = filter.tids;
+  add_names("users", filter.users);
+  add_names("functions", filter.functions);
+  if (filter.no_kernel) lists["no_kernel"] = true;
   if (filter.command != 0) lists["only_command"] = true;
   return lists;
 }

@@ -6,6 +6,7 @@
 #include "lib/output/perf_body.h"
 #include "lib/output/perf_header.h"
 #include "lib/query/filter_advice.h"
+#include "lib/symbols/function_filter.h"
 
 namespace profd {
 namespace {
@@ -47,13 +48,17 @@ Result<PerfDataResult> WritePerfData(const Window& window, const WindowFacts& fa
 
   PerfRecordWriter counter(nullptr, file.cgroups);
   KeptSegments kept;
+  const auto read_into = [&](PerfBody& visitor) {
+    FunctionFilter filtered(filter, symbolizer, visitor);
+    return ReadSamples(window, filter, filtered, &kept);
+  };
   std::vector<StoredBinary> modules;
   PerfBuildIds build_ids(symbolizer, options.derive_build_ids);
   PerfJit jit(symbolizer, options.jit_files);
   PerfDataResult result;
   {
     PerfBody rehearsal(window, facts, filter, build_ids, jit, file.events, counter);
-    PROFD_TRY(ReadSamples(window, filter, rehearsal, &kept));
+    PROFD_TRY(read_into(rehearsal));
     PROFD_TRY(rehearsal.Finish());
     result = {rehearsal.samples(), rehearsal.SampledBinaries(), {}, rehearsal.Warnings()};
     modules = rehearsal.early_modules();
@@ -66,7 +71,7 @@ Result<PerfDataResult> WritePerfData(const Window& window, const WindowFacts& fa
   }
   PROFD_TRY(symbolizer.status());
   if (result.samples == 0) {
-    PROFD_ASSIGN(result.warnings, ExplainEmptyFilter(window, filter));
+    PROFD_ASSIGN(result.warnings, ExplainEmptyFilter(window, filter, symbolizer));
   }
   PROFD_TRY(WritePrologue(facts.host, modules, counter));
   file.data_bytes = counter.bytes();
@@ -77,7 +82,7 @@ Result<PerfDataResult> WritePerfData(const Window& window, const WindowFacts& fa
   PerfRecordWriter out(&sink, file.cgroups);
   PROFD_TRY(WritePrologue(facts.host, modules, out));
   PerfBody body(window, facts, filter, build_ids, jit, file.events, out);
-  PROFD_TRY(ReadSamples(window, filter, body, &kept));
+  PROFD_TRY(read_into(body));
   PROFD_TRY(body.Finish());
   if (out.bytes() != file.data_bytes) {
     return Error{Code::kUnavailable, "the recording changed on disk while it was read; try again"};

@@ -100,6 +100,10 @@ Result<Filter> FromProto(const v1::Filter& filter) {
   PROFD_TRY(TakeList(filter.containers(), "containers", taken.containers));
   PROFD_TRY(TakeList(filter.cpus(), "cpus", taken.cpus));
   PROFD_TRY(TakeList(filter.events(), "events", taken.events));
+  PROFD_TRY(TakeList(filter.tids(), "tids", taken.tids));
+  PROFD_TRY(TakeList(filter.users(), "users", taken.users));
+  PROFD_TRY(TakeList(filter.functions(), "functions", taken.functions));
+  taken.no_kernel = filter.no_kernel();
   for (std::string& comm : taken.comms) comm = RawName(comm);
   return taken;
 }
@@ -148,6 +152,10 @@ v1::Filter ToProto(const Filter& filter) {
   for (const std::string& id : filter.containers) message.add_containers(Printable(id));
   for (const int cpu : filter.cpus) message.add_cpus(cpu);
   for (const std::string& event : filter.events) message.add_events(Printable(event));
+  for (const int32_t tid : filter.tids) message.add_tids(tid);
+  for (const std::string& user : filter.users) message.add_users(Printable(user));
+  for (const std::string& function : filter.functions) message.add_functions(Printable(function));
+  message.set_no_kernel(filter.no_kernel);
   return message;
 }
 

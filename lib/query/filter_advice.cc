@@ -6,52 +6,26 @@
 #include <map>
 
 #include "lib/base/text.h"
-#include "lib/base/typed_text.h"
+#include "lib/query/nearest_names.h"
+#include "lib/query/profile_builder.h"
+#include "lib/recording/name_pattern.h"
 
 namespace profd {
 namespace {
 
-constexpr size_t kMostNames = 20'000;
-constexpr size_t kNamesShown = 3;
 constexpr size_t kValuesExplained = 3;
-constexpr size_t kLongestCompared = 256;
 constexpr size_t kShortContainerId = 12;
 
-// Printable names, each with its number of samples.
-using Names = std::map<std::string, uint64_t>;
-
-void Count(Names& names, std::string_view name, uint64_t samples) {
-  std::string text = Printable(name);
-  if (!text.empty() && (names.size() < kMostNames || names.contains(text))) {
-    names[std::move(text)] += samples;
-  }
+template <typename T>
+std::span<const T> FirstFew(const std::vector<T>& values) {
+  return std::span(values).first(std::min(values.size(), kValuesExplained));
 }
 
-std::vector<std::string> ByWeight(const Names& names) {
-  std::vector<std::string> sorted;
-  for (const auto& [name, samples] : names) sorted.push_back(name);
-  std::ranges::stable_sort(sorted, std::greater(),
-                           [&](const std::string& name) { return names.at(name); });
-  return sorted;
-}
-
-// Those that contain what was typed come first, and then those that are fewest mistakes away.
-std::vector<std::string> Nearest(const std::string& typed, const Names& names) {
-  std::vector<std::string> rest = ByWeight(names);
-  std::vector<std::string> nearest;
-  const std::string normal = NormalizeTyped(typed);
-  for (const std::string& name : rest) {
-    if (nearest.size() < kNamesShown && NormalizeTyped(name).find(normal) != std::string::npos) {
-      nearest.push_back(name);
-    }
-  }
-  std::erase_if(rest, [&](const std::string& name) {
-    return name.size() > kLongestCompared || std::ranges::count(nearest, name) > 0;
-  });
-  while (nearest.size() < kNamesShown && !rest.empty()) {
-    std::erase(rest, nearest.emplace_back(NearestName(typed, rest)));
-  }
-  return nearest;
+std::string UnmatchedIds(std::string_view flag, const std::vector<int32_t>& ids,
+                         std::string_view kind, const NameCounts& held) {
+  return fmt::format("{} {}{} matches no sample: it used no CPU, or is not a {} ID of the host; {}",
+                     flag, fmt::join(FirstFew(ids), ","),
+                     ids.size() > kValuesExplained ? ",..." : "", kind, held.DescribeBusiest());
 }
 
 // One option of the filter, by itself.
@@ -67,7 +41,9 @@ class Census final : public SampleVisitor {
  public:
   explicit Census(const Filter& filter)
       : pids_{{.pids = filter.pids}},
+        tids_{{.tids = filter.tids}},
         comms_{{.comms = filter.comms}},
+        users_{{.users = filter.users}},
         cgroups_{{.cgroups = filter.cgroups}},
         units_{{.units = filter.units}},
         containers_{{.containers = filter.containers}} {}
@@ -89,21 +65,20 @@ class Census final : public SampleVisitor {
   std::vector<std::string> Advice() const {
     std::vector<std::string> advice;
     if (pids_.IsToBlame()) AdviseOnPids(advice);
+    if (tids_.IsToBlame()) {
+      advice.push_back(UnmatchedIds("--tid", tids_.filter.tids, "thread", thread_names_));
+    }
     const auto advise = [&](const LoneOption& option, std::string_view flag,
-                            const std::vector<std::string>& values, const Names& held) {
+                            const std::vector<std::string>& values, const NameCounts& held) {
       if (!option.IsToBlame()) return;
-      for (const auto& value : std::span(values).first(std::min(values.size(), kValuesExplained))) {
-        const std::vector<std::string> nearest = Nearest(Printable(value), held);
-        std::string text = fmt::format("{} \"{}\" matches no sample; ", flag, Printable(value));
-        if (flag == "--comm" && value.find(',') != std::string::npos) {
-          text += "a comma is part of the name, so repeat --comm for each name; ";
-        }
-        advice.push_back(text + (nearest.empty() ? "the window has none"
-                                                 : fmt::format("the nearest in the window: {}",
-                                                               fmt::join(nearest, ", "))));
+      for (const std::string& value : FirstFew(values)) {
+        advice.push_back(fmt::format("{} \"{}\" matches no sample; {}{}", flag, Printable(value),
+                                     flag == "--comm" ? HintOnComm(value) : "",
+                                     held.DescribeNearest(value)));
       }
     };
     advise(comms_, "--comm", comms_.filter.comms, comm_names_);
+    advise(users_, "--user", users_.filter.users, user_names_);
     advise(cgroups_, "--cgroup", cgroups_.filter.cgroups, cgroup_names_);
     advise(units_, "--unit", units_.filter.units, unit_names_);
     advise(containers_, "--container", containers_.filter.containers, container_names_);
@@ -113,25 +88,36 @@ class Census final : public SampleVisitor {
  private:
   void Add(const StoredThread& thread, uint64_t samples) {
     const StoredProcess& process = dictionary_->processes[thread.process];
-    for (LoneOption* option : {&pids_, &comms_, &cgroups_, &units_, &containers_}) {
+    for (LoneOption* option :
+         {&pids_, &tids_, &comms_, &users_, &cgroups_, &units_, &containers_}) {
       option->matches = option->matches || option->filter.Matches(thread, *dictionary_);
     }
     const std::string label = fmt::format("{} ({})", process.key.pid, process.name);
-    Count(process_names_, label, samples);
+    process_names_.Add(label, samples);
     if (std::ranges::count(pids_.filter.pids, thread.tid) > 0) {
       threads_asked_for_[thread.tid] =
-          fmt::format("--pid {} is a thread of process {}; give --pid {}", thread.tid,
-                      Printable(label), process.key.pid);
+          fmt::format("--pid {} is a thread of process {}; give --pid {} or --tid {}", thread.tid,
+                      Printable(label), process.key.pid, thread.tid);
     }
-    Count(comm_names_, process.name, samples);
-    if (thread.name != process.name) Count(comm_names_, thread.name, samples);
+    thread_names_.Add(fmt::format("{} ({})", thread.tid, thread.name), samples);
+    const ProcessDetails& details = process.details;
+    if (details.uid) {
+      user_names_.Add(details.user.empty() ? std::to_string(*details.uid) : details.user, samples);
+    }
+    for (const std::string& comm : FirstFew(comms_.filter.comms)) {
+      if (details.script.empty() || !MatchesPattern(comm, details.script)) continue;
+      scripts_asked_for_[comm] = fmt::format("it is the script of process {}, so give --pid {}; ",
+                                             Printable(label), process.key.pid);
+    }
+    comm_names_.Add(process.name, samples);
+    if (thread.name != process.name) comm_names_.Add(thread.name, samples);
     const std::string& path = dictionary_->cgroups[thread.cgroup].path;
-    Count(cgroup_names_, path, samples);
+    cgroup_names_.Add(path, samples);
     for (const std::string_view part : Split(path, '/')) {
       if (part.ends_with(".service") || part.ends_with(".scope") || part.ends_with(".slice")) {
-        Count(unit_names_, part, samples);
+        unit_names_.Add(part, samples);
       }
-      Count(container_names_, ContainerIdIn(part).substr(0, kShortContainerId), samples);
+      container_names_.Add(ContainerIdIn(part).substr(0, kShortContainerId), samples);
     }
   }
 
@@ -140,33 +126,67 @@ class Census final : public SampleVisitor {
       if (advice.size() < kValuesExplained) advice.push_back(hint);
     }
     if (!advice.empty()) return;
-    std::vector<std::string> busiest = ByWeight(process_names_);
-    busiest.resize(std::min(busiest.size(), kNamesShown));
-    const std::span<const int32_t> pids = pids_.filter.pids;
-    advice.push_back(fmt::format(
-        "--pid {}{} matches no sample: it used no CPU, or is not a process ID of the host; the "
-        "busiest in the window: {}",
-        fmt::join(pids.first(std::min(pids.size(), kValuesExplained)), ","),
-        pids.size() > kValuesExplained ? ",..." : "", fmt::join(busiest, ", ")));
+    advice.push_back(UnmatchedIds("--pid", pids_.filter.pids, "process", process_names_));
+  }
+
+  std::string HintOnComm(const std::string& comm) const {
+    if (scripts_asked_for_.contains(comm)) return scripts_asked_for_.at(comm);
+    if (comm.find(',') == std::string::npos) return "";
+    return "a comma is part of the name, so repeat --comm for each name; ";
   }
 
   const Dictionary* dictionary_ = nullptr;
   LoneOption pids_;
+  LoneOption tids_;
   LoneOption comms_;
+  LoneOption users_;
   LoneOption cgroups_;
   LoneOption units_;
   LoneOption containers_;
   std::map<int32_t, std::string> threads_asked_for_;
-  Names process_names_;
-  Names comm_names_;
-  Names cgroup_names_;
-  Names unit_names_;
-  Names container_names_;
+  std::map<std::string, std::string> scripts_asked_for_;
+  NameCounts process_names_;
+  NameCounts thread_names_;
+  NameCounts comm_names_;
+  NameCounts user_names_;
+  NameCounts cgroup_names_;
+  NameCounts unit_names_;
+  NameCounts container_names_;
 };
+
+// For --function and --no-kernel, by the stacks of the samples that pass the other options.
+Result<std::vector<std::string>> AdviseOnStacks(const Window& window, const Filter& filter,
+                                                Symbolizer& symbolizer) {
+  std::vector<std::string> advice;
+  if (filter.functions.empty() && !filter.no_kernel) return advice;
+  Filter others = filter;
+  others.functions.clear();
+  others.no_kernel = false;
+  ProfileBuilder builder({.tasks = TaskDetail::kCgroup}, others);
+  PROFD_TRY(builder.Add(window, symbolizer));
+  const Profile profile = builder.Finish();
+  if (profile.samples == 0) return advice;
+  if (filter.functions.empty()) {
+    advice.emplace_back("--no-kernel leaves no sample, since all their frames are the kernel's");
+  }
+  const NameCounts names = CountFunctions(profile);
+  for (const std::string& pattern : FirstFew(filter.functions)) {
+    const auto found = std::ranges::find_if(profile.functions, [&](const auto& function) {
+      return MatchesFunction(pattern, function.name);
+    });
+    const bool taken_off = found != profile.functions.end();
+    if (taken_off && !(filter.no_kernel && profile.binaries[found->binary].kernel)) continue;
+    advice.push_back(fmt::format("--function \"{}\" matches no sample; {}", Printable(pattern),
+                                 taken_off ? "it is the kernel's, so leave out --no-kernel"
+                                           : names.DescribeNearest(pattern)));
+  }
+  return advice;
+}
 
 }  // namespace
 
-Result<std::vector<std::string>> ExplainEmptyFilter(const Window& window, const Filter& filter) {
+Result<std::vector<std::string>> ExplainEmptyFilter(const Window& window, const Filter& filter,
+                                                    Symbolizer& symbolizer) {
   if (FilterArguments(filter).empty()) return std::vector<std::string>();
   Census census(filter);
   PROFD_TRY(ReadSamples(window, {}, census));
@@ -174,6 +194,9 @@ Result<std::vector<std::string>> ExplainEmptyFilter(const Window& window, const 
     return std::vector<std::string>{"the filter matches no sample: the CPUs were idle"};
   }
   std::vector<std::string> advice = census.Advice();
+  if (advice.empty()) {
+    PROFD_ASSIGN(advice, AdviseOnStacks(window, filter, symbolizer));
+  }
   if (advice.empty()) {
     advice.emplace_back(
         "the filter matches no sample; a sample must match a value of every option that is given");

@@ -6,6 +6,7 @@
 #include "lib/query/filter_advice.h"
 #include "lib/query/stack_namer.h"
 #include "lib/recording/event_names.h"
+#include "lib/symbols/function_filter.h"
 #include "lib/symbols/symbolizer.h"
 
 namespace profd {
@@ -157,7 +158,8 @@ Result<WindowFacts> ProfileBuilder::Add(const Window& window, Symbolizer& symbol
                        profile.slices.size()};
   profile.slices.resize(plan.first + (span + plan.step - 1) / plan.step);
   SampleAdder adder(spec_, filter_, plan, symbolizer, accumulator_, jit_);
-  PROFD_ASSIGN(const WindowFacts facts, ReadFactsAndSamples(window, filter_, adder));
+  FunctionFilter filtered(filter_, symbolizer, adder);
+  PROFD_ASSIGN(const WindowFacts facts, ReadFactsAndSamples(window, filter_, filtered));
   if (!events_chosen) PROFD_TRY(CheckFilter(filter_, facts.host, facts.events));
   if (std::ranges::none_of(facts.events, [&](const EventInfo& event) {
         return PlainEventName(event) == profile.events.front().name;
@@ -207,9 +209,11 @@ Profile ProfileBuilder::Finish() {
   return profile;
 }
 
-Status RemarkOnEmptiness(Profile& profile, const Window& window, const Filter& filter) {
+Status RemarkOnEmptiness(Profile& profile, const Window& window, const Filter& filter,
+                         Symbolizer& symbolizer) {
   if (profile.samples > 0) return {};
-  PROFD_ASSIGN(profile.remarks, ExplainEmptyFilter(window, filter));
+  PROFD_ASSIGN(const auto advice, ExplainEmptyFilter(window, filter, symbolizer));
+  profile.remarks.insert(profile.remarks.begin(), advice.begin(), advice.end());
   return {};
 }
 
@@ -218,7 +222,7 @@ Result<WindowProfile> BuildProfile(const ProfileSpec& spec, const Window& window
   ProfileBuilder builder(spec, filter);
   PROFD_ASSIGN(WindowFacts facts, builder.Add(window, symbolizer));
   Profile profile = builder.Finish();
-  PROFD_TRY(RemarkOnEmptiness(profile, window, filter));
+  PROFD_TRY(RemarkOnEmptiness(profile, window, filter, symbolizer));
   return WindowProfile{std::move(profile), std::move(facts)};
 }
 

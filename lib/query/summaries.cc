@@ -76,7 +76,7 @@ Result<v1::SummarizeResponse> SummarizeDiff(const NamedWindow& baseline, const N
   const size_t baseline_slices = builder.slice_count();
   PROFD_TRY(builder.Add(source.window, source.symbolizer));
   Profile profile = builder.Finish();
-  PROFD_TRY(RemarkOnEmptiness(profile, source.window, filter));
+  PROFD_TRY(RemarkOnEmptiness(profile, source.window, filter, source.symbolizer));
 
   const std::span<const Slice> slices = profile.slices;
   const bool no_baseline = RecordedTime(slices.first(baseline_slices)) <= 0;

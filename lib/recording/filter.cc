@@ -6,11 +6,11 @@
 
 #include "lib/base/text.h"
 #include "lib/recording/event_names.h"
+#include "lib/recording/name_pattern.h"
 
 namespace profd {
 namespace {
 
-constexpr size_t kCommLength = 15;
 constexpr size_t kShortestContainerId = 32;
 
 template <typename Values, typename Test>
@@ -52,22 +52,39 @@ bool IsEvent(const EventInfo& event, std::string_view wanted) {
          (known != nullptr && !parts.empty() && parts.back() == known->name);
 }
 
-}  // namespace
+bool IsUser(const ProcessDetails& details, std::string_view user) {
+  const auto id = ParseInteger<uint32_t>(user);
+  return id ? details.uid == id : Printable(details.user) == user;
+}
 
-bool Filter::Matches(const StoredThread& thread, const Dictionary& dictionary) const {
+// `own_name` is the thread's, or that of the program of an exec.
+bool TaskPasses(const Filter& filter, const StoredThread& thread, std::string_view own_name,
+                const Dictionary& dictionary) {
   const StoredProcess& process = dictionary.processes[thread.process];
   const std::string& path = dictionary.cgroups[thread.cgroup].path;
   const auto is_comm = [&](std::string_view comm) {
-    // The kernel keeps only the start of a long name.
-    const std::string_view kept = comm.substr(0, kCommLength);
-    return thread.name == kept || process.name == kept || Printable(thread.name) == comm;
+    return MatchesComm(comm, own_name) || MatchesComm(comm, process.name) ||
+           MatchesPattern(comm, Printable(own_name));
   };
-  return EmptyOrAny(pids, [&](int32_t pid) { return pid == process.key.pid; }) &&
-         EmptyOrAny(comms, is_comm) &&
-         EmptyOrAny(cgroups, [&](const auto& cgroup) { return InCgroup(path, cgroup); }) &&
-         EmptyOrAny(units, [&](const auto& unit) { return InUnit(path, unit); }) &&
-         EmptyOrAny(containers, [&](const auto& id) { return InContainer(path, id); }) &&
-         (command == 0 || std::ranges::count(process.commands, command) > 0);
+  const auto passes = [&](const Filter& wider) {
+    return TaskPasses(wider, thread, own_name, dictionary);
+  };
+  return EmptyOrAny(filter.pids, [&](int32_t pid) { return pid == process.key.pid; }) &&
+         EmptyOrAny(filter.tids, [&](int32_t tid) { return tid == thread.tid; }) &&
+         EmptyOrAny(filter.comms, is_comm) &&
+         EmptyOrAny(filter.users,
+                    [&](const auto& user) { return IsUser(process.details, user); }) &&
+         EmptyOrAny(filter.cgroups, [&](const auto& cgroup) { return InCgroup(path, cgroup); }) &&
+         EmptyOrAny(filter.units, [&](const auto& unit) { return InUnit(path, unit); }) &&
+         EmptyOrAny(filter.containers, [&](const auto& id) { return InContainer(path, id); }) &&
+         (filter.command == 0 || std::ranges::count(process.commands, filter.command) > 0) &&
+         std::ranges::all_of(filter.within, passes);
+}
+
+}  // namespace
+
+bool Filter::Matches(const StoredThread& thread, const Dictionary& dictionary) const {
+  return TaskPasses(*this, thread, thread.name, dictionary);
 }
 
 bool Filter::Matches(const EventInfo& event) const {
@@ -75,7 +92,8 @@ bool Filter::Matches(const EventInfo& event) const {
 }
 
 bool Filter::Matches(const ExecCount& exec, const Dictionary& dictionary) const {
-  return Matches(dictionary.threads[exec.parent], dictionary);
+  return CanMatchExecs() &&
+         TaskPasses(*this, dictionary.threads[exec.parent], exec.program, dictionary);
 }
 
 // The ID in "ID", "docker-ID.scope", "cri-containerd-ID.scope", "crio-ID", "libpod-ID.scope" or
@@ -96,13 +114,21 @@ std::vector<std::string> FilterArguments(const Filter& filter) {
     }
   };
   add("--pid", filter.pids);
+  add("--tid", filter.tids);
   add("--comm", filter.comms);
+  add("--user", filter.users);
   add("--cgroup", filter.cgroups);
   add("--unit", filter.units);
   add("--container", filter.containers);
   add("--cpu", filter.cpus);
   add("--event", filter.events);
+  add("--function", filter.functions);
+  if (filter.no_kernel) words.emplace_back("--no-kernel");
   if (filter.command != 0) words.emplace_back("--only-command");
+  for (const Filter& wider : filter.within) {
+    words.emplace_back("within");
+    std::ranges::move(FilterArguments(wider), std::back_inserter(words));
+  }
   return words;
 }
 

@@ -13,7 +13,7 @@ namespace profd {
 // A sample passes if it matches one value of every list that has any.
 struct Filter {
   std::vector<int32_t> pids;
-  std::vector<std::string> comms;       // The thread's name or its process's.
+  std::vector<std::string> comms;       // Patterns for the thread's name or its process's.
   std::vector<std::string> cgroups;     // With their descendants.
   std::vector<std::string> units;       // ".service" is implied.
   std::vector<std::string> containers;  // ID prefixes.
@@ -25,10 +25,15 @@ struct Filter {
   std::vector<std::string> functions;  // Patterns for any frame. Only FunctionFilter applies them.
   // Takes the kernel's frames off each stack, and drops the samples that have no others.
   bool no_kernel = false;
+  // From NarrowFilter: lists about threads or functions that a sample must pass too.
+  std::vector<Filter> within;
 
   bool Matches(const StoredThread& thread, const Dictionary& dictionary) const;
   bool Matches(const EventInfo& event) const;
+  // Execs pass as their parent does, and `comms` match their program too.
   bool Matches(const ExecCount& exec, const Dictionary& dictionary) const;
+  // False if it selects by something that is not known of an exec: a thread, a CPU or a stack.
+  bool CanMatchExecs() const { return tids.empty() && cpus.empty() && functions.empty(); }
 };
 
 // As they would be typed: "--pid", "12", "--comm", "api". Printable.

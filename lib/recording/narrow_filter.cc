@@ -1,54 +1,96 @@
 #include "lib/recording/narrow_filter.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 
+#include <utility>
 #include "lib/base/text.h"
+#include "lib/recording/name_pattern.h"
 
 namespace profd {
 namespace {
 
-// `within(a, b)` says whether b selects all that a does.
-template <typename T, typename Within = std::equal_to<>>
-Status Narrow(std::string_view option, std::vector<T>& kept, const std::vector<T>& asked,
-              Within within = {}) {
-  if (asked.empty()) return {};
-  for (const T& value : asked) {
-    if (kept.empty() || std::ranges::any_of(kept, [&](const T& k) { return within(value, k); })) {
-      continue;
-    }
-    std::string list;
-    for (const T& k : kept) list += fmt::format(" {} {}", option, k);
-    return Error{Code::kInvalidArgument,
-                 Printable(fmt::format("this capture was kept with{}, so it does not have {} {}",
-                                       list, option, value))};
-  }
-  kept = asked;
-  return {};
-}
+class Narrower {
+ public:
+  Narrower(const Filter& kept, const Filter& asked, std::string_view subject)
+      : both_(kept), asked_(asked), subject_(subject) {}
 
-bool BelowCgroup(const std::string& path, const std::string& ancestor) {
+  // `has(k, a)` says whether a recording that was kept with the value k can be asked for a.
+  template <typename T, typename Has = std::equal_to<>>
+  Status Narrow(std::vector<T> Filter::* list, Has has = {}) {
+    const std::vector<T>& asked = asked_.*list;
+    if (asked.empty()) return {};
+    Filter kept;
+    kept.*list = std::exchange(both_.*list, asked);
+    if ((kept.*list).empty()) return {};
+
+    bool same_values = true;
+    for (const T& value : asked) {
+      same_values = same_values && std::ranges::count(kept.*list, value) > 0;
+      if (std::ranges::any_of(kept.*list, [&](const T& k) { return has(k, value); })) continue;
+      Filter lacking;
+      lacking.*list = {value};
+      return Error{Code::kInvalidArgument,
+                   fmt::format("this {} was kept with {}, so it does not have {}", subject_,
+                               fmt::join(FilterArguments(kept), " "),
+                               fmt::join(FilterArguments(lacking), " "))};
+    }
+    if (!same_values) both_.within.push_back(std::move(kept));
+    return {};
+  }
+
+  Filter Finish() {
+    both_.no_kernel = both_.no_kernel || asked_.no_kernel;
+    return std::move(both_);
+  }
+
+ private:
+  Filter both_;
+  const Filter& asked_;
+  std::string_view subject_;
+};
+
+bool HasCgroup(const std::string& ancestor, const std::string& path) {
   const auto parts = Split(path, '/');
   const auto start = Split(ancestor, '/');
   return start.size() <= parts.size() && std::equal(start.begin(), start.end(), parts.begin());
 }
 
+bool HasUnit(const std::string& a, const std::string& b) {
+  return a == b || a == b + ".service" || a + ".service" == b;
+}
+
+// Only a * of the kept pattern matches a * of the one that is asked for. Two long names are the
+// same if the kernel cuts them to the same.
+bool HasComm(const std::string& kept, const std::string& asked) {
+  return MatchesPattern(kept, asked) || MatchesComm(kept, asked.substr(0, kCommLength));
+}
+
+// Only the samples can tell whether a name and a number are one user.
+bool MayHaveUser(const std::string& kept, const std::string& asked) {
+  const auto kept_id = ParseInteger<uint32_t>(kept);
+  const auto asked_id = ParseInteger<uint32_t>(asked);
+  return kept_id && asked_id ? kept_id == asked_id : kept_id || asked_id || kept == asked;
+}
+
 }  // namespace
 
-Result<Filter> NarrowFilter(const Filter& kept, const Filter& asked) {
-  Filter both = kept;
-  PROFD_TRY(Narrow("--pid", both.pids, asked.pids));
-  PROFD_TRY(Narrow("--comm", both.comms, asked.comms));
-  PROFD_TRY(Narrow("--cgroup", both.cgroups, asked.cgroups, BelowCgroup));
-  PROFD_TRY(Narrow("--unit", both.units, asked.units, [](const auto& a, const auto& b) {
-    return a == b || a == b + ".service" || a + ".service" == b;
-  }));
-  PROFD_TRY(Narrow("--container", both.containers, asked.containers,
-                   [](const auto& a, const auto& b) { return a.starts_with(b); }));
-  PROFD_TRY(Narrow("--cpu", both.cpus, asked.cpus));
-  PROFD_TRY(Narrow("--event", both.events, asked.events));
-  return both;
+Result<Filter> NarrowFilter(const Filter& kept, const Filter& asked, std::string_view subject) {
+  Narrower both(kept, asked, subject);
+  PROFD_TRY(both.Narrow(&Filter::pids));
+  PROFD_TRY(both.Narrow(&Filter::tids));
+  PROFD_TRY(both.Narrow(&Filter::comms, HasComm));
+  PROFD_TRY(both.Narrow(&Filter::users, MayHaveUser));
+  PROFD_TRY(both.Narrow(&Filter::cgroups, HasCgroup));
+  PROFD_TRY(both.Narrow(&Filter::units, HasUnit));
+  PROFD_TRY(both.Narrow(&Filter::containers,
+                        [](const auto& start, const auto& id) { return id.starts_with(start); }));
+  PROFD_TRY(both.Narrow(&Filter::cpus));
+  PROFD_TRY(both.Narrow(&Filter::events));
+  // Any function may be in a stack with any other.
+  PROFD_TRY(both.Narrow(&Filter::functions, [](const auto&, const auto&) { return true; }));
+  return both.Finish();
 }
 
 }  // namespace profd

@@ -19,7 +19,7 @@ Status CheckCancelled(const Window& window) {
   return {};
 }
 
-// A filter, decided once for each of a segment's threads and events.
+// A filter, decided once for each of a segment's threads, events and stacks.
 class SampleSelector {
  public:
   SampleSelector(const Filter& filter, const SegmentHeader& header, const Dictionary& dictionary)
@@ -31,16 +31,34 @@ class SampleSelector {
     for (const StoredThread& thread : dictionary.threads) {
       threads_.push_back(filter.Matches(thread, dictionary));
     }
+    if (filter.no_kernel) FindUserStacks(dictionary);
   }
 
-  bool Passes(const Sample& sample) const {
-    return threads_[sample.thread] && events_[sample.event] && cpus_[sample.cpu];
+  // Leaves the samples of [begin, end) that pass.
+  void Select(Nanos begin, Nanos end, std::vector<Sample>& samples) const {
+    if (!user_stacks_.empty()) {
+      for (Sample& sample : samples) sample.stack = user_stacks_[sample.stack];
+    }
+    std::erase_if(samples, [&](const Sample& sample) {
+      return sample.time < begin || sample.time >= end || sample.stack == 0 ||
+             !threads_[sample.thread] || !events_[sample.event] || !cpus_[sample.cpu];
+    });
   }
 
  private:
+  void FindUserStacks(const Dictionary& dictionary) {
+    user_stacks_.resize(dictionary.nodes.size());
+    for (uint32_t node = 1; node < user_stacks_.size(); ++node) {
+      const auto [parent, frame] = dictionary.nodes[node];
+      const StoredBinary& binary = dictionary.binaries[dictionary.frames[frame].binary];
+      user_stacks_[node] = InKernel(binary.file.kind) ? user_stacks_[parent] : node;
+    }
+  }
+
   std::vector<bool> cpus_;
   std::vector<bool> events_;
   std::vector<bool> threads_;
+  std::vector<uint32_t> user_stacks_;  // By node. Empty if the kernel's frames stay.
 };
 
 Nanos EndOfPart(const Window& window, size_t place) {
@@ -94,9 +112,7 @@ Status Visit(const Window& window, const Filter& filter, SampleVisitor& visitor,
         }
       }
       PROFD_TRY(reader.ReadSamples(*block, samples));
-      std::erase_if(samples, [&](const Sample& sample) {
-        return sample.time < window.begin || sample.time >= end || !selector.Passes(sample);
-      });
+      selector.Select(window.begin, end, samples);
       if (!samples.empty()) PROFD_TRY(visitor.OnSamples(samples));
     }
   }

@@ -16,7 +16,7 @@ namespace profd::test {
 // A stack that is sampled at random moments of [from, to).
 struct Load {
   std::string comm = "app";
-  std::string stack = "main";  // "main;handle;parse"
+  std::string stack = "main";  // "main;handle;parse". "k:" marks the kernel's functions.
   double cores = 1;
   Nanos from = 0;
   Nanos to = 0;
@@ -25,6 +25,10 @@ struct Load {
   std::string cgroup = "/";
   Nanos period = 10 * kMillisecond;
   uint16_t event = 0;
+  int32_t tid = 0;     // 0 for the main thread.
+  std::string thread;  // Empty for the process's name.
+  int32_t parent_pid = 0;
+  ProcessDetails details;
 };
 
 // One segment that begins at time 0.
@@ -52,6 +56,11 @@ class Scene {
     for (int i = 0; i < samples; ++i)
       times.push_back(load.from + (load.to - load.from) * i / samples);
     Add(load, times);
+  }
+
+  // Execs by the children of the load's process, at its `from`.
+  void PlayExecs(const Load& parent, const std::string& program, uint32_t count) {
+    writer_.Add(ExecCount{parent.from, ThreadOf(parent, ProcessOf(parent)), program, count});
   }
 
   // Ends the recording. Call it once, before what follows.
@@ -87,24 +96,53 @@ class Scene {
  private:
   static constexpr uint64_t kFunctionBytes = 0x100;
 
+  uint32_t ProcessOf(const Load& load) {
+    return writer_.dictionary().InternProcess({.key = {load.pid, 1},
+                                               .parent_pid = load.parent_pid,
+                                               .name = load.comm,
+                                               .details = load.details});
+  }
+
+  uint32_t ThreadOf(const Load& load, uint32_t process) {
+    DictionaryWriter& dictionary = writer_.dictionary();
+    const uint32_t cgroup =
+        dictionary.InternCgroup({std::hash<std::string>()(load.cgroup) >> 32, load.cgroup});
+    return dictionary.InternThread({process, load.tid == 0 ? load.pid : load.tid,
+                                    load.thread.empty() ? load.comm : load.thread, cgroup});
+  }
+
+  FrameKey KernelFrame(std::string_view name) {
+    DictionaryWriter& dictionary = writer_.dictionary();
+    const uint64_t start =
+        kKernelStart + std::hash<std::string_view>()(name) % 0xffff * kFunctionBytes;
+    const uint64_t end = start + kFunctionBytes;
+    const uint32_t binary =
+        dictionary.InternBinary({{BinaryKind::kKernelSymbol, std::string(name)}, {}, start, end});
+    return {dictionary.InternSharedModule(binary), start + 1};
+  }
+
   void Add(const Load& load, const std::vector<Nanos>& times) {
     DictionaryWriter& dictionary = writer_.dictionary();
-    const uint32_t process = dictionary.InternProcess({.key = {load.pid, 1}, .name = load.comm});
+    const uint32_t process = ProcessOf(load);
     const uint32_t binary = dictionary.InternBinary(
         {{BinaryKind::kFile, load.path}, {IdOrigin::kBuildIdNote, std::string(20, 'a')}});
     const uint64_t base = 0x550000000000 + (uint64_t{binary} << 32);
     const uint32_t module = dictionary.InternMapping(process, binary, base, base + UINT32_MAX, 0);
     // Each call is its function's last instruction, so a return address is in the next function.
     std::vector<FrameKey> frames;
+    std::vector<FrameKey> kernel_frames;
     for (const std::string_view name : Split(load.stack, ';')) {
+      if (name.starts_with("k:")) {
+        kernel_frames.insert(kernel_frames.begin(), KernelFrame(name.substr(2)));
+        continue;
+      }
       const uint64_t next = (starts_.size() + 1) * kFunctionBytes;
       const uint64_t start = starts_.try_emplace(std::string(name), next).first->second;
       frames.insert(frames.begin(), {module, start + kFunctionBytes});
     }
-    frames.front().offset -= kFunctionBytes;
-    const uint32_t cgroup =
-        dictionary.InternCgroup({std::hash<std::string>()(load.cgroup) >> 32, load.cgroup});
-    const uint32_t thread = dictionary.InternThread({process, load.pid, load.comm, cgroup});
+    if (!frames.empty()) frames.front().offset -= kFunctionBytes;
+    frames.insert(frames.begin(), kernel_frames.begin(), kernel_frames.end());
+    const uint32_t thread = ThreadOf(load, process);
     const uint32_t stack = dictionary.InternStack(frames);
     for (const Nanos time : times) {
       writer_.Add(Sample{time, static_cast<uint64_t>(load.period), thread, stack, 0, load.event});

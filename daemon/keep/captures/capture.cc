@@ -18,9 +18,9 @@ Status CheckLength(std::string_view what, std::string_view text, size_t limit) {
 
 // In memory, where it stays for as long as the capture.
 size_t SizeOf(const Filter& filter) {
-  size_t bytes = sizeof(int32_t) * (filter.pids.size() + filter.cpus.size());
-  for (const auto* list :
-       {&filter.comms, &filter.cgroups, &filter.units, &filter.containers, &filter.events}) {
+  size_t bytes = sizeof(int32_t) * (filter.pids.size() + filter.tids.size() + filter.cpus.size());
+  for (const auto* list : {&filter.comms, &filter.cgroups, &filter.units, &filter.containers,
+                           &filter.events, &filter.users, &filter.functions}) {
     for (const std::string& text : *list) bytes += sizeof(std::string) + text.size();
   }
   return bytes;

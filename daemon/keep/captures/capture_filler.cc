@@ -4,7 +4,9 @@
 
 #include <algorithm>
 
+#include "daemon/keep/captures/capture_symbolizer.h"
 #include "daemon/keep/symbols/symbol_store.h"
+#include "lib/symbols/function_filter.h"
 
 namespace profd {
 namespace {
@@ -64,10 +66,12 @@ bool MayWaitForNames(const Capture& capture, const std::string& boot_id) {
 }
 
 // Reads the copy rather than the original, which also proves that it can be read.
-Status Complete(const Window& kept, const KeptNames& names, Capture& capture) {
+Status Complete(const Window& kept, const KeptNames& names, Symbolizer& symbolizer,
+                Capture& capture) {
   PROFD_ASSIGN(WindowFacts facts, ReadFacts(kept));
   SampleCounter counter;
-  PROFD_TRY(ReadSamples(kept, capture.details.filter, counter));
+  FunctionFilter filtered(capture.details.filter, symbolizer, counter);
+  PROFD_TRY(ReadSamples(kept, capture.details.filter, filtered));
   facts = WithLostNames(std::move(facts), names.lacking);
   if (facts.holes.size() > kMostHoles) {
     std::ranges::stable_sort(facts.holes, {}, [](const Hole& h) { return h.begin - h.end; });
@@ -135,7 +139,11 @@ Status FillCapture(const CaptureOptions& options, CaptureStore& store, CaptureRe
 
   // Only now are the sizes of the symbols and the record known.
   while (true) {
-    if (finish) PROFD_TRY(Complete(kept, names, capture));
+    if (finish) {
+      const auto symbolizer =
+          CaptureSymbolizer(options.symbols, capture, files.symbols_directory());
+      PROFD_TRY(Complete(kept, names, *symbolizer, capture));
+    }
     PROFD_TRY(files.Measure(draft));
     room = store.RoomFor(capture);
     if (capture.bytes <= room) return {};

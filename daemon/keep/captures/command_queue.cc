@@ -4,6 +4,7 @@
 
 #include "daemon/base/background_thread.h"
 #include "daemon/keep/captures/capture_json.h"
+#include "daemon/keep/captures/capture_symbolizer.h"
 #include "daemon/keep/captures/open_stored.h"
 #include "daemon/keep/captures/spool.h"
 #include "daemon/keep/captures/unprivileged_command.h"
@@ -21,10 +22,7 @@ constexpr uid_t kNobodyUid = 65534;
 Status WriteCaptureBundle(const OpenCapture& open, SymbolStore* symbols, Sink& sink) {
   const Capture& capture = open.capture;
   PROFD_ASSIGN(const WindowFacts facts, ReadFacts(open.window));
-  const auto symbolizer =
-      symbols != nullptr
-          ? symbols->NewSymbolizer(capture.boot_id, open.symbols_directory)
-          : std::make_unique<Symbolizer>(capture.boot_id, [](const auto&) { return nullptr; });
+  const auto symbolizer = CaptureSymbolizer(symbols, capture, open.symbols_directory);
   const ExportRequest request{ExportFormat::kBundle, capture.details.filter, capture.details.labels,
                               capture.id, capture.details.note};
   PROFD_TRY(Export(open.window, facts, request, *symbolizer, sink));

@@ -138,7 +138,7 @@ Status DownloadCapture(Backend& backend, Call& call, const v1::DownloadCaptureRe
   PROFD_ASSIGN(wanted.format, FromProto(request.format()));
   PROFD_ASSIGN(const Filter asked, FromProto(request.filter()));
   PROFD_ASSIGN(OpenCapture open, backend.captures.Open(request.id()));
-  PROFD_ASSIGN(wanted.filter, NarrowFilter(open.capture.details.filter, asked));
+  PROFD_ASSIGN(wanted.filter, NarrowFilter(open.capture.details.filter, asked, "capture"));
   wanted.labels = open.capture.details.labels;
   wanted.derive_build_ids = {request.derive_build_ids().begin(), request.derive_build_ids().end()};
   wanted.capture_id = open.capture.id;

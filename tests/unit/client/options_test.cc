@@ -94,8 +94,17 @@ TEST(Filters, TakeWhatOtherToolsPrint) {
             R"(containers: "abc" cpus: 0 cpus: 1 cpus: 8 events: "context-switches")");
 }
 
+TEST(Filters, SplitUsersAtCommasButNotFunctions) {
+  const auto filter = ParseFilter(
+      Typed({"--tid", "8,9", "--user", "www,0", "--function", "map<int, int>::*", "--no-kernel"}));
+  EXPECT_EQ(Must(filter).ShortDebugString(),
+            R"(tids: 8 tids: 9 users: "www" users: "0" functions: "map<int, int>::*" )"
+            "no_kernel: true");
+}
+
 TEST(Filters, NeverTakeAnEmptyValueForEverything) {
-  for (const char* option : {"--pid", "--cgroup", "--unit", "--container", "--cpu", "--event"}) {
+  for (const char* option : {"--pid", "--cgroup", "--unit", "--container", "--cpu", "--event",
+                             "--tid", "--user", "--function"}) {
     EXPECT_TRUE(Complains(ParseFilter(Typed({option, ""})), "is empty")) << option;
   }
   EXPECT_TRUE(Complains(ParseFilter(Typed({"--pid", "nginx"})), "--comm"));

@@ -117,6 +117,8 @@ TEST(ProfileBuilder, NamesJitCodeByProcessAndTheFirstUserFrameExactly) {
   const Window window = WindowOver({writer.sealed()});
   EXPECT_EQ(Folded(Must(BuildProfile({}, window, {}, symbolizer)).profile),
             "node;a;b;page_fault 1\nnode;c;d;page_fault 1\n");
+  EXPECT_EQ(Folded(Must(BuildProfile({}, window, {.functions = {"d"}}, symbolizer)).profile),
+            "node;c;d;page_fault 1\n");
 }
 
 TEST(ProfileBuilder, AddsUpSegmentsWhoseIndexesDiffer) {

@@ -139,6 +139,13 @@ TEST(CaptureRecordTest, ItComesBackAndAnyDamageIsNoticed) {
   }
 }
 
+TEST(CaptureRecordTest, ItKeepsTheFiltersOfThreadsUsersAndStacks) {
+  const Filter filter{.tids = {8}, .users = {"www"}, .functions = {"parse*"}, .no_kernel = true};
+  const CaptureRecord decoded = Must(DecodeCapture(EncodeCapture({{.details = {filter}}})));
+  EXPECT_EQ(FilterArguments(decoded.capture.details.filter),
+            (Ids{"--tid", "8", "--user", "www", "--function", "parse*", "--no-kernel"}));
+}
+
 std::string Field(uint64_t tag, std::string_view content) {
   std::string out;
   PutVarint(out, tag);
@@ -168,12 +175,12 @@ TEST(CaptureRecordTest, AProfdOfTheFirstFormatLeavesItAlone) {
 
 TEST(CaptureFilterTest, AReaderCanNarrowItButNotWidenIt) {
   const Filter kept{.pids = {1, 2}, .cgroups = {"/a"}};
-  const Filter both = Must(NarrowFilter(kept, {.comms = {"x"}, .cgroups = {"/a/b"}}));
+  const Filter both = Must(NarrowFilter(kept, {.comms = {"x"}, .cgroups = {"/a/b"}}, "capture"));
   EXPECT_EQ(both.pids, kept.pids);
   EXPECT_EQ(both.comms, Ids{"x"});
   EXPECT_EQ(both.cgroups, Ids{"/a/b"});
-  EXPECT_FALSE(NarrowFilter(kept, {.cgroups = {"/ab"}}).ok());
-  EXPECT_EQ(NarrowFilter(kept, {.pids = {3}}).error().message,
+  EXPECT_FALSE(NarrowFilter(kept, {.cgroups = {"/ab"}}, "capture").ok());
+  EXPECT_EQ(NarrowFilter(kept, {.pids = {3}}, "capture").error().message,
             "this capture was kept with --pid 1 --pid 2, so it does not have --pid 3");
 }
 

@@ -1,0 +1,18 @@
+// The patterns that people type for names. * stands for any text, and all else for itself.
+#pragma once
+
+#include <string_view>
+
+namespace profd {
+
+inline constexpr size_t kCommLength = 15;  // The kernel keeps only the start of a longer name.
+
+bool MatchesPattern(std::string_view pattern, std::string_view text);
+
+// For the name of a thread or process, which the kernel may have cut.
+bool MatchesComm(std::string_view pattern, std::string_view comm);
+
+// A parameter list that only one of the two has does not count.
+bool MatchesFunction(std::string_view pattern, std::string_view function);
+
+}  // namespace profd

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <vector>
+
+#include "lib/recording/window.h"
+
+namespace profd {
+
+class Symbolizer;
+
+// Hands on the samples whose stacks pass the filter's `functions`, and all else that it is given.
+// The filter must outlive it.
+class FunctionFilter : public SampleVisitor {
+ public:
+  FunctionFilter(const Filter& filter, Symbolizer& symbolizer, SampleVisitor& next);
+  ~FunctionFilter() override;
+
+  Status OnSegment(const SegmentHeader& header, const Dictionary& dictionary) override;
+  Status OnSamples(std::span<const Sample> samples) override;
+  void OnTextPoke(const TextPoke& poke) override { next_.OnTextPoke(poke); }
+  void OnExecs(const ExecCount& execs) override { next_.OnExecs(execs); }
+
+ private:
+  class Patterns;
+
+  Symbolizer& symbolizer_;
+  SampleVisitor& next_;
+  std::vector<Patterns> lists_;  // A stack must pass each.
+  std::vector<Sample> passed_;
+};
+
+}  // namespace profd
