@@ -112,11 +112,12 @@ void WriteNames(const Profile& profile, PageData& data) {
   data.List("functions", profile.functions, &Profile::Function::name);
   data.Column("functionBinary", profile.functions, &Profile::Function::binary);
   data.List("tasks", profile.tasks, [](const Profile::Task& task) {
-    return PageJson{{"name", task.process}, {"pid", task.pid}};
+    return PageJson{
+        {"name", ProgramLabel(task.process, task.script)}, {"pid", task.pid}, {"user", task.user}};
   });
 }
 
-// An entry is one stack of one task. Entries are sorted by process name and then by stack, so
+// An entry is one stack of one task. Entries are sorted by program and then by stack, so
 // every box of the flame graph is a range of them, whichever time is selected.
 void WriteStacks(const Profile& profile, PageData& data) {
   const StackOrder order = OrderStacks(profile, Namesakes::kKeepApart);
@@ -124,9 +125,12 @@ void WriteStacks(const Profile& profile, PageData& data) {
               [index = uint32_t{0}](const auto& node) mutable { return index++ - node.parent; });
   data.Column("nodeFunction", order.nodes, &Profile::Node::function);
 
-  const std::vector<uint32_t> name_ranks = RankBy(profile.tasks.size(), [&](uint32_t task) {
-    return std::string_view(profile.tasks[task].process);
-  });
+  std::vector<std::string> labels;
+  for (const Profile::Task& task : profile.tasks) {
+    labels.push_back(ProgramLabel(task.process, task.script));
+  }
+  const std::vector<uint32_t> name_ranks =
+      RankBy(labels.size(), [&](uint32_t task) { return std::string_view(labels[task]); });
   struct Entry {
     uint32_t name_rank;
     uint32_t position;

@@ -188,6 +188,9 @@ class PprofWriter {
     texts["process"] = task.process;
     texts["thread"] = task.thread;
     texts["cgroup"] = task.cgroup;
+    // These two are likely names of a snapshot's own labels, which stay.
+    texts.try_emplace("script", task.script);
+    texts.try_emplace("user", task.user);
     WireMessage fields;
     for (const auto& [key, text] : texts) {
       if (text.empty()) continue;

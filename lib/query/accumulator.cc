@@ -35,7 +35,8 @@ struct PartHash {
     return HashFields(function.name, function.binary, function.address);
   }
   size_t operator()(const Profile::Task& task) const {
-    return HashFields(task.host, task.pid, task.tid, task.process, task.thread, task.cgroup);
+    return HashFields(task.host, task.pid, task.tid, task.process, task.thread, task.cgroup,
+                      task.script, task.user, task.child);
   }
 };
 

@@ -28,6 +28,8 @@ constexpr Nanos kAdjacent = 10 * kMillisecond;
 
 enum Side : uint8_t { kBaseline, kWindow };
 
+using Program = std::pair<std::string_view, std::string_view>;  // A process name and a script.
+
 struct Amount {
   std::array<uint64_t, 2> weight{};
   uint64_t samples = 0;
@@ -41,7 +43,7 @@ struct Amount {
   }
 };
 
-// One stack of one process name.
+// One stack of one program.
 struct StackRows {
   uint32_t node = 0;
   Amount amount;
@@ -189,7 +191,7 @@ class Comparison {
   double least_delta_ = 0;
 };
 
-// Explains the changes of one process name after another. It takes the set of stacks with the
+// Explains the changes of one program after another. It takes the set of stacks with the
 // strongest evidence, reports it, removes it, and looks again at the rest.
 class ChangeFinder {
  public:
@@ -214,7 +216,7 @@ class ChangeFinder {
         suspects_, [](const Suspect& suspect) { return suspect.amount.samples >= kFewestSamples; });
   }
 
-  void Explain(const std::string& process, std::vector<StackRows> stacks, double threshold,
+  void Explain(const Program& program, std::vector<StackRows> stacks, double threshold,
                v1::Diff& diff) {
     ListSuspects(stacks);
     for (size_t tried = 0; tried < kMostSuspectsAProcess; ++tried) {
@@ -231,7 +233,8 @@ class ChangeFinder {
         continue;
       }
       v1::Change& change = *diff.add_changes();
-      change.set_process(process);
+      change.set_process(std::string(program.first));
+      change.set_script(std::string(program.second));
       Describe(*suspect, own, change);
       comparison_.SetTimes(series, change);
       for (const StackRows& stack : own) Charge(stack, -1);
@@ -363,13 +366,31 @@ class ChangeFinder {
   std::vector<Suspect> suspects_;  // The first is the whole process.
 };
 
-// The stacks of each process name. They refer to `rows`, which this sorts.
-std::vector<std::vector<StackRows>> GroupStacks(const Profile& profile,
-                                                const Comparison& comparison,
+// Each task's program. If one window was recorded without users and scripts, as by an older profd,
+// a script in the other is no change.
+std::vector<Program> ProgramsOf(const Profile& profile, size_t baseline_slices) {
+  std::array<bool, 2> has_samples{};
+  std::array<bool, 2> has_details{};
+  for (const Profile::Row& row : profile.rows) {
+    const Profile::Task& task = profile.tasks[row.task];
+    const Side side = row.slice < baseline_slices ? kBaseline : kWindow;
+    has_samples[side] = true;
+    has_details[side] |= !task.user.empty() || !task.script.empty();
+  }
+  std::vector<Program> programs;
+  for (const Profile::Task& task : profile.tasks) {
+    programs.emplace_back(task.process,
+                          has_details == has_samples ? task.script : std::string_view());
+  }
+  return programs;
+}
+
+// The stacks of each program. They refer to `rows`, which this sorts.
+std::vector<std::vector<StackRows>> GroupStacks(const Comparison& comparison,
+                                                const std::vector<Program>& programs,
                                                 std::vector<const Profile::Row*>& rows) {
-  const std::vector<uint32_t> name_ranks = RankBy(profile.tasks.size(), [&](uint32_t task) {
-    return std::string_view(profile.tasks[task].process);
-  });
+  const std::vector<uint32_t> name_ranks =
+      RankBy(programs.size(), [&](uint32_t task) { return programs[task]; });
   const auto key = [&](const Profile::Row* row) {
     return std::pair(name_ranks[row->task], row->node);
   };
@@ -399,7 +420,8 @@ v1::Diff MakeDiff(const Profile& profile, size_t baseline_slices, const v1::Diff
 
   std::vector<const Profile::Row*> rows;
   for (const Profile::Row& row : profile.rows) rows.push_back(&row);
-  std::vector<std::vector<StackRows>> processes = GroupStacks(profile, comparison, rows);
+  const std::vector<Program> programs = ProgramsOf(profile, baseline_slices);
+  std::vector<std::vector<StackRows>> processes = GroupStacks(comparison, programs, rows);
   ChangeFinder finder(profile, comparison);
   size_t tests = 0;
   for (const auto& stacks : processes) tests += finder.CountTests(stacks);
@@ -408,8 +430,8 @@ v1::Diff MakeDiff(const Profile& profile, size_t baseline_slices, const v1::Diff
   diff.set_detection_limit(comparison.DetectionLimit(threshold));
 
   for (auto& stacks : processes) {
-    const std::string& name = profile.tasks[stacks.front().rows.front()->task].process;
-    finder.Explain(name, std::move(stacks), threshold, diff);
+    const Program& program = programs[stacks.front().rows.front()->task];
+    finder.Explain(program, std::move(stacks), threshold, diff);
   }
   OrderChanges(diff, options.limit());
   return diff;

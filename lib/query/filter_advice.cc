@@ -8,6 +8,7 @@
 #include "lib/base/text.h"
 #include "lib/query/nearest_names.h"
 #include "lib/query/profile_builder.h"
+#include "lib/query/task_names.h"
 #include "lib/recording/name_pattern.h"
 
 namespace profd {
@@ -101,9 +102,7 @@ class Census final : public SampleVisitor {
     }
     thread_names_.Add(fmt::format("{} ({})", thread.tid, thread.name), samples);
     const ProcessDetails& details = process.details;
-    if (details.uid) {
-      user_names_.Add(details.user.empty() ? std::to_string(*details.uid) : details.user, samples);
-    }
+    user_names_.Add(UserName(details), samples);
     for (const std::string& comm : FirstFew(comms_.filter.comms)) {
       if (details.script.empty() || !MatchesPattern(comm, details.script)) continue;
       scripts_asked_for_[comm] = fmt::format("it is the script of process {}, so give --pid {}; ",

@@ -7,9 +7,12 @@
 #include <string>
 #include <vector>
 
+#include <string_view>
 #include "lib/query/slices.h"
 
 namespace profd {
+
+inline constexpr std::string_view kUnknownName = "[unknown]";
 
 // All strings are Printable, and numbers that name a part are positions in that part's list.
 struct Profile {
@@ -54,8 +57,21 @@ struct Profile {
     std::string process;
     std::string thread;
     std::string cgroup;
+    std::string script;
+    std::string user;   // A name, or else an ID.
+    std::string child;  // If the task stands for the children of a process: their name.
 
     bool operator==(const Task&) const = default;
+  };
+
+  // The children of one process that ran one program.
+  struct ExecSource {
+    std::string parent;
+    std::string script;
+    int32_t pid = 0;
+    std::string program;
+
+    auto operator<=>(const ExecSource&) const = default;
   };
 
   // Stacks form a tree. Node 0 is the empty stack, and a caller precedes its callees.
@@ -80,6 +96,7 @@ struct Profile {
   std::vector<Task> tasks;
   std::vector<Node> nodes{1};
   std::vector<Row> rows;
+  std::map<ExecSource, uint64_t> execs;
 
   bool merged = false;  // Whether it is a merge of hosts, even of one.
   Nanos wall_begin = 0;
@@ -97,6 +114,11 @@ struct Profile {
     for (; node != 0; node = nodes[node].parent) visit(nodes[node].function);
   }
 };
+
+// "python3 api.py"
+inline std::string ProgramLabel(const std::string& process, const std::string& script) {
+  return script.empty() ? process : process + " " + script;
+}
 
 inline uint64_t ToSamples(uint64_t weight, const Profile::Event& event) {
   return static_cast<uint64_t>(std::llround(static_cast<double>(weight) / event.sample_weight));

@@ -5,6 +5,7 @@
 #include "lib/base/text.h"
 #include "lib/query/filter_advice.h"
 #include "lib/query/stack_namer.h"
+#include "lib/query/task_names.h"
 #include "lib/recording/event_names.h"
 #include "lib/symbols/function_filter.h"
 #include "lib/symbols/symbolizer.h"
@@ -20,8 +21,11 @@ std::string PlainEventName(const EventInfo& event) {
   return Printable(parts.empty() ? event.name : parts.back());
 }
 
-std::string TaskName(const std::string& name) {
-  return name.empty() ? "[unnamed]" : Printable(name);
+std::string ParentName(const StoredProcess& process) {
+  if (!process.details.parent_name.empty()) return Printable(process.details.parent_name);
+  // The kernel itself starts the idle task, init and kthreadd.
+  constexpr int32_t kLastWithoutParent = 2;
+  return std::string(process.key.pid <= kLastWithoutParent ? "[none]" : kUnknownName);
 }
 
 // Adds those that pass the filter and are new to the profile, or only the first.
@@ -53,13 +57,14 @@ struct SlicePlan {
 class SampleAdder final : public SampleVisitor {
  public:
   SampleAdder(const ProfileSpec& spec, const Filter& filter, SlicePlan plan, Symbolizer& symbolizer,
-              Accumulator& accumulator, JitTally& jit)
+              Accumulator& accumulator, JitTally& jit, ExecTally& execs)
       : spec_(spec),
         filter_(filter),
         plan_(plan),
         symbolizer_(symbolizer),
         accumulator_(accumulator),
-        jit_(jit) {}
+        jit_(jit),
+        execs_(execs) {}
 
   Status OnSegment(const SegmentHeader& header, const Dictionary& dictionary) override {
     AddEvents(header.events, spec_, filter_, accumulator_.profile());
@@ -97,6 +102,8 @@ class SampleAdder final : public SampleVisitor {
     return symbolizer_.status();
   }
 
+  void OnExecs(const ExecCount& execs) override { execs_.Add(execs, *dictionary_); }
+
  private:
   void ForgetIndexes() {
     tasks_.assign(dictionary_->threads.size(), kUnresolved);
@@ -106,19 +113,31 @@ class SampleAdder final : public SampleVisitor {
   Profile::Task TaskOf(const StoredThread& thread) const {
     const StoredProcess& process = dictionary_->processes[thread.process];
     const std::string cgroup = Printable(dictionary_->cgroups[thread.cgroup].path);
+    Profile::Task task{.process = TaskName(process.name),
+                       .script = Printable(process.details.script),
+                       .user = UserName(process.details)};
     switch (spec_.tasks) {
       case TaskDetail::kThreadName:
         return {.thread = TaskName(thread.name)};
-      case TaskDetail::kProcess:
-        return {.pid = process.key.pid, .process = TaskName(process.name), .cgroup = cgroup};
-      case TaskDetail::kProcessName:
-        return {.process = TaskName(process.name)};
       case TaskDetail::kCgroup:
         return {.cgroup = cgroup};
+      case TaskDetail::kParent:
+        return {.pid = process.parent_pid,
+                .process = ParentName(process),
+                .script = Printable(process.details.parent_script),
+                .child = task.process};
       case TaskDetail::kThread:
+        task.tid = thread.tid;
+        task.thread = TaskName(thread.name);
+        [[fallthrough]];
+      case TaskDetail::kProcess:
+        task.pid = process.key.pid;
+        task.cgroup = cgroup;
+        break;
+      case TaskDetail::kProgram:
         break;
     }
-    return {0, process.key.pid, thread.tid, TaskName(process.name), TaskName(thread.name), cgroup};
+    return task;
   }
 
   const ProfileSpec& spec_;
@@ -127,6 +146,7 @@ class SampleAdder final : public SampleVisitor {
   Symbolizer& symbolizer_;
   Accumulator& accumulator_;
   JitTally& jit_;
+  ExecTally& execs_;
   const Dictionary* dictionary_ = nullptr;
   std::vector<uint32_t> events_;
   std::vector<uint32_t> tasks_;
@@ -157,7 +177,7 @@ Result<WindowFacts> ProfileBuilder::Add(const Window& window, Symbolizer& symbol
                                           : std::max((span + most - 1) / most, kShortestSlice),
                        profile.slices.size()};
   profile.slices.resize(plan.first + (span + plan.step - 1) / plan.step);
-  SampleAdder adder(spec_, filter_, plan, symbolizer, accumulator_, jit_);
+  SampleAdder adder(spec_, filter_, plan, symbolizer, accumulator_, jit_, execs_);
   FunctionFilter filtered(filter_, symbolizer, adder);
   PROFD_ASSIGN(const WindowFacts facts, ReadFactsAndSamples(window, filter_, filtered));
   if (!events_chosen) PROFD_TRY(CheckFilter(filter_, facts.host, facts.events));
@@ -193,6 +213,7 @@ Result<WindowFacts> ProfileBuilder::Add(const Window& window, Symbolizer& symbol
 
 Profile ProfileBuilder::Finish() {
   Profile profile = std::move(accumulator_.profile());
+  profile.execs = execs_.Finish();
   std::ranges::move(jit_.Warnings(), std::back_inserter(profile.remarks));
   // The kernel keeps adjusting the period of other events, so a sample's weight is the mean.
   for (size_t event = 0; event < profile.events.size(); ++event) {

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "lib/query/accumulator.h"
+#include "lib/query/exec_tally.h"
 #include "lib/query/jit_tally.h"
 #include "lib/recording/window.h"
 
@@ -15,11 +16,12 @@ class Symbolizer;
 
 // What tells tasks apart. Less makes a smaller profile.
 enum class TaskDetail : uint8_t {
-  kThread,       // Everything.
-  kThreadName,   // Only the thread's name.
-  kProcess,      // The process's ID and name, and the cgroup.
-  kProcessName,  // Only the process's name.
-  kCgroup,       // Only the cgroup.
+  kThread,      // Everything about a thread and its process.
+  kThreadName,  // Only the thread's name.
+  kProcess,     // The process's ID, name, script and user, and the cgroup.
+  kProgram,     // Only the process's name, script and user.
+  kParent,      // The parent's ID, name and script, and the process's name as `child`.
+  kCgroup,      // Only the cgroup.
 };
 
 struct ProfileSpec {
@@ -53,6 +55,7 @@ class ProfileBuilder {
   Filter filter_;
   Accumulator accumulator_;
   JitTally jit_;
+  ExecTally execs_;
 };
 
 // Adds to the remarks of a profile without samples why the filter let none of the window's pass.

@@ -77,7 +77,8 @@ size_t BytesOf(const Profile::Binary& binary) {
 size_t BytesOf(const Profile::Function& function) { return kEntryBytes + function.name.size(); }
 
 size_t BytesOf(const Profile::Task& task) {
-  return 2 * kEntryBytes + task.process.size() + task.thread.size() + task.cgroup.size();
+  return kEntryBytes + sizeof task + task.process.size() + task.thread.size() + task.cgroup.size() +
+         task.script.size() + task.user.size() + task.child.size();
 }
 
 void Resample(Profile& profile, const ProfileSize& target) {

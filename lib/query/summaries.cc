@@ -12,9 +12,40 @@
 namespace profd {
 namespace {
 
+constexpr size_t kLongestPattern = 4096;
+
 Status CheckAtMost(std::string_view field, uint32_t value, uint32_t most) {
   if (value <= most) return {};
   return Error{Code::kInvalidArgument, fmt::format("{} is {}; the most is {}", field, value, most)};
+}
+
+Status CheckNeighbours(const v1::TopOptions& options) {
+  if (options.neighbours_case() == v1::TopOptions::NEIGHBOURS_NOT_SET) return {};
+  const char* field = options.has_callers() ? "top.callers" : "top.callees";
+  if (options.by() != v1::GROUPING_UNSPECIFIED && options.by() != v1::GROUPING_FUNCTION) {
+    return Error{Code::kInvalidArgument, fmt::format("{} lists functions, so it cannot go with {}",
+                                                     field, v1::Grouping_Name(options.by()))};
+  }
+  if (NeighboursOf(options).empty() || NeighboursOf(options).size() > kLongestPattern) {
+    return Error{Code::kInvalidArgument, fmt::format("{} must name a function, in at most {} bytes",
+                                                     field, kLongestPattern)};
+  }
+  return {};
+}
+
+TaskDetail DetailFor(v1::Grouping by) {
+  switch (by) {
+    case v1::GROUPING_PROCESS:
+      return TaskDetail::kProcess;
+    case v1::GROUPING_THREAD:
+      return TaskDetail::kThread;
+    case v1::GROUPING_PARENT:
+      return TaskDetail::kParent;
+    case v1::GROUPING_CGROUP:
+      return TaskDetail::kCgroup;
+    default:
+      return TaskDetail::kProgram;
+  }
 }
 
 v1::Coverage CoverageOf(const NamedWindow& source, const WindowFacts& facts) {
@@ -37,8 +68,10 @@ v1::SummarizeResponse ResponseAbout(const NamedWindow& source, const WindowFacts
 Status CheckSummaryOptions(const v1::SummarizeRequest& request) {
   if (!v1::Grouping_IsValid(request.top().by())) {
     return Error{Code::kInvalidArgument,
-                 "top.by is unknown to this profd; group by function, process, cgroup or binary"};
+                 "top.by is unknown to this profd; group by function, process, cgroup, binary, "
+                 "thread, parent, user or stack"};
   }
+  PROFD_TRY(CheckNeighbours(request.top()));
   const double rate = request.diff().false_alarm_rate();
   if (!(rate >= 0 && rate < 1)) {
     return Error{Code::kInvalidArgument,
@@ -52,15 +85,19 @@ Status CheckSummaryOptions(const v1::SummarizeRequest& request) {
 Result<v1::SummarizeResponse> SummarizeTop(const NamedWindow& source, const Filter& filter,
                                            const v1::TopOptions& options) {
   const ProfileSpec spec{
-      .tasks = options.by() == v1::GROUPING_PROCESS  ? TaskDetail::kProcess
-               : options.by() == v1::GROUPING_CGROUP ? TaskDetail::kCgroup
-                                                     : TaskDetail::kProcessName,
+      .tasks = DetailFor(options.by()),
       .most_slices = options.points() == 0 ? kDefaultTopPoints : options.points()};
   PROFD_ASSIGN(const WindowProfile built,
                BuildProfile(spec, source.window, filter, source.symbolizer));
   const auto& [profile, facts] = built;
   v1::SummarizeResponse response = ResponseAbout(source, facts, profile, spec, filter);
-  *response.mutable_top() = MakeTop(profile, options);
+  TopAnswer answer = MakeTop(profile, options);
+  *response.mutable_top() = std::move(answer.top);
+  for (const std::string& warning : answer.warnings) response.add_warnings(warning);
+  if (options.by() == v1::GROUPING_PARENT && !filter.CanMatchExecs()) {
+    response.add_warnings(
+        "execs are left out, since --tid, --cpu and --function cannot select them");
+  }
   return response;
 }
 
@@ -68,7 +105,7 @@ Result<v1::SummarizeResponse> SummarizeDiff(const NamedWindow& baseline, const N
                                             const Filter& filter, const v1::DiffOptions& options) {
   PROFD_ASSIGN(const WindowFacts facts, ReadFacts(source.window));
   const ProfileSpec spec{
-      .tasks = TaskDetail::kProcessName, .most_slices = kDiffSlices, .rows_by_slice = true};
+      .tasks = TaskDetail::kProgram, .most_slices = kDiffSlices, .rows_by_slice = true};
   ProfileBuilder builder(spec, filter);
   PROFD_TRY(builder.ChooseEvents(facts));
   const Result<WindowFacts> baseline_facts = builder.Add(baseline.window, baseline.symbolizer);

@@ -101,6 +101,98 @@ struct MergedLine {
   }
 };
 
+// What must be the same for two hosts' rows to be one. Of the other rows, `process` and `script`
+// only say who ran the most.
+std::vector<std::string> KeyOf(const v1::TopRow& row, v1::Grouping by) {
+  switch (by) {
+    case v1::GROUPING_PROCESS:
+    case v1::GROUPING_PARENT:
+      return {row.name(), row.script(), row.user()};
+    case v1::GROUPING_THREAD:
+      return {row.name(), row.process(), row.script(), row.user()};
+    case v1::GROUPING_STACK: {
+      std::vector<std::string> key = {row.process(), row.script()};
+      key.insert(key.end(), row.frames().begin(), row.frames().end());
+      return key;
+    }
+    default:
+      return {row.name(), row.binary()};
+  }
+}
+
+using TopRows = google::protobuf::RepeatedPtrField<v1::TopRow>;
+
+class RowMerger {
+ public:
+  explicit RowMerger(v1::Grouping by) : by_(by) {}
+
+  void Add(const std::string& host, const TopRows& rows) {
+    for (const v1::TopRow& row : rows) Add(host, row, rows_[KeyOf(row, by_)]);
+  }
+
+  // Gives the hottest, and returns how many others there are.
+  size_t Finish(const v1::Usage& whole, bool by_total, size_t limit, TopRows& hottest) {
+    std::vector<v1::TopRow*> order;
+    for (auto& [key, row] : rows_) order.push_back(&row.line);
+    std::ranges::stable_sort(order, std::greater(), [&](const v1::TopRow* row) {
+      const double total = RateOf(row->total());
+      return std::tuple(by_total ? total : 0, RateOf(row->self()), total, row->execs());
+    });
+    order.resize(std::min(order.size(), limit));
+    for (v1::TopRow* row : order) {
+      SetPercent(*row->mutable_self(), whole);
+      SetPercent(*row->mutable_total(), whole);
+      FinishShares(*row->mutable_hosts());
+      *hottest.Add() = std::move(*row);
+    }
+    return rows_.size() - order.size();
+  }
+
+ private:
+  static void Add(const std::string& host, const v1::TopRow& row, MergedLine<v1::TopRow>& merged) {
+    v1::TopRow& sum = merged.line;
+    if (sum.hosts().empty()) {
+      sum = row;
+      sum.clear_hosts();
+    } else {
+      sum.clear_pid();
+      sum.clear_tid();
+      sum.set_processes(sum.processes() + row.processes());
+      sum.set_threads(sum.threads() + row.threads());
+      sum.set_execs(sum.execs() + row.execs());
+      AddUsage(*sum.mutable_self(), row.self());
+      AddUsage(*sum.mutable_total(), row.total());
+    }
+    if (merged.IsLargest(RateOf(row.total()))) {
+      sum.set_process(row.process());
+      sum.set_script(row.script());
+    }
+    AddShare(*sum.mutable_hosts(), host, RateOf(row.total()));
+  }
+
+  v1::Grouping by_;
+  std::map<std::vector<std::string>, MergedLine<v1::TopRow>> rows_;
+};
+
+void MergeExecs(const std::vector<OfHost<v1::Top>>& tops, v1::Top& merged) {
+  std::map<std::pair<std::string, std::string>, MergedLine<v1::ExecSource>> sums;
+  for (const auto& [host, top] : tops) {
+    merged.set_execs(merged.execs() + top.execs());
+    for (const v1::ExecSource& source : top.exec_sources()) {
+      auto& sum = sums[{source.name(), source.script()}];
+      const uint64_t earlier = sum.line.execs();
+      if (sum.IsLargest(static_cast<double>(source.execs()))) sum.line = source;
+      sum.line.set_execs(earlier + source.execs());
+      if (earlier > 0) sum.line.clear_pid();
+    }
+  }
+  std::vector<v1::ExecSource> sources;
+  for (auto& [key, sum] : sums) sources.push_back(std::move(sum.line));
+  std::ranges::stable_sort(sources, std::greater(), &v1::ExecSource::execs);
+  sources.resize(std::min(sources.size(), kMostExecSources));
+  for (v1::ExecSource& source : sources) *merged.add_exec_sources() = std::move(source);
+}
+
 void AddChange(MergedLine<v1::Change>& merged, const std::string& host, const v1::Change& change) {
   v1::Change& sum = merged.line;
   if (sum.hosts().empty()) {
@@ -142,13 +234,8 @@ v1::Top MergeTops(const std::vector<OfHost<v1::Top>>& tops, const v1::TopOptions
   merged.set_event(tops.front().summary.event());
   merged.set_in_cores(tops.front().summary.in_cores());
   merged.set_by(tops.front().summary.by());
-  const auto heat = [&](const v1::TopRow& row) {
-    const double self = RateOf(row.self());
-    const double total = RateOf(row.total());
-    return options.sort_by_total() ? std::pair(total, self) : std::pair(self, total);
-  };
-
-  std::map<std::pair<std::string, std::string>, MergedLine<v1::TopRow>> rows;
+  RowMerger rows(merged.by());
+  RowMerger matched(v1::GROUPING_FUNCTION);
   uint32_t most_omitted = 0;
   for (const auto& [host, top] : tops) {
     AddUsage(*merged.mutable_total(), top.total());
@@ -157,34 +244,17 @@ v1::Top MergeTops(const std::vector<OfHost<v1::Top>>& tops, const v1::TopOptions
       *merged.mutable_recorded() = top.recorded();
     }
     most_omitted = std::max(most_omitted, top.rows_omitted());
-    for (const v1::TopRow& row : top.rows()) {
-      auto& sum = rows[{row.name(), row.binary()}];
-      sum.line.set_name(row.name());
-      sum.line.set_binary(row.binary());
-      sum.line.set_pid(sum.line.hosts().empty() ? row.pid() : 0);
-      sum.line.set_processes(sum.line.processes() + row.processes());
-      if (sum.IsLargest(RateOf(row.total()))) sum.line.set_process(row.process());
-      AddUsage(*sum.line.mutable_self(), row.self());
-      AddUsage(*sum.line.mutable_total(), row.total());
-      AddShare(*sum.line.mutable_hosts(), host, RateOf(row.total()));
-    }
+    rows.Add(host, top.rows());
+    matched.Add(host, top.matched());
   }
   SetPercent(*merged.mutable_total(), merged.total());
   MergeTimelines(tops, merged);
+  MergeExecs(tops, merged);
 
-  std::vector<v1::TopRow*> order;
-  for (auto& [key, row] : rows) order.push_back(&row.line);
-  std::ranges::stable_sort(order, std::greater(),
-                           [&](const v1::TopRow* row) { return heat(*row); });
-  order.resize(
-      std::min<size_t>(order.size(), options.limit() == 0 ? kDefaultTopRows : options.limit()));
-  merged.set_rows_omitted(rows.size() - order.size() + most_omitted);
-  for (v1::TopRow* row : order) {
-    SetPercent(*row->mutable_self(), merged.total());
-    SetPercent(*row->mutable_total(), merged.total());
-    FinishShares(*row->mutable_hosts());
-    *merged.add_rows() = std::move(*row);
-  }
+  const size_t limit = options.limit() == 0 ? kDefaultTopRows : options.limit();
+  merged.set_rows_omitted(most_omitted + rows.Finish(merged.total(), options.sort_by_total(), limit,
+                                                     *merged.mutable_rows()));
+  matched.Finish(merged.total(), true, kMostMatched, *merged.mutable_matched());
   return merged;
 }
 
@@ -192,15 +262,16 @@ v1::Diff MergeDiffs(const std::vector<OfHost<v1::Diff>>& diffs, uint32_t limit) 
   v1::Diff merged;
   merged.set_event(diffs.front().summary.event());
   merged.set_in_cores(diffs.front().summary.in_cores());
-  std::map<std::tuple<std::string, std::string, std::string, bool>, MergedLine<v1::Change>> changes;
+  std::map<std::pair<std::vector<std::string>, bool>, MergedLine<v1::Change>> changes;
   for (const auto& [host, diff] : diffs) {
     AddUsage(*merged.mutable_baseline(), diff.baseline());
     AddUsage(*merged.mutable_window(), diff.window());
     merged.set_changes_omitted(merged.changes_omitted() + diff.changes_omitted());
     merged.set_detection_limit(std::max(merged.detection_limit(), diff.detection_limit()));
     for (const v1::Change& change : diff.changes()) {
-      AddChange(changes[{change.process(), change.function(), change.binary(), change.delta() > 0}],
-                host, change);
+      const std::vector names = {change.process(), change.script(), change.function(),
+                                 change.binary()};
+      AddChange(changes[{names, change.delta() > 0}], host, change);
     }
   }
   SetPercent(*merged.mutable_baseline(), merged.baseline());

@@ -15,8 +15,8 @@ struct OfHost {
 };
 
 // There is at least one, and all are of one event. Ask each host for many more rows than
-// `options.limit`, since a row that a host leaves out counts as nothing. Processes of one name
-// share a row, and each vital sign is that of the host where it is highest.
+// `options.limit`, since a row that a host leaves out counts as nothing. Processes of one name,
+// script and user share a row, and each vital sign is that of the host where it is highest.
 v1::Top MergeTops(const std::vector<OfHost<v1::Top>>& tops, const v1::TopOptions& options);
 
 // Growth on one host does not cancel shrinkage on another.

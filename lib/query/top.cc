@@ -1,123 +1,112 @@
 #include "lib/query/top.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
-#include <map>
-#include <string_view>
 #include <tuple>
 
+#include "lib/base/text.h"
 #include "lib/query/messages.h"
-#include "lib/query/stack_order.h"
+#include "lib/query/nearest_names.h"
+#include "lib/query/top_code.h"
+#include "lib/query/top_tasks.h"
+#include "lib/recording/name_pattern.h"
 
 namespace profd {
 namespace {
 
-// Processes of one name share a row unless they have this share of the total.
-constexpr double kOwnRowPercent = 1;
+constexpr size_t kMatchesNamed = 3;
 
-struct TopTally {
-  std::string_view name;
-  std::string_view binary;
-  std::string_view process;
-  int32_t pid = 0;
-  uint32_t processes = 0;
-  uint64_t self = 0;
-  uint64_t total = 0;
-};
+std::vector<TopTally> Tally(const Profile& profile, const v1::TopOptions& options) {
+  if (options.has_callers()) return TallyCallers(profile, Printable(options.callers()));
+  if (options.has_callees()) return TallyCallees(profile, Printable(options.callees()));
+  switch (options.by()) {
+    case v1::GROUPING_PROCESS:
+      return TallyProcesses(profile);
+    case v1::GROUPING_THREAD:
+      return TallyThreads(profile);
+    case v1::GROUPING_PARENT:
+      return TallyParents(profile);
+    case v1::GROUPING_USER:
+      return TallyUsers(profile);
+    case v1::GROUPING_CGROUP:
+      return TallyCgroups(profile);
+    case v1::GROUPING_BINARY:
+      return TallyBinaries(profile);
+    default:
+      return TallyFunctions(profile);
+  }
+}
 
-// `group_of` gives each function's place in `tallies`.
-void TallyStacks(const Profile& profile, const std::vector<uint32_t>& group_of,
-                 std::vector<TopTally>& tallies) {
-  const std::vector<uint32_t> name_ranks = RankBy(profile.tasks.size(), [&](uint32_t task) {
-    return std::string_view(profile.tasks[task].process);
+// Drops the empty ones, and all but the `limit` hottest. Returns how many of the latter it dropped.
+size_t KeepHottest(std::vector<TopTally>& tallies, bool by_total, size_t limit) {
+  std::erase_if(tallies, [](const TopTally& tally) { return tally.total + tally.execs == 0; });
+  std::ranges::stable_sort(tallies, std::greater(), [&](const TopTally& tally) {
+    return std::tuple(by_total ? tally.total : 0, tally.self, tally.total, tally.execs);
   });
-  std::vector<const Profile::Row*> rows;
-  for (const Profile::Row& row : profile.rows) rows.push_back(&row);
-  std::ranges::sort(rows, {}, [&](const Profile::Row* row) { return name_ranks[row->task]; });
+  const size_t all = tallies.size();
+  tallies.resize(std::min(all, limit));
+  return all - tallies.size();
+}
 
-  // Rows come one process name at a time, so one running sum finds the name that ran the most.
-  struct Progress {
-    const Profile::Row* last_row = nullptr;
-    uint64_t of_this_name = 0;
-    uint64_t most = 0;
-  };
-  std::vector<Progress> progress(tallies.size());
-  for (const Profile::Row* row : rows) {
-    tallies[group_of[profile.nodes[row->node].function]].self += row->weight;
-    profile.ForEachFunction(row->node, [&](uint32_t function) {
-      TopTally& tally = tallies[group_of[function]];
-      Progress& seen = progress[group_of[function]];
-      if (seen.last_row == row) return;  // Recursion counts once.
-      if (seen.last_row != nullptr && name_ranks[seen.last_row->task] != name_ranks[row->task]) {
-        seen.of_this_name = 0;
-      }
-      seen.last_row = row;
-      seen.of_this_name += row->weight;
-      tally.total += row->weight;
-      if (seen.of_this_name <= seen.most) return;
-      seen.most = seen.of_this_name;
-      tally.process = profile.tasks[row->task].process;
-    });
+void AddRows(const Profile& profile, const std::vector<TopTally>& tallies,
+             google::protobuf::RepeatedPtrField<v1::TopRow>& rows) {
+  const uint64_t whole = TotalWeight(profile.slices);
+  const Nanos recorded = RecordedTime(profile.slices);
+  for (const TopTally& tally : tallies) {
+    v1::TopRow& row = *rows.Add();
+    row.set_name(std::string(tally.name));
+    row.set_binary(std::string(tally.binary));
+    row.set_process(std::string(tally.process));
+    row.set_script(std::string(tally.script));
+    row.set_user(std::string(tally.user));
+    row.set_pid(tally.pid);
+    row.set_processes(tally.processes);
+    row.set_tid(tally.tid);
+    row.set_threads(tally.threads);
+    row.set_execs(tally.execs);
+    for (const std::string_view frame : tally.frames) row.add_frames(std::string(frame));
+    *row.mutable_self() = MakeUsage(profile.events.front(), tally.self, whole, recorded);
+    *row.mutable_total() = MakeUsage(profile.events.front(), tally.total, whole, recorded);
   }
 }
 
-// Builds of one binary go together, so that a row outlives a deployment.
-std::vector<TopTally> TallyCode(const Profile& profile, bool by_function) {
-  const auto names_of = [&](uint32_t index) {
-    const Profile::Function& function = profile.functions[index];
-    const std::string_view binary = profile.binaries[function.binary].name;
-    return by_function ? std::pair(std::string_view(function.name), binary)
-                       : std::pair(binary, std::string_view());
-  };
-  const std::vector<uint32_t> group_of = RankBy(profile.functions.size(), names_of);
-  std::vector<TopTally> tallies(group_of.size());
-  for (uint32_t function = 0; function < group_of.size(); ++function) {
-    TopTally& tally = tallies[group_of[function]];
-    std::tie(tally.name, tally.binary) = names_of(function);
+void AddExecs(const Profile& profile, v1::Top& top) {
+  for (const auto& [source, count] : profile.execs) top.set_execs(top.execs() + count);
+  std::vector<TopTally> sources = TallyExecSources(profile);
+  KeepHottest(sources, false, kMostExecSources);
+  for (const TopTally& tally : sources) {
+    v1::ExecSource& source = *top.add_exec_sources();
+    source.set_name(std::string(tally.name));
+    source.set_pid(tally.pid);
+    source.set_script(std::string(tally.script));
+    source.set_execs(tally.execs);
+    source.set_program(std::string(tally.process));
   }
-  TallyStacks(profile, group_of, tallies);
-  return tallies;
 }
 
-std::vector<uint64_t> TaskWeights(const Profile& profile) {
-  std::vector<uint64_t> weights(profile.tasks.size());
-  for (const Profile::Row& row : profile.rows) weights[row.task] += row.weight;
-  return weights;
-}
+void AddMatched(const Profile& profile, const v1::TopOptions& options, TopAnswer& answer) {
+  const std::string pattern = Printable(NeighboursOf(options));
+  std::vector<TopTally> matched = TallyFunctions(profile);
+  std::erase_if(matched, [&](const auto& tally) { return !MatchesFunction(pattern, tally.name); });
+  const size_t omitted = KeepHottest(matched, true, kMostMatched);
+  AddRows(profile, matched, *answer.top.mutable_matched());
 
-std::vector<TopTally> TallyProcesses(const Profile& profile, uint64_t whole) {
-  const std::vector<uint64_t> weights = TaskWeights(profile);
-  std::map<std::pair<std::string_view, int32_t>, uint64_t> processes;
-  for (size_t task = 0; task < weights.size(); ++task) {
-    processes[{profile.tasks[task].process, profile.tasks[task].pid}] += weights[task];
+  const std::string option =
+      fmt::format("{} \"{}\"", options.has_callers() ? "--callers" : "--callees", pattern);
+  if (matched.empty() && profile.samples > 0) {
+    answer.warnings.push_back(fmt::format("{} matches no function; {}", option,
+                                          CountFunctions(profile).DescribeNearest(pattern)));
+  } else if (matched.size() > 1) {
+    std::vector<std::string> names;
+    for (const TopTally& tally :
+         std::span(matched).first(std::min(matched.size(), kMatchesNamed))) {
+      names.push_back(fmt::format("{} ({})", tally.name, tally.binary));
+    }
+    answer.warnings.push_back(fmt::format("{} matches {} functions, which count as one: {}{}",
+                                          option, matched.size() + omitted, fmt::join(names, ", "),
+                                          matched.size() > names.size() ? ", ..." : ""));
   }
-  std::vector<TopTally> tallies;
-  std::map<std::string_view, TopTally> shared;
-  for (const auto& [process, weight] : processes) {
-    const bool large =
-        PercentOf(static_cast<double>(weight), static_cast<double>(whole)) >= kOwnRowPercent;
-    TopTally& tally = large ? tallies.emplace_back() : shared[process.first];
-    tally.name = process.first;
-    tally.pid = ++tally.processes == 1 ? process.second : 0;
-    tally.total = tally.self += weight;
-  }
-  for (const auto& [name, tally] : shared) tallies.push_back(tally);
-  return tallies;
-}
-
-std::vector<TopTally> TallyCgroups(const Profile& profile) {
-  const std::vector<uint64_t> weights = TaskWeights(profile);
-  const auto path_of = [&](uint32_t task) {
-    const std::string& path = profile.tasks[task].cgroup;
-    return path.empty() ? std::string_view("[unknown]") : std::string_view(path);
-  };
-  const std::vector<uint32_t> group_of = RankBy(weights.size(), path_of);
-  std::vector<TopTally> tallies(weights.size());
-  for (uint32_t task = 0; task < weights.size(); ++task) {
-    TopTally& tally = tallies[group_of[task]];
-    tally.name = path_of(task);
-    tally.total = tally.self += weights[task];
-  }
-  return tallies;
 }
 
 void SetVitalSigns(const Vitals& vitals, v1::VitalSigns& out) {
@@ -131,11 +120,12 @@ void SetVitalSigns(const Vitals& vitals, v1::VitalSigns& out) {
 
 }  // namespace
 
-v1::Top MakeTop(const Profile& profile, const v1::TopOptions& options) {
+TopAnswer MakeTop(const Profile& profile, const v1::TopOptions& options) {
   const Profile::Event& event = profile.events.front();
   const uint64_t whole = TotalWeight(profile.slices);
   const Nanos recorded = RecordedTime(profile.slices);
-  v1::Top top;
+  TopAnswer answer;
+  v1::Top& top = answer.top;
   top.set_event(event.name);
   top.set_in_cores(event.clock);
   top.set_by(options.by() == v1::GROUPING_UNSPECIFIED ? v1::GROUPING_FUNCTION : options.by());
@@ -151,29 +141,19 @@ v1::Top MakeTop(const Profile& profile, const v1::TopOptions& options) {
     SetVitalSigns(slice.vitals, *point.mutable_vitals());
   }
 
-  std::vector<TopTally> tallies = top.by() == v1::GROUPING_PROCESS ? TallyProcesses(profile, whole)
-                                  : top.by() == v1::GROUPING_CGROUP
-                                      ? TallyCgroups(profile)
-                                      : TallyCode(profile, top.by() == v1::GROUPING_FUNCTION);
-  std::erase_if(tallies, [](const TopTally& tally) { return tally.total == 0; });
-  std::ranges::stable_sort(tallies, std::greater(), [&](const TopTally& tally) {
-    return options.sort_by_total() ? std::pair(tally.total, tally.self)
-                                   : std::pair(tally.self, tally.total);
-  });
-  const size_t listed =
-      std::min<size_t>(tallies.size(), options.limit() == 0 ? kDefaultTopRows : options.limit());
-  top.set_rows_omitted(tallies.size() - listed);
-  for (const TopTally& tally : std::span(tallies).first(listed)) {
-    v1::TopRow& row = *top.add_rows();
-    row.set_name(std::string(tally.name));
-    row.set_binary(std::string(tally.binary));
-    row.set_process(std::string(tally.process));
-    row.set_pid(tally.pid);
-    row.set_processes(tally.processes);
-    *row.mutable_self() = MakeUsage(event, tally.self, whole, recorded);
-    *row.mutable_total() = MakeUsage(event, tally.total, whole, recorded);
+  const size_t limit = options.limit() == 0 ? kDefaultTopRows : options.limit();
+  if (top.by() == v1::GROUPING_STACK) {
+    const HottestStacks stacks = TallyStacks(profile, limit);
+    top.set_rows_omitted(stacks.omitted);
+    AddRows(profile, stacks.rows, *top.mutable_rows());
+  } else {
+    std::vector<TopTally> tallies = Tally(profile, options);
+    top.set_rows_omitted(KeepHottest(tallies, options.sort_by_total(), limit));
+    AddRows(profile, tallies, *top.mutable_rows());
   }
-  return top;
+  AddExecs(profile, top);
+  if (!NeighboursOf(options).empty()) AddMatched(profile, options, answer);
+  return answer;
 }
 
 }  // namespace profd

@@ -40,12 +40,14 @@ function listProcesses(recording) {
   const option = (text, program, pid) =>
       element('option', {value: JSON.stringify([program, pid])}, text);
   const options = [option('All processes', null, null)];
-  for (const {name, samples, pids} of recording.busiest.slice(0, MOST_PROGRAMS_LISTED)) {
-    options.push(option(`${name} (${formatPercent(samples, recording.samples)})`, name, null));
+  const describe = (text, samples, user) =>
+      `${text} (${user ? user + ', ' : ''}${formatPercent(samples, recording.samples)})`;
+  for (const {name, samples, pids, users} of recording.busiest.slice(0, MOST_PROGRAMS_LISTED)) {
+    const owners = [...new Set(users.values())];
+    options.push(option(describe(name, samples, owners.length === 1 && owners[0]), name, null));
     if (pids.size === 1) continue;
     for (const [pid, own] of [...pids].sort((a, b) => b[1] - a[1]).slice(0, MOST_PIDS_LISTED)) {
-      options.push(
-          option(`\u2003pid ${pid} (${formatPercent(own, recording.samples)})`, name, pid));
+      options.push(option(describe(`\u2003pid ${pid}`, own, users.get(pid)), name, pid));
     }
   }
   byId('process').replaceChildren(...options);

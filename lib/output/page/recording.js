@@ -79,20 +79,22 @@ class Recording {
     }
   }
 
-  // A program is all processes of one name, and a range of entries.
+  // A program is all processes of one name and script, and a range of entries.
   indexPrograms() {
     const before = this.sumEntries([0, this.slices], this.tasks.map(() => true));
     this.programs = [];
     for (let entry = 0; entry < this.entryTask.length; entry++) {
       const task = this.tasks[this.entryTask[entry]];
       if (this.programs.at(-1)?.name !== task.name) {
-        this.programs.push({name: task.name, low: entry, samples: 0, pids: new Map()});
+        this.programs.push(
+            {name: task.name, low: entry, samples: 0, pids: new Map(), users: new Map()});
       }
       const program = task.program = this.programs.at(-1);
       const samples = before[entry + 1] - before[entry];
       program.high = entry + 1;
       program.samples += samples;
       program.pids.set(task.pid, (program.pids.get(task.pid) ?? 0) + samples);
+      if (task.user) program.users.set(task.pid, task.user);
     }
     this.busiest = [...this.programs].sort((a, b) => b.samples - a.samples);
     this.samples = before.at(-1);

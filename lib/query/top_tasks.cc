@@ -1,0 +1,201 @@
+#include "lib/query/top_tasks.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+#include <tuple>
+
+namespace profd {
+namespace {
+
+// With less than this share of the total, a process, thread or parent shares a row.
+constexpr double kOwnRowShare = 0.01;
+// Only a few sources are listed, so a storm from many subshells must add up to one.
+constexpr double kOwnSourceShare = 0.1;
+
+struct Amount {
+  uint64_t weight = 0;
+  uint64_t execs = 0;
+
+  void Add(const Amount& other) {
+    weight += other.weight;
+    execs += other.execs;
+  }
+  auto operator<=>(const Amount&) const = default;
+};
+
+// A process, a thread or a parent. With both IDs at kSeveral, all the small ones of its kind.
+struct Member {
+  static constexpr int32_t kSeveral = -1;
+
+  std::string_view name;
+  std::string_view script;
+  std::string_view process;  // Of a thread.
+  int32_t pid = 0;
+  int32_t tid = 0;
+
+  auto operator<=>(const Member&) const = default;
+};
+
+// Some of a member's samples or execs.
+struct Part {
+  Member member;
+  Amount amount;
+  std::string_view user;
+  std::string_view child;  // Of a parent.
+};
+
+// The one value that all of those had which are known.
+class Consensus {
+ public:
+  void Add(std::string_view value) {
+    if (value.empty()) return;
+    differ_ = differ_ || (!value_.empty() && value_ != value);
+    value_ = value;
+  }
+  std::string_view value() const { return differ_ ? "" : value_; }
+
+ private:
+  std::string_view value_;
+  bool differ_ = false;
+};
+
+template <typename Key, typename Value>
+const Key& KeyOfLargest(const std::map<Key, Value>& values) {
+  return std::ranges::max_element(values, {}, &std::pair<const Key, Value>::second)->first;
+}
+
+bool HasShare(uint64_t part, uint64_t whole, double share) {
+  return part > 0 && static_cast<double>(part) >= share * static_cast<double>(whole);
+}
+
+struct RowSum {
+  Amount amount;
+  std::set<int32_t> pids;
+  std::set<int32_t> tids;
+  std::map<std::string_view, Amount> children;
+};
+
+TopTally TallyOf(const Member& member, std::string_view user, const RowSum& sum) {
+  const auto only = [](const std::set<int32_t>& ids) { return ids.size() == 1 ? *ids.begin() : 0; };
+  return {.name = member.name,
+          .process = sum.children.empty() ? member.process : KeyOfLargest(sum.children),
+          .script = member.script,
+          .user = user,
+          .pid = only(sum.pids),
+          .tid = only(sum.tids),
+          .processes = static_cast<uint32_t>(sum.pids.size()),
+          .threads = static_cast<uint32_t>(sum.tids.size()),
+          .self = sum.amount.weight,
+          .total = sum.amount.weight,
+          .execs = sum.amount.execs};
+}
+
+std::vector<TopTally> TallyMembers(const std::vector<Part>& parts, double own_share) {
+  Amount whole;
+  std::map<Member, std::pair<Amount, Consensus>> members;
+  for (const Part& part : parts) {
+    whole.Add(part.amount);
+    auto& [amount, user] = members[part.member];
+    amount.Add(part.amount);
+    user.Add(part.user);
+  }
+
+  std::map<std::pair<Member, std::string_view>, RowSum> sums;
+  for (const Part& part : parts) {
+    const auto& [amount, user] = members.at(part.member);
+    Member row = part.member;
+    if (!HasShare(amount.weight, whole.weight, own_share) &&
+        !HasShare(amount.execs, whole.execs, own_share)) {
+      row.pid = row.tid = Member::kSeveral;
+    }
+    RowSum& sum = sums[{row, user.value()}];
+    sum.amount.Add(part.amount);
+    sum.pids.insert(part.member.pid);
+    if (!part.member.process.empty()) sum.tids.insert(part.member.tid);
+    if (!part.child.empty()) sum.children[part.child].Add(part.amount);
+  }
+  std::vector<TopTally> tallies;
+  for (const auto& [key, sum] : sums) tallies.push_back(TallyOf(key.first, key.second, sum));
+  return tallies;
+}
+
+// Calls visit(task, weight) for each task that has samples.
+template <typename Visit>
+void ForEachTask(const Profile& profile, Visit&& visit) {
+  std::vector<uint64_t> weights(profile.tasks.size());
+  for (const Profile::Row& row : profile.rows) weights[row.task] += row.weight;
+  for (size_t task = 0; task < weights.size(); ++task) {
+    if (weights[task] > 0) visit(profile.tasks[task], weights[task]);
+  }
+}
+
+std::vector<Part> ProcessParts(const Profile& profile) {
+  std::vector<Part> parts;
+  ForEachTask(profile, [&](const Profile::Task& task, uint64_t weight) {
+    parts.push_back({{task.process, task.script, "", task.pid}, {weight}, task.user, task.child});
+  });
+  return parts;
+}
+
+std::vector<Part> WithExecs(std::vector<Part> parts, const Profile& profile) {
+  for (const auto& [source, count] : profile.execs) {
+    parts.push_back(
+        {{source.parent, source.script, "", source.pid}, {0, count}, "", source.program});
+  }
+  return parts;
+}
+
+std::string_view OrUnknown(std::string_view name) { return name.empty() ? kUnknownName : name; }
+
+}  // namespace
+
+std::vector<TopTally> TallyProcesses(const Profile& profile) {
+  return TallyMembers(ProcessParts(profile), kOwnRowShare);
+}
+
+std::vector<TopTally> TallyThreads(const Profile& profile) {
+  std::vector<Part> parts;
+  ForEachTask(profile, [&](const Profile::Task& task, uint64_t weight) {
+    parts.push_back(
+        {{task.thread, task.script, task.process, task.pid, task.tid}, {weight}, task.user});
+  });
+  return TallyMembers(parts, kOwnRowShare);
+}
+
+std::vector<TopTally> TallyParents(const Profile& profile) {
+  return TallyMembers(WithExecs(ProcessParts(profile), profile), kOwnRowShare);
+}
+
+std::vector<TopTally> TallyExecSources(const Profile& profile) {
+  return TallyMembers(WithExecs({}, profile), kOwnSourceShare);
+}
+
+std::vector<TopTally> TallyUsers(const Profile& profile) {
+  using Programs = std::map<std::pair<std::string_view, std::string_view>, uint64_t>;
+  std::map<std::string_view, Programs> users;
+  ForEachTask(profile, [&](const Profile::Task& task, uint64_t weight) {
+    users[task.user][{task.process, task.script}] += weight;
+  });
+  std::vector<TopTally> tallies;
+  for (const auto& [user, programs] : users) {
+    TopTally& tally = tallies.emplace_back(TopTally{.name = OrUnknown(user), .user = user});
+    std::tie(tally.process, tally.script) = KeyOfLargest(programs);
+    for (const auto& [program, weight] : programs) tally.total = tally.self += weight;
+  }
+  return tallies;
+}
+
+std::vector<TopTally> TallyCgroups(const Profile& profile) {
+  std::map<std::string_view, uint64_t> cgroups;
+  ForEachTask(profile, [&](const Profile::Task& task, uint64_t weight) {
+    cgroups[OrUnknown(task.cgroup)] += weight;
+  });
+  std::vector<TopTally> tallies;
+  for (const auto& [path, weight] : cgroups) {
+    tallies.push_back({.name = path, .self = weight, .total = weight});
+  }
+  return tallies;
+}
+
+}  // namespace profd
