@@ -20,10 +20,6 @@ bool CanOverwriteLines() {
   return isatty(STDERR_FILENO) != 0 && (kind == nullptr || std::string_view(kind) != "dumb");
 }
 
-size_t CharactersIn(std::string_view text) {
-  return std::ranges::count_if(text, [](char byte) { return (byte & 0xc0) != 0x80; });
-}
-
 }  // namespace
 
 Console::Console() : terminal_(CanOverwriteLines()) {}
@@ -67,6 +63,10 @@ std::string FormatCount(uint64_t count) { return fmt::format("{}", fmt::group_di
 
 std::string Counted(uint64_t count, std::string_view noun) {
   return fmt::format("{} {}{}", FormatCount(count), noun, count == 1 ? "" : "s");
+}
+
+size_t CharactersIn(std::string_view text) {
+  return std::ranges::count_if(text, [](char byte) { return (byte & 0xc0) != 0x80; });
 }
 
 std::string FormatTable(const std::vector<std::vector<std::string>>& rows) {

@@ -43,6 +43,8 @@ class Console {
 std::string FormatCount(uint64_t count);
 std::string Counted(uint64_t count, std::string_view noun);
 
+size_t CharactersIn(std::string_view text);  // Of UTF-8.
+
 // Left-aligned columns of escaped cells.
 std::string FormatTable(const std::vector<std::vector<std::string>>& rows);
 

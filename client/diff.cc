@@ -6,6 +6,8 @@
 
 #include "client/commands.h"
 #include "client/coverage.h"
+#include "client/figures.h"
+#include "client/fitting.h"
 #include "client/selection.h"
 #include "client/summaries.h"
 #include "lib/base/proto_time.h"
@@ -17,7 +19,7 @@
 namespace profd::client {
 namespace {
 
-constexpr int kCallersShown = 8;
+constexpr size_t kCallersShown = 8;
 
 std::string DescribeTimes(const v1::Change& change) {
   const auto time = [](const google::protobuf::Timestamp& moment) {
@@ -28,42 +30,69 @@ std::string DescribeTimes(const v1::Change& change) {
   return fmt::format("from {} to {}", began, time(change.ended()));
 }
 
-// Its first line stands alone, for grep and head.
-std::string FormatChange(const v1::Change& change, const std::string& unit) {
-  const std::string amount =
-      fmt::format("{:>6} {}  ", (change.delta() > 0 ? "+" : "") + FormatRate(change.delta()), unit);
+std::string DescribeCode(const v1::Change& change, size_t width) {
   const bool is_rest = change.has_whole_window();
-  std::string what = is_rest ? "(the rest of the process)" : "(the whole process)";
-  if (!change.function().empty()) {
-    what =
-        fmt::format("{}{} ({})", is_rest ? "the rest of " : "", change.function(), change.binary());
-  }
-  std::vector<std::string> lines = {
-      fmt::format("{}  {}  {}", change.process(), what, DescribeTimes(change)),
-      fmt::format("{} ({:.1f}%) -> {} ({:.1f}%){}{}", FormatRate(RateOf(change.baseline())),
-                  change.baseline().percent(), FormatRate(RateOf(change.window())),
-                  change.window().percent(),
-                  change.with_callees() && !change.function().empty() ? " with its callees" : "",
-                  change.hottest_callee().empty() ? "" : ", most in " + change.hottest_callee())};
-  if (is_rest) {
-    lines.push_back(fmt::format("with its other changes, {} went from {} to {} {}",
-                                change.function().empty() ? "the process" : "the function",
-                                FormatRate(RateOf(change.whole_baseline())),
-                                FormatRate(RateOf(change.whole_window())), unit));
-  }
-  const auto& path = change.call_path();
-  if (path.size() > 1) {
-    const int skipped = std::max(path.size() - kCallersShown - 1, 0);
-    lines.push_back(fmt::format("{}{}", skipped > 0 ? "... > " : "",
-                                fmt::join(path.begin() + skipped, path.end(), " > ")));
-  }
-  if (!change.hosts().empty()) lines.push_back("on " + DescribeHosts(change.hosts()));
+  if (change.function().empty())
+    return is_rest ? "(the rest of the process)" : "(the whole process)";
+  const std::string before = is_rest ? "the rest of " : "";
+  const std::string after = fmt::format(" ({})", change.binary());
+  return before + Shorten(change.function(), WidthAfter(width, CharactersIn(before + after))) +
+         after;
+}
 
-  std::string text;
-  for (const std::string& line : lines) {
-    text += (text.empty() ? amount : std::string(amount.size(), ' ')) + Printable(line) + "\n";
+// Without a limit of width, the first line stands alone, for grep and head.
+std::vector<std::string> DescribeChange(const v1::Change& change, const RateFormat& format,
+                                        const std::string& unit, size_t width) {
+  std::vector<std::string> lines = Flow({ProgramLabel(change.process(), change.script()),
+                                         DescribeCode(change, width), DescribeTimes(change)},
+                                        "  ", width);
+  const auto add = [&](const std::vector<std::string>& parts) {
+    std::ranges::move(Flow(parts, " ", width), std::back_inserter(lines));
+  };
+  const auto usage = [&](const v1::Usage& part) {
+    return fmt::format("{} ({})", format(RateOf(part)), FormatPercent(part.percent()));
+  };
+  std::vector<std::string> amounts = {usage(change.baseline()) + " -> " + usage(change.window())};
+  if (change.with_callees() && !change.function().empty()) amounts.emplace_back("with its callees");
+  if (!change.hottest_callee().empty()) {
+    amounts.back() += ",";
+    amounts.push_back("most in " + change.hottest_callee());
   }
-  return text;
+  add(amounts);
+  if (change.has_whole_window()) {
+    add({"with its other changes,", change.function().empty() ? "the process" : "the function",
+         fmt::format("went from {} to {} {}", format(RateOf(change.whole_baseline())),
+                     format(RateOf(change.whole_window())), unit)});
+  }
+  if (change.call_path_size() > 1) {
+    auto steps = JoinRecursion(std::vector(change.call_path().begin(), change.call_path().end()));
+    if (steps.size() > kCallersShown + 1) {
+      steps.erase(steps.begin() + 1, steps.end() - kCallersShown - 1);
+      steps.front() = "…";
+    }
+    lines.push_back(FitPath(steps, width));
+  }
+  if (!change.hosts().empty()) add({"on " + DescribeHosts(change.hosts())});
+  return lines;
+}
+
+std::string FormatChanges(const v1::Diff& diff, size_t width) {
+  double largest = 0;
+  for (const v1::Change& change : diff.changes())
+    largest = std::max(largest, std::abs(change.delta()));
+  const RateFormat format(largest);
+  const std::string unit = UnitOf(diff.in_cores(), diff.event());
+  const size_t indent = CharactersIn(fmt::format("+<{} {}  ", format(largest), unit));
+  std::string text;
+  for (const v1::Change& change : diff.changes()) {
+    std::string start =
+        fmt::format("{}{} {}  ", change.delta() > 0 ? '+' : '-', format(change.delta()), unit);
+    for (const std::string& line :
+         DescribeChange(change, format, unit, WidthAfter(width, indent))) {
+      text += fmt::format("{:>{}}{}\n", std::exchange(start, ""), indent, line);
+    }
+  }
+  return CutLines(text, width);
 }
 
 void IntroduceDiff(Session& session, const Summaries& summaries, const v1::Diff& diff) {
@@ -71,9 +100,10 @@ void IntroduceDiff(Session& session, const Summaries& summaries, const v1::Diff&
   const std::string unit = UnitOf(diff.in_cores(), diff.event());
   const std::string hosts =
       session.many_hosts ? " on " + Counted(summaries.answers.size(), "host") : "";
+  const RateFormat format(std::max(RateOf(diff.baseline()), RateOf(diff.window())));
   const auto line = [&](const v1::Coverage& coverage, const v1::Usage& usage) {
     return fmt::format("{}: {} {}{}", DescribeSpan(coverage.start(), coverage.end()),
-                       FormatRate(RateOf(usage)), unit, hosts);
+                       format(RateOf(usage)), unit, hosts);
   };
   session.console.Note("Baseline " + line(first.diff().baseline_coverage(), diff.baseline()));
   session.console.Note("Window   " + line(first.coverage(), diff.window()));
@@ -113,11 +143,8 @@ Result<int> RunDiff(Session& session, const Arguments& arguments) {
 
   const v1::Diff& diff = answer.diff();
   if (!session.json) IntroduceDiff(session, summaries, diff);
-  std::string text;
-  for (const v1::Change& change : diff.changes()) {
-    text += FormatChange(change, UnitOf(diff.in_cores(), diff.event()));
-  }
-  return PrintSummary(session, arguments, summaries, answer, text);
+  return PrintSummary(session, arguments, summaries, answer,
+                      FormatChanges(diff, TerminalColumns()));
 }
 
 }  // namespace
@@ -135,6 +162,7 @@ Command DiffCommand() {
           .examples = R"(  profctl diff
   profctl diff --since 03:12 --until 03:14 --unit api
   profctl diff --last 5m --baseline "1h ago"
+  profctl diff --user www --function 'handle_*' --no-kernel
   profctl diff --json | jq '.diff.changes[0].call_path')",
           .run = RunDiff};
 }

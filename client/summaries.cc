@@ -1,14 +1,12 @@
 #include "client/summaries.h"
 
 #include <fmt/core.h>
-#include <sys/ioctl.h>
-#include <unistd.h>
 
 #include <algorithm>
-#include <cmath>
 #include <map>
 
 #include "client/coverage.h"
+#include "client/figures.h"
 #include "client/selection.h"
 #include "lib/base/text.h"
 #include "lib/base/units.h"
@@ -89,34 +87,14 @@ Result<int> PrintSummary(Session& session, const Arguments& arguments, const Sum
   return ExitStatusOf(summaries.outcomes, arguments.Has("--strict"));
 }
 
-std::string FormatRate(double rate) {
-  std::string_view suffix;
-  for (const std::string_view larger : {"k", "M", "G", "T"}) {
-    if (std::abs(rate) < 1000) break;
-    rate /= 1000;
-    suffix = larger;
-  }
-  const double size = std::abs(rate);
-  const int decimals = size >= 100 ? 0 : size >= 10 ? 1 : size >= 0.01 || size < 0.0005 ? 2 : 3;
-  return fmt::format("{:.{}f}{}", rate, decimals, suffix);
-}
-
-std::string UnitOf(bool in_cores, const std::string& event) {
-  return in_cores ? "cores" : Printable(event) + "/s";
-}
-
 std::string DescribeHosts(const google::protobuf::RepeatedPtrField<v1::HostShare>& hosts) {
   std::string text;
   for (int i = 0; i < std::min(hosts.size(), kHostsNamed); ++i) {
-    text += fmt::format("{}{} {:.0f}%", i > 0 ? ", " : "", hosts[i].host(), hosts[i].percent());
+    text += fmt::format("{}{} {}", i > 0 ? ", " : "", hosts[i].host(),
+                        FormatPercent(hosts[i].percent(), 0));
   }
   if (hosts.size() > kHostsNamed) text += fmt::format(", {} more", hosts.size() - kHostsNamed);
   return text;
-}
-
-size_t TerminalColumns() {
-  winsize size{};
-  return ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 ? size.ws_col : 0;
 }
 
 }  // namespace profd::client

@@ -26,14 +26,7 @@ Result<Summaries> Summarize(Session& session, const Arguments& arguments,
 Result<int> PrintSummary(Session& session, const Arguments& arguments, const Summaries& summaries,
                          const v1::SummarizeResponse& answer, const std::string& text);
 
-// "0.48", "12.5" or "1.20M".
-std::string FormatRate(double rate);
-// "cores" or "page-faults/s".
-std::string UnitOf(bool in_cores, const std::string& event);
 // "web-1:7443 62%, web-2:7443 30%, 4 more".
 std::string DescribeHosts(const google::protobuf::RepeatedPtrField<v1::HostShare>& hosts);
-
-// Of standard output; 0 if it is not a terminal.
-size_t TerminalColumns();
 
 }  // namespace profd::client

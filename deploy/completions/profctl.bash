@@ -26,9 +26,12 @@ _profctl() {
   case $prev in
     -o | --output | --socket | --hosts-file | --cert | --key | --ca) _filedir ;;
     --format) _profctl_offer < <(printf '%s\n' perf pprof folded html bundle) ;;
-    --by) _profctl_offer < <(printf '%s\n' function process cgroup binary) ;;
+    --by) _profctl_offer < <(printf '%s\n' function stack binary process thread parent user cgroup) ;;
+    --sort) _profctl_offer < <(printf '%s\n' self total) ;;
     --host) _known_hosts_real -- "$cur" ;;
     --pid) _pids ;;
+    --tid) _profctl_offer < <(ps -eLo tid= | tr -d ' ') ;;
+    --user) _profctl_offer < <(compgen -u) ;;
     --comm) _profctl_offer < <(ps -eo comm= | sort -u) ;;
     --unit) _profctl_offer < <(systemctl list-units --plain --no-legend -t service,scope,slice |
       cut -d ' ' -f 1) ;;

@@ -27,11 +27,17 @@ function __profctl_words
         case --format
             string split ' ' 'perf pprof folded html bundle'
         case --by
-            string split ' ' 'function process cgroup binary'
+            string split ' ' 'function stack binary process thread parent user cgroup'
+        case --sort
+            string split ' ' 'self total'
         case --host
             __fish_print_hostnames
         case --pid
             __fish_complete_pids
+        case --tid
+            ps -eLo tid= | string trim
+        case --user
+            __fish_complete_users
         case --comm
             ps -eo comm=
         case --unit

@@ -18,9 +18,12 @@ command=${${typed:*names}[1]}
 case $words[CURRENT-1] in
   -o | --output | --socket | --hosts-file | --cert | --key | --ca) _files ;;
   --format) compadd perf pprof folded html bundle ;;
-  --by) compadd function process cgroup binary ;;
+  --by) compadd function stack binary process thread parent user cgroup ;;
+  --sort) compadd self total ;;
   --host) _hosts ;;
   --pid) _pids ;;
+  --tid) compadd -- $(ps -eLo tid=) ;;
+  --user) _users ;;
   --comm) compadd -- ${(fu)"$(ps -eo comm=)"} ;;
   --unit) compadd -- ${${(f)"$(systemctl list-units --plain --no-legend -t service,scope,slice)"}%% *} ;;
   --cgroup) _path_files -/ -W /sys/fs/cgroup -P / ;;

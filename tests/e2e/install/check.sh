@@ -43,6 +43,8 @@ profctl sna|profctl snapshot
 profctl --socket x snapshot --only|snapshot --only-command
 profctl snapshot --format bu|--format bundle
 profctl top --by cg|--by cgroup
+profctl top --by th|--by thread
+profctl top --user roo|--user root
 profctl snapshot -- whoam|-- whoami
 END
 done

@@ -115,7 +115,8 @@ TEST(Formats, AgreeOnTotalsWithHostileNames) {
   EXPECT_EQ(page["functions"][0], kHostileFunction);
   EXPECT_EQ(page["images"], 0);
 
-  for (const char* by : {"function", "process", "cgroup", "binary"}) {
+  for (const char* by :
+       {"function", "process", "cgroup", "binary", "thread", "parent", "user", "stack"}) {
     const Argv top = Argv{"top", "--by", by, "--limit", "2000"} + window;
     const json answer = json::parse(OutputOf(daemon.Profctl(top + Argv{"--json"})))["top"];
     EXPECT_EQ(SamplesIn(answer["total"]), samples);
@@ -164,7 +165,7 @@ TEST(Formats, PprofHasEveryEventAndTheOthersOne) {
   const json top = json::parse(OutputOf(daemon.Profctl(Argv{"top", "--json"} + faults)))["top"];
   EXPECT_EQ(SamplesIn(top["total"]), periods.size());
   EXPECT_GT(top["total"]["per_second"], 0);
-  EXPECT_TRUE(OutputOf(daemon.Profctl(Argv{"top"} + faults)).starts_with("page-faults/s"));
+  EXPECT_TRUE(Has(OutputOf(daemon.Profctl(Argv{"top"} + faults)), "\npage-faults/s"));
 }
 
 TEST(Top, ShowsVitalSignsAndRefusesWhatItCannotAnswer) {
