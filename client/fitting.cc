@@ -9,6 +9,7 @@
 
 #include "client/console.h"
 #include "lib/base/text.h"
+#include "lib/recording/name_pattern.h"
 
 namespace profd::client {
 namespace {
@@ -23,18 +24,6 @@ size_t OffsetOf(std::string_view text, size_t character) {
     if ((text[offset] & 0xc0) != 0x80 && character-- == 0) return offset;
   }
   return text.size();
-}
-
-// Rust's "<T as Trait>::f" and the likes of "operator<" stay as they are.
-std::string WithoutTemplateArguments(const std::string& name) {
-  std::string bare;
-  int depth = 0;
-  for (const char c : name) {
-    if (c == '>' && --depth < 0) return name;
-    if (depth == 0) bare += c;
-    if (c == '<' && depth++ == 0) bare += "…";
-  }
-  return depth == 0 && !name.starts_with('<') && bare.size() < name.size() ? bare : name;
 }
 
 // The steps from `first` on, and the one at `wanted`.
@@ -65,7 +54,7 @@ size_t WidthAfter(size_t width, size_t used) {
 
 std::string Shorten(std::string_view name, size_t width) {
   std::string text = Printable(name);
-  if (!Fits(text, width)) text = WithoutTemplateArguments(text);
+  if (!Fits(text, width)) text = FoldTemplateArguments(text);
   if (Fits(text, width)) return text;
   const size_t head = (width - 1) / 2;
   const size_t tail = width - 1 - head;
@@ -73,11 +62,20 @@ std::string Shorten(std::string_view name, size_t width) {
          text.substr(OffsetOf(text, CharactersIn(text) - tail));
 }
 
+std::string PatternOfShortened(std::string_view name) {
+  constexpr std::string_view kMark = "…";
+  std::string pattern(name);
+  for (size_t at = 0; (at = pattern.find(kMark, at)) != pattern.npos;) {
+    pattern.replace(at, kMark.size(), "*");
+  }
+  return pattern;
+}
+
 std::vector<std::string> JoinRecursion(std::span<const std::string> frames) {
   std::vector<std::string> steps;
   for (size_t begin = 0, end = 0; begin < frames.size(); begin = end) {
     while (end < frames.size() && frames[end] == frames[begin]) ++end;
-    steps.push_back(Printable(frames[begin]));
+    steps.push_back(BriefFunctionName(Printable(frames[begin])));
     if (end - begin > 1) steps.back() += fmt::format(" ×{}", end - begin);
   }
   return steps;

@@ -18,7 +18,10 @@ size_t WidthAfter(size_t width, size_t used);
 // Leaves out a name's template arguments, and then its middle.
 std::string Shorten(std::string_view name, size_t width);
 
-// A call path's frames, with "walk ×3" for a function that calls itself.
+// A name that was copied from the terminal, as a pattern for what it stood for.
+std::string PatternOfShortened(std::string_view name);
+
+// A call path's frames by their brief names, with "walk ×3" for a function that calls itself.
 std::vector<std::string> JoinRecursion(std::span<const std::string> frames);
 
 // "… > serve > parse": as many of the last steps as fit, and the one at `wanted`.

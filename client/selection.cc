@@ -5,6 +5,7 @@
 #include <map>
 
 #include "client/console.h"
+#include "client/fitting.h"
 #include "lib/base/cpu_list.h"
 #include "lib/base/proto_time.h"
 #include "lib/base/text.h"
@@ -212,7 +213,7 @@ Result<v1::Filter> ParseFilter(const Arguments& arguments) {
   for (const std::string& user : users) filter.add_users(user);
   // A template's name has commas.
   PROFD_ASSIGN(const auto functions, Items(arguments, "--function", ""));
-  for (const std::string& function : functions) filter.add_functions(function);
+  for (const std::string& function : functions) filter.add_functions(PatternOfShortened(function));
   filter.set_no_kernel(arguments.Has("--no-kernel"));
   return filter;
 }

@@ -41,7 +41,7 @@ Status ParseNeighbours(const Arguments& arguments, v1::TopOptions& options) {
         "{} lists functions, so it cannot go with --by {}; to select samples, use --function",
         option, arguments.Text("--by")));
   }
-  const std::string function = Printable(Trim(arguments.Text(option)));
+  const std::string function = PatternOfShortened(Printable(Trim(arguments.Text(option))));
   if (function.empty()) return UsageError(fmt::format("{} is empty", option));
   callers ? options.set_callers(function) : options.set_callees(function);
   if (!arguments.Has("--sort")) options.set_sort_by_total(true);

@@ -8,6 +8,7 @@
 #include "lib/base/text.h"
 #include "lib/base/typed_text.h"
 #include "lib/query/profile.h"
+#include "lib/recording/name_pattern.h"
 
 namespace profd {
 namespace {
@@ -73,7 +74,9 @@ NameCounts CountFunctions(const Profile& profile) {
   std::iota(order.begin(), order.end(), 0);
   std::ranges::stable_sort(order, std::greater(), [&](uint32_t index) { return samples[index]; });
   NameCounts names;
-  for (const uint32_t index : order) names.Add(profile.functions[index].name, samples[index]);
+  for (const uint32_t index : order) {
+    names.Add(BriefFunctionName(profile.functions[index].name), samples[index]);
+  }
   return names;
 }
 

@@ -101,7 +101,7 @@ void AddMatched(const Profile& profile, const v1::TopOptions& options, TopAnswer
     std::vector<std::string> names;
     for (const TopTally& tally :
          std::span(matched).first(std::min(matched.size(), kMatchesNamed))) {
-      names.push_back(fmt::format("{} ({})", tally.name, tally.binary));
+      names.push_back(fmt::format("{} ({})", BriefFunctionName(tally.name), tally.binary));
     }
     answer.warnings.push_back(fmt::format("{} matches {} functions, which count as one: {}{}",
                                           option, matched.size() + omitted, fmt::join(names, ", "),

@@ -5,6 +5,8 @@
 namespace profd {
 namespace {
 
+constexpr size_t kLongestBriefName = 60;
+
 // "Cart::Total" of "Cart::Total(int) const". Other names stay whole.
 std::string_view WithoutParameters(std::string_view name) {
   const size_t close = name.rfind(')');
@@ -18,6 +20,18 @@ std::string_view WithoutParameters(std::string_view name) {
     return name.substr(0, at).ends_with("operator") ? name : name.substr(0, at);
   }
   return name;
+}
+
+// Rust's "<T as Trait>::f" and the likes of "operator<" stay as they are.
+std::string ReplaceTemplateArguments(std::string_view name, std::string_view replacement) {
+  std::string replaced;
+  int depth = 0;
+  for (const char c : name) {
+    if (c == '<' && depth++ == 0) replaced += replacement;
+    if (depth == 0) replaced += c;
+    if (c == '>' && --depth < 0) break;
+  }
+  return depth == 0 && !name.starts_with('<') ? replaced : std::string(name);
 }
 
 }  // namespace
@@ -43,7 +57,19 @@ bool MatchesComm(std::string_view pattern, std::string_view comm) {
 bool MatchesFunction(std::string_view pattern, std::string_view function) {
   if (MatchesPattern(pattern, function)) return true;
   const std::string_view bare = WithoutParameters(function);
-  return bare == function ? WithoutParameters(pattern) == function : MatchesPattern(pattern, bare);
+  if (bare == function ? WithoutParameters(pattern) == function : MatchesPattern(pattern, bare)) {
+    return true;
+  }
+  return bare.find('<') != bare.npos && MatchesPattern(pattern, ReplaceTemplateArguments(bare, ""));
+}
+
+std::string FoldTemplateArguments(std::string_view function) {
+  return ReplaceTemplateArguments(function, "<…>");
+}
+
+std::string BriefFunctionName(std::string_view function) {
+  return function.size() > kLongestBriefName ? FoldTemplateArguments(function)
+                                             : std::string(function);
 }
 
 }  // namespace profd

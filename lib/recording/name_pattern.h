@@ -1,6 +1,7 @@
 // The patterns that people type for names. * stands for any text, and all else for itself.
 #pragma once
 
+#include <string>
 #include <string_view>
 
 namespace profd {
@@ -12,7 +13,12 @@ bool MatchesPattern(std::string_view pattern, std::string_view text);
 // For the name of a thread or process, which the kernel may have cut.
 bool MatchesComm(std::string_view pattern, std::string_view comm);
 
-// A parameter list that only one of the two has does not count.
+// The pattern may leave out the template arguments, and either may lack the parameter list.
 bool MatchesFunction(std::string_view pattern, std::string_view function);
+
+// "Table<…>::Find" for "Table<int, long>::Find".
+std::string FoldTemplateArguments(std::string_view function);
+// The same only if the name is very long.
+std::string BriefFunctionName(std::string_view function);
 
 }  // namespace profd

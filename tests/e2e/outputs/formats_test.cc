@@ -11,6 +11,7 @@
 #include "support/certificates.h"
 #include "support/check.h"
 #include "support/daemon.h"
+#include "support/scene.h"
 
 namespace profd::test {
 namespace {
@@ -127,6 +128,17 @@ TEST(Formats, AgreeOnTotalsWithHostileNames) {
     EXPECT_TRUE(Has(text, "█") && Has(text, answer["rows"][0]["name"].get<std::string>())) << text;
     EXPECT_FALSE(Has(text, "\x1b"));
   }
+}
+
+TEST(Formats, PprofTellsProcessesApartByScriptAndUser) {
+  Scene scene;
+  scene.PlayExactly({.comm = "python3", .to = kSecond, .details = {33, "www", "api.py"}}, 3);
+  scene.PlayExactly({.comm = "python3", .to = kSecond, .pid = 7, .details = {8, "", "mail.py"}}, 5);
+  scene.Seal(kSecond);
+  const TempDir dir;
+  const std::string file = dir.Write("out.pb.gz", scene.Export({ExportFormat::kPprof}));
+  EXPECT_EQ(SumOfValues(Pprof({"-raw", "-tagfocus=script=mail.py", file}), 0), 5);
+  EXPECT_EQ(SumOfValues(Pprof({"-raw", "-tagfocus=user=www", file}), 0), 3);
 }
 
 TEST(Formats, PprofFindsTheInstructionsByMappingAndBuildId) {

@@ -6,6 +6,7 @@
 #include "client/fitting.h"
 #include "client/top_text.h"
 #include "lib/base/text.h"
+#include "lib/recording/name_pattern.h"
 #include "support/complaint.h"
 
 namespace profd::client {
@@ -34,6 +35,13 @@ TEST(Fitting, TakesTemplateArgumentsFromANameBeforeItsMiddle) {
   EXPECT_EQ(Shorten(name, 0), name);
   EXPECT_EQ(Shorten(name, 20), "Table<…>::Find");
   EXPECT_EQ(Shorten("größenänderung_größe", 9), "größ…röße");
+}
+
+TEST(Fitting, GivesNamesThatStillSelectTheirFunction) {
+  const std::string name = "shop::Table<int, std::less<int> >::FindOrInsert<long>";
+  for (size_t width = 12; width < name.size(); ++width) {
+    EXPECT_TRUE(MatchesFunction(PatternOfShortened(Shorten(name, width)), name)) << width;
+  }
 }
 
 TEST(Fitting, KeepsTheInnerEndOfAPath) {

@@ -38,6 +38,12 @@ TEST(Patterns, MatchAFunctionWithOrWithoutItsParameters) {
   EXPECT_FALSE(MatchesFunction("*(int)", "main"));
 }
 
+TEST(Patterns, MatchAFunctionWithoutItsTemplateArguments) {
+  EXPECT_TRUE(MatchesFunction("Table::Find", "Table<int, less<int> >::Find<long>"));
+  EXPECT_FALSE(MatchesFunction("Table<long>::Find", "Table<int>::Find"));
+  EXPECT_FALSE(MatchesFunction("Cart::operator", "Cart::operator<"));
+}
+
 const Load kLoads[] = {
     {.comm = "python3", .stack = "main;serve;parse", .pid = 1, .details = {33, "www", "api.py"}},
     {.comm = "python3",
