@@ -19,6 +19,7 @@ constexpr std::string_view kOverview = R"(Examples:
   profctl snapshot --around 14:32 -o spike.html
   profctl top --last 5m --by process
   profctl diff --since 14:32 --until 14:34
+  profctl top -i spike.tar.zst --by thread
   profctl snapshot --help
 
 Exit status:

@@ -11,10 +11,12 @@
 #include <chrono>
 #include <mutex>
 
+#include <algorithm>
 #include "client/receiver.h"
 #include "client/selection.h"
 #include "client/unreachable.h"
 #include "lib/base/units.h"
+#include "lib/query/recording.h"
 #include "lib/query/status_codes.h"
 #include "profd/v1/profiler.grpc.pb.h"
 
@@ -25,6 +27,8 @@ constexpr int kConnectMilliseconds = 10'000;
 constexpr int kMaxAnswerBytes = 80 * kMiB;
 constexpr Nanos kQuestionTimeout = 30 * kSecond;
 constexpr Nanos kRemoteExportTimeout = 5 * kMinute;
+
+constexpr int kCapturesPerPage = 100;
 
 enum class Work { kQuestion, kExport };
 
@@ -59,6 +63,25 @@ std::shared_ptr<grpc::Channel> OpenChannel(const Target& target) {
       target.remote() ? grpc::SslCredentials({target.tls->ca, target.tls->key, target.tls->cert})
                       : grpc::InsecureChannelCredentials();
   return grpc::CreateCustomChannel(UriOf(target), credentials, arguments);
+}
+
+// An option that needs kApiRevision; empty if the request has none.
+std::string_view NewOptionIn(const v1::Filter& filter, std::string_view capture_id = "") {
+  if (!capture_id.empty()) return "--capture";
+  if (!filter.tids().empty()) return "--tid";
+  if (!filter.users().empty()) return "--user";
+  if (!filter.functions().empty()) return "--function";
+  if (filter.no_kernel()) return "--no-kernel";
+  const auto is_pattern = [](const std::string& comm) { return comm.find('*') != comm.npos; };
+  return std::ranges::any_of(filter.comms(), is_pattern) ? "* in --comm" : "";
+}
+
+std::string_view NewOptionIn(const v1::SummarizeRequest& request) {
+  const v1::TopOptions& top = request.top();
+  if (top.has_callers()) return "--callers";
+  if (top.has_callees()) return "--callees";
+  return top.by() > v1::GROUPING_BINARY ? "this --by"
+                                        : NewOptionIn(request.filter(), request.capture_id());
 }
 
 }  // namespace
@@ -162,22 +185,47 @@ Result<v1::GetStatusResponse> Connection::GetStatus() {
   return status;
 }
 
+Status Connection::CheckAccess() {
+  PROFD_TRY(GetStatus());
+  return {};
+}
+
+Status Connection::RequireRevision(std::string_view new_option) {
+  if (new_option.empty()) return {};
+  PROFD_ASSIGN(const v1::GetStatusResponse status, GetStatus());
+  if (status.api_revision() >= kApiRevision) return {};
+  return Error{
+      Code::kUnimplemented,
+      fmt::format("profd at {} is too old for {}; upgrade it, or restart it if it was upgraded",
+                  target_.name, new_option)};
+}
+
 Result<v1::SummarizeResponse> Connection::Summarize(const v1::SummarizeRequest& request) {
+  PROFD_TRY(RequireRevision(NewOptionIn(request)));
   return Call(*this, Work::kExport, request.window()).Ask(&v1::Profiler::Stub::Summarize, request);
 }
 
 Result<v1::CreateCaptureResponse> Connection::CreateCapture(
     const v1::CreateCaptureRequest& request) {
+  PROFD_TRY(RequireRevision(NewOptionIn(request.filter())));
   return Call(*this, Work::kExport, request.window())
       .Ask(&v1::Profiler::Stub::CreateCapture, request);
 }
 
-Result<v1::ListCapturesResponse> Connection::ListCaptures(const v1::ListCapturesRequest& request) {
-  PROFD_ASSIGN(v1::ListCapturesResponse page,
-               Call(*this, Work::kQuestion).Ask(&v1::Profiler::Stub::ListCaptures, request));
-  for (v1::Capture& capture : *page.mutable_captures())
+Result<v1::ListCapturesResponse> Connection::ListCaptures(v1::ListCapturesRequest request,
+                                                          int limit) {
+  v1::ListCapturesResponse all;
+  do {
+    request.set_page_size(std::min(kCapturesPerPage, limit - all.captures_size()));
+    PROFD_ASSIGN(const v1::ListCapturesResponse page,
+                 Call(*this, Work::kQuestion).Ask(&v1::Profiler::Stub::ListCaptures, request));
+    all.mutable_captures()->MergeFrom(page.captures());
+    all.set_next_page_token(page.next_page_token());
+    request.set_page_token(page.next_page_token());
+  } while (!all.next_page_token().empty() && all.captures_size() < limit);
+  for (v1::Capture& capture : *all.mutable_captures())
     capture.set_error(InLocalZone(capture.error()));
-  return page;
+  return all;
 }
 
 Status Connection::DeleteCapture(const std::string& id) {
@@ -210,12 +258,14 @@ Result<CommandWatch> Connection::WatchCommand(int pid) {
 }
 
 Result<v1::SnapshotSummary> Connection::Snapshot(const v1::SnapshotRequest& request, Sink& sink) {
+  PROFD_TRY(RequireRevision(NewOptionIn(request.filter(), request.capture_id())));
   Call call(*this, Work::kExport, request.window());
   return call.Receive(*channel_->stub.Snapshot(call.context(), request), sink);
 }
 
 Result<v1::SnapshotSummary> Connection::DownloadCapture(const v1::DownloadCaptureRequest& request,
                                                         Sink& sink) {
+  PROFD_TRY(RequireRevision(NewOptionIn(request.filter())));
   Call call(*this, Work::kExport);
   return call.Receive(*channel_->stub.DownloadCapture(call.context(), request), sink);
 }

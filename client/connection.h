@@ -4,12 +4,10 @@
 #include <memory>
 #include <optional>
 
+#include "client/source.h"
 #include "client/target.h"
-#include "lib/base/sink.h"
 #include "profd/v1/capture.pb.h"
-#include "profd/v1/snapshot.pb.h"
 #include "profd/v1/status.pb.h"
-#include "profd/v1/summary.pb.h"
 
 namespace profd::client {
 
@@ -19,31 +17,38 @@ struct CommandWatch {
   std::shared_ptr<void> call;
 };
 
-class Connection {
+inline constexpr int kMostListedCaptures = 1'000'000;
+
+class Connection final : public Source {
  public:
   // It connects at the first call. Without a timeout, each kind of call has its own.
   Connection(Target target, std::optional<Nanos> timeout);
-  ~Connection();
+  ~Connection() override;
 
   const Target& target() const { return target_; }
 
   Result<v1::GetStatusResponse> GetStatus();
-  Result<v1::SummarizeResponse> Summarize(const v1::SummarizeRequest& request);
+  Status CheckAccess() override;
+  Result<v1::SummarizeResponse> Summarize(const v1::SummarizeRequest& request) override;
   Result<v1::CreateCaptureResponse> CreateCapture(const v1::CreateCaptureRequest& request);
-  Result<v1::ListCapturesResponse> ListCaptures(const v1::ListCapturesRequest& request);
+  // As many pages as it takes.
+  Result<v1::ListCapturesResponse> ListCaptures(v1::ListCapturesRequest request, int limit);
   Status DeleteCapture(const std::string& id);
   Result<CommandWatch> WatchCommand(int pid);
 
   // These two succeed only if the bytes match the summary's size and checksum.
-  Result<v1::SnapshotSummary> Snapshot(const v1::SnapshotRequest& request, Sink& sink);
+  Result<v1::SnapshotSummary> Snapshot(const v1::SnapshotRequest& request, Sink& sink) override;
   Result<v1::SnapshotSummary> DownloadCapture(const v1::DownloadCaptureRequest& request,
                                               Sink& sink);
 
-  Status DownloadSymbols(const v1::DownloadSymbolsRequest& request, Sink& sink);
+  Status DownloadSymbols(const v1::DownloadSymbolsRequest& request, Sink& sink) override;
 
  private:
   struct Channel;
   class Call;
+
+  // An older daemon ignores the fields that it does not know, and so would answer another question.
+  Status RequireRevision(std::string_view new_option);
 
   Target target_;
   std::optional<Nanos> timeout_;

@@ -66,6 +66,8 @@ std::string DescribeCause(v1::HoleCause cause, const HoleTotal& total) {
     case v1::HOLE_CAUSE_LOST_NAMES:
       return fmt::format("the names of {} {} are missing", FormatCount(total.sum),
                          total.sum == 1 ? "binary" : "binaries");
+    case v1::HOLE_CAUSE_NOT_KEPT:
+      return "outside what was kept";
     default:
       return "missing for a cause that this profctl does not know";
   }

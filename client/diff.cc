@@ -9,6 +9,7 @@
 #include "client/figures.h"
 #include "client/fitting.h"
 #include "client/selection.h"
+#include "client/sources.h"
 #include "client/summaries.h"
 #include "lib/base/proto_time.h"
 #include "lib/base/text.h"
@@ -125,10 +126,6 @@ Result<int> RunDiff(Session& session, const Arguments& arguments) {
   // Each host is another chance for a false alarm.
   options.set_false_alarm_rate(kDefaultFalseAlarmRate /
                                static_cast<double>(session.targets.size()));
-  if (arguments.Has("--baseline")) {
-    PROFD_ASSIGN(const Nanos baseline, arguments.WallTime("--baseline", WallNow()));
-    SetNanos(options.mutable_baseline(), std::max<Nanos>(baseline, 0));
-  }
   PROFD_ASSIGN(const Summaries summaries, Summarize(session, arguments, request));
   if (summaries.answers.empty()) return PrintSummary(session, arguments, summaries, {}, "");
 
@@ -152,17 +149,21 @@ Result<int> RunDiff(Session& session, const Arguments& arguments) {
 Command DiffCommand() {
   return {.name = "diff",
           .summary = "Show what grew and shrank against a baseline, largest growth first",
-          .groups = {WindowOptions(),
+          .groups = {SourceOptions(),
+                     WindowOptions(),
                      FilterOptions(),
                      {"Comparison",
                       {{"--baseline", "T",
                         "The start of a baseline as long as the window [just before it]"},
+                       BaselineInputOption(),
                        {"--limit", "N", "At most this many changes, up to 200 [20]"},
                        StrictOption()}}},
           .examples = R"(  profctl diff
   profctl diff --since 03:12 --until 03:14 --unit api
   profctl diff --last 5m --baseline "1h ago"
   profctl diff --user www --function 'handle_*' --no-kernel
+  profctl diff --capture ID --last 20s
+  profctl diff -i canary.tar.zst --baseline-input release.tar.zst
   profctl diff --json | jq '.diff.changes[0].call_path')",
           .run = RunDiff};
 }

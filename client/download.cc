@@ -45,16 +45,16 @@ void Downloader::Count(uint64_t received, uint64_t expected) {
   session_.console.ShowProgress(line);
 }
 
-Status Downloader::Save(Connection& connection, HostOutcome& outcome, const Fetch& fetch) {
+Status Downloader::Save(Source& source, HostOutcome& outcome, const Fetch& fetch) {
   const auto file = destination_.Open(session_.signals, outcome.host);
-  if (file.ok()) return Save(connection, outcome, **file, fetch);
+  if (file.ok()) return Save(source, outcome, **file, fetch);
   // Another directory would not help a user whom the daemon refuses too.
-  if (file.error().code == Code::kPermissionDenied) PROFD_TRY(connection.GetStatus());
+  if (file.error().code == Code::kPermissionDenied) PROFD_TRY(source.CheckAccess());
   return file.error();
 }
 
-Status Downloader::Save(Connection& connection, HostOutcome& outcome, OutputFile& file,
-                        const Fetch& fetch, const Retry* retry) {
+Status Downloader::Save(Source& source, HostOutcome& outcome, OutputFile& file, const Fetch& fetch,
+                        const Retry* retry) {
   CountingSink sink(*this, file);
   PROFD_ASSIGN(const v1::SnapshotSummary summary, fetch(sink, retry));
   const v1::Coverage& coverage = summary.coverage();
@@ -65,7 +65,7 @@ Status Downloader::Save(Connection& connection, HostOutcome& outcome, OutputFile
   if (!again.derive_build_ids.empty()) {
     if (retry == nullptr && !file.in_place()) {
       PROFD_ASSIGN(const auto other, destination_.Open(session_.signals, outcome.host));
-      return Save(connection, outcome, *other, fetch, &again);
+      return Save(source, outcome, *other, fetch, &again);
     }
     session_.console.Warn(fmt::format(
         "{}perf may misname {}, since its cache has another file with that build ID; write to a "
@@ -83,17 +83,17 @@ Status Downloader::Save(Connection& connection, HostOutcome& outcome, OutputFile
   if (summary.samples() == 0 && summary.warnings().empty()) {
     session_.console.Warn(outcome.prefix + kNoSamples);
   }
-  if (destination_.fill_buildid_cache) FillCache(connection, summary, outcome);
+  if (destination_.fill_buildid_cache) FillCache(source, summary, outcome);
   return {};
 }
 
-void Downloader::FillCache(Connection& connection, const v1::SnapshotSummary& summary,
+void Downloader::FillCache(Source& source, const v1::SnapshotSummary& summary,
                            HostOutcome& outcome) {
   const std::string& prefix = outcome.prefix;
   const std::string directory = BuildIdCacheDirectory();
   if (directory.empty()) return;
   const auto fetch = [&](const auto& request, Sink& sink) {
-    return connection.DownloadSymbols(request, sink);
+    return source.DownloadSymbols(request, sink);
   };
   const Result<size_t> added = FillBuildIdCache(directory, summary, capture_id_, fetch);
   if (!added.ok()) {

@@ -27,8 +27,8 @@ class Downloader {
   // `capture_id` is empty for a snapshot.
   Downloader(Session& session, Destination destination, std::string capture_id = "");
 
-  Status Save(Connection& connection, HostOutcome& outcome, const Fetch& fetch);
-  Status Save(Connection& connection, HostOutcome& outcome, OutputFile& file, const Fetch& fetch,
+  Status Save(Source& source, HostOutcome& outcome, const Fetch& fetch);
+  Status Save(Source& source, HostOutcome& outcome, OutputFile& file, const Fetch& fetch,
               const Retry* retry = nullptr);
 
   // As the free function, but JSON goes to standard error if the data took standard output.
@@ -39,7 +39,7 @@ class Downloader {
 
   void Count(uint64_t received, uint64_t expected);
   // The file is whole by now, so a failure is only a warning.
-  void FillCache(Connection& connection, const v1::SnapshotSummary& summary, HostOutcome& outcome);
+  void FillCache(Source& source, const v1::SnapshotSummary& summary, HostOutcome& outcome);
 
   Session& session_;
   const Destination destination_;

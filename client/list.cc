@@ -14,22 +14,6 @@
 namespace profd::client {
 namespace {
 
-constexpr int kCapturesPerPage = 100;
-constexpr int kMostCaptures = 1'000'000;
-
-Result<v1::ListCapturesResponse> ListAllPages(Connection& connection,
-                                              v1::ListCapturesRequest request, int limit) {
-  v1::ListCapturesResponse all;
-  do {
-    request.set_page_size(std::min(kCapturesPerPage, limit - all.captures_size()));
-    PROFD_ASSIGN(const v1::ListCapturesResponse page, connection.ListCaptures(request));
-    all.mutable_captures()->MergeFrom(page.captures());
-    all.set_next_page_token(page.next_page_token());
-    request.set_page_token(page.next_page_token());
-  } while (!all.next_page_token().empty() && all.captures_size() < limit);
-  return all;
-}
-
 std::string StateOf(const v1::Capture& capture) {
   if (capture.state() == v1::Capture::STATE_PENDING) return "pending";
   if (capture.state() == v1::Capture::STATE_FAILED) return "failed";
@@ -71,7 +55,8 @@ std::vector<std::string> RowOf(const v1::Capture& capture) {
 Result<std::string> ExplainEmptyList(Connection& connection,
                                      const v1::ListCapturesRequest& request) {
   if (request.trigger().empty() && request.labels().empty()) return std::string();
-  PROFD_ASSIGN(const v1::ListCapturesResponse all, ListAllPages(connection, {}, kMostCaptures));
+  PROFD_ASSIGN(const v1::ListCapturesResponse all,
+               connection.ListCaptures({}, kMostListedCaptures));
   if (all.captures().empty()) return std::string();
   std::vector<std::string> triggers;
   std::vector<std::string> labels;
@@ -94,11 +79,12 @@ Result<int> RunList(Session& session, const Arguments& arguments) {
   v1::ListCapturesRequest request;
   request.set_trigger(Printable(Trim(arguments.Text("--trigger"))));
   PROFD_TRY(ParseLabels(arguments, *request.mutable_labels()));
-  PROFD_ASSIGN(const int limit, arguments.Integer("--limit", kMostCaptures, 1, kMostCaptures));
+  PROFD_ASSIGN(const int limit,
+               arguments.Integer("--limit", kMostListedCaptures, 1, kMostListedCaptures));
   std::vector<v1::ListCapturesResponse> lists(session.targets.size());
   const auto outcomes =
       ForEachHost(session, [&](Connection& connection, HostOutcome& outcome) -> Status {
-        PROFD_ASSIGN(lists[outcome.index], ListAllPages(connection, request, limit));
+        PROFD_ASSIGN(lists[outcome.index], connection.ListCaptures(request, limit));
         outcome.json.AddFieldsOf(lists[outcome.index]);
         if (!lists[outcome.index].captures().empty()) return {};
         PROFD_ASSIGN(const std::string advice, ExplainEmptyList(connection, request));

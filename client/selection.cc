@@ -34,7 +34,7 @@ Result<Nanos> UntilAfter(const Arguments& arguments, Nanos since, Nanos wall_now
   PROFD_ASSIGN(const Nanos until, arguments.WallTime("--until", wall_now));
   if (until > since) return until;
   // At 14:33, "--since 14:30 --until 14:35" does not mean yesterday's 14:35.
-  if (Trim(arguments.Text("--until")).find(':') <= 2) {
+  if (IsTimeOfDay(arguments.Text("--until"))) {
     const Nanos soon = arguments.WallTime("--until", wall_now + kHour).value_or(until);
     if (soon > since) return soon;
   }
@@ -168,6 +168,8 @@ OptionGroup FilterOptions() {
            {"--function", "PATTERN", "Stacks with this function; * is any text", true},
            {"--no-kernel", "", "Count kernel time for the user function that called"}}};
 }
+
+bool IsTimeOfDay(std::string_view text) { return Trim(text).find(':') <= 2; }
 
 Result<v1::Window> ParseWindow(const Arguments& arguments, Nanos wall_now, bool absolute) {
   v1::Window window;

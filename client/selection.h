@@ -13,6 +13,9 @@ using LabelMap = google::protobuf::Map<std::string, std::string>;
 OptionGroup WindowOptions();
 OptionGroup FilterOptions();
 
+// Whether a typed time has no date, like "14:32".
+bool IsTimeOfDay(std::string_view text);
+
 // `absolute` fixes "now" by this machine's clock, so that many hosts give the same window.
 Result<v1::Window> ParseWindow(const Arguments& arguments, Nanos wall_now, bool absolute);
 

@@ -7,6 +7,7 @@
 #include "client/held_child.h"
 #include "client/merged_snapshot.h"
 #include "client/selection.h"
+#include "client/sources.h"
 #include "lib/base/proto_time.h"
 #include "lib/base/text.h"
 #include "lib/base/units.h"
@@ -45,7 +46,8 @@ class SnapshotTaker {
       : session_(session),
         arguments_(arguments),
         destination_(destination),
-        downloader_(session, std::move(destination)) {}
+        downloader_(session, std::move(destination), Printable(Trim(arguments.Text("--capture")))) {
+  }
 
   // Opens the file ahead of Take, so that a bad path shows before a long command has run.
   Status OpenEarly() {
@@ -55,12 +57,16 @@ class SnapshotTaker {
   }
 
   Status Take(Connection& connection, HostOutcome& outcome, const v1::SnapshotRequest& request) {
-    if (arguments_.Has("--keep")) return Keep(connection, outcome, request);
+    return arguments_.Has("--keep") ? Keep(connection, outcome, request)
+                                    : Save(connection, outcome, request);
+  }
+
+  Status Save(Source& source, HostOutcome& outcome, const v1::SnapshotRequest& request) {
     const auto fetch = [&](Sink& sink, const Downloader::Retry* retry) {
-      return connection.Snapshot(retry != nullptr ? ForRetry(request, *retry) : request, sink);
+      return source.Snapshot(retry != nullptr ? ForRetry(request, *retry) : request, sink);
     };
-    return file_ ? downloader_.Save(connection, outcome, *file_, fetch)
-                 : downloader_.Save(connection, outcome, fetch);
+    return file_ ? downloader_.Save(source, outcome, *file_, fetch)
+                 : downloader_.Save(source, outcome, fetch);
   }
 
   Result<int> Conclude(const std::vector<HostOutcome>& outcomes) {
@@ -136,8 +142,9 @@ Status CheckCombination(const Session& session, const Arguments& arguments) {
   if (session.targets.front().remote()) {
     return UsageError("-- CMD runs on this machine, so it needs the local daemon and not --host");
   }
-  return arguments.Refuse({"--last", "--since", "--until", "--around", "--span", "--boot"},
-                          "cannot go with -- CMD, whose run is the window");
+  return arguments.Refuse(
+      {"--last", "--since", "--until", "--around", "--span", "--boot", "--capture", "--input"},
+      "cannot go with -- CMD, whose run is the window");
 }
 
 Result<int> SnapshotOfProgram(Session& session, const Arguments& arguments, SnapshotTaker& taker,
@@ -181,14 +188,19 @@ Result<int> RunSnapshot(Session& session, const Arguments& arguments) {
   SnapshotTaker taker(session, arguments, destination);
   if (!arguments.program.empty()) return SnapshotOfProgram(session, arguments, taker, request);
 
-  PROFD_ASSIGN(*request.mutable_window(), ParseWindow(arguments, WallNow(), session.many_hosts));
-  if (!arguments.Has("--no-wait")) AnnounceWait(session.console, request.window());
+  PROFD_ASSIGN(const Sources sources, Sources::Choose(session, arguments));
+  *request.mutable_window() = sources.window();
+  request.set_capture_id(sources.capture_id());
   if (destination.merged) {
     return SaveMergedSnapshot(session, request, destination, arguments.Has("--strict"));
   }
-  return taker.Conclude(ForEachHost(session, [&](Connection& connection, HostOutcome& outcome) {
-    return taker.Take(connection, outcome, request);
-  }));
+  if (arguments.Has("--keep")) {
+    return taker.Conclude(ForEachHost(session, [&](Connection& connection, HostOutcome& outcome) {
+      return taker.Take(connection, outcome, request);
+    }));
+  }
+  return taker.Conclude(sources.ForEach(
+      [&](Source& source, HostOutcome& outcome) { return taker.Save(source, outcome, request); }));
 }
 
 }  // namespace
@@ -198,7 +210,8 @@ Command SnapshotCommand() {
       .name = "snapshot",
       .summary = "Save the profile of a past window, or of a command's run",
       .runs_program = true,
-      .groups = {WindowOptions(),
+      .groups = {SourceOptions(),
+                 WindowOptions(),
                  FilterOptions(),
                  OutputOptions(),
                  {"With -- CMD",
@@ -214,6 +227,7 @@ Command SnapshotCommand() {
   profctl snapshot --around 14:32 --span 2m --unit api -o spike.html
   profctl snapshot --since "10m ago" -o - | perf report -i -
   profctl snapshot --boot -1 --last 5m -o before-the-crash.tar.zst
+  profctl snapshot -i spike.tar.zst --comm api -o api.pb.gz
   profctl snapshot --only-command -- make -j8
   profctl snapshot --last 5m --keep --label ticket=OPS-12 --note "p99 doubled"
   profctl --hosts-file web.txt snapshot --last 1m -o spike.data    (a file for each host)

@@ -8,6 +8,8 @@
 #include "client/coverage.h"
 #include "client/figures.h"
 #include "client/selection.h"
+#include "client/sources.h"
+#include "lib/base/proto_time.h"
 #include "lib/base/text.h"
 #include "lib/base/units.h"
 
@@ -51,29 +53,32 @@ Option StrictOption() {
 
 Result<Summaries> Summarize(Session& session, const Arguments& arguments,
                             v1::SummarizeRequest request) {
-  PROFD_ASSIGN(*request.mutable_window(), ParseWindow(arguments, WallNow(), session.many_hosts));
   PROFD_ASSIGN(*request.mutable_filter(), ParseFilter(arguments));
-  AnnounceWait(session.console, request.window());
+  PROFD_ASSIGN(const Sources sources, Sources::Choose(session, arguments));
+  *request.mutable_window() = sources.window();
+  request.set_capture_id(sources.capture_id());
+  if (const auto& start = sources.baseline_start()) {
+    SetNanos(request.mutable_diff()->mutable_baseline(), *start);
+  }
 
   std::vector<v1::SummarizeResponse> answers(session.targets.size());
   Summaries summaries;
-  summaries.outcomes =
-      ForEachHost(session, [&](Connection& connection, HostOutcome& outcome) -> Status {
-        v1::SummarizeResponse& answer = answers[outcome.index];
-        PROFD_ASSIGN(answer, connection.Summarize(request));
-        WarnOfGaps(session.console, outcome.prefix, answer.coverage(), answer.warnings());
-        outcome.complete = answer.coverage().complete();
-        v1::SummarizeResponse about = answer;
-        about.clear_kind();
-        outcome.json.AddFieldsOf(about);
-        if (!answer.has_diff()) return {};
+  summaries.outcomes = sources.ForEach([&](Source& source, HostOutcome& outcome) -> Status {
+    v1::SummarizeResponse& answer = answers[outcome.index];
+    PROFD_ASSIGN(answer, sources.Summarize(source, request));
+    WarnOfGaps(session.console, outcome.prefix, answer.coverage(), answer.warnings());
+    outcome.complete = answer.coverage().complete();
+    v1::SummarizeResponse about = answer;
+    about.clear_kind();
+    outcome.json.AddFieldsOf(about);
+    if (!answer.has_diff()) return {};
 
-        const v1::Coverage& baseline = answer.diff().baseline_coverage();
-        WarnOfGaps(session.console, outcome.prefix, baseline, {}, "the baseline");
-        outcome.complete = outcome.complete && baseline.complete();
-        outcome.json.Add("baseline_coverage", baseline);
-        return {};
-      });
+    const v1::Coverage& baseline = answer.diff().baseline_coverage();
+    WarnOfGaps(session.console, outcome.prefix, baseline, {}, "the baseline");
+    outcome.complete = outcome.complete && baseline.complete();
+    outcome.json.Add("baseline_coverage", baseline);
+    return {};
+  });
   KeepCommonestEvent(session, answers, summaries);
   return summaries;
 }

@@ -18,7 +18,8 @@ struct Summaries {
 
 Option StrictOption();
 
-// Adds the window and the filter to the request, and reports each host's holes and warnings.
+// Adds the source, the window and the filter to the request, and reports each host's holes and
+// warnings.
 Result<Summaries> Summarize(Session& session, const Arguments& arguments,
                             v1::SummarizeRequest request);
 

@@ -30,7 +30,7 @@ std::string OptionOrVariable(const Arguments& arguments, std::string_view option
 Result<std::string> ReadInputFile(std::string_view option, const std::string& path) {
   const auto bytes =
       path == "-" ? ReadAll(STDIN_FILENO, kMaxInputFileBytes) : ReadFile(path, kMaxInputFileBytes);
-  const auto text = bytes.ok() ? DecodeTextFile(*bytes) : bytes;
+  const auto text = bytes.ok() ? DecodeTextFile(*bytes, BadBytes::kReplace) : bytes;
   if (text.ok()) return text;
   return UsageError(fmt::format("{}: {}", option, text.error().message));
 }

@@ -9,6 +9,7 @@
 #include "client/figures.h"
 #include "client/fitting.h"
 #include "client/selection.h"
+#include "client/sources.h"
 #include "client/sparklines.h"
 #include "client/summaries.h"
 #include "client/top_text.h"
@@ -105,7 +106,7 @@ Command TopCommand() {
   return {
       .name = "top",
       .summary = "Show the hottest functions, stacks, processes or threads of a window",
-      .groups = {WindowOptions(),
+      .groups = {SourceOptions(), WindowOptions(),
                  FilterOptions(),
                  {"Output",
                   {{"--by", "WHAT",
@@ -124,6 +125,8 @@ Command TopCommand() {
   profctl top --by parent                  # who starts the short processes
   profctl top --user www --no-kernel --callers malloc
   profctl top --comm 'py*' --function 'json_*' --by stack
+  profctl top --capture ID
+  profctl top -i spike.tar.zst --last 10s
   profctl --hosts-file web.txt top --json | jq '.top.rows[0]')",
       .run = RunTop};
 }

@@ -24,6 +24,7 @@ _profctl() {
   done
 
   case $prev in
+    -i | --input | --baseline-input) _filedir ;;
     -o | --output | --socket | --hosts-file | --cert | --key | --ca) _filedir ;;
     --format) _profctl_offer < <(printf '%s\n' perf pprof folded html bundle) ;;
     --by) _profctl_offer < <(printf '%s\n' function stack binary process thread parent user cgroup) ;;
@@ -42,7 +43,7 @@ _profctl() {
           sed -nE 's/^ {2,6}(-., ?)?(--[a-z-]+).*/\2/p')
       elif [[ ! $command ]]; then
         _profctl_offer <<<"$commands"
-      elif [[ $command == get || $command == rm ]]; then
+      elif [[ $command == get || $command == rm || $prev == --capture ]]; then
         _profctl_offer < <("$1" --timeout 2s list --json 2>/dev/null |
           grep -oE '"id": ?"[[:alnum:]._-]+"' | cut -d '"' -f 4)
       fi

@@ -22,7 +22,7 @@ function __profctl_words
         return
     end
     switch $typed[-1]
-        case -o --output --socket --hosts-file --cert --key --ca
+        case -o --output -i --input --baseline-input --socket --hosts-file --cert --key --ca
             __fish_complete_path $word
         case --format
             string split ' ' 'perf pprof folded html bundle'
@@ -49,7 +49,7 @@ function __profctl_words
                 profctl $command --help | sed -nE 's/^ {2,6}(-., ?)?(--[a-z-]+)( [^ ]+)* *(.*)/\2\t\4/p'
             else if test -z "$command"
                 __profctl_commands
-            else if contains $command get rm
+            else if contains $command get rm; or test $typed[-1] = --capture
                 profctl --timeout 2s list --json 2>/dev/null | string match -rga '"id": ?"([\w.-]+)"'
             end
     end

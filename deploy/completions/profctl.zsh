@@ -16,6 +16,7 @@ local -a names=(${verbs%%:*}) typed=(${words[2,CURRENT-1]})
 command=${${typed:*names}[1]}
 
 case $words[CURRENT-1] in
+  -i | --input | --baseline-input) _files ;;
   -o | --output | --socket | --hosts-file | --cert | --key | --ca) _files ;;
   --format) compadd perf pprof folded html bundle ;;
   --by) compadd function stack binary process thread parent user cgroup ;;
@@ -34,7 +35,7 @@ case $words[CURRENT-1] in
       _describe option flags
     elif [[ -z $command ]]; then
       _describe command verbs
-    elif [[ $command == (get|rm) ]]; then
+    elif [[ $command == (get|rm) || $words[CURRENT-1] == --capture ]]; then
       compadd -- $(profctl --timeout 2s list --json 2>/dev/null |
         grep -oE '"id": ?"[[:alnum:]._-]+"' | cut -d '"' -f 4)
     fi

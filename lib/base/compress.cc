@@ -55,9 +55,12 @@ std::string Compress(std::span<const std::string_view> parts, int level) {
 
 std::string Compress(std::string_view bytes, int level) { return Compress({&bytes, 1}, level); }
 
+uint64_t DecompressedSize(std::string_view frame) {
+  return ZSTD_getFrameContentSize(frame.data(), frame.size());
+}
+
 Result<std::string> Decompress(std::string_view frame, size_t limit) {
-  // zstd reports a bad header as a huge size.
-  const uint64_t size = ZSTD_getFrameContentSize(frame.data(), frame.size());
+  const uint64_t size = DecompressedSize(frame);
   if (size > limit) return Error{Code::kDataLoss, "compressed data is damaged or too large"};
   std::string bytes(size, '\0');
   const size_t result = ZSTD_decompress(bytes.data(), bytes.size(), frame.data(), frame.size());

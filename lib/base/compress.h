@@ -13,6 +13,9 @@ namespace profd {
 std::string Compress(std::span<const std::string_view> parts, int level = 1);
 std::string Compress(std::string_view bytes, int level = 1);
 
+// As the frame states it. That of a damaged frame is huge.
+uint64_t DecompressedSize(std::string_view frame);
+
 // Refuses a frame that would grow past `limit` bytes.
 Result<std::string> Decompress(std::string_view frame, size_t limit);
 

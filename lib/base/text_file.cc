@@ -9,14 +9,16 @@
 
 namespace profd {
 
-Result<std::string> DecodeTextFile(std::string_view bytes) {
+Result<std::string> DecodeTextFile(std::string_view bytes, BadBytes bad) {
   const auto size = static_cast<int32_t>(bytes.size());
   if (size == 0) return std::string();
   UErrorCode status = U_ZERO_ERROR;
   const icu::LocalUConverterPointer source(
       ucnv_open(ucnv_detectUnicodeSignature(bytes.data(), size, nullptr, &status), &status));
-  ucnv_setToUCallBack(source.getAlias(), UCNV_TO_U_CALLBACK_STOP, nullptr, nullptr, nullptr,
-                      &status);
+  ucnv_setToUCallBack(
+      source.getAlias(),
+      bad == BadBytes::kRefuse ? UCNV_TO_U_CALLBACK_STOP : UCNV_TO_U_CALLBACK_SUBSTITUTE, nullptr,
+      nullptr, nullptr, &status);
   std::u16string units(bytes.size(), 0);
   const int32_t length =
       ucnv_toUChars(source.getAlias(), units.data(), size, bytes.data(), size, &status);

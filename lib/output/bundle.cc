@@ -8,6 +8,7 @@
 #include "lib/base/text.h"
 #include "lib/output/bundle_archive.h"
 #include "lib/output/bundle_manifest.h"
+#include "lib/output/bundle_recording.h"
 #include "lib/output/perf_cache_file.h"
 #include "lib/symbols/symbol_table.h"
 #include "lib/symbols/table_key.h"
@@ -132,12 +133,14 @@ Result<PerfDataResult> WriteBundle(const Window& window, const WindowFacts& fact
   // A file from the future makes tar complain.
   const Nanos wall_time = std::min(window.end + window.wall_offset, WallNow());
   PROFD_ASSIGN(const auto archive, BundleArchive::Open(sink, wall_time));
+  // First, so that a reader of it need not unpack the rest.
+  PROFD_ASSIGN(const auto remarks, AddRecording(window, request, symbolizer, *archive));
   BundleWriter writer(window, symbolizer, *archive);
   PROFD_ASSIGN(PerfDataResult result, writer.AddPerfData(facts, request));
+  std::ranges::copy(remarks, std::back_inserter(result.warnings));
   PROFD_TRY(writer.AddSymbols(result));
   PROFD_TRY(archive->AddFile("report.html", write_report));
-  BundleContents contents{result.samples, writer.listed(), symbolizer.Warnings()};
-  std::ranges::copy(result.warnings, std::back_inserter(contents.warnings));
+  const BundleContents contents{result.samples, writer.listed(), AllWarnings(result, symbolizer)};
   PROFD_TRY(archive->AddFile("manifest.json", [&](Sink& file) {
     return file.Write(
         BundleManifest(window, WithLostNames(facts, symbolizer.lacking()), request, contents));

@@ -1,4 +1,4 @@
-// A window as a .tar.zst from which stock perf, on any machine, names every frame.
+// A window as a .tar.zst from which profctl and stock perf, on any machine, name every frame.
 #pragma once
 
 #include <functional>
@@ -11,8 +11,8 @@
 
 namespace profd {
 
-// Streams perf.data, .debug/, report.html and manifest.json. What `write_report` writes is held in
-// memory unless it calls ExpectSize first.
+// Streams recording/, perf.data, .debug/, report.html and manifest.json. What `write_report` writes
+// is held in memory unless it calls ExpectSize first.
 Result<PerfDataResult> WriteBundle(const Window& window, const WindowFacts& facts,
                                    const ExportRequest& request, Symbolizer& symbolizer,
                                    const std::function<Status(Sink&)>& write_report, Sink& sink);

@@ -2,6 +2,8 @@
 
 #include <archive.h>
 #include <archive_entry.h>
+#include "lib/base/bytes.h"
+#include "lib/recording/framing.h"
 
 namespace profd {
 
@@ -56,7 +58,9 @@ Result<std::unique_ptr<BundleArchive>> BundleArchive::Open(Sink& sink, Nanos wal
   const auto write = [](archive*, void* context, const void* bytes, size_t size) -> la_ssize_t {
     auto& self = *static_cast<BundleArchive*>(context);
     if (!self.sink_error_) {
-      const Status status = self.sink_.Write({static_cast<const char*>(bytes), size});
+      const std::string_view piece(static_cast<const char*>(bytes), size);
+      self.checksum_ = Checksum(piece, self.checksum_);
+      const Status status = self.sink_.Write(piece);
       if (!status.ok()) self.sink_error_ = status.error();
     }
     return static_cast<la_ssize_t>(size);
@@ -78,7 +82,12 @@ Status BundleArchive::AddFile(const std::string& path, const std::function<Statu
   return file.Finish();
 }
 
-Status BundleArchive::Finish() { return Check(archive_write_close(archive_) == ARCHIVE_OK); }
+Status BundleArchive::Finish() {
+  PROFD_TRY(Check(archive_write_close(archive_) == ARCHIVE_OK));
+  std::string seal(kBundleSeal);
+  PutRaw(seal, Checksum(kBundleSeal, checksum_));
+  return sink_.Write(seal);
+}
 
 Status BundleArchive::Check(bool succeeded) const {
   if (sink_error_) return *sink_error_;

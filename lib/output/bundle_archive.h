@@ -13,6 +13,9 @@ struct archive;
 
 namespace profd {
 
+// A bundle ends in this zstd frame, which unpacks to nothing, and then the CRC-32 of all before it.
+inline constexpr std::string_view kBundleSeal{"\x50\x2a\x4d\x18\x0c\0\0\0PROFDEND", 16};
+
 class BundleArchive {
  public:
   // Entries belong to root, are private, and bear `wall_time`.
@@ -39,6 +42,7 @@ class BundleArchive {
   Nanos wall_time_;
   archive* archive_;
   std::optional<Error> sink_error_;
+  uint32_t checksum_ = 0;
 };
 
 }  // namespace profd

@@ -5,14 +5,13 @@
 #include "lib/base/rfc3339.h"
 #include "lib/base/text.h"
 #include "lib/base/version.h"
+#include "lib/output/bundle_index.h"
 #include "lib/output/coverage_json.h"
 
 namespace profd {
 namespace {
 
 using ManifestJson = nlohmann::ordered_json;
-
-constexpr int kManifestVersion = 1;
 
 ManifestJson DescribeHost(const HostInfo& host) {
   return {{"hostname", Printable(host.hostname)},
@@ -62,7 +61,7 @@ ManifestJson DescribeBinary(const BundledBinary& binary) {
 std::string BundleManifest(const Window& window, const WindowFacts& facts,
                            const ExportRequest& request, const BundleContents& contents) {
   ManifestJson manifest = {
-      {"version", kManifestVersion},
+      {"version", kBundleFormat.version},
       {"profd_version", Version()},
       {"usage", "perf --buildid-dir .debug report"},
       {"start", Rfc3339(window.begin + window.wall_offset)},

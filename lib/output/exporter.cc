@@ -82,9 +82,8 @@ Result<PerfDataResult> ExportBundle(const Window& window, const WindowFacts& fac
 
 Result<ExportResult> ToExportResult(Result<PerfDataResult> written, const Symbolizer& symbolizer) {
   if (!written.ok()) return written.error();
-  ExportResult result{written->samples, std::move(written->binaries), symbolizer.Warnings()};
-  std::ranges::move(written->warnings, std::back_inserter(result.warnings));
-  return result;
+  return ExportResult{written->samples, std::move(written->binaries),
+                      AllWarnings(*written, symbolizer)};
 }
 
 }  // namespace

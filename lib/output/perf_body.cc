@@ -214,7 +214,7 @@ ReaderTasks::Process& PerfBody::Introduce(const Sample& sample) {
   if (threads_[sample.thread].process == nullptr) {
     for (const Placement& placement : process.placements) {
       const StoredBinary& binary = dictionary_->binaries[dictionary_->modules[placement.module]];
-      if (binary.file.path.ends_with(".dump")) Map(reader, binary, placement, false);
+      if (IsJitDump(binary.file.path)) Map(reader, binary, placement, false);
     }
   }
   threads_[sample.thread] = {tasks_.version(), &reader};

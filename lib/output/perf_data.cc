@@ -34,6 +34,12 @@ Status WritePrologue(const HostInfo& host, const std::vector<StoredBinary>& modu
 
 }  // namespace
 
+std::vector<std::string> AllWarnings(const PerfDataResult& result, const Symbolizer& symbolizer) {
+  std::vector<std::string> warnings = symbolizer.Warnings();
+  std::ranges::copy(result.warnings, std::back_inserter(warnings));
+  return warnings;
+}
+
 Result<PerfDataResult> WritePerfData(const Window& window, const WindowFacts& facts,
                                      const Filter& filter, const PerfDataOptions& options,
                                      Symbolizer& symbolizer, Sink& sink) {

@@ -31,6 +31,9 @@ struct PerfDataResult {
   std::vector<std::string> warnings;  // Printable. Those of the symbolizer are not repeated.
 };
 
+// The symbolizer's, and then the result's own.
+std::vector<std::string> AllWarnings(const PerfDataResult& result, const Symbolizer& symbolizer);
+
 // The window is read twice, first for the size, so the bytes can be streamed in file order.
 Result<PerfDataResult> WritePerfData(const Window& window, const WindowFacts& facts,
                                      const Filter& filter, const PerfDataOptions& options,

@@ -38,7 +38,7 @@ std::string PerfPathOf(const StoredBinary& binary) {
   // Readers must not take names from whatever is at the path now.
   if (binary.identity.origin == IdOrigin::kFileChanged) return binary.file.path + " (deleted)";
   if (binary.file.kind == BinaryKind::kFile && binary.identity.build_id.empty() &&
-      !binary.file.path.ends_with(".dump")) {
+      !IsJitDump(binary.file.path)) {
     return binary.file.path + " (unidentified)";
   }
   return binary.file.path.substr(0, PATH_MAX - 1);

@@ -161,8 +161,8 @@ Result<std::vector<std::string>> AdviseOnStacks(const Window& window, const Filt
   Filter others = filter;
   others.functions.clear();
   others.no_kernel = false;
-  ProfileBuilder builder({.tasks = TaskDetail::kCgroup}, others);
-  PROFD_TRY(builder.Add(window, symbolizer));
+  ProfileBuilder builder({.tasks = TaskDetail::kCgroup});
+  PROFD_TRY(builder.Add(window, others, symbolizer));
   const Profile profile = builder.Finish();
   if (profile.samples == 0) return advice;
   if (filter.functions.empty()) {
@@ -190,7 +190,7 @@ Result<std::vector<std::string>> ExplainEmptyFilter(const Window& window, const 
   Census census(filter);
   PROFD_TRY(ReadSamples(window, {}, census));
   if (census.empty()) {
-    return std::vector<std::string>{"the filter matches no sample: the CPUs were idle"};
+    return std::vector<std::string>{"the filter matches no sample, since the window has none"};
   }
   std::vector<std::string> advice = census.Advice();
   if (advice.empty()) {

@@ -155,19 +155,20 @@ class SampleAdder final : public SampleVisitor {
 
 }  // namespace
 
-ProfileBuilder::ProfileBuilder(ProfileSpec spec, Filter filter)
-    : spec_(std::move(spec)), filter_(std::move(filter)), accumulator_(spec_.limit) {
+ProfileBuilder::ProfileBuilder(ProfileSpec spec)
+    : spec_(std::move(spec)), accumulator_(spec_.limit) {
   Profile::Host& host = accumulator_.profile().hosts.emplace_back();
   for (const auto& [key, value] : spec_.labels) host.labels[Printable(key)] = Printable(value);
 }
 
-Status ProfileBuilder::ChooseEvents(const WindowFacts& facts) {
-  PROFD_TRY(CheckFilter(filter_, facts.host, facts.events));
-  AddEvents(facts.events, spec_, filter_, accumulator_.profile());
+Status ProfileBuilder::ChooseEvents(const WindowFacts& facts, const Filter& filter) {
+  PROFD_TRY(CheckFilter(filter, facts.host, facts.events));
+  AddEvents(facts.events, spec_, filter, accumulator_.profile());
   return {};
 }
 
-Result<WindowFacts> ProfileBuilder::Add(const Window& window, Symbolizer& symbolizer) {
+Result<WindowFacts> ProfileBuilder::Add(const Window& window, const Filter& filter,
+                                        Symbolizer& symbolizer) {
   Profile& profile = accumulator_.profile();
   const bool events_chosen = !profile.events.empty();
   const Nanos span = std::max<Nanos>(window.held_end() - window.held_begin(), 1);
@@ -177,12 +178,12 @@ Result<WindowFacts> ProfileBuilder::Add(const Window& window, Symbolizer& symbol
                                           : std::max((span + most - 1) / most, kShortestSlice),
                        profile.slices.size()};
   profile.slices.resize(plan.first + (span + plan.step - 1) / plan.step);
-  SampleAdder adder(spec_, filter_, plan, symbolizer, accumulator_, jit_, execs_);
-  FunctionFilter filtered(filter_, symbolizer, adder);
-  PROFD_ASSIGN(const WindowFacts facts, ReadFactsAndSamples(window, filter_, filtered));
-  if (!events_chosen) PROFD_TRY(CheckFilter(filter_, facts.host, facts.events));
+  SampleAdder adder(spec_, filter, plan, symbolizer, accumulator_, jit_, execs_);
+  FunctionFilter filtered(filter, symbolizer, adder);
+  PROFD_ASSIGN(const WindowFacts facts, ReadFactsAndSamples(window, filter, filtered));
+  if (!events_chosen) PROFD_TRY(CheckFilter(filter, facts.host, facts.events));
   if (std::ranges::none_of(facts.events, [&](const EventInfo& event) {
-        return PlainEventName(event) == profile.events.front().name;
+        return filter.Matches(event) && PlainEventName(event) == profile.events.front().name;
       })) {
     return Error{Code::kFailedPrecondition,
                  "the event was not recorded at that time; choose another with --event"};
@@ -240,8 +241,8 @@ Status RemarkOnEmptiness(Profile& profile, const Window& window, const Filter& f
 
 Result<WindowProfile> BuildProfile(const ProfileSpec& spec, const Window& window,
                                    const Filter& filter, Symbolizer& symbolizer) {
-  ProfileBuilder builder(spec, filter);
-  PROFD_ASSIGN(WindowFacts facts, builder.Add(window, symbolizer));
+  ProfileBuilder builder(spec);
+  PROFD_ASSIGN(WindowFacts facts, builder.Add(window, filter, symbolizer));
   Profile profile = builder.Finish();
   PROFD_TRY(RemarkOnEmptiness(profile, window, filter, symbolizer));
   return WindowProfile{std::move(profile), std::move(facts)};

@@ -37,14 +37,14 @@ struct ProfileSpec {
 
 class ProfileBuilder {
  public:
-  ProfileBuilder(ProfileSpec spec, Filter filter);
+  explicit ProfileBuilder(ProfileSpec spec);
 
   // Checks the filter and picks the events. Without this call, the first window decides.
-  Status ChooseEvents(const WindowFacts& facts);
+  Status ChooseEvents(const WindowFacts& facts, const Filter& filter);
 
   // Appends the slices of what is held of the window, and adds its samples. It reads each segment
   // once.
-  Result<WindowFacts> Add(const Window& window, Symbolizer& symbolizer);
+  Result<WindowFacts> Add(const Window& window, const Filter& filter, Symbolizer& symbolizer);
 
   size_t slice_count() { return accumulator_.profile().slices.size(); }
 
@@ -52,7 +52,6 @@ class ProfileBuilder {
 
  private:
   ProfileSpec spec_;
-  Filter filter_;
   Accumulator accumulator_;
   JitTally jit_;
   ExecTally execs_;

@@ -1,6 +1,6 @@
 #include "lib/query/summaries.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "lib/query/convert.h"
 #include "lib/query/diff.h"
@@ -48,17 +48,21 @@ TaskDetail DetailFor(v1::Grouping by) {
   }
 }
 
+std::string Describe(const Filter& filter) {
+  const std::vector<std::string> words = FilterArguments(filter);
+  return words.empty() ? "none" : fmt::format("{}", fmt::join(words, " "));
+}
+
 v1::Coverage CoverageOf(const NamedWindow& source, const WindowFacts& facts) {
   return ToCoverage(source.window, WithLostNames(facts, source.symbolizer.lacking()));
 }
 
 v1::SummarizeResponse ResponseAbout(const NamedWindow& source, const WindowFacts& facts,
-                                    const Profile& profile, const ProfileSpec& spec,
-                                    const Filter& filter) {
+                                    const Profile& profile, const ProfileSpec& spec) {
   v1::SummarizeResponse response;
   *response.mutable_coverage() = CoverageOf(source, facts);
   *response.mutable_host() = ToProto(facts.host);
-  for (const std::string& text : ProfileWarnings(profile, spec, filter))
+  for (const std::string& text : ProfileWarnings(profile, spec, source.filter))
     response.add_warnings(text);
   return response;
 }
@@ -82,19 +86,19 @@ Status CheckSummaryOptions(const v1::SummarizeRequest& request) {
   return CheckAtMost("diff.limit", request.diff().limit(), kMostChanges);
 }
 
-Result<v1::SummarizeResponse> SummarizeTop(const NamedWindow& source, const Filter& filter,
+Result<v1::SummarizeResponse> SummarizeTop(const NamedWindow& source,
                                            const v1::TopOptions& options) {
   const ProfileSpec spec{
       .tasks = DetailFor(options.by()),
       .most_slices = options.points() == 0 ? kDefaultTopPoints : options.points()};
   PROFD_ASSIGN(const WindowProfile built,
-               BuildProfile(spec, source.window, filter, source.symbolizer));
+               BuildProfile(spec, source.window, source.filter, source.symbolizer));
   const auto& [profile, facts] = built;
-  v1::SummarizeResponse response = ResponseAbout(source, facts, profile, spec, filter);
+  v1::SummarizeResponse response = ResponseAbout(source, facts, profile, spec);
   TopAnswer answer = MakeTop(profile, options);
   *response.mutable_top() = std::move(answer.top);
   for (const std::string& warning : answer.warnings) response.add_warnings(warning);
-  if (options.by() == v1::GROUPING_PARENT && !filter.CanMatchExecs()) {
+  if (options.by() == v1::GROUPING_PARENT && !source.filter.CanMatchExecs()) {
     response.add_warnings(
         "execs are left out, since --tid, --cpu and --function cannot select them");
   }
@@ -102,18 +106,19 @@ Result<v1::SummarizeResponse> SummarizeTop(const NamedWindow& source, const Filt
 }
 
 Result<v1::SummarizeResponse> SummarizeDiff(const NamedWindow& baseline, const NamedWindow& source,
-                                            const Filter& filter, const v1::DiffOptions& options) {
+                                            const v1::DiffOptions& options) {
   PROFD_ASSIGN(const WindowFacts facts, ReadFacts(source.window));
   const ProfileSpec spec{
       .tasks = TaskDetail::kProgram, .most_slices = kDiffSlices, .rows_by_slice = true};
-  ProfileBuilder builder(spec, filter);
-  PROFD_TRY(builder.ChooseEvents(facts));
-  const Result<WindowFacts> baseline_facts = builder.Add(baseline.window, baseline.symbolizer);
+  ProfileBuilder builder(spec);
+  PROFD_TRY(builder.ChooseEvents(facts, source.filter));
+  const Result<WindowFacts> baseline_facts =
+      builder.Add(baseline.window, baseline.filter, baseline.symbolizer);
   if (!baseline_facts.ok()) return baseline_facts.error().Within("baseline");
   const size_t baseline_slices = builder.slice_count();
-  PROFD_TRY(builder.Add(source.window, source.symbolizer));
+  PROFD_TRY(builder.Add(source.window, source.filter, source.symbolizer));
   Profile profile = builder.Finish();
-  PROFD_TRY(RemarkOnEmptiness(profile, source.window, filter, source.symbolizer));
+  PROFD_TRY(RemarkOnEmptiness(profile, source.window, source.filter, source.symbolizer));
 
   const std::span<const Slice> slices = profile.slices;
   const bool no_baseline = RecordedTime(slices.first(baseline_slices)) <= 0;
@@ -125,22 +130,50 @@ Result<v1::SummarizeResponse> SummarizeDiff(const NamedWindow& baseline, const N
                              FormatWallSpan(empty.begin + empty.wall_offset,
                                             empty.end + empty.wall_offset))};
   }
-  v1::SummarizeResponse response = ResponseAbout(source, facts, profile, spec, filter);
+  v1::SummarizeResponse response = ResponseAbout(source, facts, profile, spec);
   *response.mutable_diff() = MakeDiff(profile, baseline_slices, options);
   *response.mutable_diff()->mutable_baseline_coverage() = CoverageOf(baseline, *baseline_facts);
+  const std::string before = Describe(baseline.filter);
+  if (const std::string after = Describe(source.filter); after != before) {
+    response.add_warnings(
+        fmt::format("the baseline and the window were kept with different filters ({}, and {}), "
+                    "which may explain some changes",
+                    before, after));
+  }
   return response;
 }
 
-Result<v1::SummarizeResponse> SummarizeProfile(const NamedWindow& source, const Filter& filter,
+Result<v1::SummarizeResponse> SummarizeProfile(const NamedWindow& source,
                                                const v1::ProfileOptions& options,
                                                const std::map<std::string, std::string>& labels) {
   const ProfileSpec spec{
       .addresses = options.addresses(), .all_events = options.all_events(), .labels = labels};
   PROFD_ASSIGN(const WindowProfile built,
-               BuildProfile(spec, source.window, filter, source.symbolizer));
+               BuildProfile(spec, source.window, source.filter, source.symbolizer));
   const auto& [profile, facts] = built;
-  v1::SummarizeResponse response = ResponseAbout(source, facts, profile, spec, filter);
+  v1::SummarizeResponse response = ResponseAbout(source, facts, profile, spec);
   WriteProfileMessage(profile, *response.mutable_profile());
+  return response;
+}
+
+Result<v1::SummarizeResponse> Summarize(const v1::SummarizeRequest& request,
+                                        const Recording& recording, const Recording* baseline) {
+  PROFD_TRY(CheckSummaryOptions(request));
+  const auto symbolizer = recording.new_symbolizer();
+  const NamedWindow source{recording.window, *symbolizer, recording.filter};
+  v1::SummarizeResponse response;
+  if (baseline != nullptr) {
+    const auto names = baseline->new_symbolizer();
+    PROFD_ASSIGN(response, SummarizeDiff({baseline->window, *names, baseline->filter}, source,
+                                         request.diff()));
+    DeclareNotKept(*baseline, *response.mutable_diff()->mutable_baseline_coverage());
+  } else if (request.has_profile()) {
+    PROFD_ASSIGN(response, SummarizeProfile(source, request.profile(), recording.labels));
+  } else {
+    PROFD_ASSIGN(response, SummarizeTop(source, request.top()));
+  }
+  DeclareNotKept(recording, *response.mutable_coverage());
+  *response.mutable_now() = ToTimestamp(WallNow());
   return response;
 }
 

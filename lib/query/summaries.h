@@ -4,7 +4,7 @@
 #include <map>
 #include <string>
 
-#include "lib/recording/window.h"
+#include "lib/query/recording.h"
 #include "profd/v1/summary.pb.h"
 
 namespace profd {
@@ -14,17 +14,24 @@ class Symbolizer;
 struct NamedWindow {
   const Window& window;
   Symbolizer& symbolizer;
+  Filter filter;
 };
 
 // Refuses options that are out of range. The functions below rely on it.
 Status CheckSummaryOptions(const v1::SummarizeRequest& request);
 
-// Each checks the filter, and fills in all of the response but `now`.
-Result<v1::SummarizeResponse> SummarizeTop(const NamedWindow& source, const Filter& filter,
+// What the request asks for. Its window and filter have gone into `recording`, and for a diff into
+// `baseline`.
+Result<v1::SummarizeResponse> Summarize(const v1::SummarizeRequest& request,
+                                        const Recording& recording,
+                                        const Recording* baseline = nullptr);
+
+// The three kinds. Each checks the filter.
+Result<v1::SummarizeResponse> SummarizeTop(const NamedWindow& source,
                                            const v1::TopOptions& options);
 Result<v1::SummarizeResponse> SummarizeDiff(const NamedWindow& baseline, const NamedWindow& source,
-                                            const Filter& filter, const v1::DiffOptions& options);
-Result<v1::SummarizeResponse> SummarizeProfile(const NamedWindow& source, const Filter& filter,
+                                            const v1::DiffOptions& options);
+Result<v1::SummarizeResponse> SummarizeProfile(const NamedWindow& source,
                                                const v1::ProfileOptions& options,
                                                const std::map<std::string, std::string>& labels);
 

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <string>
+#include <string_view>
 
 namespace profd {
 
@@ -20,6 +21,11 @@ enum class BinaryKind : uint8_t {
 constexpr bool InKernel(BinaryKind kind) {
   return kind == BinaryKind::kKernel || kind == BinaryKind::kKernelModule ||
          kind == BinaryKind::kKernelSymbol;
+}
+
+// A runtime maps its jitdump only so that profilers find it.
+inline bool IsJitDump(std::string_view path) {
+  return path.ends_with(".dump") && path.substr(path.rfind('/') + 1).starts_with("jit-");
 }
 
 // A file as the kernel's records and /proc describe it. `path` is relative to the root of the

@@ -17,17 +17,18 @@ class HoleList {
  public:
   explicit HoleList(const Window& window) : begin_(window.begin), end_(window.end) {}
 
-  void Add(Hole hole) {
-    const bool instant = hole.begin == hole.end;
-    if (hole.begin >= end_ || hole.end < begin_ || (hole.end == begin_ && !instant)) return;
-    hole.begin = std::max(hole.begin, begin_);
-    hole.end = std::min(hole.end, end_);
-    AppendHole(holes_, hole, gap_);
+  void Add(const Hole& hole) {
+    const std::optional<Hole> part = ClipHole(hole, begin_, end_);
+    if (!part) return;
+    AppendHole(holes_, *part, gap_);
     while (holes_.size() > kMostHoles && gap_ < end_ - begin_) {
       gap_ = std::max(gap_ * 4, kSecond);
       for (const Hole& old : std::exchange(holes_, {})) AppendHole(holes_, old, gap_);
     }
   }
+
+  // Holes of many CPUs or levels cannot be joined. So many say enough, and more would be slow.
+  bool full() const { return holes_.size() > 2 * kMostHoles; }
 
   void AddGap(HoleCause cause, Nanos begin, Nanos end) {
     if (std::min(end, end_) - std::max(begin, begin_) >= kShortestGap) Add({cause, begin, end});
@@ -109,7 +110,9 @@ Status FactsCollector::Add(const SegmentRef& ref, const std::optional<Segment>& 
   // A note may be learned, and so stored, a little before or after the time that it is about.
   for (const auto& block : segment->blocks) {
     PROFD_ASSIGN(const Notes notes, DecodeNotes(*block));
-    for (const Hole& hole : notes.holes) holes.Add(hole);
+    for (const Hole& hole : notes.holes) {
+      if (!holes.full()) holes.Add(hole);
+    }
     for (const Vitals& point : notes.vitals) series_->vitals.Add(point);
   }
   return {};

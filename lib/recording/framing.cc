@@ -11,8 +11,8 @@ namespace profd {
 
 static_assert(std::endian::native == std::endian::little, "the formats are little-endian");
 
-uint32_t Checksum(std::string_view bytes) {
-  return crc32_z(0, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size());
+uint32_t Checksum(std::string_view bytes, uint32_t before) {
+  return crc32_z(before, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size());
 }
 
 std::string Preamble(const FileFormat& format) {

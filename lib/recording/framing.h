@@ -15,7 +15,8 @@ struct FileFormat {
   uint32_t version;
 };
 
-uint32_t Checksum(std::string_view bytes);
+// CRC-32. `before` is that of the bytes that precede these.
+uint32_t Checksum(std::string_view bytes, uint32_t before = 0);
 
 std::string Preamble(const FileFormat& format);
 void PutFrame(std::string& out, std::string_view payload);

@@ -4,6 +4,14 @@
 
 namespace profd {
 
+std::optional<Hole> ClipHole(Hole hole, Nanos begin, Nanos end) {
+  const bool instant = hole.begin == hole.end;
+  if (hole.begin >= end || hole.end < begin || (hole.end == begin && !instant)) return std::nullopt;
+  hole.begin = std::max(hole.begin, begin);
+  hole.end = std::min(hole.end, end);
+  return hole;
+}
+
 void AppendHole(std::vector<Hole>& holes, const Hole& hole, Nanos gap) {
   const auto earlier = std::find_if(holes.rbegin(), holes.rend(), [&](const Hole& other) {
     // Several users can be over their shares at once.
@@ -18,7 +26,9 @@ void AppendHole(std::vector<Hole>& holes, const Hole& hole, Nanos gap) {
   }
   earlier->begin = std::min(earlier->begin, hole.begin);
   earlier->end = std::max(earlier->end, hole.end);
-  if (!count_is_level) earlier->count += hole.count;
+  // Damaged counts may overflow, which must wrap.
+  if (!count_is_level)
+    earlier->count = static_cast<int64_t>(static_cast<uint64_t>(earlier->count) + hole.count);
 }
 
 }  // namespace profd

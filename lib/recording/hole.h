@@ -4,6 +4,7 @@
 #include <string_view>
 #include <vector>
 
+#include <optional>
 #include "lib/base/clock.h"
 
 namespace profd {
@@ -23,8 +24,9 @@ enum class HoleCause : uint8_t {
   kDamaged,         // Recorded, and unreadable on disk.
   kUserShare,       // The user with ID `count` passed their share, and lost detail.
   kLostNames,       // The names of `count` binaries were dropped, or could not be loaded.
+  kNotKept,         // Outside the capture or the bundle that was asked.
 };
-inline constexpr size_t kHoleCauses = 13;
+inline constexpr size_t kHoleCauses = 14;
 
 // A span of time in which the recording is missing something.
 struct Hole {
@@ -46,15 +48,18 @@ constexpr bool CountIsLevel(HoleCause cause) {
 // Bursts of loss that are closer than this are recorded as one.
 inline constexpr Nanos kHoleJoinGap = 100 * kMillisecond;
 
+// The part of the hole in [begin, end), if it has any.
+std::optional<Hole> ClipHole(Hole hole, Nanos begin, Nanos end);
+
 // Appends the hole, or widens an earlier one of its cause and CPU that is at most `gap` away.
 void AppendHole(std::vector<Hole>& holes, const Hole& hole, Nanos gap);
 
 // "lost_samples" and so on.
 constexpr std::string_view NameOf(HoleCause cause) {
   constexpr std::string_view kNames[kHoleCauses] = {
-      "lost_samples",   "lost_tracking", "throttled", "cpu_offline",   "lower_frequency",
-      "shorter_stacks", "clock_step",    "suspended", "not_recording", "evicted",
-      "damaged",        "user_share",    "lost_names"};
+      "lost_samples",   "lost_tracking", "throttled",  "cpu_offline",   "lower_frequency",
+      "shorter_stacks", "clock_step",    "suspended",  "not_recording", "evicted",
+      "damaged",        "user_share",    "lost_names", "not_kept"};
   return kNames[static_cast<size_t>(cause)];
 }
 

@@ -12,7 +12,6 @@ namespace {
 enum Column : uint8_t { kPreamble, kSource, kPeriod, kTicks, kJitter, kThread, kStack, kColumns };
 enum ThreadCode : uint8_t { kSameThread, kThreadBefore, kFirstThread };
 
-constexpr size_t kMostEvents = 64;
 constexpr int64_t kFarthestNote = int64_t{1} << 60;
 
 // One event on one CPU. Each column stores how a sample differs from what this predicts.

@@ -79,7 +79,7 @@ Result<SegmentHeader> ParseHeader(std::string_view bytes) {
   header.begin = ReadTime(in);
   header.wall_offset = ReadTime(in);
   header.run_started = ReadTime(in);
-  header.events.resize(in.Count());
+  header.events.resize(in.Index(kMostEvents + 1));
   for (EventInfo& event : header.events) {
     event.name = in.String();
     event.type = in.Varint();

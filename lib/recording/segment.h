@@ -39,6 +39,8 @@ struct HostInfo {
   bool operator==(const HostInfo&) const = default;
 };
 
+inline constexpr size_t kMostEvents = 64;
+
 struct SegmentHeader {
   HostInfo host;
   std::vector<EventInfo> events;

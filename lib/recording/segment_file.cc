@@ -12,6 +12,7 @@ namespace profd {
 namespace {
 
 constexpr uint64_t kLargestSegmentFile = 512 * kMiB;
+constexpr size_t kMostBlocks = 65536;
 
 // Stops early at an unreadable sector, since what precedes it is still of use.
 Result<std::string> ReadPrefix(const std::string& path, uint64_t limit) {
@@ -31,22 +32,6 @@ Result<std::string> ReadPrefix(const std::string& path, uint64_t limit) {
   return bytes;
 }
 
-Result<SegmentFile> Decode(std::string_view bytes) {
-  SegmentFile file{.bytes = bytes.size()};
-  PROFD_TRY(TakePreamble(bytes, kSegmentFormat));
-  auto header = ParseHeader(TakeFrame(bytes).value_or(""));
-  if (!header.ok()) return Error{Code::kDataLoss, "its header is damaged"};
-  file.segment.header = std::make_shared<const SegmentHeader>(*std::move(header));
-  while (!bytes.empty()) {
-    auto block = ParseBlock(TakeFrame(bytes).value_or(""));
-    file.whole = block.ok() && block->begin == file.segment.end();
-    if (!file.whole) break;
-    file.segment.blocks.push_back(std::make_shared<const Block>(*std::move(block)));
-  }
-  if (file.segment.blocks.empty()) return Error{Code::kDataLoss, "its first block is damaged"};
-  return file;
-}
-
 }  // namespace
 
 std::string EncodeSegment(const Segment& segment, size_t first_block) {
@@ -61,9 +46,26 @@ std::string EncodeSegment(const Segment& segment, size_t first_block) {
   return out;
 }
 
+Result<SegmentFile> DecodeSegment(std::string_view bytes) {
+  SegmentFile file{.bytes = bytes.size()};
+  PROFD_TRY(TakePreamble(bytes, kSegmentFormat));
+  auto header = ParseHeader(TakeFrame(bytes).value_or(""));
+  if (!header.ok()) return Error{Code::kDataLoss, "its header is damaged"};
+  file.segment.header = std::make_shared<const SegmentHeader>(*std::move(header));
+  while (!bytes.empty()) {
+    auto block = ParseBlock(TakeFrame(bytes).value_or(""));
+    file.whole = block.ok() && block->begin == file.segment.end() &&
+                 file.segment.blocks.size() < kMostBlocks;
+    if (!file.whole) break;
+    file.segment.blocks.push_back(std::make_shared<const Block>(*std::move(block)));
+  }
+  if (file.segment.blocks.empty()) return Error{Code::kDataLoss, "its first block is damaged"};
+  return file;
+}
+
 Result<SegmentFile> ReadSegmentFile(const std::string& path, uint64_t limit) {
   PROFD_ASSIGN(const std::string bytes, ReadPrefix(path, limit));
-  auto file = Decode(bytes);
+  auto file = DecodeSegment(bytes);
   if (!file.ok()) return file.error().Within(path);
   return file;
 }

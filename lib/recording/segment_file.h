@@ -21,8 +21,10 @@ struct SegmentFile {
   bool whole = true;  // Whether that prefix is all that the file has.
 };
 
-// Reads at most `limit` bytes, which hides what was appended later. Fails with kDataLoss if no
-// block is readable.
+// Fails with kDataLoss if no block is readable.
+Result<SegmentFile> DecodeSegment(std::string_view bytes);
+
+// The same for at most `limit` bytes of a file, which hides what was appended later.
 Result<SegmentFile> ReadSegmentFile(const std::string& path,
                                     uint64_t limit = std::numeric_limits<uint64_t>::max());
 

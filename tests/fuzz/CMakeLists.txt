@@ -13,8 +13,8 @@ if(NOT PROFD_SANITIZE MATCHES fuzzer)
   return()
 endif()
 
-add_library(fuzz_support STATIC fuzz.cc ../support/paths.cc)
-target_link_libraries(fuzz_support PUBLIC profd_base)
+add_library(fuzz_support STATIC fuzz.cc segment_parts.cc ../support/paths.cc)
+target_link_libraries(fuzz_support PUBLIC profd_recording)
 target_include_directories(fuzz_support PUBLIC ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/tests)
 target_compile_definitions(fuzz_support PRIVATE
   PROFD_BUILD_DIR="${PROJECT_BINARY_DIR}" PROFD_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
@@ -29,6 +29,7 @@ function(profd_fuzzer name function)
   add_dependencies(fuzzers fuzz_${name})
 endfunction()
 
+profd_fuzzer(bundle BundleTarget profd_output)
 profd_fuzzer(elf ElfTarget profd_names)
 profd_fuzzer(perf_map PerfMapTarget profd_names)
 profd_fuzzer(proc_text ProcTextTarget profd_watch)

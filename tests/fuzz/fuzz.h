@@ -20,6 +20,7 @@ struct Target {
   std::vector<std::string> (*seeds)();
 };
 
+Target BundleTarget();
 Target ElfTarget();
 Target PerfMapTarget();
 Target ProcTextTarget();

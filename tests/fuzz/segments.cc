@@ -1,22 +1,18 @@
 // Segments, from a file to perf.data. The input is either a script of what to record, which must
-// come back exactly, or a segment with its framing and compression taken off, which are put back
-// here so that they hide no decoder.
+// come back exactly, or a segment, whole or in parts.
 #include <algorithm>
-#include <stdexcept>
 
 #include "fuzz/fuzz.h"
+#include "fuzz/segment_parts.h"
+#include "lib/base/bytes.h"
 #include "lib/base/units.h"
 #include "lib/output/perf_data.h"
-#include "lib/recording/columns.h"
 #include "lib/recording/segment_file.h"
 #include "lib/recording/segment_reader.h"
 #include "support/recording.h"
 
 namespace profd::fuzz {
 namespace {
-
-constexpr std::string_view kStreamMark = "<>";
-constexpr size_t kMostColumns = 32;
 
 struct Recorded {
   Nanos time = 0;
@@ -148,63 +144,11 @@ bool CheckRoundTrip(std::string_view steps) {
   return !read.empty();
 }
 
-std::string Packed(std::string_view streams) {
-  std::vector<ColumnWriter> columns;
-  while (!streams.empty() && columns.size() < kMostColumns) {
-    ColumnWriter& column = columns.emplace_back();
-    for (size_t i = 0; i < kStreamsPerColumn; ++i) column.Append(TakePart(streams, kStreamMark), i);
-  }
-  return PackColumns(columns);
-}
-
-std::string Unpacked(std::string_view packed) {
-  // The number of columns is not stored. It is the one with which packing gives the same bytes.
-  for (size_t count = 0; count <= kMostColumns; ++count) {
-    std::string storage;
-    std::vector<ColumnReader> columns(count);
-    if (!UnpackColumns(packed, storage, columns).ok()) continue;
-    std::string streams;
-    for (const ColumnReader& column : columns) {
-      for (const ByteReader& stream : column.streams) (streams += stream.rest()) += kStreamMark;
-    }
-    if (Packed(streams) == packed) return streams;
-  }
-  throw std::logic_error("this is not a block's columns");
-}
-
-// The header, and then for each block: its span and count, dictionary, samples and notes.
-std::string Dismantled(const Segment& segment) {
-  std::string parts = SerializeHeader(*segment.header);
-  for (const auto& block : segment.blocks) {
-    std::string numbers;
-    PutSigned(numbers, block->end - block->begin);
-    PutVarint(numbers, block->sample_count);
-    parts = JoinParts(
-        {parts, numbers, Unpacked(block->dictionary), Unpacked(block->samples), block->notes});
-  }
-  return parts;
-}
-
-std::string Assembled(std::string_view parts) {
-  const std::string_view header = TakePart(parts);
-  std::string file = Preamble(kSegmentFormat);
-  PutFrame(file, header);
-  for (Nanos begin = ParseHeader(header).value_or({}).begin; !parts.empty();) {
-    ByteReader numbers(TakePart(parts));
-    const auto end = static_cast<Nanos>(static_cast<uint64_t>(begin) + numbers.Signed());
-    PutFrame(file, SerializeBlock({begin, end, static_cast<uint32_t>(numbers.Varint()),
-                                   Packed(TakePart(parts)), Packed(TakePart(parts)),
-                                   std::string(TakePart(parts))}));
-    begin = end;
-  }
-  return file;
-}
-
 bool RunSegments(std::string_view input) {
   const std::string_view kind = TakePart(input);
   if (kind == "script") return CheckRoundTrip(input);
   if (kind == "block") return Accepted(ParseBlock(input));
-  return Accepted(ReadAndExport(kind == "parts" ? Assembled(input) : std::string(input)));
+  return Accepted(ReadAndExport(kind == "parts" ? AssembleSegment(input) : std::string(input)));
 }
 
 std::vector<std::string> SegmentsSeeds() {
@@ -219,7 +163,7 @@ std::vector<std::string> SegmentsSeeds() {
                                              tick + mixed + tick + user + "e\1"}) {
     const Script script(steps);
     seeds.push_back(JoinParts({"script", steps}));
-    seeds.push_back(JoinParts({"parts", Dismantled(script.segment())}));
+    seeds.push_back(JoinParts({"parts", DismantleSegment(script.segment())}));
     seeds.push_back(JoinParts({"file", EncodeSegment(script.segment())}));
     seeds.push_back(JoinParts({"block", SerializeBlock(*script.segment().blocks[0])}));
   }

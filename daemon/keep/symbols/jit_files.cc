@@ -135,7 +135,7 @@ std::shared_ptr<const FileRange> FindJitDump(int32_t pid) {
   const std::string maps = ReadFile(fmt::format("/proc/{}/maps", pid)).value_or("");
   for (const std::string_view text : Split(maps, '\n')) {
     const auto line = text.find("/jit-") != text.npos ? ParseMapsLine(text) : std::nullopt;
-    if (!line || !line->path.ends_with(".dump")) continue;
+    if (!line || !IsJitDump(line->path)) continue;
     const FileName name{BinaryKind::kFile, line->path, line->major, line->minor, line->inode};
     return std::make_shared<FileRange>(
         FileRange{std::make_shared<FileName>(name), line->start, line->end});

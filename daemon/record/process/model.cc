@@ -23,10 +23,6 @@ constexpr Nanos kScanPatience = 10 * kSecond;
 // A scan may come while a program is still copying its text.
 constexpr Nanos kLongestCopy = kSecond;
 
-bool IsJitDump(std::string_view path) {
-  return path.ends_with(".dump") && BaseName(path).starts_with("jit-");
-}
-
 // A copy is made in steps, so there is a second record when it is made read-only.
 bool MayBeMovedText(const Mapping& mapping, const Mapping& old, const Process& process) {
   if (mapping.binary->file->kind != BinaryKind::kAnonymous ||

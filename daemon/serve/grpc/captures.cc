@@ -9,9 +9,7 @@
 #include "daemon/serve/grpc/open_window.h"
 #include "daemon/serve/grpc/snapshot.h"
 #include "lib/base/text.h"
-#include "lib/output/snapshot_messages.h"
 #include "lib/query/convert.h"
-#include "lib/recording/narrow_filter.h"
 
 namespace profd {
 namespace {
@@ -134,18 +132,14 @@ Result<v1::ListCapturesResponse> ListCaptures(Backend& backend, Call& /*call*/,
 }
 
 Status DownloadCapture(Backend& backend, Call& call, const v1::DownloadCaptureRequest& request) {
-  ExportRequest wanted;
-  PROFD_ASSIGN(wanted.format, FromProto(request.format()));
-  PROFD_ASSIGN(const Filter asked, FromProto(request.filter()));
-  PROFD_ASSIGN(OpenCapture open, backend.captures.Open(request.id()));
-  PROFD_ASSIGN(wanted.filter, NarrowFilter(open.capture.details.filter, asked, "capture"));
-  wanted.labels = open.capture.details.labels;
-  wanted.derive_build_ids = {request.derive_build_ids().begin(), request.derive_build_ids().end()};
-  wanted.capture_id = open.capture.id;
-  wanted.note = open.capture.details.note;
-  open.window.cancelled = [&] { return call.cancelled(); };
-  return StreamExport(backend, call, std::move(open.window), wanted, "capture " + open.capture.id,
-                      open.symbols_directory);
+  // To Snapshot, an empty ID would mean the live recording.
+  PROFD_ASSIGN(const OpenCapture open, backend.captures.Open(request.id()));
+  v1::SnapshotRequest snapshot;
+  snapshot.set_capture_id(open.capture.id);
+  snapshot.set_format(request.format());
+  *snapshot.mutable_filter() = request.filter();
+  *snapshot.mutable_derive_build_ids() = request.derive_build_ids();
+  return Snapshot(backend, call, snapshot);
 }
 
 Result<v1::DeleteCaptureResponse> DeleteCapture(Backend& backend, Call& call,

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "daemon/keep/captures/capture_service.h"
+#include "daemon/keep/symbols/symbol_store.h"
 #include "daemon/record/pipeline/recorder.h"
 #include "lib/base/log.h"
 #include "lib/query/convert.h"
@@ -79,12 +81,40 @@ Result<Quota::Ticket> AdmitWaiter(Backend& backend) {
                            kMaxWaiters)};
 }
 
-Result<Window> OpenWindow(Backend& backend, const Call& call, const v1::Window& request,
-                          Filter& filter) {
-  PROFD_ASSIGN(Window window, request.has_command() ? OpenCommand(backend, call, request, filter)
-                                                    : OpenTimes(backend, call, request));
-  window.cancelled = [&call] { return call.cancelled(); };
-  return window;
+Result<Recording> OpenLive(Backend& backend, const Call& call, const v1::Window& window,
+                           const v1::Filter& filter) {
+  PROFD_ASSIGN(Filter taken, FromProto(filter));
+  PROFD_ASSIGN(Window opened, window.has_command() ? OpenCommand(backend, call, window, taken)
+                                                   : OpenTimes(backend, call, window));
+  return LiveRecording(backend, call, std::move(opened), std::move(taken));
+}
+
+Recording LiveRecording(Backend& backend, const Call& call, Window window, Filter filter) {
+  Recording live{std::move(window), std::move(filter)};
+  live.window.cancelled = [&call] { return call.cancelled(); };
+  live.new_symbolizer = [&backend, boot_id = live.window.boot_id] {
+    return backend.symbols.NewSymbolizer(boot_id);
+  };
+  live.labels = backend.config.Get()->labels;
+  return live;
+}
+
+Result<KeptRecording> OpenKept(Backend& backend, const Call& call, const std::string& capture_id) {
+  PROFD_ASSIGN(OpenCapture open, backend.captures.Open(capture_id));
+  const CaptureDetails& details = open.capture.details;
+  open.window.cancelled = [&call] { return call.cancelled(); };
+  const auto new_symbolizer = [&backend, boot_id = open.window.boot_id,
+                               directory = open.symbols_directory] {
+    return backend.symbols.NewSymbolizer(boot_id, directory);
+  };
+  return KeptRecording{"capture",
+                       {.window = std::move(open.window),
+                        .filter = details.filter,
+                        .new_symbolizer = new_symbolizer,
+                        .labels = details.labels,
+                        .capture_id = open.capture.id,
+                        .note = details.note,
+                        .pin = open.pin}};
 }
 
 std::string Describe(const Window& window) {

@@ -1,11 +1,10 @@
-// From the window that a request names to the segments that hold it.
+// From the window or the capture that a request names to a recording.
 #pragma once
 
 #include <string>
 
 #include "daemon/serve/grpc/backend.h"
-#include "lib/recording/window.h"
-#include "profd/v1/common.pb.h"
+#include "lib/query/kept_recording.h"
 
 namespace profd {
 
@@ -16,10 +15,14 @@ inline constexpr uint32_t kMaxWaiters = 64;
 Result<Quota::Ticket> AdmitWaiter(Backend& backend);
 
 // Waits for the window's end, flushes the recorder and pins what is held. Call it before
-// ExportPool::Run. Reading the result stops when the call is cancelled. For a command's window it
-// may set `filter.command`.
-Result<Window> OpenWindow(Backend& backend, const Call& call, const v1::Window& request,
-                          Filter& filter);
+// ExportPool::Run. Reading the result stops when the call is cancelled.
+Result<Recording> OpenLive(Backend& backend, const Call& call, const v1::Window& window,
+                           const v1::Filter& filter);
+// The same for a window that is open already.
+Recording LiveRecording(Backend& backend, const Call& call, Window window, Filter filter);
+
+// A capture, by its ID or the start of that.
+Result<KeptRecording> OpenKept(Backend& backend, const Call& call, const std::string& capture_id);
 
 // For the audit log: "2026-03-01 14:32:10.250 +30s".
 std::string Describe(const Window& window);

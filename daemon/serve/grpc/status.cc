@@ -15,6 +15,7 @@
 #include "lib/base/text.h"
 #include "lib/base/version.h"
 #include "lib/query/convert.h"
+#include "lib/query/recording.h"
 
 namespace profd {
 namespace {
@@ -221,6 +222,7 @@ Result<Response> GetStatus(Backend& backend, Call& /*call*/,
   for (const TriggerStatus& trigger : backend.monitor.GetStatus()) AddTrigger(trigger, response);
   AddCost(recorder, config->sampling, now.monotonic - recorder.started, response);
   AddServer(backend, config->server, response);
+  response.set_api_revision(kApiRevision);
   *response.mutable_now() = ToTimestamp(WallNow());
   return response;
 }

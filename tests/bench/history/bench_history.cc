@@ -103,11 +103,4 @@ bool Run() {
 }  // namespace
 }  // namespace profd::test
 
-int main() {
-  try {
-    return profd::test::Run() ? 0 : 1;
-  } catch (const std::exception& error) {
-    fmt::print(stderr, "bench_history: {}\n", error.what());
-    return 1;
-  }
-}
+int main() { return profd::test::ExitStatusOf("bench_history", profd::test::Run); }

@@ -4,12 +4,10 @@
 
 #include <algorithm>
 #include <csignal>
-#include <ctime>
-#include <fstream>
 
+#include "bench/history/meter.h"
 #include "bench/history/row.h"
 #include "bench/history/simulated_host.h"
-#include "lib/base/file.h"
 #include "lib/base/units.h"
 #include "support/check.h"
 #include "support/daemon.h"
@@ -20,38 +18,6 @@ namespace {
 // For noise, and for caches that the larger case does not fit.
 constexpr double kMargin = 1.2;
 constexpr int kRounds = 3;
-const Argv kLeastRecording = {"sampling.frequency=1", "sampling.stacks=none"};
-
-struct Cost {
-  double cpu_seconds = 0;
-  uint64_t peak_bytes = 0;
-};
-
-// What a process has used since its start or a Reset. Its memory is counted in all, not as a rise.
-class Meter {
- public:
-  explicit Meter(int pid) : proc_("/proc/" + std::to_string(pid)) {
-    clock_getcpuclockid(pid, &clock_);
-  }
-
-  void Reset() {
-    std::ofstream(proc_ + "/clear_refs") << "5";  // Resets the peak.
-    before_ += Read().cpu_seconds;
-  }
-
-  Cost Read() const {
-    timespec used{};
-    clock_gettime(clock_, &used);
-    const std::string status = Must(ReadFile(proc_ + "/status"));
-    return {ToSeconds(used.tv_sec * kSecond + used.tv_nsec) - before_,
-            std::stoull(status.substr(status.find("VmHWM:") + 6)) * kKiB};
-  }
-
- private:
-  std::string proc_;
-  clockid_t clock_ = 0;
-  double before_ = 0;
-};
 
 Cost Median(const std::function<Cost()>& measure) {
   std::vector<Cost> costs(kRounds);
@@ -139,11 +105,4 @@ bool Run() {
 }  // namespace
 }  // namespace profd::test
 
-int main() {
-  try {
-    return profd::test::Run() ? 0 : 1;
-  } catch (const std::exception& error) {
-    fmt::print(stderr, "bench_scale: {}\n", error.what());
-    return 1;
-  }
-}
+int main() { return profd::test::ExitStatusOf("bench_scale", profd::test::Run); }

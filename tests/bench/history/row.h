@@ -14,4 +14,14 @@ inline void PrintRow(const std::string& measure, const std::string& value,
   fflush(stdout);
 }
 
+// `run` says whether all targets were met.
+inline int ExitStatusOf(const char* program, bool (*run)()) {
+  try {
+    return run() ? 0 : 1;
+  } catch (const std::exception& error) {
+    fmt::print(stderr, "{}: {}\n", program, error.what());
+    return 1;
+  }
+}
+
 }  // namespace profd::test

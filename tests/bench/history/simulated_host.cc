@@ -25,6 +25,9 @@ constexpr int kPrograms = 8;
 constexpr int kProcesses = 200;
 constexpr size_t kPathsPerProgram = 1000;
 constexpr uint64_t kLeavesPerPath = 16;
+constexpr uint64_t kFunctions = 4000;
+constexpr uint64_t kFirstFunction = 0x1000;
+constexpr uint64_t kFunctionBytes = 0x200;
 
 using Path = std::vector<uint64_t>;
 
@@ -35,7 +38,8 @@ std::vector<Path> MakePaths(std::mt19937_64& random) {
     Path path = paths[random() % paths.size()];
     const size_t depth = 12 + random() % 19;
     path.resize(std::min(path.size(), depth - 1 - random() % 6));
-    while (path.size() < depth) path.push_back(0x1000 + random() % 4000 * 0x200);
+    while (path.size() < depth)
+      path.push_back(kFirstFunction + random() % kFunctions * kFunctionBytes);
     paths.push_back(std::move(path));
   }
   paths.erase(paths.begin());
@@ -52,6 +56,15 @@ size_t Zipf(std::mt19937_64& random, size_t count) {
 
 std::string NameOf(int program) { return "service-" + std::to_string(program); }
 std::string BuildIdOf(int program) { return std::string(20, static_cast<char>('a' + program)); }
+
+void WriteTables(const std::string& state_dir, const SymbolList& list) {
+  Disk disk;
+  Must(disk.MakeDirectory(state_dir + "/symbols"));
+  for (int program = 0; program < kPrograms; ++program) {
+    const std::string key = BinaryKey({.build_id = BuildIdOf(program)});
+    Must(disk.Replace(TablePath(state_dir + "/symbols", key), Must(EncodeTable(list))));
+  }
+}
 
 SegmentHeader SimulatedHeader() {
   SegmentHeader header = SyntheticHeader(kStart, "simulated");
@@ -172,13 +185,17 @@ void WriteHistory(const std::string& state_dir, const Segment& model, Nanos leng
   Must(history->Sync());
 
   // The programs are stripped, which is not the same as having lost their names.
-  Disk disk;
-  Must(disk.MakeDirectory(state_dir + "/symbols"));
-  for (int program = 0; program < kPrograms; ++program) {
-    Must(
-        disk.Replace(TablePath(state_dir + "/symbols", BinaryKey({.build_id = BuildIdOf(program)})),
-                     Must(EncodeTable({}))));
+  WriteTables(state_dir, {});
+}
+
+void NameFunctions(const std::string& state_dir) {
+  SymbolList list{.source = SymbolSource::kSymtab, .segments = {{0, 0, 0x10000000}}};
+  for (uint64_t i = 0; i < kFunctions; ++i) {
+    const uint64_t start = kFirstFunction + i * kFunctionBytes - kFunctionBytes / 2;
+    list.symbols.push_back(
+        {start, start + kFunctionBytes, list.Keep("service::Handler::Step" + std::to_string(i))});
   }
+  WriteTables(state_dir, list);
 }
 
 }  // namespace profd::test

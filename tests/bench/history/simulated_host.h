@@ -19,4 +19,7 @@ uint64_t Overfill(RollingBuffer& buffer);
 // Repeats a segment through the real writer, as an earlier boot that ends at `wall_end`.
 void WriteHistory(const std::string& state_dir, const Segment& model, Nanos length, Nanos wall_end);
 
+// Gives the programs of that history their symbols.
+void NameFunctions(const std::string& state_dir);
+
 }  // namespace profd::test

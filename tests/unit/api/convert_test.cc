@@ -4,7 +4,7 @@
 
 #include <cctype>
 
-#include "lib/output/snapshot_messages.h"
+#include "lib/output/snapshot.h"
 #include "support/check.h"
 
 namespace profd::test {

@@ -147,7 +147,7 @@ TEST_F(Bundle, TakesBuildIdsOfAnyLengthAndNoPathFromAProcess) {
   EXPECT_EQ(OutputOf({"tar", "-tf", dir_ / "bundle.tar.zst"}).find(".."), std::string::npos);
   EXPECT_EQ(OutputOf({"jq", "-c", "[.version, .samples, .labels.team, .binaries[0].symbols]",
                       dir_ / "manifest.json"}),
-            R"([1,4,"\"a\"\\x0a",1])"
+            R"([2,4,"\"a\"\\x0a",1])"
             "\n");
 }
 

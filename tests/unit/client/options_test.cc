@@ -155,6 +155,15 @@ TEST(Destinations, OfManyHostsAreAFileEachOrAMerge) {
   EXPECT_TRUE(Complains(ChooseDestination(Typed({"-o", "-"}), true), "only pprof and folded"));
 }
 
+TEST(HostsFiles, MayHaveAnotherEncodingOnlyInComments) {
+  const test::TempDir dir;
+  const auto targets = [&](std::string_view text) {
+    return ChooseTargets(Typed({"--hosts-file", dir.Write("hosts", text)}));
+  };
+  EXPECT_EQ(Must(targets("# Z\xfcrich\nweb1:1\n")).at(0).name, "web1:1");
+  EXPECT_TRUE(Complains(targets("z\xfcrich:1\n"), "hosts:1"));
+}
+
 TEST(HostsFiles, MayHaveCommentsRepeatsAndWindowsLineEnds) {
   const test::TempDir dir;
   const std::string file =

@@ -63,7 +63,7 @@ class Drill : public testing::Test {
 
   v1::SummarizeResponse Ask(const v1::TopOptions& options, const Filter& filter = {}) {
     const Window window = Sealed();
-    return Must(SummarizeTop({window, scene_.symbolizer()}, filter, options));
+    return Must(SummarizeTop({window, scene_.symbolizer(), filter}, options));
   }
 
   std::string Rows(const v1::TopOptions& options, const std::string& pattern) {
@@ -146,7 +146,7 @@ TEST_F(Services, StayApartOverManyHosts) {
 TEST_F(Services, StayApartInAMergedProfile) {
   const Window window = Sealed();
   ProfileMerger merger;
-  Must(merger.Add("a", Must(SummarizeProfile({window, scene_.symbolizer()}, {}, {}, {}))));
+  Must(merger.Add("a", Must(SummarizeProfile({window, scene_.symbolizer()}, {}, {}))));
   std::set<std::string> names;
   for (const Profile::Task& task : merger.Finish().tasks)
     names.insert(task.script + " " + task.user);
@@ -180,7 +180,7 @@ v1::Diff DiffOfScripts(const ProcessDetails& before, const ProcessDetails& after
   scene.Seal(2 * kLength);
   const Window baseline = scene.Between(0, kLength);
   const Window window = scene.Between(kLength, 2 * kLength);
-  return Must(SummarizeDiff({baseline, scene.symbolizer()}, {window, scene.symbolizer()}, {}, {}))
+  return Must(SummarizeDiff({baseline, scene.symbolizer()}, {window, scene.symbolizer()}, {}))
       .diff();
 }
 

@@ -75,7 +75,7 @@ class Filters : public testing::Test {
 
   std::string Warnings(const Filter& filter) {
     const Window window = scene_.Whole();
-    const auto answer = Must(SummarizeTop({window, scene_.symbolizer()}, filter, {}));
+    const auto answer = Must(SummarizeTop({window, scene_.symbolizer(), filter}, {}));
     return fmt::format("{}", fmt::join(answer.warnings(), "|"));
   }
 

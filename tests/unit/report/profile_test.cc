@@ -209,7 +209,7 @@ v1::SummarizeResponse ResponseOf(uint32_t frequency, const std::string& stack) {
                     static_cast<int>(frequency));
   scene.Seal(kSecond);
   const Window window = scene.Whole();
-  return Must(SummarizeProfile({window, scene.symbolizer()}, {}, {}, {{"zone", "a"}}));
+  return Must(SummarizeProfile({window, scene.symbolizer()}, {}, {{"zone", "a"}}));
 }
 
 TEST(ProfileMerger, KeepsHostsApartAndWeighsThemByTime) {

@@ -19,7 +19,7 @@ v1::Top TopOf(Scene& scene, v1::Grouping by, uint32_t limit = 0, bool by_total =
   options.set_sort_by_total(by_total);
   options.set_points(10);
   const Window window = scene.Whole();
-  return Must(SummarizeTop({window, scene.symbolizer()}, {}, options)).top();
+  return Must(SummarizeTop({window, scene.symbolizer()}, options)).top();
 }
 
 // "name self total", in samples.
@@ -142,7 +142,7 @@ v1::Diff DiffOf(Scene& scene, Nanos baseline_begin = 0, Nanos begin = kHalf, Nan
   scene.Seal(kEnd);
   const Window baseline = scene.Between(baseline_begin, baseline_begin + length);
   const Window window = scene.Between(begin, begin + length);
-  return Must(SummarizeDiff({baseline, scene.symbolizer()}, {window, scene.symbolizer()}, {}, {}))
+  return Must(SummarizeDiff({baseline, scene.symbolizer()}, {window, scene.symbolizer()}, {}))
       .diff();
 }
 
@@ -315,7 +315,7 @@ TEST(Diff, TellsTheRestOfAProcessFromAllOfIt) {
   const Window before = scene.Between(0, kHalf);
   const Window after = scene.Between(kHalf, kEnd);
   const v1::Diff diff =
-      Must(SummarizeDiff({before, scene.symbolizer()}, {after, scene.symbolizer()}, {}, {})).diff();
+      Must(SummarizeDiff({before, scene.symbolizer()}, {after, scene.symbolizer()}, {})).diff();
   ASSERT_EQ(diff.changes_size(), 2);
   EXPECT_FALSE(diff.changes(0).has_whole_window());
   const v1::Change& rest = diff.changes(1);
@@ -333,7 +333,7 @@ TEST(EmptyFilters, AreExplainedByWhatTheWindowHolds) {
   scene.Seal(kSecond);
   const Window window = scene.Whole();
   const auto warnings = [&](const Filter& filter) {
-    const auto answer = Must(SummarizeTop({window, scene.symbolizer()}, filter, {}));
+    const auto answer = Must(SummarizeTop({window, scene.symbolizer(), filter}, {}));
     return fmt::format("{}", fmt::join(answer.warnings(), "|"));
   };
   const std::pair<Filter, const char*> cases[] = {

@@ -1,0 +1,135 @@
+// --capture, -i and --baseline-input, on a real recording.
+#include <fmt/core.h>
+#include <sys/stat.h>
+
+#include <csignal>
+
+#include "e2e/client/desk.h"
+
+namespace profd::test {
+namespace {
+
+class Sources : public testing::Test {
+ protected:
+  // Saves a bundle of a second in which the workload runs.
+  std::string Record(const std::string& workload) {
+    const Child load({daemon_.dir().Copy(WorkloadPath(workload), prefix_ + workload), "1000000"});
+    const Argv own = {"--comm", prefix_ + "*", "--pid", std::to_string(load.pid())};
+    EXPECT_TRUE(Eventually([&] {
+      const Outcome top = daemon_.Ctl(Argv{"top", "--json"} + own);
+      return top.status == 0 && Jq(top.out, ".top.rows | length > 0") == "true";
+    }));
+    const Argv keep = {"snapshot", "--keep", "--last", "1ms", "--after", "1s", "--label", "team=a"};
+    capture_ = Trim(OutputOf(daemon_.Profctl(keep + own)));
+    std::string path = desk_ / (workload + ".tar.zst");
+    OutputOf(daemon_.Profctl({"get", capture_, "-o", path}));
+    return path;
+  }
+
+  // profctl with no daemon to ask.
+  Argv Alone(const Argv& words) const {
+    return Argv{"env", "HOME=" + desk_.path(), "PROFD_SOCKET=/nonexistent",
+                BuildPath("bin/profctl")} +
+           words;
+  }
+  Outcome RunAlone(const Argv& words) const { return RunCommand(Alone(words), desk_.path()); }
+
+  const std::string prefix_ = std::to_string(getpid()) + "_";  // Other tests run spin_a too.
+  Daemon daemon_;
+  Desk desk_;
+  std::string capture_;
+};
+
+TEST_F(Sources, ABundleNeedsNoDaemonAndNoRoot) {
+  const std::string bundle = Record("spin_a");
+  const std::string rows =
+      Jq(daemon_.Ctl({"top", "--json", "--capture", capture_}).out, ".top.rows");
+  daemon_.Stop(SIGTERM);
+  ASSERT_EQ(chmod(bundle.c_str(), 0644), 0);
+  const std::string program = desk_.Copy(BuildPath("bin/profctl"), "profctl");
+  const std::string top = OutputOf({"setpriv", "--reuid=65534", "--regid=65534", "--clear-groups",
+                                    program, "top", "--json", "-i", bundle});
+  EXPECT_EQ(Jq(top, ".top.rows"), rows);
+  EXPECT_EQ(Jq(top, ".top.rows[0].process"), prefix_ + "spin_a");
+}
+
+TEST_F(Sources, ABundleMayComeThroughAPipe) {
+  const std::string bundle = Record("spin_a");
+  const std::string piped = OutputOf(
+      {"sh", "-c", fmt::format("cat {} | {}", bundle, ShellLine(Alone({"top", "-i", "-"})))});
+  EXPECT_EQ(piped, RunAlone({"top", "-i", bundle}).out);
+  EXPECT_TRUE(Mentions(piped, "spin_a"));
+}
+
+TEST_F(Sources, PerfNamesTheSnapshotOfABundle) {
+  const std::string bundle = Record("spin_a");
+  const std::string hottest =
+      Jq(RunAlone({"top", "--json", "-i", bundle}).out, ".top.rows[0].name");
+  daemon_.Stop(SIGTERM);
+  const Outcome saved = RunAlone({"snapshot", "-i", bundle, "--last", "500ms", "--json"});
+  ASSERT_TRUE(Ends(saved, 0, "Wrote perf.data"));
+  EXPECT_EQ(Jq(saved.out, ".labels.team"), "a");
+  EXPECT_TRUE(Mentions(
+      OutputOf({"env", "HOME=" + desk_.path(), "perf", "script", "-F", "ip,sym"}, desk_.path()),
+      hottest));
+}
+
+TEST_F(Sources, DiffComparesAnySourceWithABundle) {
+  const std::string release = Record("spin_a");
+  const std::string canary = Record("spin_b");
+  for (const Argv& source :
+       {Argv{"-i", canary}, {"--capture", capture_}, {"--comm", prefix_ + "*", "--last", "1s"}}) {
+    const Outcome diff = daemon_.Ctl(Argv{"diff", "--json", "--baseline-input", release} + source);
+    ASSERT_TRUE(Ends(diff, 0, "were kept with different filters")) << source[0];
+    EXPECT_EQ(Jq(diff.out, R"(.diff.changes | map([.process, .delta > 0]) | unique)"),
+              fmt::format(R"([["{0}spin_a",false],["{0}spin_b",true]])", prefix_))
+        << source[0];
+  }
+}
+
+TEST_F(Sources, DiffOfAWholeBundleSaysWhatWouldWork) {
+  const std::string bundle = Record("spin_a");
+  EXPECT_TRUE(Ends(RunAlone({"diff", "-i", bundle}), 1, "--last 500ms"));
+  EXPECT_TRUE(Ends(RunAlone({"diff", "-i", bundle, "--last", "500ms"}), 0, "Baseline"));
+}
+
+TEST_F(Sources, DeclareThePartOfAWindowThatWasNotKept) {
+  const std::string bundle = Record("spin_a");
+  for (const Argv& source : {Argv{"-i", bundle}, {"--capture", capture_}}) {
+    for (const Argv& command : {Argv{"top"}, {"snapshot", "-o", "x.folded"}}) {
+      const Outcome longer =
+          daemon_.Ctl(command + source + Argv{"--last", "1m", "--strict", "--json"});
+      EXPECT_TRUE(Ends(longer, 4, "outside what was kept"));
+      EXPECT_EQ(Jq(longer.out, ".coverage.holes[0].cause"), "HOLE_CAUSE_NOT_KEPT");
+      EXPECT_TRUE(Ends(daemon_.Ctl(command + source + Argv{"--around", "2h ago"}), 1, "it holds"));
+    }
+  }
+}
+
+TEST_F(Sources, RefuseAFilterThatTheyWereKeptWithout) {
+  const std::string bundle = Record("spin_a");
+  EXPECT_TRUE(Ends(RunAlone({"top", "-i", bundle, "--comm", "sshd"}), 2, "bundle was kept with"));
+  EXPECT_TRUE(Ends(daemon_.Ctl({"top", "--capture", capture_, "--comm", "sshd"}), 2,
+                   "capture was kept with"));
+}
+
+TEST_F(Sources, RefuseOptionsThatCannotApply) {
+  const std::string bundle = Record("spin_a");
+  const std::pair<Argv, std::string> cases[] = {
+      {{"top", "-i", ""}, "is empty"},
+      {{"top", "--capture", " "}, "is empty"},
+      {{"top", "-i", bundle, "--capture", capture_}, "cannot go with -i"},
+      {{"top", "-i", bundle, "--host", "127.0.0.1:1"}, "cannot go with -i"},
+      {{"top", "-i", bundle, "--boot", "-1"}, "is for the live recording"},
+      {{"top", "--capture", capture_, "--after", "1s"}, "is for the live recording"},
+      {{"snapshot", "-i", bundle, "--keep"}, "is for the live recording"},
+      {{"snapshot", "-i", bundle, "-o", "./spin_a.tar.zst"}, "would replace the bundle"},
+      {{"diff", "-i", "-", "--baseline-input", "-"}, "only one"}};
+  for (const auto& [words, message] : cases) EXPECT_TRUE(Ends(RunAlone(words), 2, message));
+  EXPECT_TRUE(Ends(RunAlone({"top", "-i", "absent.tar.zst"}), 1, "absent.tar.zst"));
+  EXPECT_TRUE(Ends(daemon_.Ctl({"top", "--capture", "1999"}), 1, "there is no capture"));
+  EXPECT_EQ(desk_.Files(), Argv{"spin_a.tar.zst"});
+}
+
+}  // namespace
+}  // namespace profd::test
