@@ -98,7 +98,7 @@ struct LanePool::Shared : std::enable_shared_from_this<Shared> {
 
   void Work() {
     pthread_setname_np(pthread_self(), thread_name.c_str());
-    setpriority(PRIO_PROCESS, gettid(), 0);  // Not the capture thread's.
+    setpriority(PRIO_PROCESS, gettid(), 0);  // Not the recording thread's.
     // Not a time spent idle: threads wake in turn, so a trickle would keep all those of a burst.
     const Nanos end = MonotonicNow() + limits.thread_life;
     std::unique_lock lock(mutex);
@@ -154,7 +154,7 @@ struct LanePool::Shared : std::enable_shared_from_this<Shared> {
 
   std::string thread_name;
   Limits limits;
-  InheritingMutex mutex;  // The capture thread submits tasks.
+  InheritingMutex mutex;  // The recording thread submits tasks.
   Condition work;
   Condition ended;
   Lanes lanes;

@@ -70,7 +70,7 @@ void SetUpProcess() {
   // Setting these stops glibc from raising them, after which it would keep megabytes a thread.
   mallopt(M_MMAP_THRESHOLD, 512 * kKiB);
   mallopt(M_TRIM_THRESHOLD, 1 * kMiB);
-  // An arena has a plain lock, so no other thread may allocate from the capture thread's. glibc
+  // An arena has a plain lock, so no other thread may allocate from the recording thread's. glibc
   // has threads share once there are eight arenas a CPU.
   mallopt(M_ARENA_MAX, 4096);
   UseHugePagesOnlyOnRequest();

@@ -11,7 +11,7 @@ void NotifyReady(std::string_view status);
 void NotifyReloading();
 void NotifyStopping();
 
-// Feeds systemd's watchdog, but only while the capture thread gets on.
+// Feeds systemd's watchdog, but only while the recording thread gets on.
 class Watchdog {
  public:
   Watchdog();

@@ -36,9 +36,6 @@ class SegmentWriter {
     if (stacks_.frame_count() >= frames_in_batch_ || stacks_.size() >= kMostInBatch) InternStacks();
     return stacks_.RoomFor(most_frames);
   }
-  // Of the sample that has just been added in that way.
-  uint32_t latest_thread() const { return staged_.back().thread; }
-  std::span<const FrameKey> latest_stack() const { return stacks_[stacks_.size() - 1]; }
 
   void Add(const Hole& hole);
   void Add(const Vitals& vitals) { notes_.vitals.push_back(vitals); }

@@ -1,4 +1,4 @@
-// The queue between the capture thread and the disk, and the thread that empties it.
+// The queue between the recording thread and the disk, and the thread that empties it.
 #include "daemon/keep/history/history.h"
 
 #include <pthread.h>

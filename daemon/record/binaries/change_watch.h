@@ -23,7 +23,7 @@ class ChangeWatch {
   int Add(int path_fd, const FileStamp& stamp);
 
   // Whether a watch that was asked for after `since` had seen no change by `time`, which is past.
-  // For the capture thread.
+  // For the recording thread.
   bool Unchanged(int watch, Nanos since, Nanos time);
 
  private:

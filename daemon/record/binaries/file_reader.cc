@@ -269,7 +269,7 @@ void FileReader::FetchRules(const FileUse& use, const FileStamp& stamp,
     self->Post(self->results_.rules, {content, std::move(table)});
   };
   // Small files do not queue behind large ones. The task must not expire, since dropping it would
-  // close the file on the capture thread.
+  // close the file on the recording thread.
   const uint64_t lane = stamp.device * 4 + SizeClass(stamp.size);
   if (!parsers_.Submit(lane, MonotonicNow() + 365 * kDay, task, use.user)) {
     Post(results_.rules, {content, Error{Code::kUnavailable, "too many files wait"}});

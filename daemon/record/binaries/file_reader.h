@@ -93,7 +93,7 @@ class FileReader : public std::enable_shared_from_this<FileReader> {
   Results results_;
   std::atomic<Nanos> urgency_repaid_ = 0;  // When the time at raised priority is earned back.
 
-  std::mutex known_mutex_;  // Which the capture thread never waits for.
+  std::mutex known_mutex_;  // Which the recording thread never waits for.
   boost::unordered_flat_map<FileStamp, Known, WordsHash> known_;
   uint64_t uses_ = 0;
 

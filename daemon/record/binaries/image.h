@@ -7,7 +7,7 @@
 namespace profd {
 
 // What unwinding needs of a file's content, shared by every binary that has this content.
-// Capture thread only.
+// Recording thread only.
 struct Image {
   enum class State : uint8_t {
     kAbsent,       // Never fetched, or evicted.

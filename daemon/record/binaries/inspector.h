@@ -1,4 +1,4 @@
-// Finds the files behind sampled mappings and has the worker read them, off the capture thread.
+// Finds the files behind sampled mappings and has the worker read them, off the recording thread.
 #pragma once
 
 #include <cstdint>
@@ -24,7 +24,7 @@ struct InspectedFile {
   JobSeries* series = nullptr;  // For a job on this file alone.
 };
 
-// Unless noted, methods are for the capture thread, and none blocks.
+// Unless noted, methods are for the recording thread, and none blocks.
 class Inspector {
  public:
   struct Options {

@@ -11,7 +11,7 @@
 namespace profd {
 
 // Holds rule tables within a budget, dropping the least recently used, and decides when a missing
-// one may be fetched again. Capture thread only.
+// one may be fetched again. Recording thread only.
 class TableCache {
  public:
   explicit TableCache(uint64_t budget) : budget_(budget) {}

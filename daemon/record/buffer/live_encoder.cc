@@ -3,7 +3,6 @@
 #include <array>
 #include <boost/unordered/unordered_flat_map.hpp>
 
-#include "daemon/base/hot_code.h"
 #include "lib/base/hash.h"
 
 namespace profd {
@@ -81,7 +80,7 @@ inline LiveEncoder::Module LiveEncoder::ModuleOf(uint32_t process, const Mapping
       mapping.start + process, [&] { return AddModule(process, mapping); });
 }
 
-PROFD_HOT void LiveEncoder::Add(const LiveSample& sample) {
+void LiveEncoder::Add(const LiveSample& sample) {
   DictionaryWriter& dictionary = writer_.dictionary();
   user_ = sample.thread->process->user;
   const ThreadIndex index = IndexOf(*sample.thread, *sample.cgroup);

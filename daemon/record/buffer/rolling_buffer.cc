@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "daemon/base/hot_code.h"
-
 namespace profd {
 namespace {
 
@@ -28,7 +26,6 @@ void RollingBuffer::StartSegment(SegmentHeader header) {
   if (!open_.empty()) header.begin = std::max({header.begin, this->header().begin + 1, published_});
   const size_t batch = std::min(config_.memory / kMemoryPerFrameInBatch, kMostFramesInBatch);
   open_.push_back(std::make_unique<LiveEncoder>(std::move(header), batch));
-  ++generation_;
 }
 
 uint64_t RollingBuffer::SegmentLimit() const {
@@ -40,14 +37,14 @@ Nanos RollingBuffer::EndOf(size_t open_index) const {
                                        : kNever;
 }
 
-PROFD_HOT LiveEncoder* RollingBuffer::EncoderFor(Nanos time) {
+LiveEncoder* RollingBuffer::EncoderFor(Nanos time) {
   for (auto encoder = open_.rbegin(); encoder != open_.rend(); ++encoder) {
     if (time >= (*encoder)->writer().sealed().end()) return encoder->get();
   }
   return nullptr;
 }
 
-PROFD_HOT bool RollingBuffer::Add(const LiveSample& sample) {
+bool RollingBuffer::Add(const LiveSample& sample) {
   LiveEncoder* encoder = EncoderFor(sample.time);
   if (encoder != nullptr) encoder->Add(sample);
   return encoder != nullptr;
@@ -112,7 +109,6 @@ void RollingBuffer::Advance(Nanos settled, Nanos now) {
 void RollingBuffer::SealOldest(Nanos until, bool last) {
   SegmentWriter& writer = open_.front()->writer();
   const auto& block = writer.Seal(until);
-  ++generation_;
   if (on_block_) on_block_(writer.sealed().header, block, last);
   // What has been published must stay visible, or a reader could miss what it has just flushed.
   Show(writer, last ? until : std::min(published_, EndOf(0)));

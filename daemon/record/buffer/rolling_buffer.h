@@ -14,7 +14,7 @@
 namespace profd {
 
 // The recent past, as segments in memory. The SegmentSource methods are for any thread, and the
-// rest for the capture thread.
+// rest for the recording thread.
 class RollingBuffer final : public SegmentSource {
  public:
   using BlockHook = std::function<void(const std::shared_ptr<const SegmentHeader>&,
@@ -25,11 +25,6 @@ class RollingBuffer final : public SegmentSource {
   // Samples from `header.begin` on go to a new segment. Call it once before adding anything.
   void StartSegment(SegmentHeader header);
   const SegmentHeader& header() const { return *open_.back()->writer().sealed().header; }
-
-  // Takes the samples from its sealed end on. It and that time stay the same while `generation`
-  // does.
-  SegmentWriter& newest() { return open_.back()->writer(); }
-  uint64_t generation() const { return generation_; }
 
   // False if the sample's time has been sealed.
   bool Add(const LiveSample& sample);
@@ -65,6 +60,7 @@ class RollingBuffer final : public SegmentSource {
     uint64_t samples = 0;
   };
 
+  SegmentWriter& newest() { return open_.back()->writer(); }
   uint64_t SegmentLimit() const;
   Nanos EndOf(size_t open_index) const;
   LiveEncoder* EncoderFor(Nanos time);
@@ -78,7 +74,6 @@ class RollingBuffer final : public SegmentSource {
   BlockHook on_block_;
   // More than one only while the older still waits for its last samples.
   std::deque<std::unique_ptr<LiveEncoder>> open_;
-  uint64_t generation_ = 0;
   Nanos published_ = 0;
 
   // Guards changes to held_ against other threads' reading; held only to copy references.

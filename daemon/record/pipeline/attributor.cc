@@ -1,22 +1,17 @@
 #include "daemon/record/pipeline/attributor.h"
 
 #include <algorithm>
-#include <map>
 #include <utility>
 
-#include "daemon/base/hot_code.h"
 #include "daemon/record/pipeline/lasting_code.h"
+#include "daemon/record/pipeline/later_scan.h"
 #include "daemon/record/process/users.h"
 
 namespace profd {
 namespace {
 
-constexpr Nanos kLongestWait = 3 * kSecond;
-constexpr size_t kMostWaitingBytes = 16 * kMiB;
 constexpr Nanos kJitInterval = kSecond;
 constexpr Nanos kCgroupLifetime = 500 * kMillisecond;
-// Only the long way notes that a cgroup or an exited thread is still in use.
-constexpr Nanos kFamiliarFor = 500 * kMillisecond;
 constexpr Nanos kRescanInterval = 10 * kSecond;
 constexpr size_t kRecentHoles = 64;
 // While loss goes on, a process is read again at most this often.
@@ -24,47 +19,6 @@ constexpr Nanos kRecentReading = kSecond;
 constexpr Nanos kUserLifetime = 2 * kSecond;
 // One round can hold more than a user's whole burst.
 constexpr size_t kMostFramesUncharged = 8192;
-
-// Not the addresses of a program that is not position-independent, nor those that the kernel
-// chooses when randomization is off.
-bool IsRandomized(uint64_t address) {
-  const auto near = [address](uint64_t start) { return address - start < 256 * kMiB; };
-  return address >> 32 != 0 && !near(0x555555554000) && !near(0x7ffff0000000);
-}
-
-uint64_t UserAddressOf(const RawSample& sample) {
-  return sample.user_chain.empty() ? 0 : ChainAt(sample.user_chain, 0);
-}
-
-// A program that replaced the one with these mappings would not run at a random address of theirs.
-bool RunsIn(const RawSample& sample, const AddressSpace& space) {
-  if (sample.user_chain.empty()) return space.size() == 0;
-  return IsRandomized(UserAddressOf(sample)) && space.Find(UserAddressOf(sample)) != nullptr;
-}
-
-// Whether a mapping from a scan is known to be newer than the sample. What only the scan found is
-// dated just before it.
-bool CameLater(const Mapping* mapping, const RawSample& sample, Nanos scanned) {
-  if (mapping == nullptr || mapping->binary->file->kind != BinaryKind::kFile) return false;
-  return mapping->binary->mapped_at > sample.time && mapping->binary->mapped_at != scanned - 1;
-}
-
-// With one file after another at an address, a later scan cannot tell which the sample ran in.
-bool MayHaveBeenReplaced(const RawSample& sample, const Process& process) {
-  return process.remaps ||
-         CameLater(process.space.Find(UserAddressOf(sample)), sample, process.scanned);
-}
-
-// Keeps the mappings of the sample's moment, but for the huge pages that a scan found to be text.
-void AdoptMovedText(const Process& process, WaitingSample& waiting) {
-  const Mapping* own = waiting.space.Find(process.text_at);
-  const Mapping* text = process.space.Find(process.text_at);
-  if (own != nullptr && own->binary->file->kind == BinaryKind::kAnonymous && text != nullptr &&
-      text->binary->file->kind == BinaryKind::kFile &&
-      !CameLater(text, waiting.sample, process.scanned)) {
-    waiting.space.Map(*text);
-  }
-}
 
 }  // namespace
 
@@ -91,27 +45,23 @@ Attributor::Attributor(Setup setup, Inspector& inspector, RollingBuffer& buffer)
              KernelWatch(setup.roots, setup.kernel_build_id, hooks_.on_kernel_symbols),
              IdleFilter()},
       stacks_(inspector, state_.processes),
-      familiar_(buffer) {}
+      pending_(state_.processes, std::bind_front(&Attributor::StorePending, this)) {}
 
 void Attributor::Configure(const SamplingConfig& config) {
   include_idle_ = config.include_idle;
   stacks_.KeepLeafOnly(config.stacks == StackMode::kNone);
-  familiar_.Forget();
 }
 
-PROFD_HOT void Attributor::OnSample(const RawSample& sample) {
+void Attributor::OnSample(const RawSample& sample) {
   work_.SwitchTo(WorkClock::kSamples);
   if (sample.pid == 0 && !include_idle_ && state_.idle.InIdleLoop(sample.kernel_chain)) {
     ++totals_.idle_samples_total;
-  } else if (sample.registers.empty() && familiar_.Store(sample)) {
-    ++totals_.samples_total;
-    totals_.frame_pointer_stacks_total += !sample.user_chain.empty();
   } else {
     Attribute(sample);
   }
 }
 
-PROFD_HOT void Attributor::Attribute(const RawSample& sample) {
+void Attributor::Attribute(const RawSample& sample) {
   ProcessModel& model = state_.processes;
   const std::shared_ptr<const Thread>* thread =
       model.ThreadFor(sample.pid, sample.tid, sample.time);
@@ -125,18 +75,9 @@ PROFD_HOT void Attributor::Attribute(const RawSample& sample) {
   } else {
     thread = &model.Discover(sample.pid, sample.tid, sample.time);
     trusted = false;
-    familiar_.Forget();
   }
   Process& process = *(*thread)->process;
   const std::shared_ptr<const Cgroup>* cgroup = CgroupOf(sample, **thread);
-  if (!sample.registers.empty()) {
-    WorkingSet& read = stacks_.working_set();
-    read.Note(thread);
-    read.NoteWhole(**thread);
-    read.NoteWhole(process);
-    read.Note(cgroup);
-    if (cgroup != nullptr) read.Note(cgroup->get());
-  }
 
   const bool in_doubt = !model.Trusts(process);
   std::shared_ptr<Binary> awaited;
@@ -151,30 +92,24 @@ PROFD_HOT void Attributor::Attribute(const RawSample& sample) {
       model.WantScan(process, sample.time);
     }
     if (!stack.waits_for && cgroup != nullptr) {
-      if (Store(sample, **thread, **cgroup, stack) && sample.registers.empty() &&
-          !stacks_.leaf_only() && !stack.in_jit && !stack.reduced && !stack.deferred && !reaped &&
-          !in_doubt && process.ended == kNever) {
-        familiar_.Learn(sample, stack.frames, process.space, state_.kernel.maps().core());
-        // Only the long way has the cgroup of such samples read again.
-        if (sample.cgroup_id == 0) familiar_until_ = 0;
-      }
+      Store(sample, **thread, **cgroup, stack);
       return;
     }
     awaited = std::move(stack.waits_for);
   } else {
     model.WantScan(process, sample.time);
   }
-  WaitingSample waiting(sample, *thread, state_.kernel.maps());
-  if (cgroup != nullptr) waiting.cgroup = *cgroup;
-  waiting.awaits_scan = !trusted;
-  waiting.in_doubt = in_doubt;
-  waiting.awaits_text = !in_doubt && ProcessModel::AwaitsText(process);
-  if (waiting.cgroup) waiting.awaits_binary = std::move(awaited);
-  Wait(std::move(waiting));
+  PendingSample pending(sample, *thread, state_.kernel.maps());
+  if (cgroup != nullptr) pending.cgroup = *cgroup;
+  pending.awaits_scan = !trusted;
+  pending.in_doubt = in_doubt;
+  pending.awaits_text = !in_doubt && ProcessModel::AwaitsText(process);
+  if (pending.cgroup) pending.awaits_binary = std::move(awaited);
+  pending_.Add(std::move(pending));
 }
 
 // Whether the sample need not wait for a scan. During a loss, another scan would tell no more.
-PROFD_HOT bool Attributor::CanTrust(const RawSample& sample, const Process& process) const {
+bool Attributor::CanTrust(const RawSample& sample, const Process& process) const {
   if (ProcessModel::AwaitsText(process)) return false;
   return state_.processes.Trusts(process) ||
          (sample.time < state_.processes.blind_until() &&
@@ -182,9 +117,8 @@ PROFD_HOT bool Attributor::CanTrust(const RawSample& sample, const Process& proc
           !process.remaps && RunsIn(sample, process.space));
 }
 
-PROFD_HOT StackBuilder::Stack Attributor::Build(const RawSample& sample, const Thread& thread,
-                                                const AddressSpace& space,
-                                                const KernelMaps& kernel) {
+StackBuilder::Stack Attributor::Build(const RawSample& sample, const Thread& thread,
+                                      const AddressSpace& space, const KernelMaps& kernel) {
   if (frames_uncharged_ > kMostFramesUncharged) ChargeUsers(sample.time);
   const Detail detail = shares_.DetailFor(UserOf(thread, sample.time));
   if (detail == Detail::kWhole) return stacks_.Build(sample, thread, space, kernel);
@@ -204,17 +138,17 @@ void Attributor::CutAtDoubt(const AddressSpace& space, const Process& process,
   }
 }
 
-// The leaf has passed MayHaveBeenReplaced already.
-void Attributor::CutAtLaterMapping(const WaitingSample& waiting, StackBuilder::Stack& stack) {
+// ResolveByScan has checked the leaf already.
+void Attributor::CutAtLaterMapping(const PendingSample& pending, StackBuilder::Stack& stack) {
   for (size_t i = 1; i < stack.frames.size(); ++i) {
-    if (CameLater(stack.frames[i].mapping, waiting.sample, waiting.scanned)) {
+    if (CameLater(stack.frames[i].mapping, pending.sample, pending.scanned)) {
       return stacks_.CutAt(i, stack);
     }
   }
 }
 
 // A process that is gone before its first sample is read counts as its nearest living ancestor's.
-PROFD_HOT uint32_t Attributor::UserOf(const Thread& thread, Nanos time) {
+uint32_t Attributor::UserOf(const Thread& thread, Nanos time) {
   Process& process = *thread.process;
   const bool is_known = process.user_read != 0;
   if ((is_known && time - process.user_read < kUserLifetime) || process.key.pid <= 0 ||
@@ -235,13 +169,12 @@ PROFD_HOT uint32_t Attributor::UserOf(const Thread& thread, Nanos time) {
 void Attributor::ChargeUsers(Nanos now) {
   frames_uncharged_ = 0;
   shares_.Charge(buffer_.TakeUsage(), now);
-  if (shares_.limits_anyone()) familiar_.Forget();
   for (const Hole& hole : shares_.TakeHoles()) OnHole(hole);
 }
 
 // Null if it is not known yet.
-PROFD_HOT const std::shared_ptr<const Cgroup>* Attributor::CgroupOf(const RawSample& sample,
-                                                                    const Thread& thread) {
+const std::shared_ptr<const Cgroup>* Attributor::CgroupOf(const RawSample& sample,
+                                                          const Thread& thread) {
   if (sample.cgroup_id != 0) return &state_.cgroups.Find(sample.cgroup_id, sample.time);
   if (sample.pid == 0) return &root_cgroup_;
   Process& process = *thread.process;
@@ -255,8 +188,6 @@ PROFD_HOT const std::shared_ptr<const Cgroup>* Attributor::CgroupOf(const RawSam
 
 void Attributor::OnTracking(const TrackingRecord& record) {
   work_.SwitchTo(WorkClock::kTracking);
-  familiar_.Forget();
-  familiar_until_ = 0;  // The model may shed mappings at the end of the round.
   std::visit(
       [&]<typename Body>(const Body& body) {
         if constexpr (std::is_same_v<Body, CgroupRecord>) {
@@ -272,10 +203,7 @@ void Attributor::OnTracking(const TrackingRecord& record) {
       record.body);
 }
 
-void Attributor::OnBlind(Nanos until) {
-  state_.processes.Distrust(until);
-  familiar_.Forget();
-}
+void Attributor::OnBlind(Nanos until) { state_.processes.Distrust(until); }
 
 void Attributor::OnHole(const Hole& hole) {
   if (hole.cause == HoleCause::kLostSamples) totals_.lost_samples_total += hole.count;
@@ -287,54 +215,10 @@ void Attributor::OnHole(const Hole& hole) {
   if (recent.size() > kRecentHoles) recent.erase(std::ranges::min_element(recent, {}, &Hole::end));
 }
 
-void Attributor::Wait(WaitingSample waiting) {
-  waiting_bytes_ += waiting.bytes();
-  waiting_.push_back(std::move(waiting));
-  while (waiting_bytes_ > kMostWaitingBytes) MakeRoom();
-}
-
-// Gives up the oldest samples of the file that holds up the most, so that a large program that is
-// slow to read does not cost the others their stacks.
-void Attributor::MakeRoom() {
-  const auto awaited = [](const WaitingSample& waiting) -> const Image* {
-    return waiting.awaits_binary ? waiting.awaits_binary->image.get() : nullptr;
-  };
-  std::map<const Image*, size_t> held;
-  for (const WaitingSample& waiting : waiting_) held[awaited(waiting)] += waiting.bytes();
-  const Image* heaviest =
-      std::ranges::max_element(held, {}, [](const auto& entry) { return entry.second; })->first;
-  const size_t goal = waiting_bytes_ - kMostWaitingBytes / 16;
-  for (WaitingSample& waiting : std::exchange(waiting_, {})) {
-    if (waiting_bytes_ > goal && awaited(waiting) == heaviest) {
-      Retry(waiting, true, true);
-      waiting_bytes_ -= waiting.bytes();
-    } else {
-      waiting_.push_back(std::move(waiting));
-    }
-  }
-}
-
 Nanos Attributor::Settle(Nanos drained, bool give_up) {
-  drained_ = drained;
-  if (std::exchange(state_.surveyed, false) || drained >= familiar_until_) {
-    familiar_until_ = drained + kFamiliarFor;
-    familiar_.Forget();
-  }
   const bool files_arrived = inspector_.Collect();
   work_.SwitchTo(WorkClock::kSamples);
-  Nanos settled = drained;
-  for (size_t left = waiting_.size(); left > 0; --left) {
-    WaitingSample waiting = std::move(waiting_.front());
-    waiting_.pop_front();
-    // Counted from its reading, since after a stall every sample is old.
-    waiting.deadline = std::min(waiting.deadline, drained + kLongestWait);
-    if (Retry(waiting, files_arrived, give_up || drained >= waiting.deadline)) {
-      waiting_bytes_ -= waiting.bytes();
-      continue;
-    }
-    settled = std::min(settled, waiting.sample.time);
-    waiting_.push_back(std::move(waiting));
-  }
+  const Nanos settled = pending_.Settle(drained, files_arrived, give_up);
   ChargeUsers(drained);
   work_.SwitchTo(WorkClock::kTracking);
   state_.processes.Expire(drained);
@@ -343,78 +227,24 @@ Nanos Attributor::Settle(Nanos drained, bool give_up) {
   return settled;
 }
 
-bool Attributor::Retry(WaitingSample& waiting, bool files_arrived, bool last_chance) {
-  const std::shared_ptr<Process> sampled = waiting.thread->process;
-  if (!waiting.cgroup) {
-    const bool replaced = state_.processes.Find(sampled->key.pid) != sampled.get();
-    if (!sampled->cgroup_known && !replaced && !last_chance) return false;
-    waiting.cgroup = sampled->cgroup ? sampled->cgroup : unknown_cgroup_;
-  }
-  if (waiting.awaits_scan && !Verify(waiting, last_chance)) return false;
-  if (const auto& binary = waiting.awaits_binary; binary && !last_chance) {
-    if (!files_arrived || binary->state == Binary::State::kRequested) return false;
-  }
-  StackBuilder::Stack stack = Build(waiting.sample, *waiting.thread, waiting.space, waiting.kernel);
-  waiting.awaits_binary = stack.waits_for;
+bool Attributor::StorePending(PendingSample& pending, bool last_chance) {
+  const RawSample& sample = pending.sample;
+  StackBuilder::Stack stack = Build(sample, *pending.thread, pending.space, pending.kernel);
+  pending.awaits_binary = stack.waits_for;
   if (stack.waits_for && !last_chance) return false;
-  if (waiting.in_doubt) CutAtDoubt(waiting.space, *waiting.thread->process, stack);
-  if (waiting.scanned != kNever) CutAtLaterMapping(waiting, stack);
-  Store(waiting.sample, *waiting.thread, *waiting.cgroup, stack);
+  if (pending.lacks_text) shares_.NoteLoss(UserOf(*pending.thread, sample.time), sample.time);
+  if (pending.in_doubt) CutAtDoubt(pending.space, *pending.thread->process, stack);
+  if (pending.scanned != kNever) CutAtLaterMapping(pending, stack);
+  Store(sample, *pending.thread, *pending.cgroup, stack);
   return true;
 }
 
-// Decides whose sample it was, once /proc has been read since. In doubt it is nobody's.
-bool Attributor::Verify(WaitingSample& waiting, bool last_chance) {
-  ProcessModel& model = state_.processes;
-  const RawSample& sample = waiting.sample;
-  const Process& before = *waiting.thread->process;
-  if (waiting.awaits_text && before.text_at == 0) {  // The surveyor has given up.
-    shares_.NoteLoss(UserOf(*waiting.thread, sample.time), sample.time);
-    waiting.awaits_scan = false;
-    return true;
-  }
-  Process* now = model.Find(sample.pid);
-  if (now == &before && !last_chance &&
-      (now->scanned <= sample.time || (now->ended == kNever && ProcessModel::AwaitsText(*now)))) {
-    model.WantScan(*now, drained_);
-    return false;
-  }
-
-  const std::shared_ptr<const Thread>* thread =
-      model.ThreadFor(sample.pid, sample.tid, sample.time);
-  const bool read_since = thread != nullptr && now->known_since > sample.time &&
-                          (now == &before || now->origin == ProcessOrigin::kFound);
-  // If records since the sample are missing, what was read may have started after it.
-  const bool blind = sample.time < model.blind_until();
-  const bool confirmed = now == &before && waiting.space.size() > 0;
-  if (read_since &&
-      (!blind || confirmed ||
-       (RunsIn(sample, now->space) && waiting.space.Find(UserAddressOf(sample)) == nullptr))) {
-    waiting.thread = *thread;
-    if (!MayHaveBeenReplaced(sample, *now)) {
-      waiting.space = now->space;
-      waiting.scanned = now->scanned;
-      waiting.in_doubt = blind;
-    } else if (waiting.in_doubt || now != &before) {
-      waiting.space = {};
-    } else {
-      AdoptMovedText(*now, waiting);
-    }
-  } else if (read_since || (!model.Trusts(before) && (before.remaps || waiting.space.size() == 0 ||
-                                                      !RunsIn(sample, waiting.space)))) {
-    waiting.thread = ProcessModel::Nameless(sample.pid, sample.tid);
-    waiting.space = {};
-  }
-  waiting.awaits_scan = false;
-  return true;
-}
-
-PROFD_HOT bool Attributor::Store(const RawSample& sample, const Thread& thread,
-                                 const Cgroup& cgroup, const StackBuilder::Stack& stack) {
+void Attributor::Store(const RawSample& sample, const Thread& thread, const Cgroup& cgroup,
+                       const StackBuilder::Stack& stack) {
   if (!buffer_.Add(LiveSample{sample.time, sample.period, sample.cpu, sample.event, &thread,
                               &cgroup, stack.frames})) {
     OnHole({HoleCause::kLostSamples, sample.time, sample.time, sample.cpu, 1});
-    return false;
+    return;
   }
   ++totals_.samples_total;
   if (stack.unwound) ++totals_.stack_ends_total[static_cast<size_t>(*stack.unwound)];
@@ -434,7 +264,6 @@ PROFD_HOT bool Attributor::Store(const RawSample& sample, const Thread& thread,
     process.jit_reported = sample.time;
     ReportJit(process, thread.tid, process.ended != kNever);
   }
-  return true;
 }
 
 void Attributor::ReportJit(Process& process, int32_t tid, bool ended) {

@@ -1,14 +1,11 @@
 #pragma once
 
-#include <deque>
-
 #include "daemon/record/buffer/rolling_buffer.h"
-#include "daemon/record/pipeline/familiar_threads.h"
 #include "daemon/record/pipeline/host_state.h"
+#include "daemon/record/pipeline/pending_samples.h"
 #include "daemon/record/pipeline/recorder.h"
 #include "daemon/record/pipeline/stack_builder.h"
 #include "daemon/record/pipeline/user_shares.h"
-#include "daemon/record/pipeline/waiting_sample.h"
 #include "daemon/record/pipeline/watch_list.h"
 #include "daemon/record/pipeline/work_clock.h"
 
@@ -26,20 +23,16 @@ class Attributor final : public RecordSink {
   Attributor(Setup setup, Inspector& inspector, RollingBuffer& buffer);
   void Configure(const SamplingConfig& config);
 
-  // Call on waking, before a drain.
-  void WarmUp() { stacks_.working_set().FetchAndForget(); }
-
   void OnSample(const RawSample& sample) override;
   void OnTracking(const TrackingRecord& record) override;
   void OnHole(const Hole& hole) override;
   void OnBlind(Nanos until) override;
 
-  // Call after each drain. Stores the waiting samples that are ready or out of time, and returns
-  // the time before which no sample waits.
+  // Call after each drain. Stores the pending samples that are ready or out of time, and returns
+  // the time before which none is pending.
   Nanos Settle(Nanos drained, bool give_up = false);
 
-  bool has_waiting() const { return !waiting_.empty(); }
-  uint64_t samples() const { return totals_.samples_total; }
+  bool has_pending() const { return !pending_.empty(); }
   HostState& state() { return state_; }
   WatchList& watches() { return watches_; }
   UserShares& shares() { return shares_; }
@@ -54,15 +47,12 @@ class Attributor final : public RecordSink {
   StackBuilder::Stack Build(const RawSample& sample, const Thread& thread,
                             const AddressSpace& space, const KernelMaps& kernel);
   void CutAtDoubt(const AddressSpace& space, const Process& process, StackBuilder::Stack& stack);
-  void CutAtLaterMapping(const WaitingSample& waiting, StackBuilder::Stack& stack);
+  void CutAtLaterMapping(const PendingSample& pending, StackBuilder::Stack& stack);
   uint32_t UserOf(const Thread& thread, Nanos time);
   void ChargeUsers(Nanos now);
   const std::shared_ptr<const Cgroup>* CgroupOf(const RawSample& sample, const Thread& thread);
-  void Wait(WaitingSample waiting);
-  void MakeRoom();
-  bool Retry(WaitingSample& waiting, bool files_arrived, bool last_chance);
-  bool Verify(WaitingSample& waiting, bool last_chance);
-  bool Store(const RawSample& sample, const Thread& thread, const Cgroup& cgroup,
+  bool StorePending(PendingSample& pending, bool last_chance);
+  void Store(const RawSample& sample, const Thread& thread, const Cgroup& cgroup,
              const StackBuilder::Stack& stack);
   void ReportJit(Process& process, int32_t tid, bool ended);
 
@@ -73,18 +63,13 @@ class Attributor final : public RecordSink {
   WatchList watches_;
   HostState state_;
   StackBuilder stacks_;
+  PendingSamples pending_;
   UserShares shares_;
   size_t frames_uncharged_ = 0;
   WorkClock work_;
-  FamiliarThreads familiar_;
-  Nanos familiar_until_ = 0;  // The first round to end after this forgets them.
   bool include_idle_ = false;
   const std::shared_ptr<const Cgroup> root_cgroup_ = CgroupForPath("/");
   const std::shared_ptr<const Cgroup> unknown_cgroup_ = std::make_shared<Cgroup>();
-
-  std::deque<WaitingSample> waiting_;
-  size_t waiting_bytes_ = 0;
-  Nanos drained_ = 0;
   RecorderStatus totals_;
 };
 

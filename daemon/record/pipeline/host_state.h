@@ -18,8 +18,6 @@ struct HostState {
   CgroupTable cgroups;
   // Where samples carry no cgroup: the processes whose cgroup is to be read.
   std::vector<ProcessHandle> wanted_cgroups;
-  // Set by the surveyor when it has changed any of the above, and cleared by the attributor.
-  bool surveyed = false;
 };
 
 }  // namespace profd

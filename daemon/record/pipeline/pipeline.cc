@@ -6,7 +6,6 @@
 #include <array>
 
 #include "daemon/base/host_path.h"
-#include "daemon/base/hot_code.h"
 #include "daemon/record/pipeline/cost_warnings.h"
 #include "daemon/record/pipeline/host_info.h"
 #include "lib/base/file.h"
@@ -17,10 +16,6 @@ namespace {
 
 // Each round starts with cold caches, so fewer and larger ones are cheaper.
 constexpr Nanos kLongestRound = 200 * kMillisecond;
-// On a small host most of a round's cost is fixed. With this few samples and nothing else to do,
-// the thread only drains the rings for a while.
-constexpr Nanos kQuietRound = 3 * kLongestRound;
-constexpr uint64_t kMostSamplesWhileQuiet = 256;
 // While another thread reads something that samples or the model wait for.
 constexpr Nanos kWaitingRound = 50 * kMillisecond;
 constexpr Nanos kStartUpRound = 2 * kMillisecond;
@@ -40,7 +35,7 @@ Status Watch(int epoll_fd, int fd, uint64_t tag, int operation = EPOLL_CTL_ADD) 
   epoll_event interest{.events = EPOLLIN | (tag == kUevent ? EPOLLONESHOT : EPOLLET),
                        .data = {.u64 = tag}};
   if (epoll_ctl(epoll_fd, operation, fd, &interest) == 0) return {};
-  return SystemError("cannot set up the capture thread's wake-ups");
+  return SystemError("cannot set up the recording thread's wake-ups");
 }
 
 }  // namespace
@@ -69,7 +64,7 @@ Status Pipeline::Open(const Config& config, Recorder::Hooks hooks, int wake_fd) 
   PROFD_TRY(CheckNamespaces(roots_));
   PROFD_TRY(Watch(epoll_.get(), wake_fd, 0));
   PROFD_TRY(Watch(epoll_.get(), clock_alarm_.fd(), kClockAlarm));
-  hears_uevents_ = Watch(epoll_.get(), uevents_.fd(), kUevent).ok();
+  (void)Watch(epoll_.get(), uevents_.fd(), kUevent);
   const std::string cgroup_mount = features.cgroup ? UnifiedHierarchyForSamples(roots_) : "";
   features.cgroup = !cgroup_mount.empty();
 
@@ -114,7 +109,7 @@ void Pipeline::CatchUp(Nanos give_up_after) {
   attributor_->Settle(drained_, drained_ > give_up_after);
 }
 
-PROFD_HOT Nanos Pipeline::Drain() {
+Nanos Pipeline::Drain() {
   const Nanos drained = collector_->Drain();
   attributor_->work().SwitchTo(WorkClock::kNeither);
   return drained;
@@ -136,39 +131,31 @@ void Pipeline::StartSegment(Nanos begin) {
   buffer_.StartSegment({host_, sampling_->events(), begin, clocks_.wall, started_});
 }
 
-PROFD_HOT void Pipeline::Wait(Nanos limit) {
+void Pipeline::Wait(Nanos limit) {
   attributor_->work().SwitchTo(WorkClock::kNeither);  // Replacing events drains them too.
   const EventSet* samples = collector_->events(StreamRole::kSamples);
   const Nanos between_drains =
       samples != nullptr ? std::min(kLongestRound, samples->plan().drain_interval) : kLongestRound;
-  const bool awaited = attributor_->has_waiting() || surveyor_->surveying();
-  const Nanos latest = std::min(MonotonicNow() + limit, round_began_ + kQuietRound);
-  const Nanos due = std::min(latest, round_began_ + (awaited ? kWaitingRound : kLongestRound));
+  const bool awaited = attributor_->has_pending() || surveyor_->surveying();
+  const Nanos due =
+      std::min(MonotonicNow() + limit, round_began_ + (awaited ? kWaitingRound : kLongestRound));
   // At a high frequency the rings fill sooner than the rest of a round is needed.
-  for (Nanos drain = round_began_ + between_drains, end = due;;) {
+  for (Nanos drain = round_began_ + between_drains;;) {
     std::array<epoll_event, 64> events;
-    const Nanos timeout = std::min(end, drain) - MonotonicNow();
+    const Nanos timeout = std::min(due, drain) - MonotonicNow();
     const int ready = epoll_wait(epoll_.get(), events.data(), events.size(),
                                  static_cast<int>(std::max<Nanos>(timeout / kMillisecond, 1)));
-    FetchHotCode();
-    attributor_->WarmUp();
     for (int i = 0; i < ready; ++i) {
       clock_was_set_ |= events[i].data.u64 == kClockAlarm;
       heard_uevent_ |= events[i].data.u64 == kUevent;
     }
     if (ready != 0 || awaited) return;
-    end = IsQuiet() ? latest : due;
-    if (drain + between_drains / 2 >= end) return;
+    if (drain + between_drains / 2 >= due) return;
     drain = Drain() + between_drains;
     // A short-lived process must be read before it is gone.
-    if (attributor_->has_waiting() || surveyor_->behind()) return;
-    if (drain - between_drains / 2 >= due && !IsQuiet()) return;
+    if (attributor_->has_pending() || surveyor_->behind()) return;
+    if (drain - between_drains / 2 >= due) return;
   }
-}
-
-PROFD_HOT bool Pipeline::IsQuiet() const {
-  return hears_uevents_ && !heard_uevent_ && was_quiet_ && !surveyor_->has_work() &&
-         attributor_->samples() - samples_before_round_ <= kMostSamplesWhileQuiet;
 }
 
 Nanos Pipeline::Round() {
@@ -185,9 +172,6 @@ Nanos Pipeline::Round() {
     attributor_->OnHole({HoleCause::kLostTracking, before, drained_});
   }
   sampling_->Declare(drained_);
-  // So that a busy host does not find out anew in each round, at the price of an extra drain.
-  const uint64_t sampled = attributor_->samples();
-  was_quiet_ = sampled - std::exchange(samples_before_round_, sampled) <= kMostSamplesWhileQuiet;
   const Nanos settled = attributor_->Settle(drained_);
   buffer_.Advance(std::min(settled, drained_ - kSealDelay), drained_ + 1);
   if (now - regulated_ >= kSecond) Regulate(now);
@@ -200,7 +184,7 @@ void Pipeline::LookAround(Nanos now) {
   const bool heard = std::exchange(heard_uevent_, false);
   if (heard) {
     uevents_.EmptySocket();
-    hears_uevents_ = Watch(epoll_.get(), uevents_.fd(), kUevent, EPOLL_CTL_MOD).ok();
+    (void)Watch(epoll_.get(), uevents_.fd(), kUevent, EPOLL_CTL_MOD);
   }
   const bool announced = uevents_.Changed() || heard;
   const bool suspect = std::exchange(resumed_, false) || announced;
@@ -271,7 +255,7 @@ Status Pipeline::Reconfigure(const Config& config) {
 void Pipeline::Finish() {
   const Nanos end = collector_->Install(StreamRole::kSamples, nullptr);
   sampling_->Declare(end);
-  for (; attributor_->has_waiting(); Wait(kStartUpRound)) CatchUp(end + kFinishPatience);
+  for (; attributor_->has_pending(); Wait(kStartUpRound)) CatchUp(end + kFinishPatience);
   buffer_.Close(end);
 }
 
@@ -286,7 +270,7 @@ RecorderStatus Pipeline::Report() const {
                         .ring_bytes = collector_->ring_bytes(),
                         .unwind_table_bytes = inspector_.table_bytes(),
                         .proc_scans_total = surveyor_->surveys(),
-                        .capture_cpu_time = ThreadCpuTime(),
+                        .recording_cpu_time = ThreadCpuTime(),
                         .cost = budget_->Report(),
                         .buffer = buffer_.usage(),
                         .warnings = sampling_->Warnings()};

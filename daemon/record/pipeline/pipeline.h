@@ -41,7 +41,6 @@ class Pipeline {
   Pipeline(const Config& config, Inspector& inspector, std::shared_ptr<CpuBudget> budget,
            const Recorder::Hooks& hooks);
   Status Open(const Config& config, Recorder::Hooks hooks, int wake_fd);
-  bool IsQuiet() const;
   void LookAround(Nanos now);
   void FollowClocks();
   void FollowHostname();
@@ -68,10 +67,7 @@ class Pipeline {
 
   Nanos started_ = 0;
   ClockOffsets clocks_;
-  bool hears_uevents_ = false;
   bool heard_uevent_ = false;
-  bool was_quiet_ = false;
-  uint64_t samples_before_round_ = 0;
   bool resumed_ = false;
   bool clock_was_set_ = false;
   Nanos looked_around_ = 0;

@@ -23,7 +23,7 @@ constexpr Nanos kQuickFlush = 50 * kMillisecond;
 // Showing the present costs an encoding, which a stream of status requests must not multiply.
 constexpr Nanos kStatusFreshness = 50 * kMillisecond;
 
-// Runs the pipeline on the capture thread, and passes other threads' requests to it.
+// Runs the pipeline on the recording thread, and passes other threads' requests to it.
 class ThreadedRecorder final : public Recorder {
  public:
   explicit ThreadedRecorder(Wakeup wakeup) : wakeup_(std::move(wakeup)) {}
@@ -35,7 +35,7 @@ class ThreadedRecorder final : public Recorder {
     std::promise<Status> started;
     std::future<Status> outcome = started.get_future();
     thread_ = std::thread([&, started = std::move(started)]() mutable {
-      pthread_setname_np(pthread_self(), "profd-capture");
+      pthread_setname_np(pthread_self(), "profd-record");
       // A ring holds a fraction of a second, so the thread must run even on an overloaded host.
       RaiseThreadPriority();
       DivertThreadLog(&relayed_log_);
@@ -75,7 +75,7 @@ class ThreadedRecorder final : public Recorder {
     flushes_.erase(request);
     lock.unlock();
     if (published && relay_.Drain(deadline)) return {};
-    return Error{Code::kUnavailable, "the capture thread does not answer; restart profd"};
+    return Error{Code::kUnavailable, "the recording thread does not answer; restart profd"};
   }
 
   Result<std::unique_ptr<CommandWatch>> WatchCommand(int32_t pid) override {
@@ -125,14 +125,14 @@ class ThreadedRecorder final : public Recorder {
     return relayed;
   }
 
-  // The capture thread preempts whoever wakes it, and would only have to hand the CPU back.
+  // The recording thread preempts whoever wakes it, and would only have to hand the CPU back.
   void Wake(std::unique_lock<InheritingMutex>& lock) {
     lock.unlock();
     wakeup_.Signal();
     lock.lock();
   }
 
-  // Runs the task on the capture thread, after its next round.
+  // Runs the task on the recording thread, after its next round.
   bool Post(std::function<void()> task) {
     std::unique_lock lock(mutex_);
     if (closed_) return false;

@@ -1,4 +1,4 @@
-// The capture thread: from the kernel's rings to the rolling buffer.
+// The recording thread: from the kernel's rings to the rolling buffer.
 #pragma once
 
 #include <array>
@@ -39,7 +39,7 @@ struct RecorderStatus {
   uint64_t frame_pointer_stacks_total = 0;  // Not unwound: "fp" mode, or a 32-bit process.
   uint64_t processes = 0;
   uint64_t threads = 0;
-  Nanos capture_cpu_time = 0;
+  Nanos recording_cpu_time = 0;
   CostReport cost;
 
   BufferUsage buffer;
@@ -97,7 +97,7 @@ class Recorder : public SegmentSource {
   virtual RecorderStatus GetStatus() = 0;
   virtual const HostInfo& host() const = 0;  // As at the start. GetStatus has the present name.
 
-  // When the capture thread last finished a round, for the watchdog. Never blocks.
+  // When the recording thread last finished a round, for the watchdog. Never blocks.
   virtual Nanos last_progress() const = 0;
 };
 

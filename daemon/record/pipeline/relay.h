@@ -8,7 +8,7 @@
 
 namespace profd {
 
-// Runs the capture thread's calls into the rest of the daemon, in order, on an ordinary thread.
+// Runs the recording thread's calls into the rest of the daemon, in order, on an ordinary thread.
 // They may then take any lock. Thread-safe.
 class Relay {
  public:

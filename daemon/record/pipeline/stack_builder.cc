@@ -1,6 +1,5 @@
 #include "daemon/record/pipeline/stack_builder.h"
 
-#include "daemon/base/hot_code.h"
 #include "daemon/record/binaries/image.h"
 
 namespace profd {
@@ -21,9 +20,8 @@ bool IsDueForALook(const Binary& binary) {
 
 }  // namespace
 
-PROFD_HOT StackBuilder::Stack StackBuilder::Build(const RawSample& sample, const Thread& thread,
-                                                  const AddressSpace& space,
-                                                  const KernelMaps& kernel) {
+StackBuilder::Stack StackBuilder::Build(const RawSample& sample, const Thread& thread,
+                                        const AddressSpace& space, const KernelMaps& kernel) {
   Stack stack;
   frames_.clear();
   // A sample from before a change of the settings keeps its stack.
@@ -50,8 +48,8 @@ void StackBuilder::CutAt(size_t frame, Stack& stack) {
   if (stack.unwound) stack.unwound = StackEnd::kUnmapped;
 }
 
-PROFD_HOT void StackBuilder::AddUserFrames(const RawSample& sample, const Thread& thread,
-                                           const AddressSpace& space, Stack& stack) {
+void StackBuilder::AddUserFrames(const RawSample& sample, const Thread& thread,
+                                 const AddressSpace& space, Stack& stack) {
   // In the kernel, that is an exec, which still has the registers of the program before.
   const Mapping* leaf = space.Find(ChainAt(sample.user_chain, 0));
   if (leaf == nullptr) {
@@ -101,8 +99,8 @@ PROFD_HOT void StackBuilder::AddUserFrames(const RawSample& sample, const Thread
   }
 }
 
-PROFD_HOT void StackBuilder::WalkFramePointers(std::string_view chain, const Mapping* mapping,
-                                               const AddressSpace& space) {
+void StackBuilder::WalkFramePointers(std::string_view chain, const Mapping* mapping,
+                                     const AddressSpace& space) {
   for (size_t i = 0; i < ChainLength(chain); ++i) {
     const uint64_t address = ChainAt(chain, i);
     if (address < mapping->start || address >= mapping->end) {

@@ -30,9 +30,6 @@ class StackBuilder {
       : inspector_(inspector), model_(model) {}
 
   void KeepLeafOnly(bool leaf_only) { leaf_only_ = leaf_only; }
-  bool leaf_only() const { return leaf_only_; }
-
-  WorkingSet& working_set() { return unwinder_.working_set(); }
 
   Stack Build(const RawSample& sample, const Thread& thread, const AddressSpace& space,
               const KernelMaps& kernel);

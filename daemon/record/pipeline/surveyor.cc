@@ -20,7 +20,7 @@ constexpr Nanos kLongestBackoff = 30 * kSecond;
 constexpr Nanos kStallPatience = 5 * kSecond;
 constexpr Nanos kFollowUpPatience = kSecond;
 
-// With their users, which would take the capture thread too long to look up.
+// With their users, which would take the recording thread too long to look up.
 std::vector<std::pair<int32_t, uint32_t>> ListProcessesAndUsers(const SystemRoots& roots) {
   std::vector<std::pair<int32_t, uint32_t>> processes;
   for (const int32_t pid : ListProcesses(roots)) {
@@ -97,7 +97,6 @@ void Surveyor::Advance(Nanos drained) {
       inbox_->results.pop_front();
     }
     merge();
-    state_.surveyed = true;
   }
 
   for (const int32_t pid : state_.processes.TakeWantedScans()) Scan(pid, true);
@@ -118,12 +117,6 @@ void Surveyor::Advance(Nanos drained) {
     });
     next_tick_ = drained + (survey_ ? kShortestBackoff : kSecond);
   }
-}
-
-bool Surveyor::has_work() const {
-  // Without cgroups in samples, those of running processes are read all the time.
-  return cgroup_mount_.empty() || survey_ || behind() || !urgent_pids_.empty() ||
-         listing_cgroups_ || state_.processes.wants_scans();
 }
 
 void Surveyor::StartSurvey(Nanos now) {

@@ -27,8 +27,6 @@ class Surveyor {
   // Whether tracking has been lost since the last complete survey began.
   bool behind() const { return state_.processes.blind_until() > surveyed_; }
   bool surveying() const { return survey_.has_value(); }
-  // Whether the next Advance may have a reading to start or to merge.
-  bool has_work() const;
   uint64_t surveys() const { return surveys_; }
   // The living processes whose mappings may not be read.
   const std::set<int32_t>& denied() const { return denied_; }

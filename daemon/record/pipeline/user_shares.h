@@ -33,7 +33,6 @@ class UserShares {
   void Charge(const UsageByUser& usage, Nanos now);
 
   Detail DetailFor(uint32_t user) const;
-  bool limits_anyone() const { return limited_ > 0; }
 
   // For each sample that was stored with less than kWhole.
   void NoteReduced(uint32_t user, Nanos time);

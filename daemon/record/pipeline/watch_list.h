@@ -15,7 +15,7 @@ class WatchList {
   // For any thread.
   std::unique_ptr<CommandWatch> Add(int32_t pid);
 
-  // For the capture thread.
+  // For the recording thread.
   void OnExec(Process& process);
   void OnEnd(const Process& process);
 

@@ -7,7 +7,7 @@
 
 namespace profd {
 
-// Divides the capture thread's time between samples and tracking, since a lower frequency saves
+// Divides the recording thread's time between samples and tracking, since a lower frequency saves
 // only the first. It reads the clock only where one gives way to the other.
 class WorkClock {
  public:

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "daemon/base/hot_code.h"
-
 namespace profd {
 namespace {
 
@@ -79,21 +77,12 @@ void AddressSpace::Unmap(uint64_t start, uint64_t end) {
   }
 }
 
-PROFD_HOT const Mapping* AddressSpace::Find(uint64_t address) const {
+const Mapping* AddressSpace::Find(uint64_t address) const {
   if (!index_) return nullptr;
   const auto entry = FirstEndingAfter(*index_, address);
   if (entry == index_->end()) return nullptr;
   const Mapping& mapping = *FirstEndingAfter(*entry->run, address);
   return mapping.start <= address ? &mapping : nullptr;
-}
-
-std::pair<uint64_t, uint64_t> AddressSpace::GapAround(uint64_t address) const {
-  if (!index_) return {0, UINT64_MAX};
-  const auto entry = FirstEndingAfter(*index_, address);
-  const uint64_t end_of_run_before = entry == index_->begin() ? 0 : entry[-1].end;
-  if (entry == index_->end()) return {end_of_run_before, UINT64_MAX};
-  const auto next = FirstEndingAfter(*entry->run, address);
-  return {next == entry->run->begin() ? end_of_run_before : next[-1].end, next->start};
 }
 
 std::vector<Mapping> AddressSpace::ToVector() const {

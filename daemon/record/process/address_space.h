@@ -2,7 +2,6 @@
 
 #include <cstdint>
 #include <memory>
-#include <utility>
 #include <vector>
 
 #include "daemon/record/process/mapping.h"
@@ -19,9 +18,6 @@ class AddressSpace {
 
   // Null outside all mappings. Valid until this object changes.
   const Mapping* Find(uint64_t address) const;
-
-  // The start and end of the unmapped range that the address lies in.
-  std::pair<uint64_t, uint64_t> GapAround(uint64_t address) const;
 
   size_t size() const { return size_; }
   // What a new copy would come to hold alone, were this one to change throughout.

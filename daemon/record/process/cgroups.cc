@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "daemon/base/hot_code.h"
 #include "lib/base/file.h"
 #include "lib/base/text.h"
 
@@ -72,7 +71,7 @@ void CgroupTable::Merge(Nanos began, std::vector<Cgroup> listed) {
   listed_ = entries_.size();
 }
 
-PROFD_HOT const std::shared_ptr<const Cgroup>& CgroupTable::Find(uint64_t id, Nanos time) {
+const std::shared_ptr<const Cgroup>& CgroupTable::Find(uint64_t id, Nanos time) {
   Entry& entry = entries_[id];
   if (!entry.cgroup) entry.cgroup = std::make_shared<Cgroup>(Cgroup{id, ""});
   entry.seen = time;

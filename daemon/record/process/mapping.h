@@ -12,7 +12,7 @@ namespace profd {
 struct Image;  // What unwinding needs of a file's content: see record/binaries/image.h.
 
 // One use of a file. Path and inode do not prove that two uses have the same content, so each
-// is identified on its own, when a sample first lands in it. Capture thread only.
+// is identified on its own, when a sample first lands in it. Recording thread only.
 struct Binary {
   enum class State : uint8_t { kUnseen, kRequested, kSettled };
 

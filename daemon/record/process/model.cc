@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "daemon/base/hot_code.h"
 #include "lib/base/text.h"
 
 namespace profd {
@@ -206,8 +205,8 @@ void ProcessModel::Expire(Nanos now) {
   }
 }
 
-PROFD_HOT const std::shared_ptr<const Thread>* ProcessModel::ThreadFor(int32_t pid, int32_t tid,
-                                                                       Nanos sample_time) {
+const std::shared_ptr<const Thread>* ProcessModel::ThreadFor(int32_t pid, int32_t tid,
+                                                             Nanos sample_time) {
   if (pid == 0) return &idle_;
   Entry* entry = FindEntry(pid, tid);
   if (entry == nullptr || !entry->named) return nullptr;
@@ -215,7 +214,7 @@ PROFD_HOT const std::shared_ptr<const Thread>* ProcessModel::ThreadFor(int32_t p
   return &entry->thread;
 }
 
-PROFD_HOT bool ProcessModel::AwaitsText(const Process& process) {
+bool ProcessModel::AwaitsText(const Process& process) {
   if (process.text_replaced > process.scanned) return true;
   if (process.text_at == 0 || process.scanned > process.text_replaced + kLongestCopy) return false;
   const Mapping* text = process.space.Find(process.text_at);
@@ -308,7 +307,7 @@ void ProcessModel::Retire(int32_t pid) {
   if (process->ended == kNever) listener_.on_replaced(*process);
 }
 
-PROFD_HOT ProcessModel::Entry* ProcessModel::FindEntry(int32_t pid, int32_t tid) {
+ProcessModel::Entry* ProcessModel::FindEntry(int32_t pid, int32_t tid) {
   const auto found = threads_.find(tid);
   const bool known = found != threads_.end() && found->second.thread->process->key.pid == pid;
   return known ? &found->second : nullptr;

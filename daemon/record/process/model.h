@@ -67,7 +67,6 @@ class ProcessModel {
 
   // Processes that the model would like to have read from /proc.
   void WantScan(Process& process, Nanos time);
-  bool wants_scans() const { return !wanted_.empty(); }
   std::vector<int32_t> TakeWantedScans() { return std::exchange(wanted_, {}); }
 
   size_t processes() const { return processes_.size(); }

@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <thread>
 
-#include "daemon/base/hot_code.h"
 #include "lib/base/cpu_list.h"
 #include "lib/base/file.h"
 #include "lib/base/log.h"
@@ -78,7 +77,7 @@ Nanos Collector::Install(StreamRole role, std::unique_ptr<EventSet> events) {
   return handover;
 }
 
-PROFD_HOT Nanos Collector::Drain() {
+Nanos Collector::Drain() {
   drained_ = std::max(drained_, MonotonicNow() - kSafetyDelay);
   DrainInOrder(streams_, drained_, sink_);
   for (auto& [cpu, state] : cpus_) {

@@ -2,7 +2,6 @@
 
 #include <bit>
 
-#include "daemon/base/hot_code.h"
 #include "lib/base/bytes.h"
 
 namespace profd {
@@ -73,8 +72,8 @@ TextPoke ReadTextPoke(ByteReader& in) {
 
 }  // namespace
 
-PROFD_HOT bool ParseSample(std::string_view record, const SampleLayout& layout, RawSample& sample,
-                           uint64_t& event_id) {
+bool ParseSample(std::string_view record, const SampleLayout& layout, RawSample& sample,
+                 uint64_t& event_id) {
   constexpr size_t kFixedFields = 7 * kWord;
   // Knowing this, the compiler drops the checks of the next reads.
   if (record.size() < kFixedFields) return false;

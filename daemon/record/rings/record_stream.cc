@@ -4,7 +4,6 @@
 #include <boost/container/small_vector.hpp>
 #include <utility>
 
-#include "daemon/base/hot_code.h"
 #include "lib/base/prefetch.h"
 
 namespace profd {
@@ -32,7 +31,7 @@ RecordStream::RecordStream(Ring ring, Options options)
   if (IsFull(ring_.released())) ReportLoss(true, sink);
 }
 
-PROFD_HOT void RecordStream::Begin(RecordSink& sink) {
+void RecordStream::Begin(RecordSink& sink) {
   ring_.Refresh();
   Load(sink);
   ring_.FetchPages(record_.size());
@@ -44,7 +43,7 @@ void RecordStream::TakeLostRecord(RecordSink& sink) {
   ReportLoss(false, sink);
 }
 
-PROFD_HOT [[gnu::noinline]] bool RecordStream::LoadTracking() {
+[[gnu::noinline]] bool RecordStream::LoadTracking() {
   tracking_ = ParseTracking(record_);
   if (tracking_) next_time_ = tracking_->time;
   return tracking_.has_value();
@@ -73,7 +72,7 @@ PROFD_HOT [[gnu::noinline]] bool RecordStream::LoadTracking() {
   sink.OnSample(sample_);
 }
 
-PROFD_HOT void RecordStream::DeliverTracking(RecordSink& sink) {
+void RecordStream::DeliverTracking(RecordSink& sink) {
   if (auto* poke = std::get_if<TextPoke>(&tracking_->body)) {
     poke->time = tracking_->time;
     poke->cpu = options_.cpu;
@@ -110,7 +109,7 @@ void RecordStream::ReportSharedCounters(Nanos until, RecordSink& sink) {
   }
 }
 
-PROFD_HOT void RecordStream::End(Nanos until, RecordSink& sink) {
+void RecordStream::End(Nanos until, RecordSink& sink) {
   const uint64_t tail = ring_.released();
   if (ring_.position() != tail) {
     ring_.Release();
@@ -149,8 +148,7 @@ void RecordStream::ReportLoss(bool full, RecordSink& sink) {
   if (options_.role == StreamRole::kTracking) sink.OnBlind(hole.end);
 }
 
-PROFD_HOT void DrainInOrder(const std::vector<RecordStream*>& streams, Nanos until,
-                            RecordSink& sink) {
+void DrainInOrder(const std::vector<RecordStream*>& streams, Nanos until, RecordSink& sink) {
   struct Head {
     uint64_t order;  // By time; on a tie, tracking comes first.
     RecordStream* stream;

@@ -2,16 +2,14 @@
 
 #include <algorithm>
 
-#include "daemon/base/hot_code.h"
-
 namespace profd {
 
-PROFD_HOT void Ring::FetchNext() const {
+void Ring::FetchNext() const {
   Prefetch(&control_->data_head);
   Fetch<4>(0);
 }
 
-PROFD_HOT void Ring::FetchPages(size_t usual_record_bytes) const {
+void Ring::FetchPages(size_t usual_record_bytes) const {
   constexpr size_t kPage = 4096;
   constexpr size_t kMostRecords = 32;
   if (usual_record_bytes < 2 * kPage) return;
@@ -22,7 +20,7 @@ PROFD_HOT void Ring::FetchPages(size_t usual_record_bytes) const {
   }
 }
 
-PROFD_HOT std::string_view Ring::Unwrap(size_t offset, size_t size) {
+std::string_view Ring::Unwrap(size_t offset, size_t size) {
   const std::string_view start = data_.substr(offset);
   return unwrapped_.assign(start).append(data_.substr(0, size - start.size()));
 }

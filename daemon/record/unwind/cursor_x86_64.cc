@@ -1,11 +1,10 @@
 #include "daemon/record/unwind/cursor_x86_64.h"
 
-#include "daemon/base/hot_code.h"
 #include "lib/base/units.h"
 
 namespace profd::x86_64 {
 
-PROFD_HOT bool Cursor::IsAssumed(uint8_t number) const {
+bool Cursor::IsAssumed(uint8_t number) const {
   constexpr uint32_t kScratchBits = [] {
     uint32_t bits = 0;
     for (const Register scratch : kScratch) bits |= 1U << scratch;
@@ -14,7 +13,7 @@ PROFD_HOT bool Cursor::IsAssumed(uint8_t number) const {
   return !has_scratch_ && number < kRegisterCount && (kScratchBits >> number & 1) != 0;
 }
 
-PROFD_HOT std::optional<uint64_t> Cursor::Get(uint8_t number) const {
+std::optional<uint64_t> Cursor::Get(uint8_t number) const {
   for (size_t i = 0; i < slots_.size(); ++i) {
     if (kCalleeSaved[i] != number) continue;
     return slots_[i] == kInRegister ? values_[number] : stack_.Word(slots_[i]);
@@ -23,11 +22,11 @@ PROFD_HOT std::optional<uint64_t> Cursor::Get(uint8_t number) const {
   return std::nullopt;
 }
 
-PROFD_HOT std::optional<uint64_t> Cursor::ChainAt(size_t position) const {
+std::optional<uint64_t> Cursor::ChainAt(size_t position) const {
   return StackCopy(0, chain_).Word(position * sizeof(uint64_t));
 }
 
-PROFD_HOT void Cursor::LocateCarefully(uint64_t cfa, const UnwindRule& rule) {
+void Cursor::LocateCarefully(uint64_t cfa, const UnwindRule& rule) {
   const bool unusual = (rule.flags & UnwindRule::kUnusualSaves) != 0;
   std::optional<uint64_t> from_register;
   std::array<std::optional<uint64_t>, kCalleeSaved.size()> moved;
@@ -71,7 +70,7 @@ void Cursor::RestoreScratch(uint64_t cfa, const UnwindRule& rule) {
   }
 }
 
-PROFD_HOT Step Cursor::AdvanceByRareRule(const UnwindRule& rule) {
+Step Cursor::AdvanceByRareRule(const UnwindRule& rule) {
   if (rule.kind == Kind::kNone) return AdvanceByFramePointer();
   if (rule.kind == Kind::kSignal) return LeaveSignalFrame();
   const std::optional<uint64_t> base = Get(rule.base);
@@ -89,7 +88,7 @@ PROFD_HOT Step Cursor::AdvanceByRareRule(const UnwindRule& rule) {
   return step == Step::kDone ? Step::kAssumed : step;
 }
 
-PROFD_HOT Step Cursor::AdvanceFrom(uint64_t sum, const UnwindRule& rule) {
+Step Cursor::AdvanceFrom(uint64_t sum, const UnwindRule& rule) {
   switch (rule.kind) {
     case Kind::kOffset:
       return Leave(sum, rule);

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 
-#include "daemon/base/hot_code.h"
 #include "daemon/base/huge_page.h"
 #include "daemon/record/binaries/image.h"
 #include "daemon/record/unwind/cursor_x86_64.h"
@@ -29,8 +28,7 @@ struct Place {
   const RuleTable* table = nullptr;  // Null where no rules are to be had.
   bool waiting = false;
 
-  [[gnu::always_inline]] bool MoveTo(uint64_t address, const AddressSpace& space,
-                                     WorkingSet& read) {
+  [[gnu::always_inline]] bool MoveTo(uint64_t address, const AddressSpace& space) {
     if (address - start < size) return true;
     mapping = space.Find(address);
     if (mapping == nullptr) return false;
@@ -40,12 +38,7 @@ struct Place {
     table = nullptr;
 
     const Binary& binary = *mapping->binary;
-    read.NoteWhole(*mapping);
-    read.NoteWhole(binary);
-    read.Note(binary.file.get());
-    read.Note(binary.identity.get());
     if (Image* image = binary.image.get()) {
-      read.NoteWhole(*image);
       image->used = true;
       if (image->state == Image::State::kReady) table = &image->table;
       waiting = table == nullptr && image->state != Image::State::kUnavailable;
@@ -83,15 +76,12 @@ struct Unwinder::Cache : InHugePage {
     return (offset ^ table.id()) * 0x9e3779b97f4a7c15 >> (64 - kBits);
   }
 
-  UnwindRule RuleFor(const Cursor& cursor, const Place& place, WorkingSet& read) {
+  UnwindRule RuleFor(const Cursor& cursor, const Place& place) {
     if (place.table == nullptr) return {};
     const RuleTable& table = *place.table;
     const uint64_t offset = cursor.ip() - place.bias;
     // A call may be its function's last instruction, and so may a system call.
-    if (!cursor.interrupted()) {
-      read.Note(&entries[IndexOf(table, offset)]);
-      return RuleBefore(table, offset);
-    }
+    if (!cursor.interrupted()) return RuleBefore(table, offset);
     const UnwindRule rule = RuleBefore(table, offset + 1);
     const bool past_end = rule.kind == UnwindRule::Kind::kNone && cursor.InSystemCall();
     return past_end ? RuleBefore(table, offset) : rule;
@@ -117,18 +107,17 @@ uint64_t UnwindRegisterMask() {
 #endif
 }
 
-Unwinder::Unwinder()
-    : working_set_(std::make_unique<WorkingSet>()), cache_(std::make_unique<Cache>()) {}
+Unwinder::Unwinder() : cache_(std::make_unique<Cache>()) {}
 Unwinder::~Unwinder() = default;
 
-PROFD_HOT UnwindResult Unwinder::Unwind(const UserState& state, const AddressSpace& space,
-                                        std::vector<LiveFrame>& frames) {
+UnwindResult Unwinder::Unwind(const UserState& state, const AddressSpace& space,
+                              std::vector<LiveFrame>& frames) {
   if (!Cursor::Accepts(state)) return {StackEnd::kNoRules};
   Cursor cursor(state);
   Place place;
   uint64_t fetched_to = 0;
   FetchStack(cursor, fetched_to);
-  const bool mapped = place.MoveTo(cursor.ip(), space, *working_set_);
+  const bool mapped = place.MoveTo(cursor.ip(), space);
   frames.push_back({place.mapping, cursor.ip()});
   if (!mapped) return {StackEnd::kUnmapped};
   // The sampled address is seldom in the cache.
@@ -143,7 +132,7 @@ PROFD_HOT UnwindResult Unwinder::Unwind(const UserState& state, const AddressSpa
   };
   for (;; ++depth) {
     if (place.waiting) return cut_short(StackEnd::kRulesNotReady, place.mapping);
-    const UnwindRule rule = cache_->RuleFor(cursor, place, *working_set_);
+    const UnwindRule rule = cache_->RuleFor(cursor, place);
     FetchStack(cursor, fetched_to);
     bool is_guess = rule.kind == UnwindRule::Kind::kNone;
     switch (cursor.Advance(rule)) {
@@ -159,7 +148,7 @@ PROFD_HOT UnwindResult Unwinder::Unwind(const UserState& state, const AddressSpa
       case Step::kStuck:
         return cut_short(StackEnd::kNoRules);
     }
-    if (!place.MoveTo(cursor.ip(), space, *working_set_)) {
+    if (!place.MoveTo(cursor.ip(), space)) {
       return cut_short(is_guess ? StackEnd::kNoRules : StackEnd::kUnmapped);
     }
     if (depth == kMaxUserFrames) return {StackEnd::kTooDeep};

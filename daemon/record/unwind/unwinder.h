@@ -5,7 +5,6 @@
 #include <string_view>
 #include <vector>
 
-#include "daemon/base/working_set.h"
 #include "daemon/record/process/address_space.h"
 #include "daemon/record/process/mapping.h"
 #include "daemon/record/unwind/stack_end.h"
@@ -28,7 +27,7 @@ struct UnwindResult {
 // For perf_event_attr.sample_regs_user; 0 on an architecture that has no unwinder.
 uint64_t UnwindRegisterMask();
 
-// Unwinds 64-bit user stacks. Capture thread only.
+// Unwinds 64-bit user stacks. Recording thread only.
 class Unwinder {
  public:
   Unwinder();
@@ -39,12 +38,8 @@ class Unwinder {
   UnwindResult Unwind(const UserState& state, const AddressSpace& space,
                       std::vector<LiveFrame>& frames);
 
-  // What unwinding has read of rules and mappings, for the caller to add to and to fetch again.
-  WorkingSet& working_set() { return *working_set_; }
-
  private:
   struct Cache;
-  std::unique_ptr<WorkingSet> working_set_;
   std::unique_ptr<Cache> cache_;
 };
 

@@ -152,7 +152,7 @@ void AddCost(const RecorderStatus& recorder, const SamplingConfig& config, Nanos
   const OwnCost cost = MeasureOwnCost();
   v1::Cost& message = *response.mutable_cost();
   *message.mutable_cpu_time() = ToDuration(cost.cpu_time);
-  *message.mutable_recording_cpu_time() = ToDuration(recorder.capture_cpu_time);
+  *message.mutable_recording_cpu_time() = ToDuration(recorder.recording_cpu_time);
   // Start-up precedes the uptime, and would look like more than the whole host at first.
   const double seconds = ToSeconds(std::max(uptime, kSecond));
   message.set_cpu_percent(100 * ToSeconds(cost.cpu_time) / seconds /
@@ -208,7 +208,7 @@ Result<Response> GetStatus(Backend& backend, Call& /*call*/,
   response.set_version(std::string(Version()));
   response.set_recording(IsRecording(backend.recorder));
   if (!response.recording()) {
-    Warn(response, fmt::format("the capture thread has made no progress for {}; restart profd",
+    Warn(response, fmt::format("the recording thread has made no progress for {}; restart profd",
                                FormatDuration(now.monotonic - backend.recorder.last_progress())));
   }
   *response.mutable_uptime() = ToDuration(now.monotonic - recorder.started);

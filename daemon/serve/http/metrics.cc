@@ -39,7 +39,7 @@ class MetricList {
 
 void AddRecording(MetricList& list, const v1::GetStatusResponse& status) {
   list.Add("build_info", "Always 1.", 1, {{"version", status.version()}});
-  list.Add("recording", "1 while the capture thread makes progress.", status.recording());
+  list.Add("recording", "1 while the recording thread makes progress.", status.recording());
   list.Add("uptime_seconds", "Time since recording began.", Seconds(status.uptime()));
   list.Add("warnings", "Warnings in profctl status.", status.warnings_size());
   list.Add("samples_total", "Samples kept.", status.samples_total());
@@ -134,7 +134,7 @@ void AddCost(MetricList& list, const v1::GetStatusResponse& status) {
   const v1::Cost& cost = status.cost();
   list.Add("cpu_seconds_total", "CPU time of the daemon and its workers.",
            Seconds(cost.cpu_time()));
-  list.Add("recording_cpu_seconds_total", "The capture thread's part of it.",
+  list.Add("recording_cpu_seconds_total", "The recording thread's part of it.",
            Seconds(cost.recording_cpu_time()));
   for (const v1::CostPart& part : cost.parts()) {
     list.Add("unasked_cpu_seconds_total", "The parts of it that sampling.max_cpu_percent covers.",

@@ -33,10 +33,10 @@ TEST(Overload, QuietStartAmongTenThousandThreads) {
   EXPECT_TRUE(Eventually([&] { return daemon.StatusNumber(".threads") < 5000; }));
 }
 
-// Makes each ordinary thread lose its CPU while it holds a lock that the capture thread uses.
+// Makes each ordinary thread lose its CPU while it holds a lock that the recording thread uses.
 Argv WithLockShim() { return {"LD_PRELOAD=" + WorkloadPath("liblock_shim.so")}; }
 
-TEST(Overload, TheCaptureThreadSharesNoPlainLock) {
+TEST(Overload, TheRecordingThreadSharesNoPlainLock) {
   Daemon daemon({"buffer.max_age=8s"}, WithLockShim());
   daemon.Snapshot({"--", WorkloadPath("spin_a"), "1500"});
   daemon.dir().Write("profd.toml", "[sampling]\nstack_bytes = 16384\n");
@@ -48,7 +48,7 @@ TEST(Overload, TheCaptureThreadSharesNoPlainLock) {
   EXPECT_EQ(log.find("inversion"), std::string::npos) << log;
 }
 
-// The spinners outrank every thread but the capture thread, so one that loses its CPU waits for
+// The spinners outrank every thread but the recording thread, so one that loses its CPU waits for
 // longer than a ring lasts.
 TEST(Overload, QuietStarvedClientsCostNoSample) {
   const unsigned cpus = std::thread::hardware_concurrency();

@@ -197,7 +197,7 @@ Verdict StartDuringTheScan(bool tracking_late) {
   return Judge(output, PerfScript(daemon.Snapshot({"--since", since})), false);
 }
 
-TEST(MidScan, HundredsOfProcessesAreCaptured) {
+TEST(MidScan, HundredsOfProcessesAreRecorded) {
   const Verdict verdict = StartDuringTheScan(false);
   EXPECT_EQ(verdict.wrong, Strings{});
   EXPECT_GT(verdict.processes, 380);

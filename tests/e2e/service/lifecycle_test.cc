@@ -290,10 +290,10 @@ class Systemd : public testing::Test {
     return true;
   }
 
-  int CaptureThread() const {
+  int RecordingThread() const {
     const std::string tasks = "/proc/" + std::to_string(profd_.pid()) + "/task/";
     for (const std::string& tid : Must(ListDirectory(tasks))) {
-      if (ReadFile(tasks + tid + "/comm").value_or("") == "profd-capture\n") return std::stoi(tid);
+      if (ReadFile(tasks + tid + "/comm").value_or("") == "profd-record\n") return std::stoi(tid);
     }
     return -1;
   }
@@ -322,9 +322,9 @@ TEST_F(Systemd, HearsOfReadinessReloadAndStopAndGetsLogLevels) {
   EXPECT_THAT(outcome.err, AllOf(HasSubstr("<6>profd "), HasSubstr("<3>the reload was refused")));
 }
 
-TEST_F(Systemd, TheWatchdogIsFedOnlyWhileTheCaptureThreadRuns) {
+TEST_F(Systemd, TheWatchdogIsFedOnlyWhileTheRecordingThreadRuns) {
   for (int i = 0; i < 3; ++i) ASSERT_TRUE(Await("WATCHDOG=1"));
-  const int thread = CaptureThread();
+  const int thread = RecordingThread();
   ASSERT_EQ(ptrace(PTRACE_SEIZE, thread, 0, 0), 0);
   ASSERT_EQ(ptrace(PTRACE_INTERRUPT, thread, 0, 0), 0);
   ASSERT_EQ(waitpid(thread, nullptr, __WALL), thread);

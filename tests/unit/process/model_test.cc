@@ -206,14 +206,6 @@ TEST(AddressSpace, AgreesWithAnArrayOfPages) {
     for (uint64_t page = 0; page < wanted.size(); ++page) {
       const Mapping* found = checked.Find(page);
       ASSERT_EQ(found != nullptr ? found->file_offset + page - found->start : 0, wanted[page]);
-      if (found != nullptr) continue;
-      const auto [start, end] = checked.GapAround(page);
-      uint64_t first = page;
-      while (first > 0 && wanted[first - 1] == 0) --first;
-      uint64_t after = page;
-      while (after < wanted.size() && wanted[after] == 0) ++after;
-      ASSERT_EQ(start, first);
-      ASSERT_EQ(end, after < wanted.size() ? after : UINT64_MAX);
     }
     EXPECT_EQ(checked.size(), checked.ToVector().size());
   }

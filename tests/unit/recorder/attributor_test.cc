@@ -73,6 +73,18 @@ TEST_F(Attribution, ReapedTasksAreCountedAndLeaveNothing) {
   EXPECT_EQ(model().threads() + model().processes(), 0);
 }
 
+TEST_F(Attribution, ACgroupThatSamplesLackIsReadAgainTwiceASecond) {
+  Launch(7, "app", kRandom);
+  model().Find(7)->cgroup_known = true;
+  std::vector<int> asked_in;
+  for (int round = 0; round < 10; ++round, now_ += 200 * kMillisecond) {
+    Sample(7, kRandom, 0);
+    std::vector<ProcessHandle>& wanted = rig_.attributor.state().wanted_cgroups;
+    if (!std::exchange(wanted, {}).empty()) asked_in.push_back(round);
+  }
+  EXPECT_EQ(asked_in, (std::vector<int>{0, 3, 6, 9}));
+}
+
 TEST_F(Attribution, AnExecThatWasLostNeverGivesTheOldProgramsName) {
   Launch(7, "old", kFixed);
   LoseRecordsFor(1);
@@ -163,7 +175,7 @@ TEST_F(Attribution, AUserWithNoAllowanceCannotCauseScansByReplacingText) {
   now_ += kMinute;
   const Nanos later = now_;
   Sample(7, kFixed);
-  EXPECT_TRUE(model().wants_scans());
+  EXPECT_EQ(model().TakeWantedScans(), std::vector{7});
   ASSERT_EQ(Stored().back(), "app //anon");
   EXPECT_EQ(Must(ReadFacts(Must(rig_.Open(later, now_)))).holes.at(0).cause, HoleCause::kUserShare);
 }
@@ -180,7 +192,7 @@ TEST_F(Attribution, AFileThatCouldNotBeReadIsAskedForAgain) {
   }
 }
 
-TEST_F(Attribution, MappingsThatOnlyWaitingSamplesHoldCountAsTheirs) {
+TEST_F(Attribution, MappingsThatOnlyPendingSamplesHoldCountAsTheirs) {
   Launch(7, "app", kFixed);
   const auto map = [&](uint64_t page) {
     Track(MmapRecord{7, 7, kRandom + page * 0x2000, 0x1000, 0, 8, 1, 1, 1, "/lib"});

@@ -1,4 +1,4 @@
-// The real capture thread, and what it calls.
+// The real recording thread, and what it calls.
 #include <sched.h>
 
 #include <atomic>

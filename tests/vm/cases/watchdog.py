@@ -1,4 +1,4 @@
-"""systemd restarts a daemon whose capture thread hangs while its other threads run on."""
+"""systemd restarts a daemon whose recording thread hangs while its other threads run on."""
 
 from harness.guest import Guest
 
@@ -14,7 +14,7 @@ def run(guest: Guest) -> None:
     guest.run("sleep 14")
     assert guest.unit_property("NRestarts") == "0", "a healthy daemon was restarted"
 
-    guest.start_until_ready("hold", f"guest_load hold {guest.thread_id('capture')}")
+    guest.start_until_ready("hold", f"guest_load hold {guest.thread_id('record')}")
     guest.wait_for_restart()
     assert "Watchdog timeout" in guest.journal()
     guest.run("spin_a 500")

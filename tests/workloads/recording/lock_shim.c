@@ -1,6 +1,6 @@
-// Preloaded into profd. An ordinary thread that takes a mutex which the capture thread uses too
-// gives up its CPU at once, as if preempted there. Whatever could make the capture thread wait for
-// such a thread is reported on stderr, in a line with "inversion".
+// Preloaded into profd. An ordinary thread that takes a mutex which the recording thread uses too
+// gives up its CPU at once, as if preempted there. Whatever could make the recording thread wait
+// for such a thread is reported on stderr, in a line with "inversion".
 #include <dlfcn.h>
 #include <malloc.h>
 #include <pthread.h>
@@ -18,10 +18,10 @@ static _Atomic(pthread_mutex_t*) shared[kMostShared];
 static atomic_int shared_count;
 static atomic_flag reported = ATOMIC_FLAG_INIT;
 
-static int in_capture_thread(void) {
+static int in_recording_thread(void) {
   char name[16] = "";
   prctl(PR_GET_NAME, name);
-  return strcmp(name, "profd-capture") == 0;
+  return strcmp(name, "profd-record") == 0;
 }
 
 static int is_shared(const pthread_mutex_t* mutex) {
@@ -39,7 +39,7 @@ int pthread_mutex_lock(pthread_mutex_t* mutex) {
   static _Atomic(int (*)(pthread_mutex_t*)) real;
   if (real == NULL) real = dlsym(RTLD_NEXT, "pthread_mutex_lock");
   const int result = real(mutex);
-  if (in_capture_thread()) {
+  if (in_recording_thread()) {
     if (!is_shared(mutex) && shared_count < kMostShared) {
       shared[shared_count] = mutex;
       if (shared_count++ == 0) dprintf(2, "the lock shim is at work\n");

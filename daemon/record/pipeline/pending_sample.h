@@ -10,9 +10,9 @@
 namespace profd {
 
 // A sample copied out of its ring, with the state of its moment, while something is looked up.
-class WaitingSample {
+class PendingSample {
  public:
-  WaitingSample(const RawSample& raw, std::shared_ptr<const Thread> its_thread,
+  PendingSample(const RawSample& raw, std::shared_ptr<const Thread> its_thread,
                 const KernelMaps& its_kernel)
       : sample(raw),
         thread(std::move(its_thread)),
@@ -29,8 +29,8 @@ class WaitingSample {
       *view = {copy, view->size()};
     }
   }
-  WaitingSample(WaitingSample&&) = default;
-  WaitingSample& operator=(WaitingSample&&) = default;
+  PendingSample(PendingSample&&) = default;
+  PendingSample& operator=(PendingSample&&) = default;
 
   size_t bytes() const { return sizeof *this + storage_.capacity() + space_bytes_; }
 
@@ -41,6 +41,7 @@ class WaitingSample {
   std::shared_ptr<const Cgroup> cgroup;  // Null until /proc has been asked.
   bool awaits_scan = false;
   bool awaits_text = false;  // The scan is to tell what some huge pages hold.
+  bool lacks_text = false;   // That scan was given up, because of its user's share.
   bool in_doubt = false;     // Records are missing, so `space` may have another moment's libraries.
   Nanos scanned = kNever;    // Set if `space` is from a scan at this later time.
   std::shared_ptr<Binary> awaits_binary;
