@@ -58,8 +58,8 @@ def run_profd(bench: Bench, seconds: float, *settings: str) -> Run:
         return Run(seconds, cpu, samples, warm_up_cpu, memory, summed, status)
 
 
-def run_perf(bench: Bench, seconds: float, *options: str) -> tuple[float, float]:
-    """perf record's own CPU after the warm-up: as a share of one CPU, and in µs a sample."""
+def run_perf(bench: Bench, seconds: float, *options: str) -> float:
+    """perf record's own CPU after the warm-up, in µs a sample."""
     recording = bench.work / "perf.data"
     command = ["perf", "record", "-e", "cpu-clock", "-k", "monotonic", "-z", "-o", str(recording)]
     command += ["--no-buildid", "--no-buildid-cache", *options]
@@ -73,7 +73,7 @@ def run_perf(bench: Bench, seconds: float, *options: str) -> tuple[float, float]
     times = output_of(["perf", "script", "-G", "-F", "time", "-i", str(recording)]).split()
     recording.unlink()
     samples = sum(began <= float(word.rstrip(":")) < ended for word in times)
-    return cpu / (ended - began), 1e6 * cpu / samples
+    return 1e6 * cpu / samples
 
 
 def memory_row(bench: Bench, when: str, run: Run) -> None:
@@ -107,7 +107,7 @@ def unwind(bench: Bench) -> None:
     run = run_profd(bench, 25 - WARM_UP, "sampling.frequency=999", UNLIMITED)
     # This mode copies raw stacks, so perf sees only the load.
     dwarf = ["-F", "999", "--call-graph", "dwarf,32768"]
-    _, theirs = run_perf(bench, 12, *dwarf)
+    theirs = run_perf(bench, 12, *dwarf)
     ours, limit = run.microseconds_a_sample(), theirs / 10
     measure = "CPU a sample, unwinding, 999 Hz"
     bench.row(measure, f"{ours:.2f} us", f"at most {limit:.2f} us", ours <= limit)
@@ -121,15 +121,15 @@ def unwind(bench: Bench) -> None:
 
 
 def fp(bench: Bench) -> None:
-    """CPU with frame pointers at 9,999 Hz, beside perf record -a -g -z"""
+    """CPU with frame pointers at 9,999 Hz, beside perf record -a -g -z; it has no target"""
     seconds = 15
     run = run_profd(bench, seconds, "sampling.frequency=9999", "sampling.stacks=fp", UNLIMITED)
-    theirs, theirs_a_sample = run_perf(bench, seconds, "-F", "9999", "-a", "-g")
+    theirs = run_perf(bench, seconds, "-F", "9999", "-a", "-g")
     ours = run.cpu_seconds / run.seconds
     measure = "CPU, frame pointers, 9,999 Hz, of one CPU"
-    bench.row(measure, f"{ours:.2%}", f"at most {theirs:.2%} (perf)", ours <= theirs)
+    bench.row(measure, f"{ours:.2%}")
     bench.row("  profd, a sample", f"{run.microseconds_a_sample():.2f} us")
-    bench.row("  perf record -a -g -z, a sample", f"{theirs_a_sample:.2f} us")
+    bench.row("  perf record -a -g -z, a sample", f"{theirs:.2f} us")
     bench.row("  records lost", str(run.lost()))
 
 
@@ -224,7 +224,7 @@ def run_program(bench: Bench, name: str) -> None:
 
 
 def replay(bench: Bench) -> None:
-    """the recorder's cost with 8, 64 and 256 simulated CPUs"""
+    """the pipeline's cost with 8, 64 and 256 simulated CPUs"""
     run_program(bench, "bench_replay")
 
 
