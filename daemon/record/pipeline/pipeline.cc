@@ -1,14 +1,9 @@
 #include "daemon/record/pipeline/pipeline.h"
 
-#include <sys/epoll.h>
-
 #include <algorithm>
-#include <array>
 
-#include "daemon/base/host_path.h"
 #include "daemon/record/pipeline/cost_warnings.h"
 #include "daemon/record/pipeline/host_info.h"
-#include "lib/base/file.h"
 #include "lib/base/log.h"
 
 namespace profd {
@@ -17,8 +12,8 @@ namespace {
 // Each round starts with cold caches, so fewer and larger ones are cheaper.
 constexpr Nanos kLongestRound = 200 * kMillisecond;
 // While another thread reads something that samples or the model wait for.
-constexpr Nanos kWaitingRound = 50 * kMillisecond;
-constexpr Nanos kStartUpRound = 2 * kMillisecond;
+constexpr Nanos kAwaitingRound = 50 * kMillisecond;
+constexpr Nanos kCatchUpRound = 2 * kMillisecond;
 constexpr Nanos kLookAroundInterval = 80 * kMillisecond;
 // Of CPUs and modules: where uevents cannot be counted, or one may have come ahead of its change.
 constexpr Nanos kListingInterval = 2 * kSecond;
@@ -27,74 +22,59 @@ constexpr Nanos kCalmListingInterval = 30 * kSecond;
 constexpr Nanos kSealDelay = 200 * kMillisecond;
 constexpr Nanos kFinishPatience = kSecond;
 constexpr uint64_t kMostSurveysAtStart = 3;
-constexpr uint64_t kClockAlarm = 1;
-constexpr uint64_t kUevent = 2;
-
-Status Watch(int epoll_fd, int fd, uint64_t tag, int operation = EPOLL_CTL_ADD) {
-  // A storm of uevents must not be one of wake-ups.
-  epoll_event interest{.events = EPOLLIN | (tag == kUevent ? EPOLLONESHOT : EPOLLET),
-                       .data = {.u64 = tag}};
-  if (epoll_ctl(epoll_fd, operation, fd, &interest) == 0) return {};
-  return SystemError("cannot set up the recording thread's wake-ups");
-}
 
 }  // namespace
 
-Pipeline::Pipeline(const Config& config, Inspector& inspector, std::shared_ptr<CpuBudget> budget,
-                   const Recorder::Hooks& hooks)
-    : roots_{.host = HostPath("")},
+Pipeline::Pipeline(const Config& config, const Machine& machine, Inspector& inspector,
+                   std::shared_ptr<CpuBudget> budget, const Recorder::Hooks& hooks)
+    : clock_(machine.clock),
       inspector_(inspector),
       budget_(std::move(budget)),
-      epoll_(epoll_create1(EPOLL_CLOEXEC)),
-      uevents_(roots_.sys),
+      uevents_(machine.roots.sys),
       buffer_(config.buffer, hooks.on_block) {}
 
-Pipeline::~Pipeline() = default;
-
-Result<std::unique_ptr<Pipeline>> Pipeline::Start(const Config& config, Inspector& inspector,
+Result<std::unique_ptr<Pipeline>> Pipeline::Start(const Config& config, const Machine& machine,
+                                                  Inspector& inspector,
                                                   std::shared_ptr<CpuBudget> budget,
-                                                  Recorder::Hooks hooks, int wake_fd) {
-  std::unique_ptr<Pipeline> pipeline(new Pipeline(config, inspector, std::move(budget), hooks));
-  PROFD_TRY(pipeline->Open(config, std::move(hooks), wake_fd));
+                                                  Recorder::Hooks hooks) {
+  std::unique_ptr<Pipeline> pipeline(
+      new Pipeline(config, machine, inspector, std::move(budget), hooks));
+  PROFD_TRY(pipeline->Open(config, machine, std::move(hooks)));
   return pipeline;
 }
 
-Status Pipeline::Open(const Config& config, Recorder::Hooks hooks, int wake_fd) {
-  PROFD_ASSIGN(KernelFeatures features, ProbeKernel(roots_));
-  PROFD_TRY(CheckNamespaces(roots_));
-  PROFD_TRY(Watch(epoll_.get(), wake_fd, 0));
-  PROFD_TRY(Watch(epoll_.get(), clock_alarm_.fd(), kClockAlarm));
-  (void)Watch(epoll_.get(), uevents_.fd(), kUevent);
-  const std::string cgroup_mount = features.cgroup ? UnifiedHierarchyForSamples(roots_) : "";
+Status Pipeline::Open(const Config& config, const Machine& machine, Recorder::Hooks hooks) {
+  const SystemRoots& roots = machine.roots;
+  PROFD_ASSIGN(KernelFeatures features, machine.rings.Probe());
+  PROFD_TRY(CheckNamespaces(roots));
+  const std::string cgroup_mount = features.cgroup ? UnifiedHierarchyForSamples(roots) : "";
   features.cgroup = !cgroup_mount.empty();
 
-  PROFD_ASSIGN(host_, ReadHostInfo(roots_));
+  PROFD_ASSIGN(host_, ReadHostInfo(roots));
   attributor_ = std::make_unique<Attributor>(
-      Attributor::Setup{roots_, host_.kernel_build_id, std::move(hooks)}, inspector_, buffer_);
+      Attributor::Setup{roots, host_.kernel_build_id, std::move(hooks)}, inspector_, buffer_);
   attributor_->Configure(config.sampling);
   attributor_->shares().Configure(config);
-  surveyor_ = std::make_unique<Surveyor>(roots_, cgroup_mount, attributor_->state(), budget_);
-  collector_ = std::make_unique<Collector>(roots_, epoll_.get(), *attributor_);
-  sampling_ = std::make_unique<SamplingControl>(roots_, features, *collector_, *attributor_);
+  reader_ = machine.make_reader(cgroup_mount, attributor_->state());
+  collector_ = std::make_unique<Collector>(roots, clock_, machine.rings, *attributor_);
+  sampling_ = std::make_unique<SamplingControl>(roots, features, *collector_, *attributor_);
 
   // Tracking first, so that whatever the survey is too early or too late for is in a record.
   PROFD_ASSIGN(SamplingControl::Change change, sampling_->Prepare(config));
   sampling_->ApplyTracking(change);
-  attributor_->OnBlind(MonotonicNow());
-  while (surveyor_->behind() &&
-         (surveyor_->surveying() || surveyor_->surveys() < kMostSurveysAtStart)) {
-    round_began_ = MonotonicNow();
-    Wait(kStartUpRound);
+  attributor_->OnBlind(clock_.Now());
+  while (reader_->behind() && (reader_->surveying() || reader_->surveys() < kMostSurveysAtStart)) {
     CatchUp(kNever);
   }
   TrimHeap();
   host_.kernel_start = attributor_->state().kernel.maps().core().start;
   host_.kernel_end = attributor_->state().kernel.maps().core().end;
 
-  clocks_ = ReadClockOffsets().value_or(
-      ClockOffsets{MonotonicNow(), WallNow() - MonotonicNow(), BootNow() - MonotonicNow()});
-  regulated_ = drained_ = started_ = sampling_->ApplySampling(std::move(change));
-  regulated_cpu_ = ThreadCpuTime();
+  clocks_ = clock_.Offsets().value_or(
+      ClockOffsets{clock_.Now(), WallNow() - clock_.Now(), BootNow() - clock_.Now()});
+  started_ = sampling_->ApplySampling(std::move(change));
+  step_began_ = round_began_ = regulated_ = drained_ = started_;
+  regulated_cpu_ = clock_.CpuTime();
   budget_->Charge(CostPart::kTracking, regulated_cpu_);
   budget_->SetLimit(CpuLimit());
   attributor_->work().TakeTrackingShare();
@@ -102,10 +82,11 @@ Status Pipeline::Open(const Config& config, Recorder::Hooks hooks, int wake_fd) 
   return {};
 }
 
-// A round's work on the model alone, while no samples are being taken.
+// A short pause and a round's work on the model alone, while no samples are being taken.
 void Pipeline::CatchUp(Nanos give_up_after) {
+  clock_.Sleep(kCatchUpRound);
   drained_ = Drain();
-  surveyor_->Advance(drained_);
+  reader_->Advance(drained_);
   attributor_->Settle(drained_, drained_ > give_up_after);
 }
 
@@ -131,42 +112,39 @@ void Pipeline::StartSegment(Nanos begin) {
   buffer_.StartSegment({host_, sampling_->events(), begin, clocks_.wall, started_});
 }
 
-void Pipeline::Wait(Nanos limit) {
-  attributor_->work().SwitchTo(WorkClock::kNeither);  // Replacing events drains them too.
-  const EventSet* samples = collector_->events(StreamRole::kSamples);
-  const Nanos between_drains =
-      samples != nullptr ? std::min(kLongestRound, samples->plan().drain_interval) : kLongestRound;
-  const bool awaited = attributor_->has_pending() || surveyor_->surveying();
-  const Nanos due =
-      std::min(MonotonicNow() + limit, round_began_ + (awaited ? kWaitingRound : kLongestRound));
-  // At a high frequency the rings fill sooner than the rest of a round is needed.
-  for (Nanos drain = round_began_ + between_drains;;) {
-    std::array<epoll_event, 64> events;
-    const Nanos timeout = std::min(due, drain) - MonotonicNow();
-    const int ready = epoll_wait(epoll_.get(), events.data(), events.size(),
-                                 static_cast<int>(std::max<Nanos>(timeout / kMillisecond, 1)));
-    for (int i = 0; i < ready; ++i) {
-      clock_was_set_ |= events[i].data.u64 == kClockAlarm;
-      heard_uevent_ |= events[i].data.u64 == kUevent;
-    }
-    if (ready != 0 || awaited) return;
-    if (drain + between_drains / 2 >= due) return;
-    drain = Drain() + between_drains;
-    // A short-lived process must be read before it is gone.
-    if (attributor_->has_pending() || surveyor_->behind()) return;
-    if (drain - between_drains / 2 >= due) return;
-  }
+Nanos Pipeline::DrainInterval() const {
+  return std::min(kLongestRound, collector_->events(StreamRole::kSamples)->plan().drain_interval);
+}
+
+bool Pipeline::AwaitsReader() const { return attributor_->has_pending() || reader_->surveying(); }
+
+Nanos Pipeline::next_step() const {
+  return std::min(step_began_ + DrainInterval(),
+                  round_began_ + (AwaitsReader() ? kAwaitingRound : kLongestRound));
+}
+
+std::optional<Nanos> Pipeline::Step(Alarms alarms) {
+  clock_was_set_ |= alarms.clock_set;
+  heard_uevent_ |= alarms.uevent;
+  step_began_ = clock_.Now();
+  // The nearest drain becomes the round, since another wake-up would cost more than being early.
+  const bool due = step_began_ + DrainInterval() / 2 >= round_began_ + kLongestRound;
+  if (due || alarms.any() || AwaitsReader()) return Round();
+  Drain();
+  // A short-lived process must be read before it is gone.
+  if (attributor_->has_pending() || reader_->behind()) return Round();
+  return std::nullopt;
 }
 
 Nanos Pipeline::Round() {
-  const Nanos now = round_began_ = MonotonicNow();
+  const Nanos now = step_began_ = round_began_ = clock_.Now();
   if (clock_was_set_ || now - looked_around_ >= kLookAroundInterval) LookAround(now);
   FollowHostname();
 
   const Nanos before = std::exchange(drained_, Drain());
-  const bool was_behind = surveyor_->behind();
+  const bool was_behind = reader_->behind();
   attributor_->work().SwitchTo(WorkClock::kTracking);
-  surveyor_->Advance(drained_);
+  reader_->Advance(drained_);
   attributor_->work().SwitchTo(WorkClock::kNeither);
   if (was_behind && before < drained_) {
     attributor_->OnHole({HoleCause::kLostTracking, before, drained_});
@@ -175,6 +153,7 @@ Nanos Pipeline::Round() {
   const Nanos settled = attributor_->Settle(drained_);
   buffer_.Advance(std::min(settled, drained_ - kSealDelay), drained_ + 1);
   if (now - regulated_ >= kSecond) Regulate(now);
+  attributor_->work().SwitchTo(WorkClock::kNeither);  // Replacing events drains them too.
   return settled;
 }
 
@@ -182,10 +161,6 @@ void Pipeline::LookAround(Nanos now) {
   looked_around_ = now;
   FollowClocks();
   const bool heard = std::exchange(heard_uevent_, false);
-  if (heard) {
-    uevents_.EmptySocket();
-    (void)Watch(epoll_.get(), uevents_.fd(), kUevent, EPOLL_CTL_MOD);
-  }
   const bool announced = uevents_.Changed() || heard;
   const bool suspect = std::exchange(resumed_, false) || announced;
   if (suspect || !uevents_.can_count()) calm_from_ = now + 2 * kListingInterval;
@@ -195,8 +170,8 @@ void Pipeline::LookAround(Nanos now) {
 }
 
 void Pipeline::FollowClocks() {
-  if (std::exchange(clock_was_set_, false)) clock_alarm_.Rearm();
-  const std::optional<ClockOffsets> clocks = ReadClockOffsets();
+  clock_was_set_ = false;
+  const std::optional<ClockOffsets> clocks = clock_.Offsets();
   std::optional<Hole> change = clocks ? ClockChange(clocks_, *clocks) : std::nullopt;
   if (!change) return;
   clocks_ = *clocks;
@@ -212,11 +187,11 @@ void Pipeline::FollowHostname() {
   if (name.empty() || name == host_.hostname) return;
   Log(LogLevel::kInfo, "the host's name changed from {} to {}", host_.hostname, name);
   host_.hostname = std::move(name);
-  StartSegment(MonotonicNow());
+  StartSegment(clock_.Now());
 }
 
 void Pipeline::Regulate(Nanos now) {
-  const Nanos spent = ThreadCpuTime() - regulated_cpu_;
+  const Nanos spent = clock_.CpuTime() - regulated_cpu_;
   const auto on_tracking =
       static_cast<Nanos>(static_cast<double>(spent) * attributor_->work().TakeTrackingShare());
   budget_->Charge(CostPart::kTracking, on_tracking);
@@ -235,7 +210,7 @@ void Pipeline::Regulate(Nanos now) {
   const auto reopened = sampling_->Regulate(load);
   if (reopened) FollowEvents(*reopened);
   regulated_ = now;
-  regulated_cpu_ = ThreadCpuTime();
+  regulated_cpu_ = clock_.CpuTime();
 }
 
 Status Pipeline::Reconfigure(const Config& config) {
@@ -245,6 +220,7 @@ Status Pipeline::Reconfigure(const Config& config) {
     const Nanos since = sampling_->ApplySampling(std::move(change));
     attributor_->Configure(config.sampling);
     FollowEvents(since);
+    attributor_->work().SwitchTo(WorkClock::kNeither);
   }
   buffer_.Reconfigure(config.buffer);
   attributor_->shares().Configure(config);
@@ -255,7 +231,7 @@ Status Pipeline::Reconfigure(const Config& config) {
 void Pipeline::Finish() {
   const Nanos end = collector_->Install(StreamRole::kSamples, nullptr);
   sampling_->Declare(end);
-  for (; attributor_->has_pending(); Wait(kStartUpRound)) CatchUp(end + kFinishPatience);
+  while (attributor_->has_pending()) CatchUp(end + kFinishPatience);
   buffer_.Close(end);
 }
 
@@ -269,8 +245,8 @@ RecorderStatus Pipeline::Report() const {
                         .stack_bytes = sampling_->effort().stack_bytes,
                         .ring_bytes = collector_->ring_bytes(),
                         .unwind_table_bytes = inspector_.table_bytes(),
-                        .proc_scans_total = surveyor_->surveys(),
-                        .recording_cpu_time = ThreadCpuTime(),
+                        .proc_scans_total = reader_->surveys(),
+                        .recording_cpu_time = clock_.CpuTime(),
                         .cost = budget_->Report(),
                         .buffer = buffer_.usage(),
                         .warnings = sampling_->Warnings()};
@@ -284,7 +260,7 @@ RecorderStatus Pipeline::Report() const {
         "the kernel hides its addresses, so its frames have no names; set kernel.kptr_restrict to "
         "1, give profd CAP_SYSLOG, and restart it");
   }
-  if (const std::set<int32_t>& denied = surveyor_->denied(); !denied.empty()) {
+  if (const std::set<int32_t>& denied = reader_->denied(); !denied.empty()) {
     status.warnings.push_back(fmt::format(
         "the mappings of process {}{} may not be read, so frames there can lack names; profd needs "
         "CAP_SYS_PTRACE, and no security module that denies it",

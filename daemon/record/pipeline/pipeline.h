@@ -1,28 +1,48 @@
 #pragma once
 
+#include <functional>
 #include <memory>
+#include <optional>
 
 #include "daemon/record/pipeline/attributor.h"
+#include "daemon/record/pipeline/host_reader.h"
 #include "daemon/record/pipeline/sampling_control.h"
-#include "daemon/record/pipeline/surveyor.h"
+#include "daemon/record/pipeline/waiter.h"
 #include "daemon/record/rings/clock_watch.h"
 #include "daemon/record/rings/uevent_watch.h"
 
 namespace profd {
 
-// Everything from the rings to the buffer, moved along one round at a time by one thread.
+// All that a pipeline takes from the host that it records. The clock and the rings must outlive it.
+struct Machine {
+  SystemRoots roots;
+  Clock& clock;
+  RingSource& rings;
+  // `cgroup_mount` is empty if samples carry no cgroup.
+  std::function<std::unique_ptr<HostReader>(const std::string& cgroup_mount, HostState& state)>
+      make_reader;
+};
+
+// Everything from the rings to the buffer. One thread moves it along: it sleeps until next_step(),
+// or until an alarm, and then calls Step.
 class Pipeline {
  public:
-  // Returns once /proc is merged and samples are being kept. `wake_fd` ends a Wait when readable.
-  static Result<std::unique_ptr<Pipeline>> Start(const Config& config, Inspector& inspector,
+  // Returns once /proc is merged and samples are being kept.
+  static Result<std::unique_ptr<Pipeline>> Start(const Config& config, const Machine& machine,
+                                                 Inspector& inspector,
                                                  std::shared_ptr<CpuBudget> budget,
-                                                 Recorder::Hooks hooks, int wake_fd);
-  ~Pipeline();
+                                                 Recorder::Hooks hooks);
 
-  // Sleeps until a round is due, and for at most `limit`.
-  void Wait(Nanos limit);
+  Nanos next_step() const;
+  // False while it has yet to act on the last one.
+  bool wants_uevents() const { return !heard_uevent_; }
 
-  // Returns the time before which every sample is in the buffer.
+  // Drains the rings. After an alarm, and whenever one is due, it does the rest of a round too, and
+  // returns what Round does. At a high frequency the rings fill sooner than a round is needed.
+  std::optional<Nanos> Step(Alarms alarms = {});
+
+  // Looks for changes to the host, drains the rings, stores the pending samples that are ready, and
+  // seals what is due. Returns the time before which every sample is in the buffer.
   Nanos Round();
 
   Status Reconfigure(const Config& config);
@@ -36,11 +56,14 @@ class Pipeline {
   RecorderStatus Report() const;
   RollingBuffer& buffer() { return buffer_; }
   WatchList& watches() { return attributor_->watches(); }
+  const HostState& state() const { return attributor_->state(); }
 
  private:
-  Pipeline(const Config& config, Inspector& inspector, std::shared_ptr<CpuBudget> budget,
-           const Recorder::Hooks& hooks);
-  Status Open(const Config& config, Recorder::Hooks hooks, int wake_fd);
+  Pipeline(const Config& config, const Machine& machine, Inspector& inspector,
+           std::shared_ptr<CpuBudget> budget, const Recorder::Hooks& hooks);
+  Status Open(const Config& config, const Machine& machine, Recorder::Hooks hooks);
+  Nanos DrainInterval() const;
+  bool AwaitsReader() const;
   void LookAround(Nanos now);
   void FollowClocks();
   void FollowHostname();
@@ -52,16 +75,14 @@ class Pipeline {
   void FollowEvents(Nanos since);
   void StartSegment(Nanos begin);
 
-  SystemRoots roots_;
+  Clock& clock_;
   Inspector& inspector_;
   const std::shared_ptr<CpuBudget> budget_;
   HostInfo host_;
-  UniqueFd epoll_;
-  UeventWatch uevents_;
-  ClockStepAlarm clock_alarm_;
+  UeventCounter uevents_;
   RollingBuffer buffer_;
   std::unique_ptr<Attributor> attributor_;
-  std::unique_ptr<Surveyor> surveyor_;
+  std::unique_ptr<HostReader> reader_;
   std::unique_ptr<Collector> collector_;
   std::unique_ptr<SamplingControl> sampling_;
 
@@ -72,6 +93,7 @@ class Pipeline {
   bool clock_was_set_ = false;
   Nanos looked_around_ = 0;
   Nanos calm_from_ = 0;
+  Nanos step_began_ = 0;
   Nanos round_began_ = 0;
   Nanos drained_ = 0;
   Nanos regulated_ = 0;

@@ -7,9 +7,11 @@
 #include <set>
 #include <thread>
 
-#include "daemon/base/wakeup.h"
+#include "daemon/base/host_path.h"
 #include "daemon/record/pipeline/pipeline.h"
 #include "daemon/record/pipeline/relay.h"
+#include "daemon/record/pipeline/surveyor.h"
+#include "daemon/record/rings/perf_rings.h"
 #include "lib/base/log.h"
 
 namespace profd {
@@ -26,7 +28,7 @@ constexpr Nanos kStatusFreshness = 50 * kMillisecond;
 // Runs the pipeline on the recording thread, and passes other threads' requests to it.
 class ThreadedRecorder final : public Recorder {
  public:
-  explicit ThreadedRecorder(Wakeup wakeup) : wakeup_(std::move(wakeup)) {}
+  explicit ThreadedRecorder(Waiter waiter) : waiter_(std::move(waiter)) {}
   ~ThreadedRecorder() override { ThreadedRecorder::Stop(); }
 
   Status Launch(const Config& config, Inspector& inspector, std::shared_ptr<CpuBudget> budget,
@@ -39,8 +41,11 @@ class ThreadedRecorder final : public Recorder {
       // A ring holds a fraction of a second, so the thread must run even on an overloaded host.
       RaiseThreadPriority();
       DivertThreadLog(&relayed_log_);
-      auto pipeline =
-          Pipeline::Start(config, inspector, std::move(budget), RelayedHooks(), wakeup_.fd());
+      const auto make_surveyor = [&](const std::string& cgroup_mount, HostState& state) {
+        return std::make_unique<Surveyor>(roots_, cgroup_mount, state, budget);
+      };
+      auto pipeline = Pipeline::Start(config, {roots_, clock_, rings_, make_surveyor}, inspector,
+                                      budget, RelayedHooks());
       if (!pipeline.ok()) return started.set_value(pipeline.error());
       pipeline_ = *std::move(pipeline);
       status_ = pipeline_->Report();
@@ -128,7 +133,7 @@ class ThreadedRecorder final : public Recorder {
   // The recording thread preempts whoever wakes it, and would only have to hand the CPU back.
   void Wake(std::unique_lock<InheritingMutex>& lock) {
     lock.unlock();
-    wakeup_.Signal();
+    waiter_.Wake();
     lock.lock();
   }
 
@@ -143,8 +148,13 @@ class ThreadedRecorder final : public Recorder {
 
   void Run() {
     for (bool flushing = false; !stopping_;) {
-      pipeline_->Wait(flushing ? kFlushRound : kSecond);
-      flushing = Serve(pipeline_->Round());
+      const Nanos deadline =
+          std::min(pipeline_->next_step(), flushing ? MonotonicNow() + kFlushRound : kNever);
+      Alarms alarms = waiter_.WaitUntil(deadline, pipeline_->wants_uevents());
+      alarms.woken |= flushing;
+      const std::optional<Nanos> settled = pipeline_->Step(alarms);
+      if (!settled) continue;
+      flushing = Serve(*settled);
       progress_ = MonotonicNow();
     }
     {
@@ -186,7 +196,10 @@ class ThreadedRecorder final : public Recorder {
            flushes_.end();
   }
 
-  Wakeup wakeup_;  // Edge-triggered, so it is never read.
+  const SystemRoots roots_{.host = HostPath("")};
+  Clock clock_;
+  Waiter waiter_;
+  PerfRings rings_{roots_, waiter_.epoll_fd()};
   Hooks hooks_;
   Relay relay_;
   const LogSink relayed_log_ = [this](LogLevel level, std::string_view line) {
@@ -215,8 +228,8 @@ class ThreadedRecorder final : public Recorder {
 
 Result<std::unique_ptr<Recorder>> Recorder::Start(const Config& config, Inspector& inspector,
                                                   std::shared_ptr<CpuBudget> budget, Hooks hooks) {
-  PROFD_ASSIGN(Wakeup wakeup, Wakeup::Create());
-  auto recorder = std::make_unique<ThreadedRecorder>(std::move(wakeup));
+  PROFD_ASSIGN(Waiter waiter, Waiter::Create());
+  auto recorder = std::make_unique<ThreadedRecorder>(std::move(waiter));
   PROFD_TRY(recorder->Launch(config, inspector, std::move(budget), std::move(hooks)));
   return recorder;
 }

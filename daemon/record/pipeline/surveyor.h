@@ -7,6 +7,7 @@
 #include <set>
 
 #include "daemon/base/lane_pool.h"
+#include "daemon/record/pipeline/host_reader.h"
 #include "daemon/record/pipeline/host_state.h"
 #include "worker/sandbox/cpu_budget.h"
 
@@ -14,22 +15,18 @@ namespace profd {
 
 // Reads /proc on other threads and merges the results into the host's state. It surveys every
 // process at the start and after tracking was lost, and single ones when the model asks.
-class Surveyor {
+class Surveyor final : public HostReader {
  public:
   // `cgroup_mount` is empty if samples carry no cgroup.
   Surveyor(SystemRoots roots, std::string cgroup_mount, HostState& state,
            std::shared_ptr<CpuBudget> budget = std::make_shared<CpuBudget>());
-  ~Surveyor();
+  ~Surveyor() override;
 
-  // Call after each drain.
-  void Advance(Nanos drained);
-
-  // Whether tracking has been lost since the last complete survey began.
-  bool behind() const { return state_.processes.blind_until() > surveyed_; }
-  bool surveying() const { return survey_.has_value(); }
-  uint64_t surveys() const { return surveys_; }
-  // The living processes whose mappings may not be read.
-  const std::set<int32_t>& denied() const { return denied_; }
+  void Advance(Nanos drained) override;
+  bool behind() const override { return state_.processes.blind_until() > surveyed_; }
+  bool surveying() const override { return survey_.has_value(); }
+  uint64_t surveys() const override { return surveys_; }
+  const std::set<int32_t>& denied() const override { return denied_; }
 
  private:
   struct Inbox;

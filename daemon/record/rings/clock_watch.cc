@@ -3,6 +3,7 @@
 #include <sys/timerfd.h>
 
 #include <cstdlib>
+#include <thread>
 
 namespace profd {
 namespace {
@@ -38,6 +39,10 @@ std::optional<Hole> ClockChange(const ClockOffsets& before, const ClockOffsets& 
     return Hole{HoleCause::kClockStep, after.time, after.time, -1, step};
   }
   return std::nullopt;
+}
+
+void Clock::Sleep(Nanos duration) {
+  std::this_thread::sleep_for(std::chrono::nanoseconds(duration));
 }
 
 ClockStepAlarm::ClockStepAlarm() : fd_(timerfd_create(CLOCK_REALTIME, TFD_CLOEXEC | TFD_NONBLOCK)) {

@@ -21,6 +21,16 @@ std::optional<ClockOffsets> ReadClockOffsets();
 // The step or the suspend between two readings, if there was one.
 std::optional<Hole> ClockChange(const ClockOffsets& before, const ClockOffsets& after);
 
+// The clocks that recording goes by. A simulation overrides them all.
+class Clock {
+ public:
+  virtual ~Clock() = default;
+  virtual Nanos Now() const { return MonotonicNow(); }
+  virtual Nanos CpuTime() const { return ThreadCpuTime(); }
+  virtual std::optional<ClockOffsets> Offsets() const { return ReadClockOffsets(); }
+  virtual void Sleep(Nanos duration);
+};
+
 // A descriptor that becomes readable when the wall clock is set, and at a resume.
 class ClockStepAlarm {
  public:

@@ -3,7 +3,6 @@
 #include <sys/stat.h>
 
 #include <algorithm>
-#include <thread>
 
 #include "lib/base/cpu_list.h"
 #include "lib/base/file.h"
@@ -33,16 +32,16 @@ Result<std::vector<int>> OnlineCpus(const SystemRoots& roots) {
   return ParseCpuList(Trim(list));
 }
 
-Collector::Collector(SystemRoots roots, int epoll_fd, RecordSink& sink)
-    : roots_(std::move(roots)), epoll_fd_(epoll_fd), sink_(sink) {}
+Collector::Collector(SystemRoots roots, Clock& clock, RingSource& rings, RecordSink& sink)
+    : roots_(std::move(roots)), clock_(clock), rings_(rings), sink_(sink) {}
 
 Result<std::unique_ptr<EventSet>> Collector::Prepare(RingPlan plan) {
   if (cpus_.empty()) {
-    listed_ = MonotonicNow();
+    listed_ = clock_.Now();
     PROFD_ASSIGN(const std::vector<int> online, OnlineCpus(roots_));
     for (const int cpu : online) cpus_[cpu] = {true, listed_, IncarnationOf(roots_, cpu)};
   }
-  auto events = std::make_unique<EventSet>(std::move(plan), epoll_fd_);
+  auto events = std::make_unique<EventSet>(std::move(plan), rings_);
   for (const auto& [cpu, state] : cpus_) {
     if (!state.open) continue;
     // If the CPU has just gone, FollowHotplug is about to notice.
@@ -64,9 +63,9 @@ Nanos Collector::Install(StreamRole role, std::unique_ptr<EventSet> events) {
   if (place) Drain();
   if (overlap) for_each_cpu(events, &EventSet::Enable);
   for_each_cpu(place, &EventSet::Disable);
-  const Nanos handover = MonotonicNow();
+  const Nanos handover = clock_.Now();
   if (place) {
-    std::this_thread::sleep_for(std::chrono::nanoseconds(kSafetyDelay));
+    clock_.Sleep(kSafetyDelay);
     DrainInOrder(streams_, handover, sink_);
     drained_ = handover;
   }
@@ -78,7 +77,7 @@ Nanos Collector::Install(StreamRole role, std::unique_ptr<EventSet> events) {
 }
 
 Nanos Collector::Drain() {
-  drained_ = std::max(drained_, MonotonicNow() - kSafetyDelay);
+  drained_ = std::max(drained_, clock_.Now() - kSafetyDelay);
   DrainInOrder(streams_, drained_, sink_);
   for (auto& [cpu, state] : cpus_) {
     if (state.open || state.covered >= drained_) continue;
@@ -93,12 +92,12 @@ bool Collector::IsDetached(int cpu) const {
   const uint64_t before = tracking.TimeEnabled(cpu);
   if (tracking.TimeEnabled(cpu) != before) return false;
   // Some machines' clocks advance only with the tick.
-  std::this_thread::sleep_for(std::chrono::milliseconds(11));
+  clock_.Sleep(11 * kMillisecond);
   return tracking.TimeEnabled(cpu) == before;
 }
 
 void Collector::FollowHotplug(bool suspect, Nanos max_age) {
-  const Nanos now = MonotonicNow();
+  const Nanos now = clock_.Now();
   const bool any_closed =
       std::ranges::any_of(cpus_, [](const auto& entry) { return !entry.second.open; });
   std::vector<int> online;
@@ -142,7 +141,7 @@ void Collector::FollowHotplug(bool suspect, Nanos max_age) {
       if (opened.error().code != Code::kUnavailable) sink_.OnBlind(now);
       continue;
     }
-    const Nanos opened = MonotonicNow();
+    const Nanos opened = clock_.Now();
     sink_.OnHole({HoleCause::kCpuOffline, state.covered, opened, cpu});
     sink_.OnBlind(opened);
     state = {true, opened, incarnation};

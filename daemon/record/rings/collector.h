@@ -6,6 +6,7 @@
 #include <optional>
 #include <vector>
 
+#include "daemon/record/rings/clock_watch.h"
 #include "daemon/record/rings/event_set.h"
 
 namespace profd {
@@ -15,8 +16,7 @@ Result<std::vector<int>> OnlineCpus(const SystemRoots& roots);
 // All of the daemon's perf events, kept open on whichever CPUs are online.
 class Collector {
  public:
-  // Records go to the sink. Rings that cannot be drained on a timer wake the epoll instance.
-  Collector(SystemRoots roots, int epoll_fd, RecordSink& sink);
+  Collector(SystemRoots roots, Clock& clock, RingSource& rings, RecordSink& sink);
 
   // Opens a plan's events, disabled, on every online CPU.
   Result<std::unique_ptr<EventSet>> Prepare(RingPlan plan);
@@ -25,7 +25,7 @@ class Collector {
   // Returns a time after the old events' last sample and not after the new ones' first.
   Nanos Install(StreamRole role, std::unique_ptr<EventSet> events);
 
-  // Delivers what has been recorded, and returns the time up to which that is complete.
+  // Gives the sink every record up to a moment ago, in time order, and returns that moment.
   Nanos Drain();
 
   // Notices CPUs that have gone, come, or gone and come back. Call it before Drain, so that the
@@ -49,7 +49,8 @@ class Collector {
   void ListStreams();
 
   SystemRoots roots_;
-  int epoll_fd_;
+  Clock& clock_;
+  RingSource& rings_;
   RecordSink& sink_;
   std::array<std::unique_ptr<EventSet>, 3> sets_;
   std::vector<RecordStream*> streams_;

@@ -4,20 +4,18 @@
 #include <memory>
 #include <vector>
 
-#include "daemon/record/rings/event_plan.h"
+#include "daemon/record/rings/cpu_ring.h"
 
 namespace profd {
 
 // A plan's events and their ring, open on some CPUs.
 class EventSet {
  public:
-  // The rings that need it are added to the epoll instance.
-  EventSet(RingPlan plan, int epoll_fd);
-  ~EventSet();
+  EventSet(RingPlan plan, RingSource& source) : plan_(std::move(plan)), source_(source) {}
 
   // Opens the events, disabled, unless the plan leaves the CPU out. kUnavailable if it is offline.
   Status Open(int cpu);
-  void Close(int cpu);
+  void Close(int cpu) { rings_.erase(cpu); }
   void Enable(int cpu) { Switch(cpu, true); }
   void Disable(int cpu) { Switch(cpu, false); }
 
@@ -31,13 +29,12 @@ class EventSet {
   const RingPlan& plan() const { return plan_; }
 
  private:
-  struct OnCpu;
-  OnCpu* Find(int cpu) const;
+  CpuRing* Find(int cpu) const;
   void Switch(int cpu, bool enabled);
 
   RingPlan plan_;
-  int epoll_fd_;
-  std::map<int, std::unique_ptr<OnCpu>> cpus_;
+  RingSource& source_;
+  std::map<int, std::unique_ptr<CpuRing>> rings_;
 };
 
 }  // namespace profd

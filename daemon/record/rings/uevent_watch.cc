@@ -10,10 +10,9 @@
 
 namespace profd {
 
-UeventWatch::UeventWatch(const std::string& sys)
+UeventSocket::UeventSocket()
     : socket_(
-          socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, NETLINK_KOBJECT_UEVENT)),
-      counter_(open((sys + "/kernel/uevent_seqnum").c_str(), O_RDONLY | O_CLOEXEC)) {
+          socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, NETLINK_KOBJECT_UEVENT)) {
   const int least = 0;  // What the messages say does not matter.
   setsockopt(fd(), SOL_SOCKET, SO_RCVBUF, &least, sizeof least);
   const sockaddr_nl from_kernel{.nl_family = AF_NETLINK, .nl_groups = 1};
@@ -22,14 +21,17 @@ UeventWatch::UeventWatch(const std::string& sys)
   }
 }
 
-void UeventWatch::EmptySocket() const {
+void UeventSocket::Empty() const {
   constexpr int kMostMessages = 16;
   for (int i = 0; i < kMostMessages; ++i) {
     if (char byte = 0; recv(fd(), &byte, 1, 0) < 0 && errno != ENOBUFS) return;
   }
 }
 
-bool UeventWatch::Changed() {
+UeventCounter::UeventCounter(const std::string& sys)
+    : counter_(open((sys + "/kernel/uevent_seqnum").c_str(), O_RDONLY | O_CLOEXEC)) {}
+
+bool UeventCounter::Changed() {
   std::array<char, 24> digits{};
   const ssize_t length = pread(counter_.get(), digits.data(), digits.size(), 0);
   const std::string_view count(digits.data(), std::max<ssize_t>(length, 0));

@@ -1,3 +1,4 @@
+// CPUs and modules that come and go leave no record, but each is announced by a uevent.
 #pragma once
 
 #include <string>
@@ -6,22 +7,27 @@
 
 namespace profd {
 
-// CPUs and modules that come and go leave no record, but each is announced by a uevent.
-class UeventWatch {
+// A descriptor that becomes readable after a uevent.
+class UeventSocket {
  public:
-  explicit UeventWatch(const std::string& sys);
+  UeventSocket();
 
-  // Readable after a uevent. Negative if the socket is not to be had.
-  int fd() const { return socket_.get(); }
-  void EmptySocket() const;
-
-  // Whether there has been one since the last call. This goes by the kernel's count, since a socket
-  // in some namespaces hears nothing.
-  bool Changed();
-  bool can_count() const { return !count_.empty(); }
+  int fd() const { return socket_.get(); }  // Negative if the socket is not to be had.
+  void Empty() const;
 
  private:
   UniqueFd socket_;
+};
+
+// The kernel's count of uevents. A socket in some namespaces hears nothing.
+class UeventCounter {
+ public:
+  explicit UeventCounter(const std::string& sys);
+
+  bool Changed();  // Since the last call.
+  bool can_count() const { return !count_.empty(); }
+
+ private:
   UniqueFd counter_;
   std::string count_;
 };

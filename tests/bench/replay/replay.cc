@@ -1,15 +1,12 @@
 // Replays real stacks of this program through the rings of 8, 64 and 256 simulated CPUs, in real
-// time at 99 Hz, into the real merger, model, unwinder and buffer. One thread plays the kernel.
+// time at 99 Hz, into the real pipeline. One thread plays the kernel.
 
 #include <cstdio>
-#include <deque>
 #include <random>
 #include <thread>
 
-#include "daemon/record/pipeline/attributor.h"
-#include "daemon/record/rings/event_plan.h"
 #include "real_stacks.h"
-#include "simulation/memory_ring.h"
+#include "simulation/simulated_machine.h"
 #include "worker/elf/jobs.h"
 
 namespace profd::test {
@@ -18,7 +15,6 @@ namespace {
 constexpr Nanos kPeriod = kSecond / 99;
 constexpr Nanos kWarmUp = 2 * kSecond;
 constexpr Nanos kMeasured = 8 * kSecond;
-constexpr Nanos kRound = 100 * kMillisecond;
 constexpr int kProcessesPerCpu = 4;
 constexpr int32_t kFirstPid = 5'000'000;  // Above every real one.
 
@@ -30,43 +26,35 @@ struct Outcome {
 
 class Replay {
  public:
-  Replay(int cpus, const std::vector<RealStack>& stacks, Inspector& inspector)
-      : cpus_(cpus), stacks_(stacks), attributor_({}, inspector, buffer_) {
-    const RingSizes sizes = *PlanRingSizes(config_, {}, cpus);
-    for (int cpu = 0; cpu < cpus; ++cpu) {
-      streams_.push_back(
-          tracking_.emplace_back(sizes.tracking, RecordStream::Options{.cpu = cpu}).stream());
-      const RecordStream::Options options{
-          StreamRole::kSamples, cpu, config_.sampling.stack_bytes, layout_, {{0, 0}}};
-      streams_.push_back(samples_.emplace_back(sizes.samples, options).stream());
+  Replay(int cpus, const std::vector<RealStack>& stacks) : cpus_(cpus), stacks_(stacks) {
+    machine_.processes = [] { return std::vector{ScanProcess({}, getpid())}; };
+    for (int process = 0; process < cpus * kProcessesPerCpu; ++process) {
+      machine_.GiveToRoot(kFirstPid + process);
     }
-    attributor_.state().processes.Merge(ScanProcess({}, getpid()));
-    for (int process = 0; process < cpus * kProcessesPerCpu; ++process) Fork(process, 0);
-    buffer_.StartSegment(
-        {.host = {.cpus_available = static_cast<uint32_t>(cpus)},
-         .events = {{"cpu-clock", PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CPU_CLOCK, 99}},
-         .begin = MonotonicNow()});
   }
 
-  Outcome Run() {
+  Result<Outcome> Run(Inspector& inspector) {
+    PROFD_ASSIGN(const auto pipeline, machine_.Start(config_, inspector));
+    for (int process = 0; process < cpus_ * kProcessesPerCpu; ++process) Fork(process, 0);
     const std::jthread kernel([this](const std::stop_token& stop) { PlayKernel(stop); });
-    RecorderStatus before;
-    RecorderStatus after;
-    Consume(kWarmUp, before);
+    RunUntil(clock_.Now() + kWarmUp, *pipeline, clock_);
+    const RecorderStatus before = pipeline->Report();
     const Nanos cpu_before = ThreadCpuTime();
-    Consume(kMeasured, after);
+    RunUntil(clock_.Now() + kMeasured, *pipeline, clock_);
     const Nanos cpu = ThreadCpuTime() - cpu_before;
+    const RecorderStatus after = pipeline->Report();
     const auto samples = static_cast<double>(after.samples_total - before.samples_total);
-    return {ToSeconds(cpu) * 1e6 / samples,
-            static_cast<double>(after.stack_ends_total[0] - before.stack_ends_total[0]) / samples,
-            after.lost_samples_total + after.lost_tracking_total};
+    return Outcome{
+        ToSeconds(cpu) * 1e6 / samples,
+        static_cast<double>(after.stack_ends_total[0] - before.stack_ends_total[0]) / samples,
+        after.lost_samples_total + after.lost_tracking_total};
   }
 
  private:
   void Fork(int process, int cpu) {
     const int32_t pid = kFirstPid + process;
-    tracking_[cpu].Write(
-        EncodeTracking({MonotonicNow(), ForkRecord{pid, getpid(), pid, getpid()}}));
+    machine_.Write(StreamRole::kTracking, cpu,
+                   EncodeTracking({MonotonicNow(), ForkRecord{pid, getpid(), pid, getpid()}}));
   }
 
   void PlayKernel(const std::stop_token& stop) {
@@ -77,47 +65,33 @@ class Replay {
         const int process = cpu * kProcessesPerCpu + static_cast<int>(random() % kProcessesPerCpu);
         const int32_t pid = kFirstPid + process;
         if (random() % 100 == 0) {
-          tracking_[cpu].Write(EncodeTracking({MonotonicNow(), ExitRecord{pid, pid}}));
+          machine_.Write(StreamRole::kTracking, cpu,
+                         EncodeTracking({MonotonicNow(), ExitRecord{pid, pid}}));
           Fork(process, static_cast<int>(random() % cpus_));
         }
         const RealStack& real = stacks_[random() % stacks_.size()];
-        samples_[cpu].Write(EncodeSample({MonotonicNow(),
-                                          ChainAt(real.ip, 0),
-                                          kPeriod,
-                                          1,
-                                          pid,
-                                          pid,
-                                          0,
-                                          0,
-                                          true,
-                                          {},
-                                          real.ip,
-                                          real.registers,
-                                          real.stack},
-                                         layout_, config_.sampling.stack_bytes));
+        const RawSample sample{.time = MonotonicNow(),
+                               .ip = ChainAt(real.ip, 0),
+                               .period = kPeriod,
+                               .cgroup_id = 1,
+                               .pid = pid,
+                               .tid = pid,
+                               .in_user = true,
+                               .user_chain = real.ip,
+                               .registers = real.registers,
+                               .stack = real.stack};
+        machine_.Write(StreamRole::kSamples, cpu,
+                       EncodeSample(sample, layout_, config_.sampling.stack_bytes));
       }
     }
   }
 
-  void Consume(Nanos duration, RecorderStatus& status) {
-    for (const Nanos end = MonotonicNow() + duration; MonotonicNow() < end;) {
-      std::this_thread::sleep_for(std::chrono::nanoseconds(kRound));
-      const Nanos until = MonotonicNow();
-      DrainInOrder(streams_, until, attributor_);
-      buffer_.Advance(std::min(attributor_.Settle(until), until - 2 * kRound), until + 1);
-    }
-    attributor_.Report(status);
-  }
-
   const int cpus_;
   const std::vector<RealStack>& stacks_;
-  const Config config_;
+  const Config config_{.sampling = {.max_cpu_percent = 0}};
   const SampleLayout layout_{UnwindRegisterMask(), true};
-  std::deque<MemoryRing> tracking_;
-  std::deque<MemoryRing> samples_;
-  std::vector<RecordStream*> streams_;
-  RollingBuffer buffer_{config_.buffer, nullptr};
-  Attributor attributor_;
+  Clock clock_;
+  SimulatedMachine machine_{clock_, cpus_};
 };
 
 bool Row(const std::string& measure, double value, const char* unit, const char* target, bool met) {
@@ -137,7 +111,7 @@ Result<bool> Benchmark() {
   std::vector<double> costs;
   Outcome outcome;
   for (const int cpus : {8, 64, 256}) {
-    outcome = Replay(cpus, stacks, *inspector).Run();
+    PROFD_ASSIGN(outcome, Replay(cpus, stacks).Run(*inspector));
     if (outcome.whole_share < 0.99)
       return Error{Code::kInternal, "the replayed stacks were not unwound"};
     costs.push_back(outcome.microseconds_a_sample);

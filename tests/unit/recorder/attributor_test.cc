@@ -174,6 +174,7 @@ TEST_F(Attribution, AUserWithNoAllowanceCannotCauseScansByReplacingText) {
 
   now_ += kMinute;
   const Nanos later = now_;
+  model().TakeWantedScans();
   Sample(7, kFixed);
   EXPECT_EQ(model().TakeWantedScans(), std::vector{7});
   ASSERT_EQ(Stored().back(), "app //anon");

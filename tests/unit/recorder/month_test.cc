@@ -2,13 +2,11 @@
 // new. It works in bursts, so that the month takes seconds.
 #include <malloc.h>
 
-#include <atomic>
-#include <deque>
-
 #include "daemon/keep/history/history.h"
 #include "lib/base/bytes.h"
 #include "rig.h"
-#include "simulation/memory_ring.h"
+#include "simulation/simulated_clock.h"
+#include "simulation/simulated_machine.h"
 #include "support/paths.h"
 
 namespace profd::test {
@@ -42,43 +40,41 @@ struct Footprint {
 class Month : public testing::Test {
  protected:
   Month() {
-    for (int ring = 0; ring < 2 * kCpus; ++ring) {
-      const RecordStream::Options options{
-          .role = ring % 2 == 1 ? StreamRole::kSamples : StreamRole::kTracking,
-          .cpu = ring / 2,
-          .largest_record = 256,
-          .layout = NaiveHost::kLayout,
-          .events = {{0, 0}},
-          .clock = [this] { return now_.load(); }};
-      streams_.push_back(rings_.emplace_back(128 * kKiB, options).stream());
-    }
-    for (const ScannedProcess& scan : host_.Scan()) state().processes.Merge(scan);
-    ScannedProcess sleeper{kSleeper, kStart, kStart, 1, 1};
-    sleeper.threads = {{kSleeper, "sleeper"}};
-    sleeper.mappings = {{kSleeperCode, kSleeperCode + 4096, 0, 8, 1, 1, "/simulated/sleeper"}};
-    state().processes.Merge(sleeper);
+    for (int32_t pid = 1; pid < NaiveHost::kTidsEnd; ++pid) machine_.GiveToRoot(pid);
+    machine_.cgroups = [this] { return host_.Cgroups(); };
+    machine_.processes = [this] {
+      std::vector<ScannedProcess> scans = host_.Scan();
+      ScannedProcess& sleeper = scans.emplace_back(ScannedProcess{kSleeper, kStart, kStart, 1, 1});
+      sleeper.threads = {{kSleeper, "sleeper"}};
+      sleeper.mappings = {{kSleeperCode, kSleeperCode + 4096, 0, 8, 1, 1, "/simulated/sleeper"}};
+      return scans;
+    };
+    pipeline_ = Must(
+        machine_.Start({.sampling = {.stacks = StackMode::kFramePointer}, .buffer = kBuffer},
+                       inspector_, {.on_block = std::bind_front(&History::Add, history_.get())}));
+    FollowHost();
   }
 
-  HostState& state() { return rig_.attributor.state(); }
+  const HostState& state() const { return pipeline_->state(); }
+  RollingBuffer& buffer() const { return pipeline_->buffer(); }
+  Nanos now() const { return clock_.Now(); }
 
-  void Drain() {
+  void FollowHost() {
     for (const Emitted& record : host_.TakeEmitted()) {
-      rings_[2 * record.cpu + record.sample].Write(record.bytes);
+      machine_.Write(record.sample ? StreamRole::kSamples : StreamRole::kTracking, record.cpu,
+                     record.bytes);
     }
-    now_ = host_.now() + 1;
-    DrainInOrder(streams_, now_, rig_.attributor);
-    // The surveyor's part.
-    state().processes.TakeWantedScans();
-    if (state().cgroups.wants_listing()) state().cgroups.Merge(now_, host_.Cgroups());
-    rig_.buffer.Advance(rig_.attributor.Settle(now_), now_ + 1);
+    RunUntil(host_.now(), *pipeline_, clock_);
   }
 
-  // The first rounds see files read and ended threads forgotten.
+  // The first seconds see files read and ended threads forgotten. The rounds of the rest would find
+  // nothing, and there are millions in a month, so they are skipped.
   void Sleep(Nanos duration) {
-    for (const Nanos part : {kMillisecond, kMillisecond, 5 * kSecond, duration}) {
-      host_.SleepAndUpgrade(part);
-      Drain();
-    }
+    host_.SleepAndUpgrade(5 * kSecond);
+    FollowHost();
+    host_.SleepAndUpgrade(duration);
+    clock_.Sleep(duration);
+    FollowHost();
   }
 
   // Returns what really ran.
@@ -86,39 +82,39 @@ class Month : public testing::Test {
     for (int burst = 0; burst < kBurstsPerDay; ++burst) {
       for (int step = 1; step <= kStepsPerBurst; ++step) {
         host_.Step();
-        if (step % 50 == 0) Drain();
+        FollowHost();
       }
       Sleep(kDay / kBurstsPerDay - 6 * kSecond);
     }
-    rig_.buffer.Publish(now_);
-    Must(history_->Sync());
     return host_.TakeSamples();
   }
 
-  Window Since(Nanos begin) const {
-    return Must(Timeline("boot-a", {&rig_.buffer, history_.get()}).Open("boot-a", begin, now_));
+  Window Since(Nanos begin) {
+    const Nanos end = pipeline_->Round();
+    buffer().Publish(end);
+    Must(history_->Sync());
+    return Must(Timeline("boot-a", {&buffer(), history_.get()}).Open("boot-a", begin, end));
   }
 
   void RaiseToPresent(Footprint& peak) {
     peak = {std::max(peak.heap, mallinfo2().uordblks + mallinfo2().hblkhd),
             std::max(peak.file_names, state().processes.file_names()),
             std::max(peak.cgroups, state().cgroups.size()),
-            std::max(peak.buffer, rig_.buffer.usage().bytes + rig_.buffer.usage().index_bytes),
+            std::max(peak.buffer, buffer().usage().bytes + buffer().usage().index_bytes),
             std::max(peak.disk, history_->GetStatus().bytes)};
   }
 
   const TempDir dir_;
-  std::atomic<Nanos> now_ = kStart;
-  const Nanos wall_offset_ = SyntheticHeader(kStart).wall_offset;
+  SimulatedClock clock_{kStart - kSecond};
   const std::unique_ptr<History> history_ =
       History::Open(dir_.path(), kHistory,
                     {.boot_id = "boot-a", .disk = std::make_shared<UnsyncedDisk>(), .now = [this] {
-                       return Now{now_, now_ + wall_offset_};
+                       return Now{now(), now() + clock_.wall_offset};
                      }});
   NaiveHost host_{1, kCpus, kStart};
-  Rig rig_{kStart, kBuffer, [] { return 1; }, std::bind_front(&History::Add, history_.get())};
-  std::deque<MemoryRing> rings_;
-  std::vector<RecordStream*> streams_;
+  FakeInspector inspector_{[] { return 1; }};
+  SimulatedMachine machine_{clock_, kCpus};
+  std::unique_ptr<Pipeline> pipeline_;
 };
 
 TEST_F(Month, EverySampleIsRightAndNothingGrows) {
@@ -127,7 +123,7 @@ TEST_F(Month, EverySampleIsRightAndNothingGrows) {
   for (int day = 1; day <= kDays; ++day) {
     SCOPED_TRACE(testing::Message() << "day " << day);
     {
-      const Nanos morning = now_;
+      const Nanos morning = now();
       const std::vector<TrueSample> truth = LiveADay();
       const Window window = Since(morning);
       ASSERT_GT(truth.size(), 3000);
@@ -136,8 +132,8 @@ TEST_F(Month, EverySampleIsRightAndNothingGrows) {
     }
     ASSERT_EQ(state().processes.threads(), host_.tasks() + 1);
     ASSERT_LE(state().processes.processes(), host_.tasks() + 1);
-    ASSERT_GT(rig_.buffer.usage().oldest, now_ - kBuffer.max_age - 2 * kHour);
-    ASSERT_GT(history_->GetStatus().oldest_wall - wall_offset_, now_ - kDay - 2 * kHour);
+    ASSERT_GT(buffer().usage().oldest, now() - kBuffer.max_age - 2 * kHour);
+    ASSERT_GT(history_->GetStatus().oldest_wall - clock_.wall_offset, now() - kDay - 2 * kHour);
     RaiseToPresent(day <= kDays / 2 ? first_half : second_half);
   }
   EXPECT_GT(host_.pid_wraps(), 50);
@@ -147,11 +143,11 @@ TEST_F(Month, EverySampleIsRightAndNothingGrows) {
   EXPECT_LE(second_half.buffer, first_half.buffer * 5 / 4);
   EXPECT_LE(second_half.disk, first_half.disk * 5 / 4);
 
-  const Nanos woke = now_ + 1;
+  const Nanos woke = now() + 1;
   std::string chain;
   PutRaw(chain, kSleeperCode + 16);
-  rig_.attributor.OnSample(
-      {woke, ChainAt(chain, 0), 1, 1, kSleeper, kSleeper, 0, 0, true, {}, chain});
+  const RawSample sample{woke, ChainAt(chain, 0), 1, 1, kSleeper, kSleeper, 0, 0, true, {}, chain};
+  machine_.Write(StreamRole::kSamples, 0, EncodeSample(sample, NaiveHost::kLayout));
   Sleep(kMinute);
   const std::vector<TrueSample> last = ReadBack(Since(woke));
   ASSERT_EQ(last.size(), 1);

@@ -11,7 +11,7 @@ constexpr uint64_t kFirstPage = 0x400;
 constexpr int kPages = 48;
 constexpr int kFiles = 30;
 constexpr int kFirstTid = 100;
-constexpr int kTids = 400;  // Few, so that they are reused.
+constexpr int kTids = NaiveHost::kTidsEnd - kFirstTid;
 constexpr size_t kFewestTasks = 40;
 constexpr size_t kMostTasks = 250;
 

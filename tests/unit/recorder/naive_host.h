@@ -43,6 +43,7 @@ struct Emitted {
 class NaiveHost {
  public:
   static constexpr SampleLayout kLayout{.cgroup = true};
+  static constexpr int32_t kTidsEnd = 500;  // Low, so that they are reused.
 
   NaiveHost(uint32_t seed, int cpus, Nanos start);
 

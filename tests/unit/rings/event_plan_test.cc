@@ -1,7 +1,7 @@
 #include "daemon/record/rings/event_plan.h"
 
 #include "daemon/record/rings/clock_watch.h"
-#include "daemon/record/rings/event_set.h"
+#include "daemon/record/rings/perf_rings.h"
 #include "support/check.h"
 #include "support/complaint.h"
 #include "support/paths.h"
@@ -39,12 +39,13 @@ TEST(PlanSampling, OpensHardwareEventsForEachTypeOfCore) {
   EXPECT_TRUE(plan.events[2].cpus.empty());
 }
 
-TEST(EventSet, UsesTheOlderConfigIfTheKernelDoesNotKnowTheNewer) {
+TEST(PerfRings, UsesTheOlderConfigIfTheKernelDoesNotKnowTheNewer) {
   RingPlan plan = PlanSampling({.events = {"cpu-clock"}}, {99, 8192}, {1}, {}, 64 * kKiB, {});
   plan.events.at(0).attr.config |= uint64_t{10} << 32;
-  EXPECT_FALSE(EventSet(plan, -1).Open(0).ok());
+  PerfRings rings({}, -1);
+  EXPECT_FALSE(rings.Open(plan, 0).ok());
   plan.events.at(0).older_config = PERF_COUNT_SW_CPU_CLOCK;
-  Must(EventSet(plan, -1).Open(0));
+  EXPECT_NE(Must(rings.Open(plan, 0)), nullptr);
 }
 
 TEST(PlanSampling, AllowsForAsManyFramesAsTheKernelDoes) {

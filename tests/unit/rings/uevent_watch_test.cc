@@ -9,11 +9,11 @@
 namespace profd::test {
 namespace {
 
-TEST(UeventWatch, ReportsEachChangeOfTheCountOnce) {
+TEST(UeventCounter, ReportsEachChangeOfTheCountOnce) {
   const TempDir sys;
   std::filesystem::create_directory(sys / "kernel");
   sys.Write("kernel/uevent_seqnum", "99\n");
-  UeventWatch watch(sys.path());
+  UeventCounter watch(sys.path());
   watch.Changed();
   EXPECT_TRUE(watch.can_count());
   EXPECT_FALSE(watch.Changed());
@@ -22,8 +22,8 @@ TEST(UeventWatch, ReportsEachChangeOfTheCountOnce) {
   EXPECT_FALSE(watch.Changed());
 }
 
-TEST(UeventWatch, SaysWhenThereIsNoCount) {
-  UeventWatch watch("/nonexistent");
+TEST(UeventCounter, SaysWhenThereIsNoCount) {
+  UeventCounter watch("/nonexistent");
   EXPECT_FALSE(watch.Changed());
   EXPECT_FALSE(watch.can_count());
 }
