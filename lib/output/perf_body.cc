@@ -89,7 +89,8 @@ Status PerfBody::OnSegment(const SegmentHeader& header, const Dictionary& dictio
   }
   std::vector<bool> scheduled(dictionary.processes.size());
   for (const StoredThread& thread : dictionary.threads) {
-    if (scheduled[thread.process] || !filter_.Matches(thread, dictionary)) continue;
+    if (thread.only_parent || scheduled[thread.process] || !filter_.Matches(thread, dictionary))
+      continue;
     scheduled[thread.process] = true;
     ScheduleLife(dictionary.processes[thread.process]);
   }

@@ -28,7 +28,7 @@ struct Placement {
   uint64_t file_offset = 0;
 };
 
-// A process that renames itself has an entry for each name, all with one key.
+// A process that changes its name or its user has an entry for each, all with one key.
 struct StoredProcess {
   ProcessKey key;
   ProcessOrigin origin = ProcessOrigin::kFound;
@@ -52,6 +52,7 @@ struct StoredThread {
   int32_t tid = 0;
   std::string name;  // Empty if unknown.
   uint32_t cgroup = 0;
+  bool only_parent = false;  // It is here for an ExecCount, and no sample refers to it.
 };
 
 constexpr bool HasFileOffsets(BinaryKind kind) {
@@ -107,8 +108,8 @@ struct Sample {
 // Execs are counted, not sampled, since most short processes end before any sample.
 struct ExecCount {
   Nanos time = 0;       // Of the first. The others follow within about a tenth of a second.
-  uint32_t parent = 0;  // The main thread of the process whose children they were.
-  std::string program;  // The name that they got.
+  uint32_t parent = 0;  // The main thread of their parent. Its pid is -1 if that is unknown.
+  std::string program;  // The name that they got. Empty for those that were too many to list.
   uint32_t count = 0;
 
   bool operator==(const ExecCount&) const = default;

@@ -16,7 +16,16 @@ enum Column : uint8_t {
   kColumns,
 };
 
-enum Entry : uint8_t { kBinary, kModule, kProcess, kPlacement, kProcessEnd, kCgroup, kThread };
+enum Entry : uint8_t {
+  kBinary,
+  kModule,
+  kProcess,
+  kPlacement,
+  kProcessEnd,
+  kCgroup,
+  kThread,
+  kProcessDetails
+};
 
 // Added to an Entry whose fields come as a string, as all do since version 2. A reader skips the
 // kinds, and the fields at the end, that it does not know.

@@ -38,6 +38,20 @@ void PutDetails(std::string& fields, const ProcessDetails& details) {
   PutString(fields, details.parent_script);
 }
 
+std::string FieldsOf(const StoredProcess& process) {
+  std::string fields;
+  PutSigned(fields, process.key.pid);
+  PutSigned(fields, int64_t{process.parent_pid} - process.key.pid);
+  PutSigned(fields, process.key.started);
+  PutSigned(fields, process.key.started - process.born);
+  PutVarint(fields, static_cast<uint8_t>(process.origin));
+  PutString(fields, process.name);
+  PutVarint(fields, process.commands.size());
+  for (const uint64_t command : process.commands) PutVarint(fields, command);
+  PutDetails(fields, process.details);
+  return fields;
+}
+
 }  // namespace
 
 struct DictionaryWriter::Tables {
@@ -90,20 +104,26 @@ uint32_t DictionaryWriter::InternBinary(const StoredBinary& binary) {
 }
 
 uint32_t DictionaryWriter::InternProcess(const StoredProcess& process) {
-  std::string fields;
-  PutSigned(fields, process.key.pid);
-  PutSigned(fields, int64_t{process.parent_pid} - process.key.pid);
-  PutSigned(fields, process.key.started);
-  PutSigned(fields, process.key.started - process.born);
-  PutVarint(fields, static_cast<uint8_t>(process.origin));
-  PutString(fields, process.name);
-  PutVarint(fields, process.commands.size());
-  for (const uint64_t command : process.commands) PutVarint(fields, command);
-  PutDetails(fields, process.details);
   Tables::LatestEntry& latest = tables_->process_of_key[WordsOf(process.key)];
-  const uint32_t index = tables_->Intern(kProcess, fields);
+  const uint32_t index = tables_->Intern(kProcess, FieldsOf(process));
   if (index != latest.index) latest = {index};
   return index;
+}
+
+void DictionaryWriter::CompleteProcess(StoredProcess process, const ProcessDetails& details) {
+  const auto found = tables_->entries.find(EncodeEntry(kProcess, FieldsOf(process)));
+  if (found == tables_->entries.end() || process.details == details) return;
+  const uint32_t index = found->second;
+  tables_->entry_bytes -= found->first.capacity();
+  tables_->entries.erase(found);
+  process.details = details;
+  const auto [entry, added] =
+      tables_->entries.try_emplace(EncodeEntry(kProcess, FieldsOf(process)), index);
+  if (added) tables_->entry_bytes += entry->first.capacity();
+  std::string fields;
+  PutVarint(fields, index);
+  PutDetails(fields, details);
+  tables_->columns[kEntries].Append(EncodeEntry(kProcessDetails, fields));
 }
 
 uint32_t DictionaryWriter::InternCgroup(const StoredCgroup& cgroup) {
@@ -119,6 +139,7 @@ uint32_t DictionaryWriter::InternThread(const StoredThread& thread) {
   PutSigned(fields, thread.tid);
   PutString(fields, thread.name);
   PutVarint(fields, thread.cgroup);
+  if (thread.only_parent) PutVarint(fields, 1);
   return tables_->Intern(kThread, fields);
 }
 

@@ -60,6 +60,10 @@ class DictionaryWriter {
   uint32_t InternMapping(uint32_t process, uint32_t binary, uint64_t start, uint64_t end,
                          uint64_t file_offset);
 
+  // For details that became known later. The entry that was interned as `process` gets them, and
+  // is from then on the one for a process that has them.
+  void CompleteProcess(StoredProcess process, const ProcessDetails& details);
+
   // Does nothing if the process has no entry. An end can only be moved later; kNever undoes it.
   void EndProcess(const ProcessKey& key, Nanos time);
 

@@ -20,9 +20,11 @@ Error Damaged(std::string_view part) {
   return {Code::kDataLoss, "a segment's " + std::string(part) + " cannot be decoded"};
 }
 
+// A later profd may add values.
 template <typename Enum>
-Enum ReadEnum(ByteReader& in, Enum last) {
-  return static_cast<Enum>(in.Index(static_cast<size_t>(last) + 1));
+Enum ReadEnum(ByteReader& in, Enum last, Enum if_unknown) {
+  const uint64_t value = in.Varint();
+  return value <= static_cast<uint64_t>(last) ? static_cast<Enum>(value) : if_unknown;
 }
 
 // Damaged numbers may overflow, which must wrap.
@@ -33,16 +35,13 @@ int64_t Subtract(int64_t a, int64_t b) {
 
 StoredBinary ReadBinary(ByteReader& in) {
   StoredBinary binary;
-  // A frame of a kind that a later profd adds has no name here.
-  if (const uint64_t kind = in.Varint(); kind <= static_cast<uint8_t>(BinaryKind::kKernelSymbol)) {
-    binary.file.kind = static_cast<BinaryKind>(kind);
-  }
+  binary.file.kind = ReadEnum(in, BinaryKind::kKernelSymbol, BinaryKind::kUnknown);
   binary.file.path = in.String();
   binary.file.major = in.Varint();
   binary.file.minor = in.Varint();
   binary.file.inode = in.Varint();
   binary.file.generation = in.Varint();
-  binary.identity.origin = ReadEnum(in, IdOrigin::kNotElf);
+  binary.identity.origin = ReadEnum(in, IdOrigin::kNotElf, IdOrigin::kNotElf);
   binary.identity.build_id = in.String();
   binary.start = in.Varint();
   binary.end = binary.start + in.Varint();
@@ -55,7 +54,7 @@ StoredProcess ReadProcess(ByteReader& in) {
   process.parent_pid = static_cast<int32_t>(Add(process.key.pid, in.Signed()));
   process.key.started = in.Signed();
   process.born = Subtract(process.key.started, in.Signed());
-  process.origin = ReadEnum(in, ProcessOrigin::kExec);
+  process.origin = ReadEnum(in, ProcessOrigin::kExec, ProcessOrigin::kFound);
   process.name = in.String();
   const uint64_t commands = in.Varint();
   for (uint64_t i = 0; i < commands && in.ok(); ++i) process.commands.push_back(in.Varint());
@@ -105,6 +104,12 @@ void ReadFields(Entry kind, ByteReader& in, Dictionary& d) {
       d.threads.push_back({in.Index(d.processes.size()), static_cast<int32_t>(in.Signed()),
                            std::string(in.String()), in.Index(d.cgroups.size())});
       break;
+    case kProcessDetails: {
+      const uint32_t index = in.Index(d.processes.size());
+      ProcessDetails details = ReadDetails(in);
+      if (in.ok()) d.processes[index].details = std::move(details);
+      break;
+    }
   }
 }
 
@@ -113,7 +118,7 @@ void ReadEntry(ByteReader& in, Dictionary& d) {
   if (tag <= kThread) return ReadFields(static_cast<Entry>(tag), in, d);  // Version 1.
   if (tag < kSized) return in.Fail();
   ByteReader fields(in.String());
-  if (tag - kSized > kThread) return;
+  if (tag - kSized > kProcessDetails) return;
   const auto kind = static_cast<Entry>(tag - kSized);
   ReadFields(kind, fields, d);
   if (kind == kBinary) {
@@ -122,6 +127,7 @@ void ReadEntry(ByteReader& in, Dictionary& d) {
     identity.owner = fields.Varint();
   }
   if (kind == kProcess && !fields.empty()) d.processes.back().details = ReadDetails(fields);
+  if (kind == kThread && !fields.empty()) d.threads.back().only_parent = (fields.Varint() & 1) != 0;
   if (!fields.ok()) in.Fail();
 }
 

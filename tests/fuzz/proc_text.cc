@@ -8,6 +8,7 @@
 #include "daemon/record/process/kernel_reader.h"
 #include "daemon/record/process/proc_reader.h"
 #include "daemon/record/process/proc_status.h"
+#include "daemon/record/process/script_name.h"
 #include "daemon/watch/host_files.h"
 #include "fuzz/symbol_checks.h"
 #include "lib/base/bytes.h"
@@ -89,11 +90,29 @@ bool CheckKallsyms(std::string_view text, const KernelFiles& files) {
   return layout.text.start != 0;
 }
 
+// A script is a bounded piece of one word, and no word after it can change it.
+bool CheckCommandLine(std::string_view text) {
+  const std::string_view binary = TakePart(text);
+  const std::string_view name = TakePart(text);
+  const std::string script = ScriptOf({binary, name, text});
+  Expect(script.size() <= kLongestScriptName && script.find('\0') == std::string::npos &&
+         text.find(script) != std::string_view::npos);
+  const size_t first_word = text.find('\0');
+  if (first_word != std::string_view::npos && name == BaseName(binary).substr(0, 15)) {
+    using namespace std::string_literals;
+    const std::string with_code = std::string(text).insert(first_word, "\0--eval\0x"s);
+    Expect(ScriptOf({binary, name, with_code}).empty());
+    Expect(script.empty() || ScriptOf({binary, name, std::string(text) + "\0x\0"s}) == script);
+  }
+  return !script.empty();
+}
+
 bool RunProcText(std::string_view text) {
   static const KernelFiles files;
   const std::string_view kind = TakePart(text);
   files.Show(text);
   if (kind == "name") return CheckChosenName(text);
+  if (kind == "cmdline") return CheckCommandLine(text);
   if (kind == "kallsyms") return CheckKallsyms(text, files);
   if (kind == "maps") return !ScanProcess(files.roots(), 8).mappings.empty();
   if (kind == "task stat") {
@@ -126,6 +145,11 @@ bool RunProcText(std::string_view text) {
   return false;
 }
 
+std::string CommandLineSeed(std::string_view binary, std::string_view name, std::string words) {
+  std::ranges::replace(words, ' ', '\0');
+  return JoinParts({"cmdline", binary, name, words + '\0'});
+}
+
 std::vector<std::string> ProcTextSeeds() {
   std::string notes;
   for (const uint32_t word : {4, 2, 6, 0x6e6558, 1, 4, 4, 3, 0x554e47, 0x1234}) PutRaw(notes, word);
@@ -149,6 +173,12 @@ std::vector<std::string> ProcTextSeeds() {
           {"task stat",
            "7 (kworker/0:1-events) I 2 0 0 0 -1 69238880 0 0 0 0 0 9 0 0 20 0 1 0 300000000000"}),
       JoinParts({"status", "Name:\tapp\nUid:\t1\t2\t3\t4\nNSpid:\t700\t7\nThreads:\t1\n"}),
+      CommandLineSeed("python3.11", "python3.11", "python3 -uW ignore -Xdev -m a.b x"),
+      CommandLineSeed("java", "java", "java -Da=b -cp c --add-opens=d -jar e/f.jar @g"),
+      CommandLineSeed("node", "node", "node --require a --no-warnings -- b.js"),
+      CommandLineSeed("bash", "bash", "-bash -eo pipefail +x - a.sh"),
+      CommandLineSeed("perl", "perl", "perl -0777 -i.bak -I lib a.pl"),
+      CommandLineSeed("guile", "job", "/bin/guile -s ./job x"),
       JoinParts({"notes", notes}),
       JoinParts({"stat", "cpu  10 2 30 400 5 6 7 8 0 0\ncpu0 1 2 3\n"}),
       JoinParts({"pressure", "some avg10=0.00 avg60=0.10 avg300=0.00 total=1234\nfull total=1\n"}),

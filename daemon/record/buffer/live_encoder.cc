@@ -108,16 +108,47 @@ void LiveEncoder::Add(const LiveSample& sample) {
   }
 }
 
+void LiveEncoder::Add(const LiveExecs& execs) {
+  DictionaryWriter& dictionary = writer_.dictionary();
+  const Process& parent = *execs.parent;
+  const uint32_t thread = dictionary.InternThread({.process = AddProcess(execs.parent, parent.name),
+                                                   .tid = parent.key.pid,
+                                                   .name = parent.name,
+                                                   .cgroup = dictionary.InternCgroup(*execs.cgroup),
+                                                   .only_parent = true});
+  // Their number is bounded, and a build should not cost its user the detail of their stacks.
+  user_ = 0;
+  ChargeIfNew(thread, threads_, kEntryBytes + parent.name.size());
+  if (parent.ended != kNever) dictionary.EndProcess(parent.key, parent.ended);
+  writer_.Add(ExecCount{std::max(execs.time, writer_.sealed().end()), thread,
+                        std::string(execs.program), execs.count});
+}
+
+uint32_t LiveEncoder::AddProcess(const std::shared_ptr<const Process>& live,
+                                 const std::string& name) {
+  StoredProcess stored{.key = live->key,
+                       .origin = live->origin,
+                       .parent_pid = live->parent_pid,
+                       .born = live->born,
+                       .name = name,
+                       .commands = live->commands,
+                       .details = live->traits ? live->traits->Details() : ProcessDetails()};
+  const uint32_t index = writer_.dictionary().InternProcess(stored);
+  if (index < processes_) return index;
+  processes_ = index + 1;
+  // Forked workers repeat a name, which costs next to nothing.
+  if (live->origin == ProcessOrigin::kExec) {
+    writer_.meter().AddEntry(live->user, stored.details.script.size());
+  }
+  late_.Watch(std::move(stored), live);
+  return index;
+}
+
 LiveEncoder::ThreadIndex LiveEncoder::AddThread(const Thread& thread, const Cgroup& cgroup) {
   DictionaryWriter& dictionary = writer_.dictionary();
   const Process& live = *thread.process;
   const uint32_t process =
-      dictionary.InternProcess({.key = live.key,
-                                .origin = live.origin,
-                                .parent_pid = live.parent_pid,
-                                .born = live.born,
-                                .name = thread.tid == live.key.pid ? thread.name : live.name,
-                                .commands = live.commands});
+      AddProcess(thread.process, thread.tid == live.key.pid ? thread.name : live.name);
   if (live.jit_dump) ModuleOf(process, *live.jit_dump);
   const uint32_t cgroup_index = dictionary.InternCgroup(cgroup);
   ChargeIfNew(cgroup_index, cgroups_, kEntryBytes + cgroup.path.size());
@@ -152,7 +183,8 @@ LiveEncoder::Module LiveEncoder::AddModule(uint32_t process, const Mapping& mapp
 }
 
 size_t LiveEncoder::index_bytes() const {
-  return writer_.index_bytes() + indexes_->threads.bytes() + indexes_->modules.bytes();
+  return writer_.index_bytes() + indexes_->threads.bytes() + indexes_->modules.bytes() +
+         late_.bytes();
 }
 
 }  // namespace profd

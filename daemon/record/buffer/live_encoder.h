@@ -3,6 +3,8 @@
 #include <memory>
 #include <span>
 
+#include "daemon/record/buffer/late_details.h"
+#include "daemon/record/process/exec_counter.h"
 #include "daemon/record/process/process.h"
 #include "lib/recording/segment_writer.h"
 
@@ -26,6 +28,8 @@ class LiveEncoder {
   ~LiveEncoder();
 
   void Add(const LiveSample& sample);
+  void Add(const LiveExecs& execs);
+  void CompleteDetails(Nanos now) { late_.Complete(writer_, now); }
 
   SegmentWriter& writer() { return writer_; }
   const SegmentWriter& writer() const { return writer_; }
@@ -43,6 +47,7 @@ class LiveEncoder {
   };
   ThreadIndex IndexOf(const Thread& thread, const Cgroup& cgroup);
   ThreadIndex AddThread(const Thread& thread, const Cgroup& cgroup);
+  uint32_t AddProcess(const std::shared_ptr<const Process>& live, const std::string& name);
   Module ModuleOf(uint32_t process, const Mapping& mapping);
   Module AddModule(uint32_t process, const Mapping& mapping);
   // For an entry that the dictionary has just interned, if it is new there.
@@ -50,6 +55,8 @@ class LiveEncoder {
 
   SegmentWriter writer_;
   uint32_t user_ = 0;  // Of the sample that is being added.
+  LateDetails late_;
+  uint32_t processes_ = 0;
   uint32_t threads_ = 0;
   uint32_t cgroups_ = 0;
   uint32_t binaries_ = 0;

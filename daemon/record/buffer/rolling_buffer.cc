@@ -50,6 +50,17 @@ bool RollingBuffer::Add(const LiveSample& sample) {
   return encoder != nullptr;
 }
 
+void RollingBuffer::Add(const LiveExecs& execs) {
+  if (open_.empty()) return;
+  // Those that are too late are counted a little after their time, rather than not at all.
+  LiveEncoder* encoder = EncoderFor(execs.time);
+  (encoder != nullptr ? encoder : open_.front().get())->Add(execs);
+}
+
+void RollingBuffer::CompleteDetails(Nanos now) {
+  for (const auto& encoder : open_) encoder->CompleteDetails(now);
+}
+
 void RollingBuffer::Add(const TextPoke& poke) {
   if (LiveEncoder* encoder = EncoderFor(poke.time)) encoder->writer().Add(poke);
 }

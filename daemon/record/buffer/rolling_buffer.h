@@ -28,10 +28,13 @@ class RollingBuffer final : public SegmentSource {
 
   // False if the sample's time has been sealed.
   bool Add(const LiveSample& sample);
+  void Add(const LiveExecs& execs);
   void Add(const Hole& hole);
   void Add(const Vitals& vitals);
   void Add(const TextPoke& poke);
   void EndProcess(const Process& process);
+  // Gives the stored processes the traits that have been read since they were added.
+  void CompleteDetails(Nanos now);
 
   // What each user but root has added since the last call.
   UsageByUser TakeUsage();

@@ -77,6 +77,7 @@ void Attributor::Attribute(const RawSample& sample) {
     trusted = false;
   }
   Process& process = *(*thread)->process;
+  if (sample.time >= process.review_due) model.Review(process, sample.time, proc_);
   const std::shared_ptr<const Cgroup>* cgroup = CgroupOf(sample, **thread);
 
   const bool in_doubt = !model.Trusts(process);
@@ -198,6 +199,9 @@ void Attributor::OnTracking(const TrackingRecord& record) {
           buffer_.Add(body);
         } else if (body.pid > 0 && body.tid > 0) {
           state_.processes.Apply(record.time, body);
+          if constexpr (std::is_same_v<Body, CommRecord>) {
+            if (body.exec) execs_.Count(record.time, body.pid);
+          }
         }
       },
       record.body);
@@ -218,9 +222,11 @@ void Attributor::OnHole(const Hole& hole) {
 Nanos Attributor::Settle(Nanos drained, bool give_up) {
   const bool files_arrived = inspector_.Collect();
   work_.SwitchTo(WorkClock::kSamples);
-  const Nanos settled = pending_.Settle(drained, files_arrived, give_up);
+  buffer_.CompleteDetails(drained);
+  Nanos settled = pending_.Settle(drained, files_arrived, give_up);
   ChargeUsers(drained);
   work_.SwitchTo(WorkClock::kTracking);
+  settled = std::min(settled, execs_.Settle(drained, give_up));
   state_.processes.Expire(drained);
   state_.kernel.Reached(drained);
   work_.SwitchTo(WorkClock::kNeither);

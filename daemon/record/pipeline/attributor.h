@@ -8,6 +8,7 @@
 #include "daemon/record/pipeline/user_shares.h"
 #include "daemon/record/pipeline/watch_list.h"
 #include "daemon/record/pipeline/work_clock.h"
+#include "daemon/record/process/exec_counter.h"
 
 namespace profd {
 
@@ -64,6 +65,7 @@ class Attributor final : public RecordSink {
   HostState state_;
   StackBuilder stacks_;
   PendingSamples pending_;
+  ExecCounter execs_{state_.processes, [this](const LiveExecs& execs) { buffer_.Add(execs); }};
   UserShares shares_;
   size_t frames_uncharged_ = 0;
   WorkClock work_;

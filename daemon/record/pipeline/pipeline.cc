@@ -232,6 +232,7 @@ void Pipeline::Finish() {
   const Nanos end = collector_->Install(StreamRole::kSamples, nullptr);
   sampling_->Declare(end);
   while (attributor_->has_pending()) CatchUp(end + kFinishPatience);
+  attributor_->Settle(std::max(end, drained_), true);  // For the last execs.
   buffer_.Close(end);
 }
 

@@ -1,7 +1,6 @@
 #include "daemon/record/pipeline/surveyor.h"
 
 #include <algorithm>
-#include <deque>
 
 #include "daemon/record/pipeline/moved_text.h"
 #include "daemon/record/process/users.h"
@@ -49,55 +48,21 @@ Reading ScanWithMovedText(const SystemRoots& roots, int32_t pid, bool for_text, 
 
 }  // namespace
 
-// Shared with the readers, which may outlive the surveyor.
-struct Surveyor::Inbox {
-  struct Result {
-    Nanos ended;
-    Merge merge;
-  };
-  InheritingMutex mutex;
-  std::deque<Result> results;
-};
-
 Surveyor::Surveyor(SystemRoots roots, std::string cgroup_mount, HostState& state,
                    std::shared_ptr<CpuBudget> budget)
     : roots_(std::move(roots)),
       cgroup_mount_(std::move(cgroup_mount)),
       state_(state),
       budget_(std::move(budget)),
-      inbox_(std::make_shared<Inbox>()),
-      pool_("profd-scan", {.queued_per_lane = 1 << 22, .queued = 1 << 22}) {}
-
-Surveyor::~Surveyor() = default;
-
-// `read` runs on another thread and must not touch this object. What it returns runs on this one,
-// once every record from the time of the reading has been applied.
-bool Surveyor::Submit(uint64_t lane, std::function<Merge()> read, uint32_t user) {
-  return pool_.Submit(
-      lane, kNever,
-      [inbox = inbox_, budget = budget_, read = std::move(read)] {
-        Merge merge = read();
-        budget->Charge(CostPart::kTracking, TakeThreadCost());
-        const std::lock_guard lock(inbox->mutex);
-        inbox->results.push_back({MonotonicNow(), std::move(merge)});
-      },
-      user);
-}
+      readers_("profd-scan", {.queued_per_lane = 1 << 22, .queued = 1 << 22}, budget_),
+      describer_(roots_, state.processes, budget_) {}
 
 uint32_t Surveyor::UserOf(int32_t pid) const { return AccountOf(pid, roots_.proc).value_or(0); }
 
 void Surveyor::Advance(Nanos drained) {
   now_ = drained;
-  while (true) {
-    Merge merge;
-    {
-      const std::lock_guard lock(inbox_->mutex);
-      if (inbox_->results.empty() || inbox_->results.front().ended > drained) break;
-      merge = std::move(inbox_->results.front().merge);
-      inbox_->results.pop_front();
-    }
-    merge();
-  }
+  readers_.MergeUntil(drained);
+  describer_.Advance(drained);
 
   for (const int32_t pid : state_.processes.TakeWantedScans()) Scan(pid, true);
   for (const ProcessHandle& handle : std::exchange(state_.wanted_cgroups, {})) ReadCgroupOf(handle);
@@ -110,7 +75,7 @@ void Surveyor::Advance(Nanos drained) {
     if (drained >= std::max(finished_ + backoff_, start_after_)) StartSurvey(drained);
   }
   if (drained >= next_tick_) {
-    pool_.Tick();
+    readers_.Tick();
     std::erase_if(denied_, [this](int32_t pid) {
       const Process* process = state_.processes.Find(pid);
       return process == nullptr || process->ended != kNever;
@@ -126,7 +91,7 @@ void Surveyor::StartSurvey(Nanos now) {
   start_after_ = kNever;
   ++surveys_;
   const bool submitted =
-      Submit(kListings, [this, roots = roots_, mount = cgroup_mount_]() -> Merge {
+      readers_.Submit(kListings, [this, roots = roots_, mount = cgroup_mount_]() -> Merge {
         const Nanos began = MonotonicNow();
         return [this, began, processes = ListProcessesAndUsers(roots),
                 cgroups = mount.empty() ? std::vector<Cgroup>() : ListCgroups(mount),
@@ -170,7 +135,7 @@ void Surveyor::Scan(int32_t pid, bool urgent, std::optional<uint32_t> user) {
     process->text_deferred = true;
     return;
   }
-  const bool submitted = Submit(
+  const bool submitted = readers_.Submit(
       urgent ? kFirstUrgent + pid % kUrgentLanes : kFirstBulk + pid % kBulkLanes,
       [this, roots = roots_, budget = budget_, pid, urgent, for_text, account]() -> Merge {
         return [this, urgent, read = ScanWithMovedText(roots, pid, for_text, *budget, account)] {
@@ -190,7 +155,7 @@ void Surveyor::Scan(int32_t pid, bool urgent, std::optional<uint32_t> user) {
 }
 
 void Surveyor::ReadCgroupOf(const ProcessHandle& handle) {
-  Submit(
+  readers_.Submit(
       kCgroups,
       [this, roots = roots_, handle]() -> Merge {
         return [this, key = handle.key, path = ReadCgroupPath(roots, handle.key.pid, handle.tid)] {
@@ -208,7 +173,7 @@ void Surveyor::ReadCgroupOf(const ProcessHandle& handle) {
 
 void Surveyor::ListCgroupsAgain() {
   if (listing_cgroups_) return;
-  listing_cgroups_ = Submit(kListings, [this, mount = cgroup_mount_]() -> Merge {
+  listing_cgroups_ = readers_.Submit(kListings, [this, mount = cgroup_mount_]() -> Merge {
     const Nanos began = MonotonicNow();
     return [this, began, cgroups = mount.empty() ? std::vector<Cgroup>() : ListCgroups(mount)] {
       state_.cgroups.Merge(began, cgroups);

@@ -1,14 +1,14 @@
 #pragma once
 
 #include <boost/unordered/unordered_flat_set.hpp>
-#include <functional>
 #include <memory>
 #include <optional>
 #include <set>
 
-#include "daemon/base/lane_pool.h"
+#include "daemon/record/pipeline/describer.h"
 #include "daemon/record/pipeline/host_reader.h"
 #include "daemon/record/pipeline/host_state.h"
+#include "daemon/record/pipeline/proc_readers.h"
 #include "worker/sandbox/cpu_budget.h"
 
 namespace profd {
@@ -20,7 +20,6 @@ class Surveyor final : public HostReader {
   // `cgroup_mount` is empty if samples carry no cgroup.
   Surveyor(SystemRoots roots, std::string cgroup_mount, HostState& state,
            std::shared_ptr<CpuBudget> budget = std::make_shared<CpuBudget>());
-  ~Surveyor() override;
 
   void Advance(Nanos drained) override;
   bool behind() const override { return state_.processes.blind_until() > surveyed_; }
@@ -29,15 +28,13 @@ class Surveyor final : public HostReader {
   const std::set<int32_t>& denied() const override { return denied_; }
 
  private:
-  struct Inbox;
   struct Survey {
     Nanos began = 0;
     bool listed = false;
     Nanos progressed = 0;
   };
-  using Merge = std::function<void()>;
+  using Merge = ProcReaders::Merge;
 
-  bool Submit(uint64_t lane, std::function<Merge()> read, uint32_t user = 0);
   uint32_t UserOf(int32_t pid) const;
   void StartSurvey(Nanos now);
   void FinishSurveyIfDone(Nanos now);
@@ -49,8 +46,8 @@ class Surveyor final : public HostReader {
   const std::string cgroup_mount_;
   HostState& state_;
   const std::shared_ptr<CpuBudget> budget_;
-  std::shared_ptr<Inbox> inbox_;
-  LanePool pool_;
+  ProcReaders readers_;
+  Describer describer_;
 
   std::optional<Survey> survey_;
   boost::unordered_flat_set<int32_t> surveyed_pids_;  // Those being read, for a survey...

@@ -41,9 +41,12 @@ ProcessModel::ProcessModel(Listener listener) : listener_(std::move(listener)) {
 
 void ProcessModel::Apply(Nanos time, const MmapRecord& record) {
   Entry& entry = EntryFor(record.pid, record.tid, time);
-  // A setuid exec reports an exit, and then goes on to map the new program.
-  if (entry.exited != kNever) Revive(entry);
   Process& process = *entry.thread->process;
+  // A setuid exec reports an exit, and then goes on to map the new program.
+  if (entry.exited != kNever) {
+    Revive(entry);
+    ForgetUser(process, time);
+  }
   Mapping mapping = MappingFor(record, time);
   const Mapping* old = process.space.Find(mapping.start);
   if (process.program_at == 0 && process.origin == ProcessOrigin::kExec && Trusts(process) &&
@@ -129,6 +132,8 @@ void ProcessModel::Apply(Nanos time, const CommRecord& record) {
     process->commands = old->commands;
     process->cgroup = old->cgroup;
     process->known_since = time;
+    process->exec_name = record.name;
+    InheritAtExec(*process, *old, time);
     AddThread(process, record.tid);
     listener_.on_exec(*process);
   }
@@ -153,6 +158,7 @@ void ProcessModel::Apply(Nanos time, const ForkRecord& record) {
     process->remaps = parent.remaps;
     process->program_at = parent.program_at;
     process->text_deferred = parent.text_deferred;
+    InheritAtFork(*process, parent, time);
     if (AwaitsText(parent)) {
       process->text_replaced = parent.text_replaced;
       process->text_at = parent.text_at;
@@ -183,6 +189,7 @@ void ProcessModel::Apply(Nanos time, const ExitRecord& record) {
 }
 
 void ProcessModel::Expire(Nanos now) {
+  undescribed_.clear();
   if (unweighed_bytes_ > kMostExcess / 16) ForgetHeaviestMappings();
   for (; !rescans_.empty() && rescans_.begin()->first <= now; rescans_.erase(rescans_.begin())) {
     const auto grown = growth_.find(rescans_.begin()->second);
@@ -289,6 +296,9 @@ std::shared_ptr<Process> ProcessModel::NewProcess(int32_t pid, ProcessOrigin ori
   process->key = {pid, time};
   process->origin = origin;
   process->born = origin == ProcessOrigin::kFork ? time : 0;
+  process->traits =
+      std::make_shared<Traits>(Traits{.since = time, .script = std::make_shared<LateName>()});
+  process->review_due = 0;
   return processes_[pid] = std::move(process);
 }
 

@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include "daemon/record/process/description.h"
 #include "daemon/record/process/file_names.h"
 #include "daemon/record/process/proc_reader.h"
 #include "daemon/record/process/process.h"
@@ -69,6 +70,18 @@ class ProcessModel {
   void WantScan(Process& process, Nanos time);
   std::vector<int32_t> TakeWantedScans() { return std::exchange(wanted_, {}); }
 
+  // Null if it is gone, even if its pid is in use again.
+  std::shared_ptr<Process> ParentOf(const Process& process) const;
+
+  // For a process that is being sampled: asks for the traits that it lacks, and forgets a user that
+  // it no longer has. Its threads may be replaced. It waits for nothing in `proc`.
+  void Review(Process& process, Nanos time, const std::string& proc);
+  void WantDescription(Process& process, Nanos time, bool needed);
+  // Call before Expire, which drops them.
+  std::vector<DescriptionRequest> TakeWantedDescriptions();
+  // Call once every record up to `description.ended` has been applied.
+  void MergeDescription(const Description& description, std::shared_ptr<const LateName> user);
+
   size_t processes() const { return processes_.size(); }
   size_t threads() const { return threads_.size(); }
   size_t file_names() const { return file_names_.size(); }
@@ -115,6 +128,14 @@ class ProcessModel {
   bool MergeThreads(const std::shared_ptr<Process>& process, const ScannedProcess& scan);
   void MergeMappings(Process& process, const AddressSpace& known, const ScannedProcess& scan);
 
+  // In model_traits.cc.
+  void InheritAtFork(Process& child, const Process& parent, Nanos time);
+  void InheritAtExec(Process& process, const Process& old, Nanos time);
+  void LinkParent(Process& process);
+  Traits& RenewTraits(Process& process);
+  void ForgetUser(Process& process, Nanos time);
+  void MergeScript(Process& process, const std::string& script);
+
   Listener listener_;
   boost::unordered_flat_map<int32_t, std::shared_ptr<Process>> processes_;
   boost::unordered_flat_map<int32_t, Entry> threads_;
@@ -123,6 +144,7 @@ class ProcessModel {
   size_t unweighed_bytes_ = 0;  // Added to any process since all were last weighed.
   std::multimap<Nanos, int32_t> rescans_;
   std::vector<int32_t> wanted_;
+  std::vector<int32_t> undescribed_;
   FileNames file_names_;
   std::shared_ptr<const Thread> idle_;
   uint64_t serials_ = 0;

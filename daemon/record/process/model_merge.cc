@@ -53,6 +53,14 @@ bool ProcessModel::Merge(const ScannedProcess& scan) {
   if (!scan.threads.empty() && !Trusts(*process) && IsAnotherProgram(*process, scan)) {
     process = Rebirth(process, scan);
   }
+  if (!Trusts(*process) && !scan.mappings.empty()) {
+    // The same interpreter with another script looks like the same program.
+    process->script_in_doubt = !process->traits->script->text.empty();
+    if (process->script_in_doubt || !process->traits->script->known) {
+      process->description_due = 0;
+      WantDescription(*process, scan.began, false);
+    }
+  }
   process->scanned = scan.began;
   process->scan_requested = 0;
   if (process->born == 0) process->born = scan.born;

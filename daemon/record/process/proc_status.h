@@ -6,8 +6,9 @@
 
 namespace profd {
 
-// The numbers after "NAME:" in /proc/PID/status or fdinfo, on any line but the first. That one
-// holds the name that the process chose.
+// What follows "NAME:" in /proc/PID/status or fdinfo, on any line but the first. That one holds the
+// name that the process chose.
+std::string_view StatusField(std::string_view status, std::string_view name);
 std::vector<uint32_t> StatusNumbers(std::string_view status, std::string_view name);
 
 }  // namespace profd

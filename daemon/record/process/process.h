@@ -9,6 +9,7 @@
 
 #include "daemon/record/process/address_space.h"
 #include "daemon/record/process/process_handle.h"
+#include "daemon/record/process/traits.h"
 #include "lib/recording/process_facts.h"
 
 namespace profd {
@@ -43,6 +44,15 @@ struct Process {
 
   uint32_t user = 0;  // Whose shares it draws on, as of `user_read`.
   Nanos user_read = 0;
+
+  std::shared_ptr<Traits> traits;  // Null for the idle task and for nameless ones.
+  std::string exec_name;           // Empty if its exec was not seen.
+  Nanos review_due = kNever;       // A sample from then on calls for ProcessModel::Review.
+  Nanos description_due = 0;       // It is not read again before then.
+  bool description_needed = false;
+  bool being_described = false;
+  bool script_in_doubt = false;                    // The record of an exec may have been lost.
+  std::shared_ptr<const Cgroup> described_cgroup;  // For the execs of its children.
 
   // From /proc, for hosts on which samples do not carry the cgroup.
   std::shared_ptr<const Cgroup> cgroup;

@@ -45,15 +45,19 @@ uint32_t UserBehind(const ProcessHandle& process) {
   return OfNearestLiving(process, [](int32_t pid) { return UserBehind(pid); });
 }
 
-std::optional<uint32_t> AccountOf(int32_t pid, const std::string& proc) {
-  const std::string directory = proc + "/" + std::to_string(pid);
+std::optional<uint32_t> OwnerOf(int32_t pid, const std::string& proc) {
   struct stat status{};
-  if (stat(directory.c_str(), &status) != 0) return std::nullopt;
-  const uint32_t uid = status.st_uid;
-  if (uid < kFirstSubordinateId) return uid;
-  const bool maps_every_id =
-      ReadFile(directory + "/uid_map").value_or("").ends_with(" 4294967295\n");
-  return maps_every_id ? uid : uid - (uid - kFirstSubordinateId) % kSubordinateIds;
+  if (stat((proc + "/" + std::to_string(pid)).c_str(), &status) != 0) return std::nullopt;
+  return status.st_uid;
+}
+
+std::optional<uint32_t> AccountOf(int32_t pid, const std::string& proc) {
+  const std::optional<uint32_t> uid = OwnerOf(pid, proc);
+  if (!uid || *uid < kFirstSubordinateId) return uid;
+  const bool maps_every_id = ReadFile(proc + "/" + std::to_string(pid) + "/uid_map")
+                                 .value_or("")
+                                 .ends_with(" 4294967295\n");
+  return maps_every_id ? *uid : *uid - (*uid - kFirstSubordinateId) % kSubordinateIds;
 }
 
 uint32_t AccountOf(const ProcessHandle& process) {

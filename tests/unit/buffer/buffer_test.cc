@@ -84,6 +84,56 @@ TEST(SegmentCodec, PassesOverWhatALaterProfdMayAdd) {
   EXPECT_EQ(Must(SegmentReader::Open(segment)).dictionary().cgroups.at(0).path, "/path");
 }
 
+TEST(SegmentCodec, ReadsWholeDespiteUnknownPartsEntriesAndKinds) {
+  using namespace dictionary_format;
+  SegmentWriter writer(SyntheticHeader(kStart));
+  DictionaryWriter& dictionary = writer.dictionary();
+  const uint32_t process = dictionary.InternProcess({{7, 1}, static_cast<ProcessOrigin>(9)});
+  const uint32_t thread = dictionary.InternThread({process, 7, "app", dictionary.InternCgroup({})});
+  const uint32_t module = dictionary.InternSharedModule(
+      dictionary.InternBinary({{static_cast<BinaryKind>(7), "a.py"}, {static_cast<IdOrigin>(9)}}));
+  const FrameKey frame{module, 42};
+  writer.Add(Sample{kStart, 1, thread, dictionary.InternStack({&frame, 1})});
+  const ExecCount execs{kStart, thread, "true", 3};
+  writer.Add(execs);
+  Block first = *writer.Seal(kStart + 1);
+  first.parts.insert(first.parts.begin(), {{PartTag{2}, "waits"}, {PartTag{300}, "\xff"}});
+  std::string entry(1, kSized + 30);
+  PutString(entry, "a new kind");
+  std::array<ColumnWriter, kColumns> columns;
+  columns[kEntries].Append(entry);
+  Block second = *writer.Seal(kStart + 2);
+  second.dictionary = PackColumns(columns);
+  AddSample(writer, {kStart + 2});
+  Segment segment{writer.sealed().header};
+  for (const Block& block : {first, second, *writer.Seal(kStart + 3)}) {
+    segment.blocks.push_back(std::make_shared<Block>(Must(ParseBlock(SerializeBlock(block)))));
+  }
+
+  EXPECT_TRUE(
+      Must(Decode(segment)) ==
+      (std::vector<Sample>{{kStart, 1, 7, 42}, {kStart + 2, 10 * kMillisecond, 100, 0x1010}}));
+  const SegmentReader reader = Must(SegmentReader::Open(segment));
+  EXPECT_EQ(reader.dictionary().binaries[0].file.kind, BinaryKind::kUnknown);
+  EXPECT_EQ(Must(reader.ReadExecs(*segment.blocks[0])), std::vector{execs});
+}
+
+TEST(SegmentCodec, DetailsInALaterBlockCompleteOnlyTheirOwnEntry) {
+  SegmentWriter writer(SyntheticHeader(kStart));
+  StoredProcess process{.key = {7, 1}, .name = "python3"};
+  const uint32_t first = writer.dictionary().InternProcess(process);
+  writer.Seal(kStart + 1);
+  const ProcessDetails details{0, "root", "a.py", "bash", "run.sh"};
+  writer.dictionary().CompleteProcess(process, details);
+  const uint32_t of_another_user = writer.dictionary().InternProcess(process);
+  process.details = details;
+  EXPECT_EQ(writer.dictionary().InternProcess(process), first);
+  writer.Seal(kStart + 2);
+  const Dictionary read = Must(SegmentReader::ReadEntries(writer.sealed()));
+  EXPECT_EQ(read.processes.at(first).details, details);
+  EXPECT_EQ(read.processes.at(of_another_user).details, ProcessDetails());
+}
+
 TEST(SegmentCodec, DamageGivesAnErrorOrValidIndexes) {
   std::vector<Sample> written;
   const Segment segment = RandomSegment(written);

@@ -80,6 +80,25 @@ TEST_F(CaptureStoreTest, NeitherDowntimeNorTheWallClockExpiresOne) {
   }
 }
 
+TEST_F(CaptureStoreTest, KeepsThePartsOfBlocksThatItDoesNotKnow) {
+  SegmentWriter writer(SyntheticHeader(kSecond));
+  Segment segment{writer.sealed().header};
+  for (const Nanos begin : {kSecond, 2 * kSecond}) {
+    AddSample(writer, {.time = begin});
+    Block block = *writer.Seal(begin + kSecond);
+    block.parts.push_back({PartTag{77}, "from a later profd"});
+    segment.blocks.push_back(std::make_shared<Block>(block));
+  }
+  Window window = WindowOver({segment});
+  window.begin = 2 * kSecond;
+  const CaptureStore::Draft draft = Must(store_->Begin({.created = {now_, kWall}})).draft;
+  CaptureFiles files = store_->FilesOf(draft->capture.id);
+  Must(files.CopySegments(window, *draft, [](uint64_t) { return Status(); }));
+  const Segment kept = Must(files.WindowOf(*draft).segments.at(0).load());
+  ASSERT_EQ(kept.blocks.size(), 2);
+  for (const auto& block : kept.blocks) EXPECT_EQ(block->Part(PartTag{77}), "from a later profd");
+}
+
 TEST_F(CaptureStoreTest, AgeAddsUpOverRestarts) {
   const std::string first = Keep();
   now_ += kDay;

@@ -1,0 +1,71 @@
+#include "daemon/record/pipeline/describer.h"
+
+#include <algorithm>
+
+#include "daemon/record/process/users.h"
+
+namespace profd {
+namespace {
+
+enum Lane : uint8_t { kProcesses, kUserNames };
+
+// A lane takes twice as many threads once some are stuck, which is all of a user's share.
+constexpr LanePool::Limits kLimits{
+    .queued_per_lane = Describer::kBurst, .queued = 8 * Describer::kBurst, .running_per_lane = 4};
+constexpr Nanos kNameLifetime = kMinute;
+
+}  // namespace
+
+Describer::Describer(SystemRoots roots, ProcessModel& model, std::shared_ptr<CpuBudget> budget)
+    : roots_(std::move(roots)),
+      model_(model),
+      readers_("profd-describe", kLimits, std::move(budget)) {}
+
+void Describer::Advance(Nanos drained) {
+  now_ = drained;
+  readers_.MergeUntil(drained);
+  for (const DescriptionRequest& request : model_.TakeWantedDescriptions()) Read(request);
+  if (drained < next_tick_) return;
+  next_tick_ = drained + kSecond;
+  readers_.Tick();
+  std::erase_if(repaid_at_, [&](const auto& entry) { return entry.second <= drained; });
+  std::erase_if(names_,
+                [&](const auto& entry) { return drained - entry.second.asked > kNameLifetime; });
+}
+
+bool Describer::Admit(uint32_t account, bool needed) {
+  Nanos& repaid = repaid_at_[account];
+  repaid = std::max(repaid, now_);
+  if (repaid - now_ >= kTimePerReading * (needed ? kBurst : kBurst / 2)) return false;
+  repaid += kTimePerReading;
+  return true;
+}
+
+void Describer::Read(const DescriptionRequest& request) {
+  const int32_t pid = request.key.pid;
+  if (under_way_.contains(pid)) return;
+  const std::optional<uint32_t> account = AccountOf(pid, roots_.proc);
+  if (!account || !Admit(*account, request.needed)) return;
+  const auto read = [this, roots = roots_, request]() -> ProcReaders::Merge {
+    return [this, description = Describe(roots, request)] {
+      under_way_.erase(description.key.pid);
+      model_.MergeDescription(description, description.uid ? NameOf(*description.uid) : nullptr);
+    };
+  };
+  if (!readers_.Submit(kProcesses, read, *account)) return;
+  under_way_.insert(pid);
+  model_.Find(pid)->being_described = true;
+}
+
+// On a lane of its own, so that a directory server that is down costs only the names.
+std::shared_ptr<const LateName> Describer::NameOf(uint32_t uid) {
+  UserName& known = names_[uid];
+  if (known.name) return known.name;
+  known = {std::make_shared<LateName>(), now_};
+  readers_.Submit(kUserNames, [roots = roots_, uid, name = known.name]() -> ProcReaders::Merge {
+    return [name, text = LookUpUserName(roots, uid)] { *name = {true, text}; };
+  });
+  return known.name;
+}
+
+}  // namespace profd
