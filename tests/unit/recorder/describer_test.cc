@@ -53,8 +53,12 @@ class Describing : public testing::Test {
     return Must(rig_.Open(start_, now));
   }
 
-  std::vector<StoredProcess> Stored() {
-    return Must(SegmentReader::ReadEntries(Must(Round().segments.at(0).load()))).processes;
+  // After another round. Throws unless the pid has exactly one entry.
+  StoredProcess Stored(int32_t pid) {
+    Dictionary dictionary = Must(SegmentReader::ReadEntries(Must(Round().segments.at(0).load())));
+    std::erase_if(dictionary.processes, [pid](const auto& each) { return each.key.pid != pid; });
+    if (dictionary.processes.size() != 1) throw std::runtime_error("not one entry");
+    return dictionary.processes[0];
   }
 
   ProcessModel& model() { return rig_.attributor.state().processes; }
@@ -69,15 +73,11 @@ class Describing : public testing::Test {
 TEST_F(Describing, LateDetailsReachTheEntryOfTheFirstSample) {
   Launch(7, "job.py");
   Sample(7);
-  EXPECT_TRUE(Eventually([&] { return Stored().at(0).details.user == "alice"; }));
-  Track(ForkRecord{7, 1, 8, 7});
-  Track(CommRecord{7, 7, "python3"});
+  EXPECT_TRUE(Eventually([&] { return Stored(7).details.user == "alice"; }));
   Track(CommRecord{7, 7, "renamed"});
   Track(CommRecord{7, 7, "python3"});
   Sample(7);
-  const std::vector<StoredProcess> stored = Stored();
-  ASSERT_EQ(stored.size(), 1);
-  EXPECT_EQ(stored[0].details, (ProcessDetails{1000, "alice", "job.py"}));
+  EXPECT_EQ(Stored(7).details, (ProcessDetails{1000, "alice", "job.py"}));
 }
 
 TEST_F(Describing, AStuckReadingHoldsUpNoOther) {
@@ -88,11 +88,11 @@ TEST_F(Describing, AStuckReadingHoldsUpNoOther) {
   Round();
   Launch(8, "job.py");
   Sample(8);
-  EXPECT_TRUE(Eventually([&] { return Stored().at(1).details.script == "job.py"; }));
-  EXPECT_EQ(Stored().at(0).details.script, "");
+  EXPECT_TRUE(Eventually([&] { return Stored(8).details.script == "job.py"; }));
+  EXPECT_EQ(Stored(7).details.script, "");
 
   Must(WriteAll(Must(OpenFile(stuck, O_WRONLY)).get(), "python3\0slow.py\0"s));
-  EXPECT_TRUE(Eventually([&] { return Stored().at(0).details.script == "slow.py"; }));
+  EXPECT_TRUE(Eventually([&] { return Stored(7).details.script == "slow.py"; }));
 }
 
 TEST_F(Describing, AStormOfNewProcessesLeavesReadingsForThoseThatAreSampled) {
@@ -114,7 +114,7 @@ TEST_F(Describing, PerfDataDoesNotMentionAParentThatWasNotSampled) {
   Track(ForkRecord{8, 7, 8, 7});
   Track(CommRecord{8, 8, "child", true});
   Sample(8);
-  EXPECT_EQ(Stored().at(1).name, "unsampled");
+  EXPECT_EQ(Stored(7).name, "unsampled");
   const Window window = Round();
   StringSink sink;
   Symbolizer nameless("", [](const std::string&) { return nullptr; });

@@ -93,6 +93,7 @@ TEST_F(CaptureStoreTest, KeepsThePartsOfBlocksThatItDoesNotKnow) {
   window.begin = 2 * kSecond;
   const CaptureStore::Draft draft = Must(store_->Begin({.created = {now_, kWall}})).draft;
   CaptureFiles files = store_->FilesOf(draft->capture.id);
+  Must(disk_.MakeDirectory(files.symbols_directory()));
   Must(files.CopySegments(window, *draft, [](uint64_t) { return Status(); }));
   const Segment kept = Must(files.WindowOf(*draft).segments.at(0).load());
   ASSERT_EQ(kept.blocks.size(), 2);
