@@ -15,6 +15,10 @@ namespace {
 using namespace dictionary_format;
 
 constexpr size_t kEntryExpansion = 6;  // From varints to structs.
+// Several times what the recorder can write. They bound what a hostile segment costs its reader.
+constexpr size_t kMostEntries = size_t{1} << 20;
+constexpr size_t kMostNodes = size_t{1} << 23;
+constexpr uint16_t kDeepestStack = 16384;
 
 Error Damaged(std::string_view part) {
   return {Code::kDataLoss, "a segment's " + std::string(part) + " cannot be decoded"};
@@ -171,7 +175,7 @@ class StackDecoder {
   bool Read(std::span<ColumnReader> columns) {
     while (!columns[kStackParent].streams[0].empty()) {
       uint64_t node = columns[kStackParent].Get();
-      if (node >= d_.nodes.size()) return false;
+      if (node >= d_.nodes.size() || stack_nodes_.size() == kMostNodes) return false;
       for (uint64_t length = columns[kStackLength].Get(); length > 0; --length) {
         if (columns[kCallee].streams[0].empty() || !AddNode(node, columns)) return false;
         node = d_.nodes.size() - 1;
@@ -184,6 +188,8 @@ class StackDecoder {
 
  private:
   bool AddNode(uint32_t parent, std::span<ColumnReader> columns) {
+    if (d_.nodes.size() == kMostNodes || depths_[parent] == kDeepestStack) return false;
+    depths_.push_back(depths_[parent] + 1);
     const uint32_t caller = parent == 0 ? 0 : d_.nodes[parent].frame + 1;
     const uint64_t code = columns[kCallee].Get();
     uint64_t frame = d_.frames.size();
@@ -222,6 +228,7 @@ class StackDecoder {
   Dictionary& d_;
   std::vector<uint32_t>& stack_nodes_;
   CalleeLists callees_;
+  std::vector<uint16_t> depths_ = {0};  // By node.
 };
 
 // A sample that could not wait for its file's identity borrows it from later samples in the very
@@ -271,13 +278,14 @@ Result<SegmentReader> SegmentReader::Open(Segment segment, Nanos until) {
   std::erase_if(segment.blocks, [until](const auto& block) { return block->begin >= until; });
   Dictionary& dictionary = reader.dictionary_;
   StackDecoder stacks(dictionary, reader.stack_nodes_);
+  size_t entry_count = 0;
   for (const auto& block : segment.blocks) {
     std::string storage;
     std::array<ColumnReader, kColumns> columns;
     PROFD_TRY(UnpackColumns(block->dictionary, storage, columns));
     ByteReader& entries = columns[kEntries].records();
     reader.bytes_ += block->bytes() + kEntryExpansion * entries.rest().size();
-    while (!entries.empty()) ReadEntry(entries, dictionary);
+    while (!entries.empty() && ++entry_count <= kMostEntries) ReadEntry(entries, dictionary);
     if (!entries.ok() || !stacks.Read(columns) || !FullyRead(columns)) return Damaged("dictionary");
   }
   for (StoredProcess& process : dictionary.processes) {

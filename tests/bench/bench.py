@@ -238,7 +238,12 @@ def scale(bench: Bench) -> None:
     run_program(bench, "bench_scale")
 
 
-USUAL = (stacks, unwind, fp, export, defaults, replay, history, scale)
+def top(bench: Bench) -> None:
+    """top over 5 million samples, beside perf report"""
+    run_program(bench, "bench_top")
+
+
+USUAL = (stacks, unwind, fp, export, defaults, replay, history, scale, top)
 MEASUREMENTS: dict[str, Callable[[Bench], None]] = {
     each.__name__: each for each in (*USUAL, lasting)
 }

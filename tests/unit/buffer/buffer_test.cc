@@ -148,6 +148,26 @@ TEST(SegmentCodec, DamageGivesAnErrorOrValidIndexes) {
   EXPECT_GT(refused, 30);
 }
 
+TEST(SegmentCodec, RefusesAStackThatIsDeeperThanAnyRecorded) {
+  for (const size_t depth : {16384, 16385}) {
+    SegmentWriter writer(SyntheticHeader(0));
+    AddSample(writer, {.offsets = std::vector<uint64_t>(depth, 0x1000)});
+    writer.Seal(kSecond);
+    EXPECT_EQ(SegmentReader::Open(writer.sealed()).ok(), depth == 16384);
+  }
+}
+
+TEST(SegmentCodec, RefusesMoreEntriesThanAnyRecorded) {
+  std::array<ColumnWriter, dictionary_format::kColumns> columns;
+  const std::string cgroup = {dictionary_format::kCgroup, 1, 0};
+  for (int i = 0; i < 1 << 19; ++i) columns[dictionary_format::kEntries].Append(cgroup);
+  Segment segment{std::make_shared<SegmentHeader>(SyntheticHeader(0))};
+  segment.blocks.assign(2, std::make_shared<Block>(Block{.dictionary = PackColumns(columns)}));
+  EXPECT_TRUE(SegmentReader::Open(segment).ok());
+  segment.blocks.push_back(segment.blocks.front());
+  EXPECT_FALSE(SegmentReader::Open(segment).ok());
+}
+
 TEST(SegmentCodec, KeepsNotesAndPutsTextPokesInTheirOwnBlock) {
   SegmentWriter writer(SyntheticHeader(kStart));
   const Hole hole{HoleCause::kClockStep, kStart + 5, kStart + 5, -1, -kHour};
