@@ -15,7 +15,8 @@ struct Cgroup {
   std::string path;  // Empty if unknown.
 };
 
-// What tells processes of one name apart. Each field is right, or empty.
+// What tells processes of one name apart. Each field is right, or empty, but a change of user
+// is dated only to within about 400 ms.
 struct ProcessDetails {
   std::optional<uint32_t> uid;  // In the host's user namespace.
   std::string user;             // The host's name for `uid`.

@@ -111,14 +111,16 @@ void LiveEncoder::Add(const LiveSample& sample) {
 void LiveEncoder::Add(const LiveExecs& execs) {
   DictionaryWriter& dictionary = writer_.dictionary();
   const Process& parent = *execs.parent;
+  user_ = parent.user;
+  const uint32_t cgroup = dictionary.InternCgroup(*execs.cgroup);
+  ChargeIfNew(cgroup, cgroups_, kEntryBytes + execs.cgroup->path.size());
   const uint32_t thread = dictionary.InternThread({.process = AddProcess(execs.parent, parent.name),
                                                    .tid = parent.key.pid,
                                                    .name = parent.name,
-                                                   .cgroup = dictionary.InternCgroup(*execs.cgroup),
+                                                   .cgroup = cgroup,
                                                    .only_parent = true});
-  // Their number is bounded, and a build should not cost its user the detail of their stacks.
-  user_ = 0;
   ChargeIfNew(thread, threads_, kEntryBytes + parent.name.size());
+  writer_.meter().AddEntry(user_, kEntryBytes + execs.program.size());
   if (parent.ended != kNever) dictionary.EndProcess(parent.key, parent.ended);
   writer_.Add(ExecCount{std::max(execs.time, writer_.sealed().end()), thread,
                         std::string(execs.program), execs.count});

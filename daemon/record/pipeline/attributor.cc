@@ -121,7 +121,7 @@ bool Attributor::CanTrust(const RawSample& sample, const Process& process) const
 StackBuilder::Stack Attributor::Build(const RawSample& sample, const Thread& thread,
                                       const AddressSpace& space, const KernelMaps& kernel) {
   if (frames_uncharged_ > kMostFramesUncharged) ChargeUsers(sample.time);
-  const Detail detail = shares_.DetailFor(UserOf(thread, sample.time));
+  const Detail detail = shares_.DetailFor(UserOf(*thread.process, thread.tid, sample.time));
   if (detail == Detail::kWhole) return stacks_.Build(sample, thread, space, kernel);
   StackBuilder::Stack stack = stacks_.Build(Reduced(sample, detail), thread, space, kernel);
   stack.reduced = true;
@@ -149,8 +149,7 @@ void Attributor::CutAtLaterMapping(const PendingSample& pending, StackBuilder::S
 }
 
 // A process that is gone before its first sample is read counts as its nearest living ancestor's.
-uint32_t Attributor::UserOf(const Thread& thread, Nanos time) {
-  Process& process = *thread.process;
+uint32_t Attributor::UserOf(Process& process, int32_t tid, Nanos time) {
   const bool is_known = process.user_read != 0;
   if ((is_known && time - process.user_read < kUserLifetime) || process.key.pid <= 0 ||
       !shares_.configured()) {
@@ -160,11 +159,19 @@ uint32_t Attributor::UserOf(const Thread& thread, Nanos time) {
   std::optional<uint32_t> user = AccountOf(process.key.pid, proc_);
   if (!user && is_known) return process.user;
   if (!user) {
-    for (const int32_t ancestor : state_.processes.HandleFor(process, thread.tid).ancestors) {
+    for (const int32_t ancestor : state_.processes.HandleFor(process, tid).ancestors) {
       if (!user) user = AccountOf(ancestor, proc_);
     }
   }
   return process.user = user.value_or(kUnknownUser);
+}
+
+// The execs of a user who is over their share are only counted.
+bool Attributor::MayList(Process& parent, Nanos time) {
+  const uint32_t user = UserOf(parent, parent.key.pid, time);
+  const bool within_share = shares_.DetailFor(user) == Detail::kWhole;
+  if (!within_share) shares_.NoteLoss(user, time);
+  return within_share;
 }
 
 void Attributor::ChargeUsers(Nanos now) {
@@ -238,7 +245,9 @@ bool Attributor::StorePending(PendingSample& pending, bool last_chance) {
   StackBuilder::Stack stack = Build(sample, *pending.thread, pending.space, pending.kernel);
   pending.awaits_binary = stack.waits_for;
   if (stack.waits_for && !last_chance) return false;
-  if (pending.lacks_text) shares_.NoteLoss(UserOf(*pending.thread, sample.time), sample.time);
+  if (pending.lacks_text)
+    shares_.NoteLoss(UserOf(*pending.thread->process, pending.thread->tid, sample.time),
+                     sample.time);
   if (pending.in_doubt) CutAtDoubt(pending.space, *pending.thread->process, stack);
   if (pending.scanned != kNever) CutAtLaterMapping(pending, stack);
   Store(sample, *pending.thread, *pending.cgroup, stack);

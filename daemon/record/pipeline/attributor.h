@@ -49,7 +49,8 @@ class Attributor final : public RecordSink {
                             const AddressSpace& space, const KernelMaps& kernel);
   void CutAtDoubt(const AddressSpace& space, const Process& process, StackBuilder::Stack& stack);
   void CutAtLaterMapping(const PendingSample& pending, StackBuilder::Stack& stack);
-  uint32_t UserOf(const Thread& thread, Nanos time);
+  uint32_t UserOf(Process& process, int32_t tid, Nanos time);
+  bool MayList(Process& parent, Nanos time);
   void ChargeUsers(Nanos now);
   const std::shared_ptr<const Cgroup>* CgroupOf(const RawSample& sample, const Thread& thread);
   bool StorePending(PendingSample& pending, bool last_chance);
@@ -65,7 +66,9 @@ class Attributor final : public RecordSink {
   HostState state_;
   StackBuilder stacks_;
   PendingSamples pending_;
-  ExecCounter execs_{state_.processes, [this](const LiveExecs& execs) { buffer_.Add(execs); }};
+  ExecCounter execs_{state_.processes,
+                     [this](Process& parent, Nanos time) { return MayList(parent, time); },
+                     [this](const LiveExecs& execs) { buffer_.Add(execs); }};
   UserShares shares_;
   size_t frames_uncharged_ = 0;
   WorkClock work_;

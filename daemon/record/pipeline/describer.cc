@@ -29,6 +29,11 @@ void Describer::Advance(Nanos drained) {
   next_tick_ = drained + kSecond;
   readers_.Tick();
   std::erase_if(repaid_at_, [&](const auto& entry) { return entry.second <= drained; });
+  // A name that could not be had is asked for again, for as long as a process lacks it.
+  for (auto& [uid, user] : names_) {
+    const bool lacked = !user.name->known && user.name.use_count() > 1;
+    if (lacked && drained - user.asked > kNameLifetime) LookUp(uid, user);
+  }
   std::erase_if(names_,
                 [&](const auto& entry) { return drained - entry.second.asked > kNameLifetime; });
 }
@@ -57,15 +62,25 @@ void Describer::Read(const DescriptionRequest& request) {
   model_.Find(pid)->being_described = true;
 }
 
-// On a lane of its own, so that a directory server that is down costs only the names.
 std::shared_ptr<const LateName> Describer::NameOf(uint32_t uid) {
-  UserName& known = names_[uid];
-  if (known.name) return known.name;
-  known = {std::make_shared<LateName>(), now_};
-  readers_.Submit(kUserNames, [roots = roots_, uid, name = known.name]() -> ProcReaders::Merge {
-    return [name, text = LookUpUserName(roots, uid)] { *name = {true, text}; };
-  });
-  return known.name;
+  UserName& user = names_[uid];
+  if (!user.name) {
+    user.name = std::make_shared<LateName>();
+    LookUp(uid, user);
+  }
+  return user.name;
+}
+
+// On a lane of its own, so that a directory server that is down costs only the names.
+void Describer::LookUp(uint32_t uid, UserName& user) {
+  user.asked = now_;
+  readers_.Submit(kUserNames,
+                  [roots = roots_, uid, wanted = std::weak_ptr(user.name)]() -> ProcReaders::Merge {
+                    return [wanted, text = LookUpUserName(roots, uid)] {
+                      if (const auto name = wanted.lock(); name && text && !name->known)
+                        *name = {true, *text};
+                    };
+                  });
 }
 
 }  // namespace profd

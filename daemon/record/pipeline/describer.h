@@ -31,6 +31,7 @@ class Describer {
   bool Admit(uint32_t account, bool needed);
   void Read(const DescriptionRequest& request);
   std::shared_ptr<const LateName> NameOf(uint32_t uid);
+  void LookUp(uint32_t uid, UserName& user);
 
   const SystemRoots roots_;
   ProcessModel& model_;

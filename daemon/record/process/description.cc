@@ -71,13 +71,13 @@ Description Describe(const SystemRoots& roots, const DescriptionRequest& request
   return description;
 }
 
-std::string LookUpUserName(const SystemRoots& roots, uint32_t uid) {
+std::optional<std::string> LookUpUserName(const SystemRoots& roots, uint32_t uid) {
   std::array<char, 16384> strings{};
   passwd entry{};
   passwd* found = nullptr;
   const std::string hosts_file = roots.host + "/etc/passwd";
   if (std::error_code error; std::filesystem::equivalent(hosts_file, "/etc/passwd", error)) {
-    getpwuid_r(uid, &entry, strings.data(), strings.size(), &found);
+    if (getpwuid_r(uid, &entry, strings.data(), strings.size(), &found) != 0) return std::nullopt;
   } else if (FILE* file = fopen(hosts_file.c_str(), "re")) {
     // In a container, the C library would give the names of the image.
     while (fgetpwent_r(file, &entry, strings.data(), strings.size(), &found) == 0 &&

@@ -30,7 +30,8 @@ struct Description {
 
 Description Describe(const SystemRoots& roots, const DescriptionRequest& request);
 
-// The host's name for the user; empty if it has none. It may wait for a directory server.
-std::string LookUpUserName(const SystemRoots& roots, uint32_t uid);
+// The host's name for the user; empty if it has none, and none if the lookup failed. It may wait
+// for a directory server.
+std::optional<std::string> LookUpUserName(const SystemRoots& roots, uint32_t uid);
 
 }  // namespace profd

@@ -9,6 +9,7 @@ constexpr Nanos kLongestHold = 500 * kMillisecond;
 constexpr size_t kMostOpenParents = 4096;
 constexpr size_t kMostProgramsOfParent = 16;
 constexpr int kMostGenerations = 4;
+constexpr Nanos kBriefLife = kSecond;
 
 }  // namespace
 
@@ -50,26 +51,35 @@ void ExecCounter::Count(Nanos time, int32_t pid) {
   if (open_.empty()) open_since_ = time;
   const Process& process = *model_.Find(pid);
   const std::shared_ptr<Process> parent = model_.ParentOf(process);
+  if (parent != nullptr && !may_list_(*parent, time))
+    return TallyOf(open_, unknown_).Add(time, "", 1);
   if (parent != nullptr) model_.WantDescription(*parent, time, true);
   const bool listed =
       parent != nullptr && (open_.size() < kMostOpenParents || open_.contains(parent.get()));
   TallyOf(open_, listed ? parent : unknown_).Add(time, process.name, 1);
 }
 
-// For a subshell or a forked worker, the process that began to run its program.
+// The process that is behind a subshell, a forked worker, or a brief helper such as `sh -c`.
 ExecCounter::Parent ExecCounter::StarterOf(Parent process) const {
-  for (int i = 0; i < kMostGenerations && process->origin == ProcessOrigin::kFork; ++i) {
+  for (int i = 0; i < kMostGenerations; ++i) {
     Parent parent = model_.ParentOf(*process);
-    if (!parent || parent->traits->script != process->traits->script) break;
+    if (!parent || !process->traits) break;
+    const bool runs_the_same = process->origin == ProcessOrigin::kFork &&
+                               parent->traits->script == process->traits->script;
+    const bool brief = process->ended != kNever && process->ended - process->born < kBriefLife;
+    if (!runs_the_same && !brief) break;
     process = std::move(parent);
   }
   return process;
 }
 
-// A parent that was gone before it could be read counts as being in its own parent's cgroup.
+// A parent that was gone before it could be read counts as being in its own parent's cgroup. That
+// is no guide if systemd started it, since systemd moves each child out of its init.scope.
 ExecCounter::Parent ExecCounter::NearestDescribed(Parent process) const {
   for (int i = 0; i <= kMostGenerations && process; ++i, process = model_.ParentOf(*process)) {
-    if (process->described_cgroup || process->being_described) return process;
+    const Cgroup* cgroup = process->described_cgroup.get();
+    if (i > 0 && cgroup != nullptr && cgroup->path.ends_with("/init.scope")) break;
+    if (cgroup != nullptr || process->being_described) return process;
   }
   return nullptr;
 }

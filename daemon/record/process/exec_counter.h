@@ -19,16 +19,18 @@ struct LiveExecs {
   uint32_t count = 0;
 };
 
-// Counts execs by parent and program, in buckets of a tenth of a second. Where a bucket has too
-// many of either, the busiest are listed and the others joined, so the total is always exact.
+// Counts execs by parent and program, in buckets of up to a tenth of a second. Where a bucket has
+// too many of either, the busiest are listed and the others joined, so the total is always exact.
 class ExecCounter {
  public:
   static constexpr Nanos kBucket = 100 * kMillisecond;
   static constexpr size_t kMostParents = 24;
   static constexpr size_t kMostPrograms = 40;  // Of all parents together.
 
-  ExecCounter(ProcessModel& model, std::function<void(const LiveExecs&)> store)
-      : model_(model), store_(std::move(store)) {}
+  // `may_list` says whether a parent's user has room for it at that time.
+  ExecCounter(ProcessModel& model, std::function<bool(Process&, Nanos)> may_list,
+              std::function<void(const LiveExecs&)> store)
+      : model_(model), may_list_(std::move(may_list)), store_(std::move(store)) {}
 
   // Call when the model has applied the exec.
   void Count(Nanos time, int32_t pid);
@@ -62,6 +64,7 @@ class ExecCounter {
   void Store(Bucket& bucket);
 
   ProcessModel& model_;
+  std::function<bool(Process&, Nanos)> may_list_;
   std::function<void(const LiveExecs&)> store_;
   const Parent unknown_ = ProcessModel::Nameless(-1, -1)->process;
   Nanos open_since_ = 0;

@@ -1,16 +1,19 @@
 #include "daemon/record/process/script_name.h"
 
+#include <absl/strings/ascii.h>
+#include <absl/strings/match.h>
+#include <absl/strings/str_replace.h>
+
 #include <algorithm>
 #include <cctype>
 #include <optional>
 
 #include "daemon/record/process/interpreters.h"
 #include "lib/base/text.h"
+#include "lib/recording/name_pattern.h"
 
 namespace profd {
 namespace {
-
-constexpr size_t kCommLength = 15;
 
 // Empty at the end, and for an empty word, which is what a rewritten command line is padded with.
 std::string_view TakeArgument(std::string_view& arguments) {
@@ -24,7 +27,7 @@ std::string_view TakeArgument(std::string_view& arguments) {
 bool Has(std::string_view text, char letter) { return text.find(letter) != std::string_view::npos; }
 
 bool GivesName(std::string_view path, std::string_view name) {
-  return BaseName(path).substr(0, kCommLength) == name;
+  return !name.empty() && BaseName(path).substr(0, kCommLength) == name;
 }
 
 std::string_view FileNameIn(std::string_view path) {
@@ -52,10 +55,13 @@ std::string_view ScriptOfShebang(const Invocation& invocation) {
       GivesName(invocation.binary, invocation.name)) {
     return {};
   }
-  for (const std::string_view word : {TakeArgument(rest), TakeArgument(rest)}) {
-    if (Has(word, '/') && GivesName(word, invocation.name)) return FileNameIn(word);
-  }
-  return {};
+  const auto is_script = [&](std::string_view word) {
+    return Has(word, '/') && GivesName(word, invocation.name);
+  };
+  const std::string_view first = TakeArgument(rest);
+  if (is_script(first)) return FileNameIn(first);
+  const std::string_view second = TakeArgument(rest);
+  return first.starts_with('-') && is_script(second) ? FileNameIn(second) : "";
 }
 
 // Reads an interpreter's options, up to its script.
@@ -101,6 +107,13 @@ class OptionReader {
     }
     if (syntax_.shell && !attached.empty()) return "";
     const std::string_view value = attached.empty() ? TakeArgument(rest_) : attached;
+    // "-o stdin" and zsh's "-o SHIN_STD_IN" are long for -s.
+    if (syntax_.shell &&
+        absl::StrContains(
+            absl::StrReplaceAll(absl::AsciiStrToLower(std::string(value)), {{"_", ""}, {"-", ""}}),
+            "stdin")) {
+      return "";
+    }
     if (letter == syntax_.module) return ModuleIn(value);
     if (letter == syntax_.file) return FileNameIn(value);
     return Has(syntax_.values, letter) && !Has(attached, ' ') ? Skip(value) : "";
@@ -138,8 +151,8 @@ bool MayRunScript(const Invocation& invocation) {
 
 std::string ScriptOf(const Invocation& invocation) {
   if (!MayRunScript(invocation)) return "";
-  std::string_view script = ScriptOfShebang(invocation);
-  if (script.empty()) script = ScriptOfInterpreter(invocation);
+  std::string_view script = ScriptOfInterpreter(invocation);
+  if (script.empty()) script = ScriptOfShebang(invocation);
   return std::string(script.size() <= kLongestScriptName ? script : "");
 }
 

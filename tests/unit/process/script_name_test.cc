@@ -151,6 +151,14 @@ TEST(ScriptName, IsTheFileWithTheShebangLine) {
 
 TEST(ScriptName, IsNoArgumentThatAProcessNamedItselfAfter) {
   EXPECT_EQ(ScriptOf({"server", "tenant", ArgumentsOf("/bin/server --name tenant")}), "");
+  EXPECT_EQ(ScriptOf({"python3", "", ArgumentsOf("/bin/python3 a.py https://bob:x@db/")}), "a.py");
+  EXPECT_EQ(ScriptOf({"server", "", ArgumentsOf("/bin/server https://bob:x@db/")}), "");
+  EXPECT_EQ(ScriptOf({"python3", "tenant", ArgumentsOf("/bin/python3 a.py /q/tenant")}), "a.py");
+  EXPECT_EQ(ScriptOf({"server", "tenant", ArgumentsOf("/bin/server run /q/tenant")}), "");
+}
+
+TEST(ScriptName, IsNoArgumentOfAShellThatReadsStandardInput) {
+  ExpectNone({"dash -o stdin x", "zsh -f -o shinstdin x", "zsh +o NO_SHIN_STD_IN x"});
 }
 
 TEST(ScriptName, IsWholeOrAbsent) {

@@ -172,7 +172,8 @@ class Execs : public Host {
   };
   std::vector<Row> rows_;
   int32_t last_pid_ = 100000;
-  ExecCounter counter_{model_, [this](const LiveExecs& execs) {
+  ExecCounter counter_{model_, [](Process&, Nanos) { return true; },
+                       [this](const LiveExecs& execs) {
                          rows_.push_back({execs.parent->key.pid, execs.cgroup->path,
                                           std::string(execs.program), execs.count});
                        }};
@@ -209,6 +210,25 @@ TEST_F(Execs, OfTooManySubshellsCountAsTheirShells) {
     Launch(subshell, "date");
   }
   EXPECT_EQ(ByParent()[kShell], 500 - ExecCounter::kMostParents / 2);
+}
+
+TEST_F(Execs, OfTooManyBriefHelpersCountAsTheirStarters) {
+  for (int32_t helper = 100; helper < 600; ++helper) {
+    Fork(helper);
+    Exec(helper, "sh");
+    Launch(helper, "date");
+    Exit(helper);
+  }
+  EXPECT_EQ(ByParent()[kShell], 500 - ExecCounter::kMostParents / 2);
+}
+
+TEST_F(Execs, OfAShortServiceAreNotPutInSystemdsCgroup) {
+  Merge(Read(kShell, 0, "init.scope"));
+  Fork(11);
+  Exec(11, "sh");
+  Launch(11, "date");
+  EXPECT_EQ(ByParent()[11], 1);
+  EXPECT_EQ(rows_.at(0).cgroup, "");
 }
 
 TEST_F(Execs, WaitForTheCgroupOfAParentThatIsBeingRead) {

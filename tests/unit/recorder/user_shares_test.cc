@@ -143,6 +143,25 @@ TEST_F(Shares, NorDoEverNewFilesWithLongPaths) {
   EXPECT_GE(Retention(since), 1);
 }
 
+TEST_F(Shares, ExecsCountAgainstTheUserOfAParentThatIsNeverSampled) {
+  config_.history = {kMiB, kDay / 128};
+  attributor_.shares().Configure(config_);
+  Launch(1000, 0, Ordinary());
+  int32_t last_pid = 10'000;
+  const auto start = [&](int32_t parent) {
+    const int32_t pid = ++last_pid;
+    attributor_.OnTracking({++now_, ForkRecord{pid, parent, pid, parent}});
+    attributor_.OnTracking(
+        {++now_, CommRecord{pid, pid, std::to_string(random_()).substr(0, 15), true}});
+    return pid;
+  };
+  for (int round = 0; round < 300; ++round) {
+    for (int i = 0; i < 20; ++i) start(start(1000));
+    Run(kRound);
+  }
+  EXPECT_EQ(UsersWithHoles(), Users{1000});
+}
+
 TEST_F(Shares, AMilderExcessEndsWithItsBurst) {
   config_.history = {16 * kMiB, kDay / 64};
   attributor_.shares().Configure(config_);
