@@ -41,6 +41,7 @@ Result<Recording> Fetch(Source& source, const v1::SummarizeRequest& request) {
   if (!kept.ok()) return kept.error().Within("the window, which is fetched as a bundle");
   Recording& whole = kept->whole;
   const Window& window = whole.window;
+  if (!request.capture_id().empty()) whole.kept_with = DescribeFilter(whole.filter);
   whole.not_kept_before = window.begin + window.wall_offset - NanosOf(summary.coverage().start());
   whole.not_kept_after = NanosOf(summary.coverage().end()) - window.end - window.wall_offset;
   return whole;

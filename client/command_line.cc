@@ -108,6 +108,11 @@ Status RefuseUnknownCommand(const CLI::App& app, const std::vector<Command>& com
 
 Status RefuseOperands(const Command& command, const Arguments& arguments) {
   if (!command.operands.empty() || arguments.operands.empty()) return {};
+  if (arguments.operands.front().ends_with(".tar.zst")) {
+    return UsageError(fmt::format("unexpected \"{}\"; name a bundle to read with -i{}",
+                                  arguments.operands.front(),
+                                  command.runs_program ? ", and one to write with -o" : ""));
+  }
   return UsageError(fmt::format(
       "unexpected \"{}\"; quote a value that has spaces{}", arguments.operands.front(),
       command.runs_program ? ", name the file with -o, and put -- before a command to run" : ""));

@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <numeric>
 
+#include <algorithm>
 #include "client/bundle_source.h"
 #include "client/selection.h"
 #include "lib/base/proto_time.h"
@@ -45,24 +46,32 @@ Status CheckCombination(const Session& session, const Arguments& arguments) {
   return {};
 }
 
-Nanos WallMiddleOf(const Window& window) {
-  return std::midpoint(window.held_begin(), window.held_end()) + window.wall_offset;
+WallRange RangeOf(const Window& window) {
+  return {window.held_begin() + window.wall_offset, window.held_end() + window.wall_offset};
 }
 
-// Turns a time of day into the one that is nearest to `wall_time`.
-Status PutOnDay(Arguments& arguments, const std::string& option, Nanos wall_time) {
+std::string Typed(Nanos wall_time) {
+  return fmt::format("@{}.{:09}", wall_time / kSecond, wall_time % kSecond);
+}
+
+// Turns a time of day into the one that is nearest to the range.
+Status PutOnDay(Arguments& arguments, const std::string& option, const WallRange& range) {
   if (!IsTimeOfDay(arguments.Text(option))) return {};
-  PROFD_ASSIGN(const Nanos time, arguments.WallTime(option, wall_time + kDay / 2));
-  arguments.options[option] = {fmt::format("@{}.{:09}", time / kSecond, time % kSecond)};
+  PROFD_ASSIGN(const Nanos time,
+               arguments.WallTime(option, std::midpoint(range.begin, range.end) + kDay / 2));
+  arguments.options[option] = {Typed(time)};
   return {};
 }
 
 }  // namespace
 
 OptionGroup SourceOptions() {
-  return {"Source, if not the live recording; the window is then all of it, or --last of it",
-          {{"--capture", "ID", "A capture on the daemon, by its ID or the start of that"},
-           {"-i,--input", "FILE", "A bundle, or - for standard input; needs no daemon"}}};
+  return {"Source (default: the live recording)",
+          {{"--capture", "ID",
+            "A capture on the daemon. The window is then all of it, and --last counts back from "
+            "its end"},
+           {"-i,--input", "FILE",
+            "The same for a bundle, or - for standard input. It needs no daemon"}}};
 }
 
 Option BaselineInputOption() {
@@ -87,14 +96,15 @@ Result<Sources> Sources::Choose(Session& session, const Arguments& arguments) {
 }
 
 Status Sources::ParseTimes(Arguments arguments) {
-  if (baseline_) PROFD_TRY(PutOnDay(arguments, "--baseline", WallMiddleOf(baseline_->window())));
-  std::optional<Nanos> middle;
-  for (const char* option : {"--since", "--until", "--around", "--baseline"}) {
-    if (!ReadsKept(arguments) || !IsTimeOfDay(arguments.Text(option))) continue;
-    if (!middle) {
-      PROFD_ASSIGN(middle, WallMiddle());
+  if (baseline_) PROFD_TRY(PutOnDay(arguments, "--baseline", RangeOf(baseline_->window())));
+  const std::initializer_list<std::string> times = {"--since", "--until", "--around", "--baseline"};
+  if (ReadsKept(arguments) &&
+      std::ranges::any_of(times, [&](const auto& name) { return arguments.Has(name); })) {
+    PROFD_ASSIGN(const WallRange range, KeptRange());
+    for (const std::string& option : times) PROFD_TRY(PutOnDay(arguments, option, range));
+    if (arguments.Has("--until") && !arguments.Has("--last") && !arguments.Has("--around")) {
+      arguments.options.try_emplace("--since", std::vector{Typed(range.begin)});
     }
-    PROFD_TRY(PutOnDay(arguments, option, *middle));
   }
   PROFD_ASSIGN(window_, ParseWindow(arguments, WallNow(), session_->many_hosts));
   if (ReadsKept(arguments) && !arguments.Has("--last")) window_.clear_last();
@@ -105,16 +115,16 @@ Status Sources::ParseTimes(Arguments arguments) {
   return {};
 }
 
-Result<Nanos> Sources::WallMiddle() const {
-  if (bundle_) return WallMiddleOf(bundle_->window());
+Result<WallRange> Sources::KeptRange() const {
+  if (bundle_) return RangeOf(bundle_->window());
   Connection connection(session_->targets.front(), session_->timeout);
   PROFD_ASSIGN(const auto listed, connection.ListCaptures({}, kMostListedCaptures));
   for (const v1::Capture& capture : listed.captures()) {
-    if (capture.id().starts_with(capture_id_)) {
-      return std::midpoint(NanosOf(capture.start()), NanosOf(capture.end()));
-    }
+    if (!capture.id().starts_with(capture_id_)) continue;
+    return WallRange{NanosOf(capture.coverage().held_start()),
+                     NanosOf(capture.coverage().held_end())};
   }
-  return WallNow();  // The daemon will say that there is no such capture.
+  return WallRange();  // The daemon will say that there is no such capture.
 }
 
 std::vector<HostOutcome> Sources::ForEach(

@@ -11,6 +11,11 @@ namespace profd::client {
 
 class BundleSource;
 
+struct WallRange {
+  Nanos begin = 0;
+  Nanos end = 0;
+};
+
 OptionGroup SourceOptions();
 Option BaselineInputOption();
 
@@ -35,7 +40,7 @@ class Sources {
   explicit Sources(Session& session) : session_(&session) {}
 
   Status ParseTimes(Arguments arguments);
-  Result<Nanos> WallMiddle() const;
+  Result<WallRange> KeptRange() const;
 
   Session* session_;
   std::string capture_id_;

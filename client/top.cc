@@ -94,6 +94,9 @@ Result<int> RunTop(Session& session, const Arguments& arguments) {
   session.console.Note(fmt::format("{}: {} of {}, {} {}.", subject, DescribeSamples(top),
                                    top.event(), FormatRate(RateOf(top.total())),
                                    top.in_cores() ? "cores" : "a second"));
+  if (!answer.kept_with().empty()) {
+    session.console.Note(fmt::format("Only what passed {} was kept.", answer.kept_with()));
+  }
   if (!top.matched().empty() && top.rows().empty()) {
     session.console.Note("No sample is in a callee: all the time is the function's own.");
   }
@@ -106,7 +109,8 @@ Command TopCommand() {
   return {
       .name = "top",
       .summary = "Show the hottest functions, stacks, processes or threads of a window",
-      .groups = {SourceOptions(), WindowOptions(),
+      .groups = {SourceOptions(),
+                 WindowOptions(),
                  FilterOptions(),
                  {"Output",
                   {{"--by", "WHAT",

@@ -84,7 +84,7 @@ std::vector<Column> NameColumns(v1::Grouping by) {
     case v1::GROUPING_PARENT:
       return {{"EXECS", [](const auto& row) { return FormatCount(row.execs()); }, true},
               {"CHILD", std::mem_fn(&v1::TopRow::process)},
-              pid,
+              {"PPID", PidOf, true},
               {"PARENT", OwnLabelOf}};
     case v1::GROUPING_USER:
       return {process, {"USER", name}};

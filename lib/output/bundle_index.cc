@@ -16,8 +16,8 @@ namespace profd {
 namespace {
 
 constexpr uint64_t kLargestRecording = kGiB;
-constexpr uint64_t kLargestFile = 32 * kMiB;  // Other than a table.
-constexpr uint64_t kLargestBlock = 32 * kMiB;
+constexpr uint64_t kLargestFile = 32 * kMiB;      // Other than a table.
+constexpr uint64_t kLargestUnpacked = 32 * kMiB;  // A segment's dictionary, or a block's samples.
 constexpr uint64_t kLargestNotes = 8 * kMiB;
 constexpr uint64_t kMostFiles = 100'000;
 constexpr uint64_t kMostHoles = 1'000'000;
@@ -138,12 +138,16 @@ Status RecordingLimits::AdmitFile(std::string_view name, uint64_t bytes) {
 }
 
 Status RecordingLimits::AdmitSegment(const Segment& segment) {
+  const auto unpacked = [](const std::string& packed) {
+    return packed.empty() ? 0 : std::min(DecompressedSize(packed), kLargestUnpacked + 1);
+  };
+  uint64_t dictionary_bytes = 0;
   for (const auto& block : segment.blocks) {
-    for (const std::string* packed : {&block->dictionary, &block->samples}) {
-      const uint64_t bytes = packed->empty() ? 0 : DecompressedSize(*packed);
-      if (bytes > kLargestBlock) return TooLarge("a block unpacks to", FormatSize(kLargestBlock));
-      unpacked_bytes_ += bytes;
+    dictionary_bytes += unpacked(block->dictionary);
+    if (std::max(dictionary_bytes, unpacked(block->samples)) > kLargestUnpacked) {
+      return TooLarge("a dictionary or a block unpacks to", FormatSize(kLargestUnpacked));
     }
+    unpacked_bytes_ += unpacked(block->dictionary) + unpacked(block->samples);
     if (block->sample_count > 2 * kMostSamplesInExcerptBlock) {
       return TooLarge("a block has", fmt::format("{} samples", 2 * kMostSamplesInExcerptBlock));
     }

@@ -24,7 +24,7 @@ ManifestJson DescribeHost(const HostInfo& host) {
 }
 
 // With the names of the API's fields, and only those that select anything.
-ManifestJson DescribeFilter(const Filter& filter) {
+ManifestJson FilterJson(const Filter& filter) {
   ManifestJson lists = ManifestJson::object();
   const auto add_names = [&](const char* field, const std::vector<std::string>& names) {
     for (const std::string& name : names) lists[field].push_back(Printable(name));
@@ -69,7 +69,7 @@ std::string BundleManifest(const Window& window, const WindowFacts& facts,
       {"samples", contents.samples},
       {"capture_id", Printable(request.capture_id)},
       {"note", Printable(request.note)},
-      {"filter", DescribeFilter(request.filter)},
+      {"filter", FilterJson(request.filter)},
       {"warnings", contents.warnings},
       {"events", ManifestJson::array()},
       {"labels", ManifestJson::object()},

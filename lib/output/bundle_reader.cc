@@ -14,6 +14,7 @@ namespace profd {
 namespace {
 
 constexpr uint64_t kLargestManifest = 64 * kMiB;
+constexpr int kDeepestManifest = 16;
 
 struct BundledTable {
   BundleIndex::Table facts;
@@ -73,12 +74,16 @@ Error Missing(std::string_view name) {
 uint64_t VersionInManifest(const std::string& text) {
   using Json = nlohmann::json;
   const auto only_version = [](int depth, Json::parse_event_t event, const Json& parsed) {
+    // The parser would keep state for each level, and nothing else stops it.
+    if (depth > kDeepestManifest) throw std::length_error("nested too deeply");
     return depth <= 1 && (event != Json::parse_event_t::key || parsed == "version") &&
            (depth > 0 || event != Json::parse_event_t::array_start);
   };
-  const Json manifest = Json::parse(text, only_version, /*allow_exceptions=*/false);
-  const auto version = manifest.find("version");
-  return version != manifest.end() && version->is_number_unsigned() ? version->get<uint64_t>() : 0;
+  try {
+    return Json::parse(text, only_version).at("version").get<uint64_t>();
+  } catch (const std::exception&) {
+    return 0;
+  }
 }
 
 // Takes the files in any order and under any folder, since people pack bundles again.
@@ -118,7 +123,7 @@ class BundleContent {
     }
     if (!index_) return Missing(kIndexFile);
     if (manifest_version_.value_or(kBundleFormat.version) != kBundleFormat.version) {
-      return DamagedBundle("manifest.json does not have its version");
+      return DamagedBundle("manifest.json is unreadable, or has the wrong version");
     }
     PROFD_TRY(AttachSegments(*index_));
     PROFD_ASSIGN(const auto tables, TakeTables(*index_));

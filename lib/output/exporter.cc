@@ -18,9 +18,8 @@ namespace {
 // What the file is of, beside its host, window and labels.
 std::vector<std::string> DescribeRequest(const ExportRequest& request) {
   std::vector<std::string> facts;
-  if (const auto words = FilterArguments(request.filter); !words.empty()) {
-    facts.push_back(fmt::format("{}", fmt::join(words, " ")));
-  }
+  if (std::string words = DescribeFilter(request.filter); !words.empty())
+    facts.push_back(std::move(words));
   if (!request.capture_id.empty()) facts.push_back("capture " + Printable(request.capture_id));
   if (!request.note.empty()) facts.push_back("note: " + Printable(request.note));
   return facts;

@@ -125,6 +125,8 @@ Result<v1::SnapshotSummary> WriteSnapshot(const Recording& recording,
   *summary.mutable_labels() = ToProto(wanted.labels);
   summary.set_samples(result.samples);
   for (const std::string& warning : result.warnings) summary.add_warnings(Printable(warning));
+  if (result.samples == 0 && !recording.kept_with.empty())
+    summary.add_warnings(RemarkOnKeptFilter(recording));
   ListBinaries(result.binaries, summary);
   *summary.mutable_now() = ToTimestamp(WallNow());
   return summary;

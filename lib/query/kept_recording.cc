@@ -7,6 +7,7 @@
 #include "lib/query/convert.h"
 #include "lib/query/summaries.h"
 #include "lib/recording/narrow_filter.h"
+#include "lib/recording/segment_reader.h"
 
 namespace profd {
 namespace {
@@ -116,12 +117,26 @@ Result<Recording> SelectBaseline(const KeptRecording& kept, const Window& window
                   half >= 10'000 ? fmt::format("{}s", half / 1000) : fmt::format("{}ms", half))};
 }
 
+bool HasThread(const Window& window, const Filter& filter) {
+  return std::ranges::any_of(window.segments, [&](const SegmentRef& ref) {
+    const std::optional<Segment> segment = LoadSegment(ref).value_or(std::nullopt);
+    const Dictionary entries =
+        segment ? SegmentReader::ReadEntries(*segment).value_or({}) : Dictionary();
+    return std::ranges::any_of(entries.threads, [&](const StoredThread& thread) {
+      return filter.Matches(thread, entries);
+    });
+  });
+}
+
 }  // namespace
 
 Result<Recording> KeptRecording::Select(const v1::Window& window, const v1::Filter& filter) const {
   PROFD_ASSIGN(const Filter asked, FromProto(filter));
   PROFD_ASSIGN(Recording part, SelectWindow(*this, window));
-  PROFD_ASSIGN(part.filter, NarrowFilter(whole.filter, asked, kind));
+  PROFD_ASSIGN(part.filter, NarrowFilter(whole.filter, asked, kind, [this](const Filter& names) {
+                 return HasThread(whole.window, names);
+               }));
+  part.kept_with = DescribeFilter(whole.filter);
   return part;
 }
 
@@ -131,18 +146,22 @@ Result<v1::SummarizeResponse> KeptRecording::Summarize(const v1::SummarizeReques
   Result<Recording> baseline = SelectBaseline(*this, part.window, request.diff());
   if (!baseline.ok()) return baseline.error().Within("baseline");
   baseline->filter = part.filter;
+  baseline->kept_with = part.kept_with;
   return profd::Summarize(request, part, &*baseline);
 }
 
-Result<v1::SummarizeResponse> KeptRecording::DiffOf(const Recording& other,
+Result<v1::SummarizeResponse> KeptRecording::DiffOf(Recording other,
                                                     const v1::SummarizeRequest& request) const {
   v1::Window window;
   if (request.diff().has_baseline()) {
     PROFD_ASSIGN(const Nanos wall_begin, FromProto(request.diff().baseline(), "diff.baseline"));
     window = WindowAsLongAs(other.window, wall_begin);
   }
-  const Result<Recording> baseline = Select(window, request.filter());
+  Result<Recording> baseline = Select(window, request.filter());
   if (!baseline.ok()) return baseline.error().Within("baseline");
+  // Otherwise each function that enters the kernel would seem to have changed.
+  other.filter.no_kernel = baseline->filter.no_kernel =
+      other.filter.no_kernel || baseline->filter.no_kernel;
   return profd::Summarize(request, other, &*baseline);
 }
 

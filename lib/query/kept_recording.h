@@ -19,8 +19,7 @@ struct KeptRecording {
   Result<v1::SummarizeResponse> Summarize(const v1::SummarizeRequest& request) const;
 
   // A diff of another recording against this one, or against the part that the request names.
-  Result<v1::SummarizeResponse> DiffOf(const Recording& other,
-                                       const v1::SummarizeRequest& request) const;
+  Result<v1::SummarizeResponse> DiffOf(Recording other, const v1::SummarizeRequest& request) const;
 };
 
 }  // namespace profd

@@ -48,11 +48,6 @@ TaskDetail DetailFor(v1::Grouping by) {
   }
 }
 
-std::string Describe(const Filter& filter) {
-  const std::vector<std::string> words = FilterArguments(filter);
-  return words.empty() ? "none" : fmt::format("{}", fmt::join(words, " "));
-}
-
 v1::Coverage CoverageOf(const NamedWindow& source, const WindowFacts& facts) {
   return ToCoverage(source.window, WithLostNames(facts, source.symbolizer.lacking()));
 }
@@ -133,13 +128,6 @@ Result<v1::SummarizeResponse> SummarizeDiff(const NamedWindow& baseline, const N
   v1::SummarizeResponse response = ResponseAbout(source, facts, profile, spec);
   *response.mutable_diff() = MakeDiff(profile, baseline_slices, options);
   *response.mutable_diff()->mutable_baseline_coverage() = CoverageOf(baseline, *baseline_facts);
-  const std::string before = Describe(baseline.filter);
-  if (const std::string after = Describe(source.filter); after != before) {
-    response.add_warnings(
-        fmt::format("the baseline and the window were kept with different filters ({}, and {}), "
-                    "which may explain some changes",
-                    before, after));
-  }
   return response;
 }
 
@@ -167,12 +155,23 @@ Result<v1::SummarizeResponse> Summarize(const v1::SummarizeRequest& request,
     PROFD_ASSIGN(response, SummarizeDiff({baseline->window, *names, baseline->filter}, source,
                                          request.diff()));
     DeclareNotKept(*baseline, *response.mutable_diff()->mutable_baseline_coverage());
+    if (baseline->kept_with != recording.kept_with) {
+      const auto shown = [](const std::string& filter) { return filter.empty() ? "none" : filter; };
+      response.add_warnings(
+          fmt::format("the baseline and the window were kept with different filters ({}, and {}), "
+                      "which may explain some changes",
+                      shown(baseline->kept_with), shown(recording.kept_with)));
+    }
   } else if (request.has_profile()) {
     PROFD_ASSIGN(response, SummarizeProfile(source, request.profile(), recording.labels));
   } else {
     PROFD_ASSIGN(response, SummarizeTop(source, request.top()));
   }
   DeclareNotKept(recording, *response.mutable_coverage());
+  response.set_kept_with(recording.kept_with);
+  if (response.has_top() && response.top().samples_taken() == 0 && !recording.kept_with.empty()) {
+    response.add_warnings(RemarkOnKeptFilter(recording));
+  }
   *response.mutable_now() = ToTimestamp(WallNow());
   return response;
 }

@@ -1,6 +1,6 @@
 #include "lib/recording/filter.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 
@@ -130,6 +130,10 @@ std::vector<std::string> FilterArguments(const Filter& filter) {
     std::ranges::move(FilterArguments(wider), std::back_inserter(words));
   }
   return words;
+}
+
+std::string DescribeFilter(const Filter& filter) {
+  return fmt::format("{}", fmt::join(FilterArguments(filter), " "));
 }
 
 Status CheckFilter(const Filter& filter, const HostInfo& host,

@@ -39,6 +39,9 @@ struct Filter {
 // As they would be typed: "--pid", "12", "--comm", "api". Printable.
 std::vector<std::string> FilterArguments(const Filter& filter);
 
+// The same in one line.
+std::string DescribeFilter(const Filter& filter);
+
 // The container's ID in one part of a cgroup's path; empty if it has none.
 std::string_view ContainerIdIn(std::string_view part);
 

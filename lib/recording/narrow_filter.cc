@@ -1,6 +1,6 @@
 #include "lib/recording/narrow_filter.h"
 
-#include <fmt/format.h>
+#include <fmt/core.h>
 
 #include <algorithm>
 
@@ -33,8 +33,7 @@ class Narrower {
       lacking.*list = {value};
       return Error{Code::kInvalidArgument,
                    fmt::format("this {} was kept with {}, so it does not have {}", subject_,
-                               fmt::join(FilterArguments(kept), " "),
-                               fmt::join(FilterArguments(lacking), " "))};
+                               DescribeFilter(kept), DescribeFilter(lacking))};
     }
     if (!same_values) both_.within.push_back(std::move(kept));
     return {};
@@ -76,11 +75,15 @@ bool MayHaveUser(const std::string& kept, const std::string& asked) {
 
 }  // namespace
 
-Result<Filter> NarrowFilter(const Filter& kept, const Filter& asked, std::string_view subject) {
+Result<Filter> NarrowFilter(const Filter& kept, const Filter& asked, std::string_view subject,
+                            const std::function<bool(const Filter&)>& has_thread) {
   Narrower both(kept, asked, subject);
   PROFD_TRY(both.Narrow(&Filter::pids));
   PROFD_TRY(both.Narrow(&Filter::tids));
-  PROFD_TRY(both.Narrow(&Filter::comms, HasComm));
+  PROFD_TRY(both.Narrow(&Filter::comms, [&](const auto& kept_name, const auto& name) {
+    return HasComm(kept_name, name) ||
+           (has_thread && has_thread({.comms = {name}, .within = {{.comms = {kept_name}}}}));
+  }));
   PROFD_TRY(both.Narrow(&Filter::users, MayHaveUser));
   PROFD_TRY(both.Narrow(&Filter::cgroups, HasCgroup));
   PROFD_TRY(both.Narrow(&Filter::units, HasUnit));

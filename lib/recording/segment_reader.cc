@@ -19,9 +19,15 @@ constexpr size_t kEntryExpansion = 6;  // From varints to structs.
 constexpr size_t kMostEntries = size_t{1} << 20;
 constexpr size_t kMostNodes = size_t{1} << 23;
 constexpr uint16_t kDeepestStack = 16384;
+constexpr size_t kLongestName = 256;
+constexpr size_t kLongestPath = 8192;
 
 Error Damaged(std::string_view part) {
   return {Code::kDataLoss, "a segment's " + std::string(part) + " cannot be decoded"};
+}
+
+std::string ReadName(ByteReader& in, size_t longest = kLongestName) {
+  return std::string(in.String().substr(0, longest));
 }
 
 // A later profd may add values.
@@ -40,13 +46,13 @@ int64_t Subtract(int64_t a, int64_t b) {
 StoredBinary ReadBinary(ByteReader& in) {
   StoredBinary binary;
   binary.file.kind = ReadEnum(in, BinaryKind::kKernelSymbol, BinaryKind::kUnknown);
-  binary.file.path = in.String();
+  binary.file.path = ReadName(in, kLongestPath);
   binary.file.major = in.Varint();
   binary.file.minor = in.Varint();
   binary.file.inode = in.Varint();
   binary.file.generation = in.Varint();
   binary.identity.origin = ReadEnum(in, IdOrigin::kNotElf, IdOrigin::kNotElf);
-  binary.identity.build_id = in.String();
+  binary.identity.build_id = ReadName(in);
   binary.start = in.Varint();
   binary.end = binary.start + in.Varint();
   return binary;
@@ -59,7 +65,7 @@ StoredProcess ReadProcess(ByteReader& in) {
   process.key.started = in.Signed();
   process.born = Subtract(process.key.started, in.Signed());
   process.origin = ReadEnum(in, ProcessOrigin::kExec, ProcessOrigin::kFound);
-  process.name = in.String();
+  process.name = ReadName(in);
   const uint64_t commands = in.Varint();
   for (uint64_t i = 0; i < commands && in.ok(); ++i) process.commands.push_back(in.Varint());
   return process;
@@ -68,10 +74,10 @@ StoredProcess ReadProcess(ByteReader& in) {
 ProcessDetails ReadDetails(ByteReader& in) {
   ProcessDetails details;
   if (const uint64_t code = in.Varint(); code > 0) details.uid = code - 1;
-  details.user = in.String();
-  details.script = in.String();
-  details.parent_name = in.String();
-  details.parent_script = in.String();
+  details.user = ReadName(in);
+  details.script = ReadName(in);
+  details.parent_name = ReadName(in);
+  details.parent_script = ReadName(in);
   return details;
 }
 
@@ -102,11 +108,11 @@ void ReadFields(Entry kind, ByteReader& in, Dictionary& d) {
       break;
     }
     case kCgroup:
-      d.cgroups.push_back({in.Varint(), std::string(in.String())});
+      d.cgroups.push_back({in.Varint(), ReadName(in, kLongestPath)});
       break;
     case kThread:
       d.threads.push_back({in.Index(d.processes.size()), static_cast<int32_t>(in.Signed()),
-                           std::string(in.String()), in.Index(d.cgroups.size())});
+                           ReadName(in), in.Index(d.cgroups.size())});
       break;
     case kProcessDetails: {
       const uint32_t index = in.Index(d.processes.size());
@@ -127,7 +133,7 @@ void ReadEntry(ByteReader& in, Dictionary& d) {
   ReadFields(kind, fields, d);
   if (kind == kBinary) {
     Identity& identity = d.binaries.back().identity;
-    identity.digest = fields.String();
+    identity.digest = ReadName(fields);
     identity.owner = fields.Varint();
   }
   if (kind == kProcess && !fields.empty()) d.processes.back().details = ReadDetails(fields);
@@ -301,12 +307,13 @@ Result<SegmentReader> SegmentReader::Open(Segment segment, Nanos until) {
 
 Result<Dictionary> SegmentReader::ReadEntries(const Segment& segment) {
   Dictionary dictionary;
+  size_t entry_count = 0;
   for (const auto& block : segment.blocks) {
     static_assert(kEntries == 0);
     PROFD_ASSIGN(const std::string records, UnpackFirstRecords(block->dictionary, kColumns));
     ByteReader entries(records);
-    while (!entries.empty()) ReadEntry(entries, dictionary);
-    if (!entries.ok()) return Damaged("dictionary");
+    while (!entries.empty() && ++entry_count <= kMostEntries) ReadEntry(entries, dictionary);
+    if (!entries.ok() || !entries.empty()) return Damaged("dictionary");
   }
   return dictionary;
 }

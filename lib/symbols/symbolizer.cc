@@ -225,7 +225,7 @@ std::vector<std::string> Symbolizer::Warnings() const {
   if (!lost_.empty()) {
     warnings.push_back(
         fmt::format("names are missing for {}: the file could not be read, or its symbols were "
-                    "dropped for lack of room; see `profctl status`",
+                    "dropped for lack of room; see `profctl status` on that host",
                     ListOf(lost_)));
   }
   if (!late_.empty()) {

@@ -96,6 +96,7 @@ class SameRows : public testing::TestWithParam<int> {
     if (words.front() == "snapshot") return out;
     Json answer = Json::parse(out);
     answer.erase("now");
+    answer.erase("kept_with");
     answer.erase("warnings");
     return answer.dump(1);
   }
@@ -152,6 +153,30 @@ TEST_P(SameRows, ComeForATimeOfDayOnTheDayOfTheSource) {
     const Argv top = Argv{"top", "--json"} + source;
     EXPECT_EQ(Answer(top + Argv{"--since", "22:15:05Z", "--until", "22:15:30Z"}),
               Answer(top + part));
+  }
+}
+
+TEST_P(SameRows, ComeForAThreadOfAProcessThatWasKeptByItsName) {
+  daemon_.Start(kSettings);
+  const Argv all = Span{VariedHost::kBegin, VariedHost::kEnd}.Options();
+  const Argv kept = all + Argv{"--comm", "proc1"};
+  const std::string id(Trim(OutputOf(daemon_.Profctl(Argv{"snapshot", "--keep"} + kept))));
+  const Argv part = Span{VariedHost::kBegin, 130 * kSecond}.Options();
+  const Argv top = {"top", "--json", "--comm", "helper1"};
+  for (const Argv& source : {Argv{"--capture", id}, {"-i", daemon_.Snapshot(kept, "1.tar.zst")}}) {
+    EXPECT_EQ(Answer(top + source + Argv{"--until", part.back()}), Answer(top + part));
+    EXPECT_EQ(daemon_.Ctl(Argv{"top", "--comm", "helper2"} + source).status, 2);
+  }
+}
+
+TEST_P(SameRows, MakeNoChangeIfOnlyOneBundleHasTheKernelsFrames) {
+  daemon_.Start(kSettings);
+  const Argv all = Span{VariedHost::kBegin, VariedHost::kEnd}.Options();
+  const std::string with = daemon_.Snapshot(all, "with.tar.zst");
+  const std::string without = daemon_.Snapshot(all + Argv{"--no-kernel"}, "without.tar.zst");
+  for (const auto& [one, other] : {std::pair(with, without), std::pair(without, with)}) {
+    const Json diff = Json::parse(Answer({"diff", "--json", "-i", one, "--baseline-input", other}));
+    EXPECT_EQ(diff["diff"]["changes"], Json::array());
   }
 }
 

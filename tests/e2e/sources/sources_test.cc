@@ -106,6 +106,15 @@ TEST_F(Sources, DeclareThePartOfAWindowThatWasNotKept) {
   }
 }
 
+TEST_F(Sources, SayWhichFilterTheyWereKeptWith) {
+  const std::string bundle = Record("spin_a");
+  for (const Argv& top : {Argv{"top", "-i", bundle}, {"top", "--capture", capture_}}) {
+    EXPECT_TRUE(Ends(daemon_.Ctl(top), 0, "--comm " + prefix_ + "* was kept"));
+    EXPECT_TRUE(
+        Ends(daemon_.Ctl(top + Argv{"--unit", "api"}), 0, "no other samples were searched"));
+  }
+}
+
 TEST_F(Sources, RefuseAFilterThatTheyWereKeptWithout) {
   const std::string bundle = Record("spin_a");
   EXPECT_TRUE(Ends(RunAlone({"top", "-i", bundle, "--comm", "sshd"}), 2, "bundle was kept with"));
@@ -116,6 +125,7 @@ TEST_F(Sources, RefuseAFilterThatTheyWereKeptWithout) {
 TEST_F(Sources, RefuseOptionsThatCannotApply) {
   const std::string bundle = Record("spin_a");
   const std::pair<Argv, std::string> cases[] = {
+      {{"top", bundle}, "with -i"},
       {{"top", "-i", ""}, "is empty"},
       {{"top", "--capture", " "}, "is empty"},
       {{"top", "-i", bundle, "--capture", capture_}, "cannot go with -i"},

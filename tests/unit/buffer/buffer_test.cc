@@ -157,6 +157,18 @@ TEST(SegmentCodec, RefusesAStackThatIsDeeperThanAnyRecorded) {
   }
 }
 
+TEST(SegmentCodec, CutsNamesThatAreLongerThanAnyRecorded) {
+  SegmentWriter writer(SyntheticHeader(0));
+  const std::string huge(kMiB, 'x');
+  AddSample(writer, {.comm = huge, .path = huge, .cgroup = huge, .build_id = huge});
+  writer.Seal(kSecond);
+  const Dictionary read = Must(SegmentReader::ReadEntries(writer.sealed()));
+  EXPECT_EQ((std::vector{read.processes[0].name.size(), read.threads[0].name.size(),
+                         read.binaries[0].identity.build_id.size(),
+                         read.binaries[0].file.path.size(), read.cgroups[0].path.size()}),
+            (std::vector<size_t>{256, 256, 256, 8192, 8192}));
+}
+
 TEST(SegmentCodec, RefusesMoreEntriesThanAnyRecorded) {
   std::array<ColumnWriter, dictionary_format::kColumns> columns;
   const std::string cgroup = {dictionary_format::kCgroup, 1, 0};

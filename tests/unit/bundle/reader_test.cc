@@ -191,16 +191,23 @@ TEST_F(BundleReader, RefusesOversizedFilesByTheirHeaders) {
 }
 
 TEST_F(BundleReader, RefusesBlocksThatWouldUnpackToTooMuch) {
-  const auto with_blocks = [&](size_t count, size_t bytes) {
+  const auto with_blocks = [&](size_t count, std::string Block::* part, size_t bytes) {
     Segment bomb{host_.segments[0].header};
-    const Nanos begin = bomb.header->begin;
-    bomb.blocks.assign(
-        count, std::make_shared<Block>(Block{begin, begin, 0, Compress(std::string(bytes, 0))}));
+    Block block{bomb.header->begin, bomb.header->begin};
+    block.*part = Compress(std::string(bytes, 0));
+    bomb.blocks.assign(count, std::make_shared<Block>(block));
     dir_.Write("files/recording/0.seg", EncodeSegment(bomb));
     return Repacked();
   };
-  EXPECT_TRUE(Complains(with_blocks(1, 33 * kMiB), "a block unpacks to more than 32 MiB"));
-  EXPECT_TRUE(Complains(with_blocks(1025, kMiB), "its recording unpacks to more than 1 GiB"));
+  EXPECT_TRUE(Complains(with_blocks(1, &Block::samples, 33 * kMiB), "unpacks to more than 32 MiB"));
+  EXPECT_TRUE(Complains(with_blocks(33, &Block::dictionary, kMiB), "unpacks to more than 32 MiB"));
+  EXPECT_TRUE(Complains(with_blocks(1025, &Block::samples, kMiB), "unpacks to more than 1 GiB"));
+}
+
+TEST_F(BundleReader, RefusesAManifestThatIsNestedDeeply) {
+  dir_.Write("files/manifest.json",
+             R"({"version":2,"a":)" + std::string(100, '[') + std::string(100, ']') + "}");
+  EXPECT_TRUE(Complains(Repacked(), "manifest.json"));
 }
 
 TEST_F(BundleReader, RefusesTimesThatCannotBe) {
