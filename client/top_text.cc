@@ -163,7 +163,7 @@ std::string FormatRows(const v1::Top& top, const v1::TopOptions& options, size_t
   const auto add_line = [&](auto&& text_of) {
     std::vector<std::string>& line = table.emplace_back();
     for (size_t i = 0; i < columns.size(); ++i) {
-      const std::string text = text_of(columns[i]);
+      const std::string& text = text_of(columns[i]);
       line.push_back(columns[i].number ? fmt::format("{:>{}}", text, widths[i])
                                        : Shorten(text, widths[i]));
     }

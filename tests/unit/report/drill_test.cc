@@ -313,7 +313,8 @@ TEST(ExecTally, LabelsWhatTheRecorderJoined) {
   ExecTally tally;
   tally.Add({.count = 2}, {.processes = {{.key = {-1}}}, .threads = {{}}});
   const Profile::ExecSource source = tally.Finish().begin()->first;
-  EXPECT_EQ(std::tie(source.parent, source.pid, source.program), std::tuple("[others]", 0, "[others]"));
+  EXPECT_EQ(std::tie(source.parent, source.pid, source.program),
+            std::tuple("[others]", 0, "[others]"));
 }
 
 TEST(ExecTally, KeepsTheTotalOfMoreParentsThanItCanHold) {
