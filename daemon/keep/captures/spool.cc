@@ -48,7 +48,7 @@ std::string SpoolPrefix(const std::string& directory, const std::string& state_d
   // Unlike its path, this tells apart the state directories of two containers.
   struct stat info{};
   stat(state_dir.c_str(), &info);
-  return fmt::format("{}/profd-record-{:08x}-", directory.empty() ? fallback : directory,
+  return fmt::format("{}/profd-capture-{:08x}-", directory.empty() ? fallback : directory,
                      Checksum(fmt::format("{} {}", info.st_dev, info.st_ino)));
 }
 

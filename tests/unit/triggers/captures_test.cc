@@ -1,4 +1,6 @@
+#include <fmt/core.h>
 #include <gtest/gtest.h>
+#include <sys/stat.h>
 
 #include <algorithm>
 #include <future>
@@ -8,6 +10,7 @@
 #include "daemon/keep/captures/capture_service.h"
 #include "daemon/keep/captures/unprivileged_command.h"
 #include "daemon/keep/symbols/symbol_store.h"
+#include "lib/recording/framing.h"
 #include "support/paths.h"
 #include "support/recording.h"
 #include "unit/store/faulty_disk.h"
@@ -485,6 +488,17 @@ TEST_F(CapturesTest, ACommandThatAStopInterruptsRunsAgain) {
   Start();
   EXPECT_EQ(AwaitCommand().state, CommandState::kSucceeded);
   EXPECT_EQ(AwaitCommand().attempts, 1);
+}
+
+TEST_F(CapturesTest, ABundleThatAKilledDaemonOfTheFirstReleaseLeftIsRemoved) {
+  struct stat state{};
+  ASSERT_EQ(stat(dir_.path().c_str(), &state), 0);
+  const std::string left =
+      spool_ / fmt::format("profd-capture-{:08x}-a1b2c3",
+                           Checksum(fmt::format("{} {}", state.st_dev, state.st_ino)));
+  std::filesystem::create_directory(left);
+  Start();
+  EXPECT_TRUE(Eventually([&] { return !std::filesystem::exists(left); }));
 }
 
 std::string FailureOf(const std::string& script, Nanos limit = kMinute) {
