@@ -5,6 +5,7 @@
 #include <sys/sendfile.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
 #include <array>
 #include <csignal>
@@ -260,7 +261,7 @@ void CopyLocalFilesOf(const std::vector<CacheEntry>& entries) {
   const pid_t child = fork();
   if (child < 0) return;
   if (child == 0) {
-    CloseDescriptorsFrom(0);
+    closefrom(0);
     for (const CacheEntry& entry : entries) {
       if (wanted(entry)) entry.CopyLocalFiles();
     }

@@ -1,5 +1,6 @@
 #include "client/fitting.h"
 
+#include <absl/strings/str_replace.h>
 #include <fmt/format.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
@@ -63,12 +64,7 @@ std::string Shorten(std::string_view name, size_t width) {
 }
 
 std::string PatternOfShortened(std::string_view name) {
-  constexpr std::string_view kMark = "…";
-  std::string pattern(name);
-  for (size_t at = 0; (at = pattern.find(kMark, at)) != pattern.npos;) {
-    pattern.replace(at, kMark.size(), "*");
-  }
-  return pattern;
+  return absl::StrReplaceAll(std::string(name), {{"…", "*"}});
 }
 
 std::vector<std::string> JoinRecursion(std::span<const std::string> frames) {

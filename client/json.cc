@@ -14,8 +14,9 @@ nlohmann::ordered_json JsonOf(const google::protobuf::Message& message) {
   std::string text;
   const bool printed = google::protobuf::util::MessageToJsonString(message, &text, options).ok();
   // Only a time beyond the year 9999 and a string that is not UTF-8 have no JSON.
-  if (!printed || !nlohmann::ordered_json::accept(text)) return nullptr;
-  return nlohmann::ordered_json::parse(text);
+  auto json = nlohmann::ordered_json::parse(text, nullptr, /*allow_exceptions=*/false);
+  if (!printed || json.is_discarded()) return nullptr;
+  return json;
 }
 
 }  // namespace

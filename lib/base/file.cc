@@ -25,8 +25,6 @@ Result<UniqueFd> NewMemfd(const char* name) {
   return fd;
 }
 
-void CloseDescriptorsFrom(int first) { closefrom(first); }
-
 Result<std::string> ReadAll(int fd, size_t limit) {
   std::string text;
   std::array<char, 16384> chunk;

@@ -20,8 +20,6 @@ Result<UniqueFd> OpenFile(const std::string& path, int flags, unsigned mode = 06
 // A file in memory, which can be sealed.
 Result<UniqueFd> NewMemfd(const char* name);
 
-void CloseDescriptorsFrom(int first);
-
 // Reads to the end, which works for /proc too. More than `limit` bytes is an error.
 Result<std::string> ReadAll(int fd, size_t limit = kDefaultReadLimit);
 Result<std::string> ReadFile(const std::string& path, size_t limit = kDefaultReadLimit);

@@ -8,6 +8,7 @@
 #include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <csignal>
@@ -76,7 +77,7 @@ Status SendReply(const Result<std::string>& result) {
                             const Sandbox& sandbox) {
   prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0);
   if (getppid() != server || dup2(data, kChannelFd) < 0) _exit(1);
-  CloseDescriptorsFrom(kChannelFd + 1);
+  closefrom(kChannelFd + 1);
 
   for (const Sandbox* to_enter = &sandbox;; to_enter = nullptr) {
     JobHeader header;
@@ -165,7 +166,7 @@ class ForkServer {
 
 Result<ForkServer> SetUp(std::span<const WorkerJob> jobs) {
   prctl(PR_SET_NAME, kProcessName, 0, 0, 0);
-  CloseDescriptorsFrom(kChannelFd + 1);
+  closefrom(kChannelFd + 1);
   if (chdir("/") != 0) return SystemError("cannot leave the working directory");
 
   // Without privileges, a job can only lower the priority that it inherits.

@@ -13,6 +13,7 @@
 #include <filesystem>
 #include <memory>
 
+#include "daemon/record/process/file_names.h"
 #include "daemon/record/process/proc_reader.h"
 #include "daemon/record/process/proc_status.h"
 #include "daemon/record/process/script_name.h"
@@ -44,9 +45,8 @@ std::optional<std::string> ReadScript(const std::string& task, std::string_view 
   std::array<char, PATH_MAX> path{};
   const ssize_t length = readlink((task + "/exe").c_str(), path.data(), path.size());
   if (length < 0) return "";  // A kernel thread, or one on its way out.
-  std::string_view binary = BaseName({path.data(), static_cast<size_t>(length)});
-  constexpr std::string_view kDeleted = " (deleted)";
-  if (binary.ends_with(kDeleted)) binary.remove_suffix(kDeleted.size());
+  const std::string_view binary =
+      WithoutDeletedMark(BaseName({path.data(), static_cast<size_t>(length)}));
   if (!MayRunScript({binary, name})) return "";
   const std::string arguments = ReadArguments(task);
   if (arguments.empty()) return std::nullopt;  // Its exec is not complete.

@@ -22,12 +22,17 @@ BinaryKind KindOfPath(std::string_view path) {
   return anonymous ? BinaryKind::kAnonymous : BinaryKind::kFile;
 }
 
+std::string_view WithoutDeletedMark(std::string_view path) {
+  constexpr std::string_view kMark = " (deleted)";
+  if (path.ends_with(kMark)) path.remove_suffix(kMark.size());
+  return path;
+}
+
 std::shared_ptr<const FileName> FileNames::Intern(const MmapRecord& mapping) {
-  constexpr std::string_view kDeleted = " (deleted)";
   const BinaryKind kind = KindOfPath(mapping.path);
   MmapRecord file = mapping;
   if (kind != BinaryKind::kFile) file = {.path = kind == BinaryKind::kVdso ? "[vdso]" : "//anon"};
-  if (file.path.ends_with(kDeleted)) file.path.remove_suffix(kDeleted.size());
+  file.path = WithoutDeletedMark(file.path);
 
   if (names_.size() >= sweep_at_) {
     erase_if(names_, [](const auto& entry) { return entry.second.expired(); });

@@ -13,6 +13,9 @@ inline constexpr std::string_view kPathTooLong = "//toolong";
 
 BinaryKind KindOfPath(std::string_view path);
 
+// Without the " (deleted)" that the kernel adds to the path of an unlinked file.
+std::string_view WithoutDeletedMark(std::string_view path);
+
 // Whether the range is made of x86-64's smallest huge pages.
 constexpr bool IsWholeHugePages(uint64_t start, uint64_t end) {
   return (start | end) % (uint64_t{2} << 20) == 0;
