@@ -23,11 +23,11 @@ class DescriptorSink final : public Sink {
   int fd_;
 };
 
-// A daemon's recording comes here as a bundle.
+// A daemon's recording comes here as a bundle. It is filtered here too, so that a capture's own
+// filter can be told from the request's.
 Result<Recording> Fetch(Source& source, const v1::SummarizeRequest& request) {
   v1::SnapshotRequest snapshot;
   *snapshot.mutable_window() = request.window();
-  *snapshot.mutable_filter() = request.filter();
   snapshot.set_capture_id(request.capture_id());
   snapshot.set_format(v1::FORMAT_BUNDLE);
   PROFD_ASSIGN(const UniqueFd file, NewMemfd("bundle"));
@@ -41,10 +41,10 @@ Result<Recording> Fetch(Source& source, const v1::SummarizeRequest& request) {
   if (!kept.ok()) return kept.error().Within("the window, which is fetched as a bundle");
   Recording& whole = kept->whole;
   const Window& window = whole.window;
-  if (!request.capture_id().empty()) whole.kept_with = DescribeFilter(whole.filter);
   whole.not_kept_before = window.begin + window.wall_offset - NanosOf(summary.coverage().start());
   whole.not_kept_after = NanosOf(summary.coverage().end()) - window.end - window.wall_offset;
-  return whole;
+  kept->kind = "capture";  // Nothing else has a filter to refuse the request's by.
+  return kept->Select({}, request.filter());
 }
 
 }  // namespace

@@ -53,8 +53,11 @@ Result<int> SaveMergedSnapshot(Session& session, const v1::SnapshotRequest& snap
         for (const std::string& line : DescribeHoles(response.coverage().holes())) {
           remarks.push_back(Printable(outcome.prefix + line));
         }
-        for (const std::string& warning : response.warnings()) {
-          remarks.push_back(Printable(outcome.prefix + warning));
+        // Those of a host without samples name what did not pass the filter.
+        if (response.profile().samples() > 0) {
+          for (const std::string& warning : response.warnings()) {
+            remarks.push_back(Printable(outcome.prefix + warning));
+          }
         }
         response.clear_profile();
         outcome.json.AddFieldsOf(response);

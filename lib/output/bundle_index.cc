@@ -21,6 +21,7 @@ constexpr uint64_t kLargestUnpacked = 32 * kMiB;  // A segment's dictionary, or 
 constexpr uint64_t kLargestNotes = 8 * kMiB;
 constexpr uint64_t kMostFiles = 100'000;
 constexpr uint64_t kMostHoles = 1'000'000;
+constexpr size_t kMostWiderFilters = 8;  // Each may cost a reader a table of all stacks.
 
 // Keeps all arithmetic on times far from overflow.
 bool IsPlausible(Nanos time) {
@@ -46,11 +47,26 @@ bool IsPlausible(const Window& window) {
          IsPlausible(window.begin, window.end, window.wall_offset);
 }
 
+void PutFilter(std::string& out, const Filter& filter) {
+  PutString(out, ToProto(filter).SerializeAsString());
+  PutVarint(out, filter.command);
+  const auto within =
+      std::span(filter.within).last(std::min(filter.within.size(), kMostWiderFilters));
+  PutVarint(out, within.size());
+  for (const Filter& wider : within) PutString(out, ToProto(wider).SerializeAsString());
+}
+
 Result<Filter> DecodeFilter(ByteReader& in) {
-  v1::Filter message;
-  if (!message.ParseFromString(std::string(in.String()))) in.Fail();
-  PROFD_ASSIGN(Filter filter, FromProto(message));
+  const auto decode_message = [&] {
+    v1::Filter message;
+    if (!message.ParseFromString(std::string(in.String()))) in.Fail();
+    return FromProto(message);
+  };
+  PROFD_ASSIGN(Filter filter, decode_message());
   filter.command = in.Varint();
+  for (size_t left = in.Index(kMostWiderFilters + 1); left > 0 && in.ok(); --left) {
+    PROFD_ASSIGN(filter.within.emplace_back(), decode_message());
+  }
   return filter;
 }
 
@@ -82,8 +98,7 @@ std::string EncodeBundleIndex(const BundleIndex& index) {
   }
   PutString(out, index.capture_id);
   PutString(out, index.note);
-  PutString(out, ToProto(index.filter).SerializeAsString());
-  PutVarint(out, index.filter.command);
+  PutFilter(out, index.filter);
 
   std::string file = Preamble(kBundleFormat);
   PutFrame(file, out);

@@ -41,6 +41,7 @@ ManifestJson FilterJson(const Filter& filter) {
   add_names("functions", filter.functions);
   if (filter.no_kernel) lists["no_kernel"] = true;
   if (filter.command != 0) lists["only_command"] = true;
+  for (const Filter& wider : filter.within) lists["within"].push_back(FilterJson(wider));
   return lists;
 }
 

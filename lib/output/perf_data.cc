@@ -5,7 +5,6 @@
 
 #include "lib/output/perf_body.h"
 #include "lib/output/perf_header.h"
-#include "lib/query/filter_advice.h"
 #include "lib/symbols/function_filter.h"
 
 namespace profd {
@@ -76,9 +75,6 @@ Result<PerfDataResult> WritePerfData(const Window& window, const WindowFacts& fa
     symbolizer.ExpectTableOf(binary);
   }
   PROFD_TRY(symbolizer.status());
-  if (result.samples == 0) {
-    PROFD_ASSIGN(result.warnings, ExplainEmptyFilter(window, filter, symbolizer));
-  }
   PROFD_TRY(WritePrologue(facts.host, modules, counter));
   file.data_bytes = counter.bytes();
 

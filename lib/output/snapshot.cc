@@ -5,6 +5,7 @@
 #include "lib/base/sha256.h"
 #include "lib/base/text.h"
 #include "lib/query/convert.h"
+#include "lib/query/filter_advice.h"
 #include "lib/symbols/table_key.h"
 
 namespace profd {
@@ -124,9 +125,12 @@ Result<v1::SnapshotSummary> WriteSnapshot(const Recording& recording,
   *summary.mutable_host() = ToProto(facts.host);
   *summary.mutable_labels() = ToProto(wanted.labels);
   summary.set_samples(result.samples);
+  if (result.samples == 0) {
+    PROFD_ASSIGN(const auto advice,
+                 ExplainEmptyFilter(window, recording.filter, recording.kept_with, *symbolizer));
+    summary.mutable_warnings()->Add(advice.begin(), advice.end());
+  }
   for (const std::string& warning : result.warnings) summary.add_warnings(Printable(warning));
-  if (result.samples == 0 && !recording.kept_with.empty())
-    summary.add_warnings(RemarkOnKeptFilter(recording));
   ListBinaries(result.binaries, summary);
   *summary.mutable_now() = ToTimestamp(WallNow());
   return summary;

@@ -10,6 +10,7 @@
 #include "lib/query/profile_builder.h"
 #include "lib/query/task_names.h"
 #include "lib/recording/name_pattern.h"
+#include "lib/symbols/function_filter.h"
 
 namespace profd {
 namespace {
@@ -155,12 +156,12 @@ class Census final : public SampleVisitor {
 
 // For --function and --no-kernel, by the stacks of the samples that pass the other options.
 Result<std::vector<std::string>> AdviseOnStacks(const Window& window, const Filter& filter,
-                                                Symbolizer& symbolizer) {
+                                                const Filter& kept, Symbolizer& symbolizer) {
   std::vector<std::string> advice;
   if (filter.functions.empty() && !filter.no_kernel) return advice;
   Filter others = filter;
-  others.functions.clear();
-  others.no_kernel = false;
+  others.functions = kept.functions;
+  others.no_kernel = kept.no_kernel;
   ProfileBuilder builder({.tasks = TaskDetail::kCgroup});
   PROFD_TRY(builder.Add(window, others, symbolizer));
   const Profile profile = builder.Finish();
@@ -182,23 +183,34 @@ Result<std::vector<std::string>> AdviseOnStacks(const Window& window, const Filt
   return advice;
 }
 
-}  // namespace
-
-Result<std::vector<std::string>> ExplainEmptyFilter(const Window& window, const Filter& filter,
-                                                    Symbolizer& symbolizer) {
-  if (FilterArguments(filter).empty()) return std::vector<std::string>();
+Result<std::vector<std::string>> Advise(const Window& window, const Filter& filter,
+                                        const Filter& kept, Symbolizer& symbolizer) {
   Census census(filter);
-  PROFD_TRY(ReadSamples(window, {}, census));
+  FunctionFilter filtered(kept, symbolizer, census);
+  PROFD_TRY(ReadSamples(window, kept, filtered));
   if (census.empty()) {
     return std::vector<std::string>{"the filter matches no sample, since the window has none"};
   }
   std::vector<std::string> advice = census.Advice();
   if (advice.empty()) {
-    PROFD_ASSIGN(advice, AdviseOnStacks(window, filter, symbolizer));
+    PROFD_ASSIGN(advice, AdviseOnStacks(window, filter, kept, symbolizer));
   }
   if (advice.empty()) {
     advice.emplace_back(
         "the filter matches no sample; a sample must match a value of every option that is given");
+  }
+  return advice;
+}
+
+}  // namespace
+
+Result<std::vector<std::string>> ExplainEmptyFilter(const Window& window, const Filter& filter,
+                                                    const Filter& kept, Symbolizer& symbolizer) {
+  if (FilterArguments(filter).empty()) return std::vector<std::string>();
+  PROFD_ASSIGN(std::vector<std::string> advice, Advise(window, filter, kept, symbolizer));
+  if (const std::string words = DescribeFilter(kept); !words.empty()) {
+    advice.push_back(
+        fmt::format("this recording was kept with {}, so no other samples were searched", words));
   }
   return advice;
 }

@@ -10,8 +10,9 @@ namespace profd {
 class Symbolizer;
 
 // For a filter that let no sample of the window pass: which of its options is to blame, and what
-// the window has instead. Printable, and empty if the filter selects everything.
+// the window has instead, among what passes the filter `kept` of its capture or bundle. Printable,
+// and empty if the filter selects everything. It names what did not pass, so it goes into no file.
 Result<std::vector<std::string>> ExplainEmptyFilter(const Window& window, const Filter& filter,
-                                                    Symbolizer& symbolizer);
+                                                    const Filter& kept, Symbolizer& symbolizer);
 
 }  // namespace profd

@@ -136,7 +136,7 @@ Result<Recording> KeptRecording::Select(const v1::Window& window, const v1::Filt
   PROFD_ASSIGN(part.filter, NarrowFilter(whole.filter, asked, kind, [this](const Filter& names) {
                  return HasThread(whole.window, names);
                }));
-  part.kept_with = DescribeFilter(whole.filter);
+  part.kept_with = whole.filter;
   return part;
 }
 

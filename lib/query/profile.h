@@ -103,7 +103,7 @@ struct Profile {
   Nanos wall_end = 0;
   std::vector<Slice> slices;
   std::vector<Hole> wall_holes;
-  std::vector<std::string> remarks;  // What its reader should know of the filter and the names.
+  std::vector<std::string> remarks;  // What its reader should know of the names.
   uint64_t samples = 0;
   // Above 1, rows of fewer samples than this were resampled to bound memory. See resampling.h.
   uint64_t resolution = 1;

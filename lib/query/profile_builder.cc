@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "lib/base/text.h"
-#include "lib/query/filter_advice.h"
 #include "lib/query/stack_namer.h"
 #include "lib/query/task_names.h"
 #include "lib/recording/event_names.h"
@@ -231,21 +230,11 @@ Profile ProfileBuilder::Finish() {
   return profile;
 }
 
-Status RemarkOnEmptiness(Profile& profile, const Window& window, const Filter& filter,
-                         Symbolizer& symbolizer) {
-  if (profile.samples > 0) return {};
-  PROFD_ASSIGN(const auto advice, ExplainEmptyFilter(window, filter, symbolizer));
-  profile.remarks.insert(profile.remarks.begin(), advice.begin(), advice.end());
-  return {};
-}
-
 Result<WindowProfile> BuildProfile(const ProfileSpec& spec, const Window& window,
                                    const Filter& filter, Symbolizer& symbolizer) {
   ProfileBuilder builder(spec);
   PROFD_ASSIGN(WindowFacts facts, builder.Add(window, filter, symbolizer));
-  Profile profile = builder.Finish();
-  PROFD_TRY(RemarkOnEmptiness(profile, window, filter, symbolizer));
-  return WindowProfile{std::move(profile), std::move(facts)};
+  return WindowProfile{builder.Finish(), std::move(facts)};
 }
 
 std::vector<std::string> ProfileWarnings(const Profile& profile, const ProfileSpec& spec,

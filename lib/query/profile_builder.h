@@ -57,10 +57,6 @@ class ProfileBuilder {
   ExecTally execs_;
 };
 
-// Adds to the remarks of a profile without samples why the filter let none of the window's pass.
-Status RemarkOnEmptiness(Profile& profile, const Window& window, const Filter& filter,
-                         Symbolizer& symbolizer);
-
 struct WindowProfile {
   Profile profile;
   WindowFacts facts;

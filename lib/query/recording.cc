@@ -23,11 +23,6 @@ void DeclareNotKept(const Recording& recording, v1::Coverage& coverage) {
   coverage.set_complete(holes.empty());
 }
 
-std::string RemarkOnKeptFilter(const Recording& recording) {
-  return fmt::format("this recording was kept with {}, so no other samples were searched",
-                     recording.kept_with);
-}
-
 v1::Window WindowAsLongAs(const Window& window, Nanos wall_begin) {
   v1::Window other;
   *other.mutable_since() = ToTimestamp(wall_begin);

@@ -24,7 +24,7 @@ struct Recording {
   Labels labels;
   std::string capture_id;  // Empty unless it is of a capture.
   std::string note;
-  std::string kept_with;  // The filter of its capture or bundle, as DescribeFilter gives it.
+  Filter kept_with;  // The filter of its capture or bundle.
   // How far the window that was asked for reaches beyond a capture or a bundle.
   Nanos not_kept_before = 0;
   Nanos not_kept_after = 0;
@@ -33,9 +33,6 @@ struct Recording {
 
 // Widens the coverage of the recording's window to what was asked for.
 void DeclareNotKept(const Recording& recording, v1::Coverage& coverage);
-
-// For an answer without samples from a recording that has `kept_with`.
-std::string RemarkOnKeptFilter(const Recording& recording);
 
 // As long as the window, and starting at `wall_begin`.
 v1::Window WindowAsLongAs(const Window& window, Nanos wall_begin);

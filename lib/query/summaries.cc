@@ -4,6 +4,7 @@
 
 #include "lib/query/convert.h"
 #include "lib/query/diff.h"
+#include "lib/query/filter_advice.h"
 #include "lib/query/profile_builder.h"
 #include "lib/query/profile_message.h"
 #include "lib/query/top.h"
@@ -52,11 +53,16 @@ v1::Coverage CoverageOf(const NamedWindow& source, const WindowFacts& facts) {
   return ToCoverage(source.window, WithLostNames(facts, source.symbolizer.lacking()));
 }
 
-v1::SummarizeResponse ResponseAbout(const NamedWindow& source, const WindowFacts& facts,
-                                    const Profile& profile, const ProfileSpec& spec) {
+Result<v1::SummarizeResponse> ResponseAbout(const NamedWindow& source, const WindowFacts& facts,
+                                            const Profile& profile, const ProfileSpec& spec) {
   v1::SummarizeResponse response;
   *response.mutable_coverage() = CoverageOf(source, facts);
   *response.mutable_host() = ToProto(facts.host);
+  if (profile.samples == 0) {
+    PROFD_ASSIGN(const auto advice, ExplainEmptyFilter(source.window, source.filter,
+                                                       source.kept_with, source.symbolizer));
+    response.mutable_warnings()->Add(advice.begin(), advice.end());
+  }
   for (const std::string& text : ProfileWarnings(profile, spec, source.filter))
     response.add_warnings(text);
   return response;
@@ -89,7 +95,7 @@ Result<v1::SummarizeResponse> SummarizeTop(const NamedWindow& source,
   PROFD_ASSIGN(const WindowProfile built,
                BuildProfile(spec, source.window, source.filter, source.symbolizer));
   const auto& [profile, facts] = built;
-  v1::SummarizeResponse response = ResponseAbout(source, facts, profile, spec);
+  PROFD_ASSIGN(v1::SummarizeResponse response, ResponseAbout(source, facts, profile, spec));
   TopAnswer answer = MakeTop(profile, options);
   *response.mutable_top() = std::move(answer.top);
   for (const std::string& warning : answer.warnings) response.add_warnings(warning);
@@ -112,8 +118,7 @@ Result<v1::SummarizeResponse> SummarizeDiff(const NamedWindow& baseline, const N
   if (!baseline_facts.ok()) return baseline_facts.error().Within("baseline");
   const size_t baseline_slices = builder.slice_count();
   PROFD_TRY(builder.Add(source.window, source.filter, source.symbolizer));
-  Profile profile = builder.Finish();
-  PROFD_TRY(RemarkOnEmptiness(profile, source.window, source.filter, source.symbolizer));
+  const Profile profile = builder.Finish();
 
   const std::span<const Slice> slices = profile.slices;
   const bool no_baseline = RecordedTime(slices.first(baseline_slices)) <= 0;
@@ -125,7 +130,7 @@ Result<v1::SummarizeResponse> SummarizeDiff(const NamedWindow& baseline, const N
                              FormatWallSpan(empty.begin + empty.wall_offset,
                                             empty.end + empty.wall_offset))};
   }
-  v1::SummarizeResponse response = ResponseAbout(source, facts, profile, spec);
+  PROFD_ASSIGN(v1::SummarizeResponse response, ResponseAbout(source, facts, profile, spec));
   *response.mutable_diff() = MakeDiff(profile, baseline_slices, options);
   *response.mutable_diff()->mutable_baseline_coverage() = CoverageOf(baseline, *baseline_facts);
   return response;
@@ -139,7 +144,7 @@ Result<v1::SummarizeResponse> SummarizeProfile(const NamedWindow& source,
   PROFD_ASSIGN(const WindowProfile built,
                BuildProfile(spec, source.window, source.filter, source.symbolizer));
   const auto& [profile, facts] = built;
-  v1::SummarizeResponse response = ResponseAbout(source, facts, profile, spec);
+  PROFD_ASSIGN(v1::SummarizeResponse response, ResponseAbout(source, facts, profile, spec));
   WriteProfileMessage(profile, *response.mutable_profile());
   return response;
 }
@@ -148,19 +153,20 @@ Result<v1::SummarizeResponse> Summarize(const v1::SummarizeRequest& request,
                                         const Recording& recording, const Recording* baseline) {
   PROFD_TRY(CheckSummaryOptions(request));
   const auto symbolizer = recording.new_symbolizer();
-  const NamedWindow source{recording.window, *symbolizer, recording.filter};
+  const NamedWindow source{recording.window, *symbolizer, recording.filter, recording.kept_with};
+  const std::string kept_with = DescribeFilter(recording.kept_with);
   v1::SummarizeResponse response;
   if (baseline != nullptr) {
     const auto names = baseline->new_symbolizer();
     PROFD_ASSIGN(response, SummarizeDiff({baseline->window, *names, baseline->filter}, source,
                                          request.diff()));
     DeclareNotKept(*baseline, *response.mutable_diff()->mutable_baseline_coverage());
-    if (baseline->kept_with != recording.kept_with) {
+    if (const std::string other = DescribeFilter(baseline->kept_with); other != kept_with) {
       const auto shown = [](const std::string& filter) { return filter.empty() ? "none" : filter; };
       response.add_warnings(
           fmt::format("the baseline and the window were kept with different filters ({}, and {}), "
                       "which may explain some changes",
-                      shown(baseline->kept_with), shown(recording.kept_with)));
+                      shown(other), shown(kept_with)));
     }
   } else if (request.has_profile()) {
     PROFD_ASSIGN(response, SummarizeProfile(source, request.profile(), recording.labels));
@@ -168,10 +174,7 @@ Result<v1::SummarizeResponse> Summarize(const v1::SummarizeRequest& request,
     PROFD_ASSIGN(response, SummarizeTop(source, request.top()));
   }
   DeclareNotKept(recording, *response.mutable_coverage());
-  response.set_kept_with(recording.kept_with);
-  if (response.has_top() && response.top().samples_taken() == 0 && !recording.kept_with.empty()) {
-    response.add_warnings(RemarkOnKeptFilter(recording));
-  }
+  response.set_kept_with(kept_with);
   *response.mutable_now() = ToTimestamp(WallNow());
   return response;
 }

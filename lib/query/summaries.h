@@ -15,6 +15,7 @@ struct NamedWindow {
   const Window& window;
   Symbolizer& symbolizer;
   Filter filter;
+  Filter kept_with;  // As in Recording.
 };
 
 // Refuses options that are out of range. The functions below rely on it.

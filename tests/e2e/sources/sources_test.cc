@@ -115,6 +115,49 @@ TEST_F(Sources, SayWhichFilterTheyWereKeptWith) {
   }
 }
 
+TEST_F(Sources, DiffTellsACapturesOwnFilterFromTheOneThatIsAskedFor) {
+  const std::string bundle = Record("spin_a");
+  const Argv diff = {"diff", "--json", "--baseline-input", bundle, "--user", "root"};
+  const Outcome of_capture = daemon_.Ctl(diff + Argv{"--capture", capture_});
+  ASSERT_TRUE(Ends(of_capture, 0, ""));
+  EXPECT_FALSE(Mentions(of_capture.err, "different filters"));
+  EXPECT_EQ(Jq(of_capture.out, ".kept_with"),
+            Jq(RunAlone(diff + Argv{"-i", bundle}).out, ".kept_with"));
+}
+
+TEST_F(Sources, SuggestOnlyNamesThatWereKept) {
+  const Child other({daemon_.dir().Copy(WorkloadPath("spin_b"), prefix_ + "other"), "1000000"});
+  const std::string bundle = Record("spin_a");
+  for (const Argv& top : {Argv{"top", "-i", bundle}, {"top", "--capture", capture_}}) {
+    const Outcome typo = daemon_.Ctl(top + Argv{"--comm", prefix_ + "othe"});
+    EXPECT_TRUE(Ends(typo, 0, prefix_ + "spin_a")) << top[1];
+    EXPECT_FALSE(Mentions(typo.err, prefix_ + "other")) << top[1];
+  }
+}
+
+TEST_F(Sources, NoFileHasTheNamesThatAreSuggestedForAnEmptyFilter) {
+  Record("spin_a");
+  const std::pair<std::string, std::string> readers[] = {
+      {"x.tar.zst", "zstdcat"}, {"x.pb.gz", "zcat"}, {"x.html", "cat"}, {"x.data", "cat"}};
+  for (const auto& [name, reader] : readers) {
+    const std::string file = desk_ / name;
+    const Outcome saved = daemon_.Ctl({"snapshot", "--comm", prefix_ + "spin", "-o", file});
+    EXPECT_TRUE(Ends(saved, 0, prefix_ + "spin_a")) << name;
+    EXPECT_FALSE(Contains(OutputOf({reader, file}), prefix_ + "spin_a")) << name;
+  }
+}
+
+TEST_F(Sources, ABundleOfANarrowedSourceDeclaresBothFilters) {
+  const std::string wide = Record("spin_a");
+  ASSERT_TRUE(Ends(
+      RunAlone({"snapshot", "-i", wide, "--comm", prefix_ + "spin_a", "-o", "a.tar.zst"}), 0, ""));
+  EXPECT_TRUE(
+      Ends(RunAlone({"top", "-i", "a.tar.zst"}), 0, "within --comm " + prefix_ + "* was kept"));
+  EXPECT_EQ(Jq(OutputOf({"tar", "-xOf", "a.tar.zst", "manifest.json"}, desk_.path()),
+               ".filter.within[0].comms[0]"),
+            prefix_ + "*");
+}
+
 TEST_F(Sources, RefuseAFilterThatTheyWereKeptWithout) {
   const std::string bundle = Record("spin_a");
   EXPECT_TRUE(Ends(RunAlone({"top", "-i", bundle, "--comm", "sshd"}), 2, "bundle was kept with"));
