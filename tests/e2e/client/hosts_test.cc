@@ -100,6 +100,13 @@ TEST_F(Hosts, FoldedAndPprofMergeUnderAHostLabel) {
   }
 }
 
+TEST_F(Hosts, AMergedFileLacksTheNamesThatAreSuggestedForAnEmptyFilter) {
+  Child({first_.dir().Copy(WorkloadPath("spin_a"), "bystander"), "200"}).Wait();
+  ASSERT_TRUE(
+      Ends(Ctl(both_ + Argv{"snapshot", "--comm", "bystand", "-o", "all.pb.gz"}), 0, "bystander"));
+  EXPECT_FALSE(Mentions(OutputOf({"gzip", "-dc", desk_ / "all.pb.gz"}), "bystander"));
+}
+
 TEST_F(Hosts, StatusKeepAndListAnswerByHost) {
   const std::string kept = Ctl(both_ + Argv{"snapshot", "--keep"}).out;
   for (const std::string& answer :

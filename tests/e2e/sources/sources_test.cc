@@ -143,7 +143,7 @@ TEST_F(Sources, NoFileHasTheNamesThatAreSuggestedForAnEmptyFilter) {
     const std::string file = desk_ / name;
     const Outcome saved = daemon_.Ctl({"snapshot", "--comm", prefix_ + "spin", "-o", file});
     EXPECT_TRUE(Ends(saved, 0, prefix_ + "spin_a")) << name;
-    EXPECT_FALSE(Contains(OutputOf({reader, file}), prefix_ + "spin_a")) << name;
+    EXPECT_FALSE(Mentions(OutputOf({reader, file}), prefix_ + "spin_a")) << name;
   }
 }
 
