@@ -8,6 +8,7 @@
 #include "client/console.h"
 #include "client/figures.h"
 #include "client/fitting.h"
+#include "client/memory_text.h"
 #include "client/sparklines.h"
 #include "client/summaries.h"
 #include "lib/base/text.h"
@@ -207,7 +208,7 @@ std::string FormatStorm(const v1::Top& top, size_t width) {
 }  // namespace
 
 std::string FormatTop(const v1::Top& top, const v1::TopOptions& options, size_t width) {
-  std::vector parts = {FormatRows(top, options, width), FormatStorm(top, width),
+  std::vector parts = {FormatRows(top, options, width), FormatStorm(top, width), FormatMemory(top),
                        FormatSparklines(top)};
   std::erase(parts, "");
   return CutLines(fmt::format("{}", fmt::join(parts, "\n")), width);

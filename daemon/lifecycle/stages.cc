@@ -13,6 +13,7 @@ Result<std::unique_ptr<Stages>> Stages::Start(const Config& config) {
 
 Stages::~Stages() {
   backend_.reset();
+  workloads_.reset();
   monitor_.reset();
   // Pending captures save what there is, and then the last block reaches the history.
   captures_.reset();
@@ -49,6 +50,7 @@ void Stages::StartKeeping(const Config& config) {
       config, {.timeline = &*timeline_, .flush = flush, .symbols = symbols_.get()});
   monitor_ = HostMonitor::Start(config.triggers, *captures_,
                                 [this](const Vitals& vitals) { recorder_->AddVitals(vitals); });
+  workloads_.emplace(HostRoots(), std::bind_front(&Recorder::AddWorkloads, recorder_.get()));
   backend_.reset(
       new Backend{config_, *recorder_, *timeline_, *history_, *symbols_, *captures_, *monitor_});
 }

@@ -8,6 +8,7 @@
 #include "daemon/record/pipeline/recorder.h"
 #include "daemon/serve/grpc/backend.h"
 #include "daemon/watch/host_monitor.h"
+#include "daemon/watch/workload_monitor.h"
 
 namespace profd {
 
@@ -39,6 +40,7 @@ class Stages {
   std::optional<Timeline> timeline_;
   std::unique_ptr<CaptureService> captures_;
   std::unique_ptr<HostMonitor> monitor_;
+  std::optional<WorkloadMonitor> workloads_;
   std::unique_ptr<Backend> backend_;
 };
 

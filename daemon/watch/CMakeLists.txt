@@ -1,1 +1,1 @@
-profd_layer(watch profd_captures)
+profd_layer(watch profd_captures profd_process)

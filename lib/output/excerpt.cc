@@ -4,6 +4,7 @@
 #include <boost/unordered/unordered_flat_map.hpp>
 
 #include "lib/recording/segment_writer.h"
+#include "lib/recording/workload_collector.h"
 #include "lib/symbols/function_filter.h"
 #include "lib/symbols/table_builder.h"
 
@@ -104,8 +105,11 @@ class DictionaryCopier {
 // Its blocks end where the original's do, so that their holes are joined no further.
 class ExcerptWriter final : public SampleVisitor {
  public:
-  ExcerptWriter(const Window& window, const Segment& original, Nanos end, UsedTables& used)
+  ExcerptWriter(const Window& window, const Filter& filter, const Segment& original, Nanos end,
+                UsedTables& used)
       : window_(window),
+        filter_(filter),
+        original_(original),
         unsealed_(original.blocks),
         end_(end),
         used_(used),
@@ -114,7 +118,10 @@ class ExcerptWriter final : public SampleVisitor {
   Status OnSegment(const SegmentHeader& /*header*/, const Dictionary& dictionary) override {
     dictionary_ = &dictionary;
     copier_.emplace(window_, dictionary, writer_.dictionary(), used_);
-    return {};
+    return ReadWorkloadVitals(original_, dictionary, window_.begin, end_,
+                              [&](const WorkloadVitals& all) {
+                                CopyWorkloadVitals(SelectVitals(all, filter_, dictionary));
+                              });
   }
 
   Status OnSamples(std::span<const Sample> samples) override {
@@ -149,6 +156,17 @@ class ExcerptWriter final : public SampleVisitor {
   }
 
  private:
+  void CopyWorkloadVitals(WorkloadVitals vitals) {
+    if (vitals.cgroups.empty() && vitals.processes.empty()) return;
+    for (WorkloadVitals::BusyCgroup& busy : vitals.cgroups) {
+      busy.cgroup = writer_.dictionary().InternCgroup(dictionary_->cgroups[busy.cgroup]);
+    }
+    for (WorkloadVitals::ResizedProcess& process : vitals.processes) {
+      process.thread = copier_->CopyThread(process.thread);
+    }
+    writer_.Add(std::move(vitals));
+  }
+
   Status SealBlocksUntil(Nanos time) {
     for (; !unsealed_.empty() && unsealed_.front()->end <= time; unsealed_ = unsealed_.subspan(1)) {
       PROFD_TRY(CopyNotes(*unsealed_.front()));
@@ -169,6 +187,8 @@ class ExcerptWriter final : public SampleVisitor {
   }
 
   const Window& window_;
+  const Filter& filter_;
+  const Segment& original_;
   std::span<const std::shared_ptr<const Block>> unsealed_;
   Nanos end_;
   UsedTables& used_;
@@ -187,7 +207,7 @@ Result<std::optional<Segment>> MakeExcerpt(const Window& window, const SegmentRe
   const Nanos end = std::min({window.end, ref.end, original->end()});
   const Window part{window.boot_id,          window.begin,    end, window.wall_offset,
                     {PinSegment(*original)}, window.cancelled};
-  ExcerptWriter writer(window, *original, end, used);
+  ExcerptWriter writer(window, filter, *original, end, used);
   FunctionFilter passing(filter, symbolizer, writer);
   PROFD_TRY(ReadSamples(part, filter, passing));
   PROFD_ASSIGN(Segment excerpt, writer.Finish());

@@ -115,7 +115,7 @@ Result<v1::SnapshotSummary> WriteSnapshot(const Recording& recording,
   const Window& window = recording.window;
   const auto symbolizer = recording.new_symbolizer();
   MeasuringSink measured(sink);
-  PROFD_ASSIGN(const WindowFacts facts, ReadFacts(window));
+  PROFD_ASSIGN(const WindowFacts facts, ReadFacts(window, recording.filter));
   PROFD_ASSIGN(const ExportResult result, Export(window, facts, wanted, *symbolizer, measured));
 
   v1::SnapshotSummary summary;

@@ -8,6 +8,7 @@
 #include "lib/query/profile_builder.h"
 #include "lib/query/profile_message.h"
 #include "lib/query/top.h"
+#include "lib/query/top_workloads.h"
 #include "lib/symbols/symbolizer.h"
 
 namespace profd {
@@ -97,6 +98,7 @@ Result<v1::SummarizeResponse> SummarizeTop(const NamedWindow& source,
   const auto& [profile, facts] = built;
   PROFD_ASSIGN(v1::SummarizeResponse response, ResponseAbout(source, facts, profile, spec));
   TopAnswer answer = MakeTop(profile, options);
+  AddWorkloads(facts, profile.slices, source.window.wall_offset, answer.top);
   *response.mutable_top() = std::move(answer.top);
   for (const std::string& warning : answer.warnings) response.add_warnings(warning);
   if (options.by() == v1::GROUPING_PARENT && !source.filter.CanMatchExecs()) {
@@ -108,7 +110,7 @@ Result<v1::SummarizeResponse> SummarizeTop(const NamedWindow& source,
 
 Result<v1::SummarizeResponse> SummarizeDiff(const NamedWindow& baseline, const NamedWindow& source,
                                             const v1::DiffOptions& options) {
-  PROFD_ASSIGN(const WindowFacts facts, ReadFacts(source.window));
+  PROFD_ASSIGN(const WindowFacts facts, ReadFacts(source.window, source.filter));
   const ProfileSpec spec{
       .tasks = TaskDetail::kProgram, .most_slices = kDiffSlices, .rows_by_slice = true};
   ProfileBuilder builder(spec);

@@ -7,6 +7,7 @@
 #include "lib/query/diff.h"
 #include "lib/query/messages.h"
 #include "lib/query/top.h"
+#include "lib/query/top_workloads.h"
 
 namespace profd {
 namespace {
@@ -38,8 +39,9 @@ void FinishShares(HostShares& shares) {
                    [](const auto* a, const auto* b) { return a->percent() > b->percent(); });
 }
 
-void KeepHighest(v1::VitalSigns& highest, const v1::VitalSigns& other) {
-  const google::protobuf::Reflection& reflection = *v1::VitalSigns::GetReflection();
+template <typename Signs>
+void KeepHighest(Signs& highest, const Signs& other) {
+  const google::protobuf::Reflection& reflection = *Signs::GetReflection();
   std::vector<const google::protobuf::FieldDescriptor*> signs;
   reflection.ListFields(other, &signs);
   for (const auto* sign : signs) {
@@ -47,6 +49,16 @@ void KeepHighest(v1::VitalSigns& highest, const v1::VitalSigns& other) {
         &highest, sign,
         std::max(reflection.GetDouble(highest, sign), reflection.GetDouble(other, sign)));
   }
+}
+
+// A limit means something only beside the memory of the same host.
+void KeepHighestOfCgroup(v1::CgroupVitalSigns& highest, v1::CgroupVitalSigns other) {
+  if (other.memory_bytes() > highest.memory_bytes()) {
+    highest.clear_memory_limit_bytes();
+  } else {
+    other.clear_memory_limit_bytes();
+  }
+  KeepHighest(highest, other);
 }
 
 // Hosts hold different parts of the window, so their steps are laid over a common row of steps.
@@ -81,6 +93,9 @@ void MergeTimelines(const std::vector<OfHost<v1::Top>>& tops, v1::Top& merged) {
         recorded[i] += point.recorded() * overlap / ToSeconds(step);
         sum.set_recorded(std::min(std::max(sum.recorded(), recorded[i]), 1.0));
         KeepHighest(*sum.mutable_vitals(), point.vitals());
+        if (!merged.cgroup().empty() && point.has_cgroup_vitals()) {
+          KeepHighestOfCgroup(*sum.mutable_cgroup_vitals(), point.cgroup_vitals());
+        }
       }
     }
   }
@@ -248,6 +263,7 @@ v1::Top MergeTops(const std::vector<OfHost<v1::Top>>& tops, const v1::TopOptions
     matched.Add(host, top.matched());
   }
   SetPercent(*merged.mutable_total(), merged.total());
+  MergeWorkloads(tops, merged);
   MergeTimelines(tops, merged);
   MergeExecs(tops, merged);
 

@@ -52,7 +52,7 @@ struct StoredThread {
   int32_t tid = 0;
   std::string name;  // Empty if unknown.
   uint32_t cgroup = 0;
-  bool only_parent = false;  // It is here for an ExecCount, and no sample refers to it.
+  bool only_parent = false;  // It is here for execs or its memory, and no sample refers to it.
 };
 
 constexpr bool HasFileOffsets(BinaryKind kind) {

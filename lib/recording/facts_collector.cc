@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "lib/recording/sample_codec.h"
+#include "lib/recording/workload_collector.h"
 
 namespace profd {
 namespace {
@@ -84,13 +85,16 @@ class VitalsSeries {
 struct FactsCollector::Series {
   HoleList holes;
   VitalsSeries vitals;
+  WorkloadCollector workloads;
 };
 
-FactsCollector::FactsCollector(const Window& window)
+FactsCollector::FactsCollector(const Window& window, const Filter& filter)
     : facts_{.held_begin = window.held_begin(), .held_end = window.held_end()},
       covered_(window.begin),
       end_(window.end),
-      series_(new Series{HoleList(window), {facts_.held_begin, facts_.held_end}}) {}
+      series_(new Series{HoleList(window),
+                         {facts_.held_begin, facts_.held_end},
+                         {facts_.held_begin, facts_.held_end, filter}}) {}
 
 FactsCollector::~FactsCollector() = default;
 
@@ -118,6 +122,16 @@ Status FactsCollector::Add(const SegmentRef& ref, const std::optional<Segment>& 
   return {};
 }
 
+Status FactsCollector::AddParts(const Segment& segment, const Dictionary& dictionary) {
+  return series_->workloads.Add(segment, dictionary);
+}
+
+bool FactsCollector::HasParts(const Segment& segment) {
+  return std::ranges::any_of(segment.blocks, [](const auto& block) {
+    return !block->Part(PartTag::kWorkloadVitals).empty();
+  });
+}
+
 Result<WindowFacts> FactsCollector::Finish() {
   if (facts_.events.empty()) {
     return Error{Code::kDataLoss,
@@ -126,6 +140,7 @@ Result<WindowFacts> FactsCollector::Finish() {
   series_->holes.AddGap(HoleCause::kNotRecording, covered_, end_);
   facts_.holes = series_->holes.Finish();
   facts_.vitals = series_->vitals.Finish();
+  facts_.workloads = series_->workloads.Finish();
   return std::move(facts_);
 }
 

@@ -10,11 +10,14 @@ namespace profd {
 // Gathers a window's facts from its segments, in bounded memory.
 class FactsCollector {
  public:
-  explicit FactsCollector(const Window& window);
+  explicit FactsCollector(const Window& window, const Filter& filter = {});
   ~FactsCollector();
 
   // For each of the window's segments in order, with what LoadSegment gave.
   Status Add(const SegmentRef& ref, const std::optional<Segment>& segment);
+  // After Add, for the parts of its blocks that refer to the dictionary's entries.
+  Status AddParts(const Segment& segment, const Dictionary& dictionary);
+  static bool HasParts(const Segment& segment);
   Result<WindowFacts> Finish();
 
  private:

@@ -57,6 +57,12 @@ bool IsUser(const ProcessDetails& details, std::string_view user) {
   return id ? details.uid == id : Printable(details.user) == user;
 }
 
+bool PathPasses(const Filter& filter, std::string_view path) {
+  return EmptyOrAny(filter.cgroups, [&](const auto& cgroup) { return InCgroup(path, cgroup); }) &&
+         EmptyOrAny(filter.units, [&](const auto& unit) { return InUnit(path, unit); }) &&
+         EmptyOrAny(filter.containers, [&](const auto& id) { return InContainer(path, id); });
+}
+
 // `own_name` is the thread's, or that of the program of an exec.
 bool TaskPasses(const Filter& filter, const StoredThread& thread, std::string_view own_name,
                 const Dictionary& dictionary) {
@@ -74,9 +80,7 @@ bool TaskPasses(const Filter& filter, const StoredThread& thread, std::string_vi
          EmptyOrAny(filter.comms, is_comm) &&
          EmptyOrAny(filter.users,
                     [&](const auto& user) { return IsUser(process.details, user); }) &&
-         EmptyOrAny(filter.cgroups, [&](const auto& cgroup) { return InCgroup(path, cgroup); }) &&
-         EmptyOrAny(filter.units, [&](const auto& unit) { return InUnit(path, unit); }) &&
-         EmptyOrAny(filter.containers, [&](const auto& id) { return InContainer(path, id); }) &&
+         PathPasses(filter, path) &&
          (filter.command == 0 || std::ranges::count(process.commands, filter.command) > 0) &&
          std::ranges::all_of(filter.within, passes);
 }
@@ -94,6 +98,18 @@ bool Filter::Matches(const EventInfo& event) const {
 bool Filter::Matches(const ExecCount& exec, const Dictionary& dictionary) const {
   return CanMatchExecs() &&
          TaskPasses(*this, dictionary.threads[exec.parent], exec.program, dictionary);
+}
+
+bool Filter::MatchesCgroup(std::string_view path) const {
+  return CanMatchCgroups() && PathPasses(*this, path) &&
+         std::ranges::all_of(within, [&](const Filter& wider) { return PathPasses(wider, path); });
+}
+
+bool Filter::CanMatchCgroups() const {
+  const bool names_cgroups = !cgroups.empty() || !units.empty() || !containers.empty();
+  const bool all_tasks =
+      pids.empty() && comms.empty() && users.empty() && command == 0 && CanMatchExecs();
+  return !hides_cgroups && (names_cgroups || all_tasks);
 }
 
 // The ID in "ID", "docker-ID.scope", "cri-containerd-ID.scope", "crio-ID", "libpod-ID.scope" or

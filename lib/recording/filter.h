@@ -27,6 +27,8 @@ struct Filter {
   bool no_kernel = false;
   // From NarrowFilter: lists about threads or functions that a sample must pass too.
   std::vector<Filter> within;
+  // From NarrowFilter: the wider filter let no cgroup's vital signs pass.
+  bool hides_cgroups = false;
 
   bool Matches(const StoredThread& thread, const Dictionary& dictionary) const;
   bool Matches(const EventInfo& event) const;
@@ -34,6 +36,11 @@ struct Filter {
   bool Matches(const ExecCount& exec, const Dictionary& dictionary) const;
   // False if it selects by something that is not known of an exec: a thread, a CPU or a stack.
   bool CanMatchExecs() const { return tids.empty() && cpus.empty() && functions.empty(); }
+
+  // For the vital signs of a whole cgroup.
+  bool MatchesCgroup(std::string_view path) const;
+  // False if it selects a part of the host, and names no cgroup, unit or container.
+  bool CanMatchCgroups() const;
 };
 
 // As they would be typed: "--pid", "12", "--comm", "api". Printable.

@@ -14,7 +14,9 @@ namespace {
 class Narrower {
  public:
   Narrower(const Filter& kept, const Filter& asked, std::string_view subject)
-      : both_(kept), asked_(asked), subject_(subject) {}
+      : both_(kept), asked_(asked), subject_(subject) {
+    both_.hides_cgroups = !kept.CanMatchCgroups();
+  }
 
   // `has(k, a)` says whether a recording that was kept with the value k can be asked for a.
   template <typename T, typename Has = std::equal_to<>>

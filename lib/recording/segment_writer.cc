@@ -69,6 +69,9 @@ std::shared_ptr<const Block> SegmentWriter::Preview(Nanos until) {
   const std::span<const ExecCount> execs(
       staged_execs_.begin(), std::ranges::lower_bound(staged_execs_, until, {}, &ExecCount::time));
   if (!execs.empty()) block->parts.push_back({PartTag::kExecs, EncodeExecs(execs, block->begin)});
+  if (std::string vitals = workloads_.Preview(block->begin, until); !vitals.empty()) {
+    block->parts.push_back({PartTag::kWorkloadVitals, std::move(vitals)});
+  }
   return block;
 }
 
@@ -84,6 +87,7 @@ const std::shared_ptr<const Block>& SegmentWriter::Seal(Nanos until) {
   staged_.erase(staged_.begin(), rest);
   std::erase_if(staged_pokes_, [until](const TextPoke& poke) { return poke.time < until; });
   std::erase_if(staged_execs_, [until](const ExecCount& exec) { return exec.time < until; });
+  workloads_.Seal(until);
   dictionary_.ClearAdditions();
   notes_ = {};
   return block;

@@ -7,6 +7,7 @@
 #include "lib/recording/sample_codec.h"
 #include "lib/recording/segment.h"
 #include "lib/recording/usage_meter.h"
+#include "lib/recording/workload_codec.h"
 
 namespace profd {
 
@@ -42,6 +43,8 @@ class SegmentWriter {
   void Add(const TextPoke& poke) { staged_pokes_.push_back(poke); }
   // `parent` comes from dictionary(), and `time` is not before sealed().end().
   void Add(ExecCount exec) { staged_execs_.push_back(std::move(exec)); }
+  // The same, for its cgroups and threads. Readings come in time order.
+  void Add(WorkloadVitals vitals) { workloads_.Add(std::move(vitals)); }
 
   // The block that sealing at `until` would give. Snapshots read the present through this, so
   // that they do not break the recording into small blocks.
@@ -87,6 +90,7 @@ class SegmentWriter {
   StackBatch stacks_;  // Of the last of `staged_`.
   std::vector<TextPoke> staged_pokes_;
   std::vector<ExecCount> staged_execs_;
+  WorkloadEncoder workloads_;
   Notes notes_;
   uint32_t first_new_stack_ = 0;
 };

@@ -77,6 +77,7 @@ Result<std::shared_ptr<const SegmentReader>> OpenSegment(const Window& window, s
   if (!segment) return nullptr;
   const Nanos until = EndOfPart(window, place) + kDictionaryLookahead;
   PROFD_ASSIGN(SegmentReader opened, SegmentReader::Open(*std::move(segment), until));
+  if (facts != nullptr) PROFD_TRY(facts->AddParts(opened.segment(), opened.dictionary()));
   auto reader = std::make_shared<const SegmentReader>(std::move(opened));
   if (kept != nullptr && reader->bytes() <= kept->room) {
     kept->room -= reader->bytes();
@@ -150,12 +151,15 @@ SegmentRef PinSegment(Segment segment) {
   return ref;
 }
 
-Result<WindowFacts> ReadFacts(const Window& window) {
-  FactsCollector facts(window);
+Result<WindowFacts> ReadFacts(const Window& window, const Filter& filter) {
+  FactsCollector facts(window, filter);
   for (const SegmentRef& ref : window.segments) {
     PROFD_TRY(CheckCancelled(window));
     PROFD_ASSIGN(const std::optional<Segment> segment, LoadSegment(ref));
     PROFD_TRY(facts.Add(ref, segment));
+    if (!segment || !FactsCollector::HasParts(*segment)) continue;
+    PROFD_ASSIGN(const Dictionary entries, SegmentReader::ReadEntries(*segment));
+    PROFD_TRY(facts.AddParts(*segment, entries));
   }
   return facts.Finish();
 }
@@ -167,7 +171,7 @@ Status ReadSamples(const Window& window, const Filter& filter, SampleVisitor& vi
 
 Result<WindowFacts> ReadFactsAndSamples(const Window& window, const Filter& filter,
                                         SampleVisitor& visitor) {
-  FactsCollector facts(window);
+  FactsCollector facts(window, filter);
   PROFD_TRY(Visit(window, filter, visitor, nullptr, &facts));
   return facts.Finish();
 }

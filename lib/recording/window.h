@@ -17,6 +17,7 @@
 #include "lib/recording/segment.h"
 #include "lib/recording/text_poke.h"
 #include "lib/recording/vitals.h"
+#include "lib/recording/workload_facts.h"
 
 namespace profd {
 
@@ -66,9 +67,10 @@ struct WindowFacts {
   Nanos held_end = 0;
   std::vector<Hole> holes;     // Clipped to the window, merged and sorted. Empty if complete.
   std::vector<Vitals> vitals;  // Sorted; averaged into at most 4,096 points.
+  WorkloadFacts workloads;     // Of what passes the filter.
 };
 
-Result<WindowFacts> ReadFacts(const Window& window);
+Result<WindowFacts> ReadFacts(const Window& window, const Filter& filter = {});
 
 class SampleVisitor {
  public:

@@ -68,7 +68,7 @@ bool MayWaitForNames(const Capture& capture, const std::string& boot_id) {
 // Reads the copy rather than the original, which also proves that it can be read.
 Status Complete(const Window& kept, const KeptNames& names, Symbolizer& symbolizer,
                 Capture& capture) {
-  PROFD_ASSIGN(WindowFacts facts, ReadFacts(kept));
+  PROFD_ASSIGN(WindowFacts facts, ReadFacts(kept, capture.details.filter));
   SampleCounter counter;
   FunctionFilter filtered(capture.details.filter, symbolizer, counter);
   PROFD_TRY(ReadSamples(kept, capture.details.filter, filtered));

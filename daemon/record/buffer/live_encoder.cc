@@ -109,21 +109,37 @@ void LiveEncoder::Add(const LiveSample& sample) {
 }
 
 void LiveEncoder::Add(const LiveExecs& execs) {
-  DictionaryWriter& dictionary = writer_.dictionary();
-  const Process& parent = *execs.parent;
-  user_ = parent.user;
-  const uint32_t cgroup = dictionary.InternCgroup(*execs.cgroup);
-  ChargeIfNew(cgroup, cgroups_, kEntryBytes + execs.cgroup->path.size());
-  const uint32_t thread = dictionary.InternThread({.process = AddProcess(execs.parent, parent.name),
-                                                   .tid = parent.key.pid,
-                                                   .name = parent.name,
-                                                   .cgroup = cgroup,
-                                                   .only_parent = true});
-  ChargeIfNew(thread, threads_, kEntryBytes + parent.name.size());
+  const uint32_t thread = AddMainThread(execs.parent, *execs.cgroup);
   writer_.meter().AddEntry(user_, kEntryBytes + execs.program.size());
-  if (parent.ended != kNever) dictionary.EndProcess(parent.key, parent.ended);
   writer_.Add(ExecCount{std::max(execs.time, writer_.sealed().end()), thread,
                         std::string(execs.program), execs.count});
+}
+
+void LiveEncoder::Add(const LiveWorkloads& workloads) {
+  WorkloadVitals vitals{std::max(workloads.time, writer_.sealed().end())};
+  for (const auto& [cgroup, span, signs] : workloads.cgroups) {
+    vitals.cgroups.push_back({writer_.dictionary().InternCgroup(cgroup), span, signs});
+  }
+  for (const auto& [process, cgroup, from, to] : workloads.processes) {
+    vitals.processes.push_back({AddMainThread(process, *cgroup), from, to});
+  }
+  writer_.Add(std::move(vitals));
+}
+
+uint32_t LiveEncoder::AddMainThread(const std::shared_ptr<const Process>& live,
+                                    const Cgroup& cgroup) {
+  DictionaryWriter& dictionary = writer_.dictionary();
+  user_ = live->user;
+  const uint32_t cgroup_index = dictionary.InternCgroup(cgroup);
+  ChargeIfNew(cgroup_index, cgroups_, kEntryBytes + cgroup.path.size());
+  const uint32_t thread = dictionary.InternThread({.process = AddProcess(live, live->name),
+                                                   .tid = live->key.pid,
+                                                   .name = live->name,
+                                                   .cgroup = cgroup_index,
+                                                   .only_parent = true});
+  ChargeIfNew(thread, threads_, kEntryBytes + live->name.size());
+  if (live->ended != kNever) dictionary.EndProcess(live->key, live->ended);
+  return thread;
 }
 
 uint32_t LiveEncoder::AddProcess(const std::shared_ptr<const Process>& live,

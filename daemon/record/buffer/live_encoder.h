@@ -21,6 +21,20 @@ struct LiveSample {
   std::span<const LiveFrame> frames;  // Leaf first; at least one.
 };
 
+// A reading whose processes have been looked up in the process model.
+struct LiveWorkloads {
+  struct ResizedProcess {
+    std::shared_ptr<const Process> process;
+    const Cgroup* cgroup = nullptr;
+    uint64_t from = 0;
+    uint64_t to = 0;
+  };
+
+  Nanos time = 0;
+  std::span<const WorkloadReading::BusyCgroup> cgroups;
+  std::vector<ResizedProcess> processes;
+};
+
 // Adds live samples to a segment, along with whatever part of the model they refer to.
 class LiveEncoder {
  public:
@@ -29,6 +43,7 @@ class LiveEncoder {
 
   void Add(const LiveSample& sample);
   void Add(const LiveExecs& execs);
+  void Add(const LiveWorkloads& workloads);
   void CompleteDetails(Nanos now) { late_.Complete(writer_, now); }
 
   SegmentWriter& writer() { return writer_; }
@@ -47,6 +62,8 @@ class LiveEncoder {
   };
   ThreadIndex IndexOf(const Thread& thread, const Cgroup& cgroup);
   ThreadIndex AddThread(const Thread& thread, const Cgroup& cgroup);
+  // The main thread, for an entry that is no sample.
+  uint32_t AddMainThread(const std::shared_ptr<const Process>& live, const Cgroup& cgroup);
   uint32_t AddProcess(const std::shared_ptr<const Process>& live, const std::string& name);
   Module ModuleOf(uint32_t process, const Mapping& mapping);
   Module AddModule(uint32_t process, const Mapping& mapping);

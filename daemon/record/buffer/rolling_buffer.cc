@@ -57,6 +57,11 @@ void RollingBuffer::Add(const LiveExecs& execs) {
   (encoder != nullptr ? encoder : open_.front().get())->Add(execs);
 }
 
+void RollingBuffer::Add(const LiveWorkloads& workloads) {
+  LiveEncoder* encoder = EncoderFor(workloads.time);
+  (encoder != nullptr ? encoder : open_.front().get())->Add(workloads);
+}
+
 void RollingBuffer::CompleteDetails(Nanos now) {
   for (const auto& encoder : open_) encoder->CompleteDetails(now);
 }

@@ -29,6 +29,7 @@ class RollingBuffer final : public SegmentSource {
   // False if the sample's time has been sealed.
   bool Add(const LiveSample& sample);
   void Add(const LiveExecs& execs);
+  void Add(const LiveWorkloads& workloads);
   void Add(const Hole& hole);
   void Add(const Vitals& vitals);
   void Add(const TextPoke& poke);

@@ -214,6 +214,21 @@ void Attributor::OnTracking(const TrackingRecord& record) {
       record.body);
 }
 
+void Attributor::OnWorkloads(const WorkloadReading& reading) {
+  ProcessModel& model = state_.processes;
+  LiveWorkloads live{reading.time, reading.cgroups};
+  for (const WorkloadReading::ResizedProcess& resized : reading.processes) {
+    const auto* thread = model.ThreadFor(resized.pid, resized.pid, reading.time);
+    if (thread == nullptr) continue;
+    const std::shared_ptr<Process> process = (*thread)->process;
+    if (process->born > reading.time) continue;  // The pid has been reused since.
+    if (reading.time >= process->review_due) model.Review(*process, reading.time, proc_);
+    const bool is_new = process->origin != ProcessOrigin::kFound && process->born > resized.since;
+    live.processes.push_back({process, &resized.cgroup, is_new ? 0 : resized.from, resized.to});
+  }
+  if (!live.cgroups.empty() || !live.processes.empty()) buffer_.Add(live);
+}
+
 void Attributor::OnBlind(Nanos until) { state_.processes.Distrust(until); }
 
 void Attributor::OnHole(const Hole& hole) {

@@ -29,6 +29,9 @@ class Attributor final : public RecordSink {
   void OnHole(const Hole& hole) override;
   void OnBlind(Nanos until) override;
 
+  // Leaves out the processes that the model does not know.
+  void OnWorkloads(const WorkloadReading& reading);
+
   // Call after each drain. Stores the pending samples that are ready or out of time, and returns
   // the time before which none is pending.
   Nanos Settle(Nanos drained, bool give_up = false);

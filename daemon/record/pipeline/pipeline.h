@@ -47,6 +47,8 @@ class Pipeline {
 
   Status Reconfigure(const Config& config);
 
+  void AddWorkloads(const WorkloadReading& reading) { attributor_->OnWorkloads(reading); }
+
   // CPU time that this thread has spent for a client, which the cost limit does not count.
   void Excuse(Nanos cpu_time) { regulated_cpu_ += cpu_time; }
 

@@ -92,6 +92,13 @@ class ThreadedRecorder final : public Recorder {
     if (!stopped_) vitals_.push_back(vitals);
   }
 
+  void AddWorkloads(WorkloadReading reading) override {
+    const std::lock_guard lock(mutex_);
+    // They are freed here, since the recording thread must not wait for this thread's arena.
+    if (std::exchange(workloads_stored_, false)) workloads_.clear();
+    if (!stopped_) workloads_.push_back(std::move(reading));
+  }
+
   RecorderStatus GetStatus() override {
     std::unique_lock lock(mutex_);
     const Nanos asked = status_wanted_ = MonotonicNow();
@@ -173,6 +180,9 @@ class ThreadedRecorder final : public Recorder {
     std::unique_lock lock(mutex_);
     for (const Vitals& vitals : vitals_) pipeline_->buffer().Add(vitals);
     vitals_.clear();
+    if (!std::exchange(workloads_stored_, true)) {
+      for (const WorkloadReading& reading : workloads_) pipeline_->AddWorkloads(reading);
+    }
     const auto next_flush = flushes_.upper_bound(published_);
     const bool flush = next_flush != flushes_.end() && *next_flush <= settled;
     const Nanos status_time = status_wanted_;
@@ -215,6 +225,8 @@ class ThreadedRecorder final : public Recorder {
   Condition changed_;
   std::vector<std::function<void()>> tasks_;
   std::vector<Vitals> vitals_;
+  std::vector<WorkloadReading> workloads_;
+  bool workloads_stored_ = false;
   std::multiset<Nanos> flushes_;
   Nanos published_ = 0;
   RecorderStatus status_;

@@ -94,6 +94,7 @@ class Recorder : public SegmentSource {
   virtual Result<std::unique_ptr<CommandWatch>> WatchCommand(int32_t pid) = 0;
 
   virtual void AddVitals(const Vitals& vitals) = 0;
+  virtual void AddWorkloads(WorkloadReading reading) = 0;
   virtual RecorderStatus GetStatus() = 0;
   virtual const HostInfo& host() const = 0;  // As at the start. GetStatus has the present name.
 

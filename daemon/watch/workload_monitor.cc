@@ -1,0 +1,39 @@
+#include "daemon/watch/workload_monitor.h"
+
+#include <pthread.h>
+
+#include "daemon/watch/cgroup_sampler.h"
+#include "daemon/watch/resident_sampler.h"
+
+namespace profd {
+
+WorkloadMonitor::WorkloadMonitor(HostRoots roots, std::function<void(WorkloadReading)> on_reading)
+    : roots_(std::move(roots)), on_reading_(std::move(on_reading)), thread_([this] { Run(); }) {}
+
+WorkloadMonitor::~WorkloadMonitor() {
+  {
+    const std::lock_guard lock(mutex_);
+    stopping_ = true;
+  }
+  stop_.notify_one();
+  thread_.join();
+}
+
+void WorkloadMonitor::Run() {
+  pthread_setname_np(pthread_self(), "profd-vitals");
+  CgroupSampler cgroups(CgroupTree(roots_).Directory("unified", ""));
+  ResidentSampler processes(roots_.proc);
+  do {
+    const Nanos now = MonotonicNow();
+    WorkloadReading reading{now, cgroups.Sample(now), processes.Sample(now)};
+    if (!reading.cgroups.empty() || !reading.processes.empty()) on_reading_(std::move(reading));
+  } while (Pause());
+}
+
+bool WorkloadMonitor::Pause() {
+  std::unique_lock lock(mutex_);
+  return !stop_.wait_for(lock, std::chrono::nanoseconds(kWorkloadInterval),
+                         [&] { return stopping_; });
+}
+
+}  // namespace profd
