@@ -19,7 +19,7 @@ namespace profd {
 class ResidentSampler {
  public:
   static constexpr size_t kMostReported = 8;
-  static constexpr size_t kVisitedInTurn = 48;
+  static constexpr size_t kVisitedInTurn = 24;
   // When the host's memory moves by more than the followed processes explain.
   static constexpr size_t kVisitedInSearch = 1024;
 

@@ -61,7 +61,7 @@ class Collector final : public SampleVisitor {
 Result<std::vector<Recorded>> ReadAndExport(std::string_view bytes) {
   PROFD_ASSIGN(const SegmentFile file, ReadSegmentFile(PathOf(FileWith(bytes))));
   const Window window = test::WindowOver({file.segment});
-  PROFD_ASSIGN(const WindowFacts facts, ReadFacts(window));
+  PROFD_ASSIGN(const WindowFacts facts, ReadFacts(window, {.cgroups = {"/a"}}));
   Accepted(SegmentReader::ReadEntries(file.segment));
   Collector collector;
   PROFD_TRY(ReadSamples(window, {}, collector));
@@ -102,6 +102,16 @@ class Script {
     if (step == 'h') writer_.Add(Hole{HoleCause{Below(kHoleCauses)}, now_, now_ + 1, Below(8), 1});
     if (step == 'v') writer_.Add(Vitals{now_, static_cast<float>(Below(101))});
     if (step == 'p') writer_.Add(TextPoke{now_, Below(8), in_.Varint(), "ab", "cd"});
+    if (step == 'w') AddWorkloadVitals();
+  }
+
+  void AddWorkloadVitals() {
+    DictionaryWriter& dictionary = writer_.dictionary();
+    const uint32_t cgroup = dictionary.InternCgroup({Below(2), "/a"});
+    const uint32_t process = dictionary.InternProcess({.key = {Below(4), 1}, .name = "app"});
+    const uint32_t thread = dictionary.InternThread({process, 1, "app", cgroup, true});
+    const CgroupSigns signs{.cores = static_cast<double>(in_.Varint()), .oom_kills = 1};
+    writer_.Add(WorkloadVitals{now_, {{cgroup, kSecond, signs}}, {{thread, kMiB, in_.Varint()}}});
   }
 
   void AddSample(Nanos time) {
@@ -157,7 +167,7 @@ std::vector<std::string> SegmentsSeeds() {
   const std::string user = "s\x80\xad\xe2\x04\0\0\1\0\1\1\x10\1\x20"s;
   const std::string mixed = "s\1\1\1\6\1\5\4\x10\5\x20\6\x30\3\x40\2\x50\1\x20"s;
   const std::string late = "l\1\0\0\0\1\1\0\5\0\0\0\x10"s;
-  const std::string notes = "h\0\1h\4\1v\x20p\0\x7f"s;
+  const std::string notes = "h\0\1h\4\1v\x20p\0\x7fw\1\2\3\4"s;
   std::vector<std::string> seeds;
   for (const std::string& steps : {user, user + tick + mixed + notes + tick + user + late + "b" +
                                              tick + mixed + tick + user + "e\1"}) {

@@ -108,6 +108,46 @@ TEST(TopText, HasTheRowsBeforeTheSparklines) {
       << text;
 }
 
+TEST(TopText, SaysWhoseVitalSignsItShows) {
+  v1::Top top = TopBy(v1::GROUPING_FUNCTION);
+  v1::TimelinePoint& point = *top.add_timeline();
+  point.mutable_vitals()->set_cpu_busy(100);
+  top.set_no_cgroup(v1::NO_CGROUP_SEVERAL);
+  EXPECT_TRUE(Mentions(FormatTop(top, {}, 0),
+                       "whole host  since the filter matches several cgroups\nCPU busy    █"));
+
+  top.clear_no_cgroup();
+  top.set_cgroup("/system.slice/api.service");
+  v1::CgroupVitalSigns& signs = *point.mutable_cgroup_vitals();
+  signs.set_throttled(100);
+  signs.set_io_pressure(0.5);
+  signs.set_memory_bytes(1 << 29);
+  signs.set_memory_limit_bytes(1 << 30);
+  const std::string text = FormatTop(top, {}, 0);
+  EXPECT_TRUE(Mentions(text, "cgroup     /system.slice/api.service\nthrottled  █  mean 100%"));
+  EXPECT_TRUE(Mentions(text, "memory     ▅  peak 512 MiB of 1 GiB\n"));
+  EXPECT_TRUE(Mentions(text, "under 1%   I/O pressure\n"));
+  EXPECT_EQ(text.find("CPU busy"), std::string::npos);
+}
+
+TEST(TopText, ListsMemoryChangesAndOomKills) {
+  v1::Top top = TopBy(v1::GROUPING_FUNCTION);
+  v1::MemoryChange& change = *top.add_memory_changes();
+  change.set_name("python3");
+  change.set_script("api.py");
+  change.set_pid(12);
+  change.set_from_bytes(100 << 20);
+  change.set_to_bytes(900 << 20);
+  v1::OomKills& kills = *top.add_oom_kills();
+  kills.set_cgroup("/api");
+  kills.set_kills(2);
+  kills.set_host("web1");
+  const std::string text = FormatTop(top, {}, 0);
+  EXPECT_TRUE(Mentions(text, "resident   100 MiB to 900 MiB  "));
+  EXPECT_TRUE(Mentions(text, "python3 api.py (pid 12)\nOOM kills  2 by "));
+  EXPECT_TRUE(text.ends_with("/api on web1\n")) << text;
+}
+
 TEST(TopText, PutsTheFunctionAboveItsCallers) {
   v1::Top top = TopBy(v1::GROUPING_FUNCTION);
   AddRow(*top.mutable_matched(), "hash", 1, 1);

@@ -115,6 +115,23 @@ TEST_F(PipelineTest, SamplingStartsOnlyOnceTheProcessesAreKnown) {
   EXPECT_EQ(samples[0].frames, (std::vector<TrueFrame>{{"/app", 0}}));
 }
 
+TEST_F(PipelineTest, StoresTheMemoryOfKnownProcessesThatWereNeverSampled) {
+  Start();
+  RunFor(kSecond);
+  const Cgroup cgroup{9, "/api"};
+  pipeline_->AddWorkloads(
+      {now(),
+       {{cgroup, kSecond, {.cores = 2}}},
+       {{kPid, cgroup, started_, kMiB, kGiB}, {99, cgroup, started_, 0, kGiB}}});
+  const WorkloadFacts facts = Must(ReadFacts(Recorded(), {.cgroups = {"/api"}})).workloads;
+  ASSERT_EQ(facts.points.size(), 1);
+  EXPECT_EQ(facts.points[0].signs.cores, 2);
+  ASSERT_EQ(facts.memory_changes.size(), 1);
+  EXPECT_EQ(facts.memory_changes[0].name, "app");
+  EXPECT_EQ(facts.memory_changes[0].from, kMiB);
+  EXPECT_EQ(facts.memory_changes[0].to, kGiB);
+}
+
 TEST_F(PipelineTest, DoesNotStartWithoutRings) {
   machine_.refusal = Error{Code::kPermissionDenied, "no rings for you"};
   const auto pipeline = machine_.Start(config_, inspector_);
