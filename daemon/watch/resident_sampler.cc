@@ -17,6 +17,9 @@ constexpr size_t kMostFollowed = 32;
 constexpr size_t kNamesPerVisit = 8;
 constexpr Nanos kFollowedFor = 20 * kSecond;
 constexpr int64_t kUnexplainedGrowth = 32 * kMiB;
+// Short processes, as of a build, leave growth unexplained all the time.
+constexpr Nanos kTimePerSearch = kMinute;
+constexpr int kSearchesInBurst = 3;
 
 // A notable change is this share of the size, within these bounds.
 constexpr uint64_t kNotableShare = 64;
@@ -48,7 +51,7 @@ std::string ResidentSampler::PathOf(int32_t pid, const char* file) const {
 std::vector<WorkloadReading::ResizedProcess> ResidentSampler::Sample(Nanos now) {
   const int64_t unexplained = ReadHostGrowth() - ReadFollowed(now);
   // A change shows only against an earlier size, so the first pass is quick too.
-  VisitOthers(pass_ == 0 || unexplained >= kUnexplainedGrowth, now);
+  VisitOthers(pass_ == 0 || (unexplained >= kUnexplainedGrowth && TakeSearch(now)), now);
 
   std::erase_if(followed_, [&](int32_t pid) {
     const auto entry = known_.find(pid);
@@ -93,6 +96,13 @@ int64_t ResidentSampler::ReadHostGrowth() {
   const auto kibibytes = FindKeyed(files_.Read(proc_ + "/meminfo").value_or(""), "AnonPages:");
   const auto before = std::exchange(host_anonymous_, kibibytes);
   return before && kibibytes ? static_cast<int64_t>((*kibibytes - *before) * kKiB) : 0;
+}
+
+bool ResidentSampler::TakeSearch(Nanos now) {
+  const Nanos paid_at = std::max(searches_paid_at_, now) + kTimePerSearch;
+  if (paid_at > now + kSearchesInBurst * kTimePerSearch) return false;
+  searches_paid_at_ = paid_at;
+  return true;
 }
 
 void ResidentSampler::VisitOthers(bool searching, Nanos now) {

@@ -47,6 +47,7 @@ class ResidentSampler {
   std::string PathOf(int32_t pid, const char* file) const;
   int64_t ReadFollowed(Nanos now);
   int64_t ReadHostGrowth();
+  bool TakeSearch(Nanos now);
   void VisitOthers(bool searching, Nanos now);
   // Returns whether it read anything.
   bool Visit(int32_t pid, uint64_t inode, Nanos now);
@@ -60,6 +61,7 @@ class ResidentSampler {
   uint64_t pass_ = 0;
   Nanos pass_began_ = 0;
   Nanos previous_pass_began_ = 0;
+  Nanos searches_paid_at_ = 0;
   std::optional<uint64_t> host_anonymous_;
 };
 

@@ -255,6 +255,25 @@ TEST_F(ResidentSamplerTest, AFastLeakAmongManyShowsAtOnce) {
   }
 }
 
+TEST_F(ResidentSamplerTest, SearchesAreRationed) {
+  for (int pid = 1; pid <= 500; ++pid) Set(pid, 10);
+  for (int round = 0; round <= 3; ++round) {
+    SetHost(5000 + 100 * round);
+    Next();
+  }
+  // A search would find the eight largest changes at once, wherever they are.
+  const auto largest_found = [&](uint64_t mebibytes) {
+    for (int pid = 1; pid <= 500; ++pid) Set(pid, mebibytes + (pid % 60 == 0 ? mebibytes : 0));
+    SetHost(100 * mebibytes);
+    size_t among_largest = 0;
+    for (const auto& [pid, from, to] : Next()) among_largest += pid % 60 == 0 ? 1 : 0;
+    return among_largest;
+  };
+  EXPECT_LT(largest_found(100), 8);
+  now_ += kMinute;
+  EXPECT_EQ(largest_found(10000), 8);
+}
+
 TEST_F(ResidentSamplerTest, ALargeNewProcessGrowsFromNothingAndAnExitIsNoChange) {
   Set(10, 50);
   Next();

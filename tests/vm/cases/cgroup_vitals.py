@@ -13,11 +13,12 @@ def run(guest: Guest) -> None:
     guest.start_unit("api", spin, "-p CPUQuota=10% -p MemoryMax=64M")
     guest.start_unit("leak", LEAK, "-p MemoryMax=96M -p MemorySwapMax=0 -p OOMPolicy=continue")
 
-    kills = guest.wait_for(
-        "an OOM kill", lambda: guest.profctl("top --last 5m --unit leak")["top"].get("oom_kills")
-    )
+    ask = "top --last 5m --unit leak"
+    guest.wait_for("an OOM kill", lambda: bool(guest.profctl(ask)["top"].get("oom_kills")))
+    leak = guest.profctl(ask)["top"]
+    kills = leak["oom_kills"]
     assert [(k["cgroup"], int(k["kills"])) for k in kills] == [("/system.slice/leak.service", 1)]
-    grown = guest.profctl("top --last 5m --unit leak")["top"]["memory_changes"][0]
+    grown = leak["memory_changes"][0]
     assert grown["name"] == "tail" and int(grown["to_bytes"]) > 32 << 20, grown
 
     top = guest.profctl("top --last 6s --unit api")["top"]
