@@ -18,6 +18,8 @@ constexpr std::string_view kOverview = R"(Examples:
   profctl snapshot --last 30s && perf report
   profctl snapshot --around 14:32 -o spike.html
   profctl top --last 5m --by process
+  profctl top --waits --unit api
+  profctl threads --at 03:12
   profctl diff --since 14:32 --until 14:34
   profctl top -i spike.tar.zst --by thread
   profctl snapshot --help
@@ -123,7 +125,7 @@ Status RefuseOperands(const Command& command, const Arguments& arguments) {
 Result<Invocation> ParseCommandLine(const std::vector<Command>& commands,
                                     const std::vector<OptionGroup>& common,
                                     std::vector<std::string> words) {
-  CLI::App app("Takes profiles of the past from profd, the flight recorder for a host's CPUs.");
+  CLI::App app("Takes profiles of the past from profd, the flight recorder for a host.");
   app.name("profctl")->allow_extras()->require_subcommand(0, 1);
   app.formatter(std::make_shared<HelpFormatter>("[OPTIONS] COMMAND"));
   app.set_help_flag("-h,--help", "Show this help");

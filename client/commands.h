@@ -11,13 +11,14 @@ Command StatusCommand();
 Command SnapshotCommand();
 Command TopCommand();
 Command DiffCommand();
+Command ThreadsCommand();
 Command ListCommand();
 Command GetCommand();
 Command RmCommand();
 
 inline std::vector<Command> AllCommands() {
-  return {StatusCommand(), SnapshotCommand(), TopCommand(), DiffCommand(),
-          ListCommand(),   GetCommand(),      RmCommand()};
+  return {StatusCommand(),  SnapshotCommand(), TopCommand(), DiffCommand(),
+          ThreadsCommand(), ListCommand(),     GetCommand(), RmCommand()};
 }
 
 }  // namespace profd::client

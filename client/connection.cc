@@ -68,6 +68,7 @@ std::shared_ptr<grpc::Channel> OpenChannel(const Target& target) {
 // An option that needs kApiRevision; empty if the request has none.
 std::string_view NewOptionIn(const v1::Filter& filter, std::string_view capture_id = "") {
   if (!capture_id.empty()) return "--capture";
+  if (filter.measure() != v1::MEASURE_UNSPECIFIED || !filter.reasons().empty()) return "waits";
   if (!filter.tids().empty()) return "--tid";
   if (!filter.users().empty()) return "--user";
   if (!filter.functions().empty()) return "--function";
@@ -78,6 +79,7 @@ std::string_view NewOptionIn(const v1::Filter& filter, std::string_view capture_
 
 std::string_view NewOptionIn(const v1::SummarizeRequest& request) {
   const v1::TopOptions& top = request.top();
+  if (request.has_threads()) return "threads";
   if (top.has_callers()) return "--callers";
   if (top.has_callees()) return "--callees";
   return top.by() > v1::GROUPING_BINARY ? "this --by"

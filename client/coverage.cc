@@ -68,6 +68,11 @@ std::string DescribeCause(v1::HoleCause cause, const HoleTotal& total) {
                          total.sum == 1 ? "binary" : "binaries");
     case v1::HOLE_CAUSE_NOT_KEPT:
       return "outside what was kept";
+    case v1::HOLE_CAUSE_NO_WAITS:
+      return "waits were not recorded";
+    case v1::HOLE_CAUSE_FEWER_PASSES:
+      return fmt::format("waits sampled as seldom as {} a second (see waits.max_cpu_percent)",
+                         total.least == 1 ? "once" : fmt::format("{} times", total.least));
     default:
       return "missing for a cause that this profctl does not know";
   }

@@ -44,9 +44,11 @@ std::string DescribeCode(const v1::Change& change, size_t width) {
 // Without a limit of width, the first line stands alone, for grep and head.
 std::vector<std::string> DescribeChange(const v1::Change& change, const RateFormat& format,
                                         const std::string& unit, size_t width) {
-  std::vector<std::string> lines = Flow({ProgramLabel(change.process(), change.script()),
-                                         DescribeCode(change, width), DescribeTimes(change)},
-                                        "  ", width);
+  std::vector<std::string> heading = {ProgramLabel(change.process(), change.script()),
+                                      change.reason(), DescribeCode(change, width),
+                                      DescribeTimes(change)};
+  std::erase(heading, "");
+  std::vector<std::string> lines = Flow(heading, "  ", width);
   const auto add = [&](const std::vector<std::string>& parts) {
     std::ranges::move(Flow(parts, " ", width), std::back_inserter(lines));
   };
@@ -116,6 +118,10 @@ void IntroduceDiff(Session& session, const Summaries& summaries, const v1::Diff&
     session.console.Note(fmt::format("Leaving out {}; see --limit.",
                                      Counted(diff.changes_omitted(), "smaller change")));
   }
+  if (diff.in_cores() && !diff.changes().empty() &&
+      RateOf(diff.window()) < RateOf(diff.baseline())) {
+    session.console.Note("CPU use fell. To see whether threads waited instead, add --waits.");
+  }
 }
 
 Result<int> RunDiff(Session& session, const Arguments& arguments) {
@@ -151,6 +157,7 @@ Command DiffCommand() {
           .summary = "Show what grew and shrank against a baseline, largest growth first",
           .groups = {SourceOptions(),
                      WindowOptions(),
+                     MeasureOptions(),
                      FilterOptions(),
                      {"Comparison",
                       {{"--baseline", "T",
@@ -161,6 +168,7 @@ Command DiffCommand() {
           .examples = R"(  profctl diff
   profctl diff --since 03:12 --until 03:14 --unit api
   profctl diff --last 5m --baseline "1h ago"
+  profctl diff --waits --unit api          # where it began to wait
   profctl diff --user www --function 'handle_*' --no-kernel
   profctl diff --capture ID --last 20s
   profctl diff -i canary.tar.zst --baseline-input release.tar.zst

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "lib/base/text.h"
+#include "lib/recording/filter.h"
 
 namespace profd::client {
 namespace {
@@ -41,6 +42,7 @@ std::string FormatPercent(double percent, int decimals) {
 }
 
 std::string UnitOf(bool in_cores, const std::string& event) {
+  if (IsThreadTime(event)) return "threads";
   return in_cores ? "cores" : Printable(event) + "/s";
 }
 

@@ -25,7 +25,7 @@ inline std::string FormatRate(double rate) { return RateFormat(rate)(rate); }
 
 std::string FormatPercent(double percent, int decimals = 1);
 
-// "cores" or "page-faults/s".
+// "cores", "threads" or "page-faults/s".
 std::string UnitOf(bool in_cores, const std::string& event);
 
 }  // namespace profd::client

@@ -1,6 +1,6 @@
 #include "client/selection.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <map>
 
@@ -12,6 +12,7 @@
 #include "lib/base/typed_text.h"
 #include "lib/base/units.h"
 #include "lib/recording/event_names.h"
+#include "lib/recording/wait.h"
 
 namespace profd::client {
 namespace {
@@ -121,6 +122,27 @@ Status AddEvents(const Arguments& arguments, v1::Filter& filter) {
   return {};
 }
 
+Status AddMeasure(const Arguments& arguments, v1::Filter& filter) {
+  PROFD_ASSIGN(const auto items, Items(arguments, "--reason", ", "));
+  for (const std::string& item : items) {
+    const std::optional<WaitReason> reason = FindWaitReason(NormalizeTyped(item));
+    if (!reason) {
+      return UsageError(fmt::format("--reason: \"{}\" is not one of {}", item,
+                                    fmt::join(std::span(kWaitReasonNames).subspan(1), ", ")));
+    }
+    filter.add_reasons(std::string(NameOf(*reason)));
+  }
+  if (arguments.Has("--wall")) {
+    PROFD_TRY(arguments.Refuse({"--waits"}, "cannot go with --wall, which includes the waits"));
+    filter.set_measure(v1::MEASURE_WALL);
+  } else if (arguments.Has("--waits") || !items.empty()) {
+    filter.set_measure(v1::MEASURE_WAITS);
+  } else {
+    return {};
+  }
+  return arguments.Refuse({"--cpu", "--event"}, "is for CPU samples, and cannot go with waits");
+}
+
 Status AddGroups(const Arguments& arguments, v1::Filter& filter) {
   PROFD_ASSIGN(const auto cgroups, Items(arguments, "--cgroup", ""));
   for (const std::string& cgroup : cgroups) {
@@ -166,7 +188,17 @@ OptionGroup FilterOptions() {
            {"--cpu", "LIST", "These CPUs, such as 0-3,8", true},
            {"--event", "NAME,...", "These of the sampled events", true},
            {"--function", "PATTERN", "Stacks with this function; * is any text", true},
+           {"--reason", "R,...",
+            "Waits for cpu, throttled, lock, condition, disk, memory, network, pipe, child, sleep, "
+            "poll, stopped or other",
+            true},
            {"--no-kernel", "", "Count kernel time for the user function that called"}}};
+}
+
+OptionGroup MeasureOptions() {
+  return {"Measure (default: time on the CPUs)",
+          {{"--waits", "", "Time off the CPUs, in threads"},
+           {"--wall", "", "Running and waiting together"}}};
 }
 
 bool IsTimeOfDay(std::string_view text) { return Trim(text).find(':') <= 2; }
@@ -211,6 +243,7 @@ Result<v1::Filter> ParseFilter(const Arguments& arguments) {
   PROFD_TRY(AddGroups(arguments, filter));
   PROFD_TRY(AddCpus(arguments, filter));
   PROFD_TRY(AddEvents(arguments, filter));
+  PROFD_TRY(AddMeasure(arguments, filter));
   PROFD_ASSIGN(const auto users, Items(arguments, "--user", ","));
   for (const std::string& user : users) filter.add_users(user);
   // A template's name has commas.

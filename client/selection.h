@@ -12,6 +12,7 @@ using LabelMap = google::protobuf::Map<std::string, std::string>;
 
 OptionGroup WindowOptions();
 OptionGroup FilterOptions();
+OptionGroup MeasureOptions();
 
 // Whether a typed time has no date, like "14:32".
 bool IsTimeOfDay(std::string_view text);

@@ -212,6 +212,7 @@ Command SnapshotCommand() {
       .runs_program = true,
       .groups = {SourceOptions(),
                  WindowOptions(),
+                 MeasureOptions(),
                  FilterOptions(),
                  OutputOptions(),
                  {"With -- CMD",
@@ -226,6 +227,7 @@ Command SnapshotCommand() {
       .examples = R"(  profctl snapshot --last 30s && perf report
   profctl snapshot --around 14:32 --span 2m --unit api -o spike.html
   profctl snapshot --since "10m ago" -o - | perf report -i -
+  profctl snapshot --wall --pid 1234 -o wall.folded
   profctl snapshot --boot -1 --last 5m -o before-the-crash.tar.zst
   profctl snapshot -i spike.tar.zst --comm api -o api.pb.gz
   profctl snapshot --only-command -- make -j8

@@ -26,6 +26,15 @@ std::string DescribeSampling(const v1::SamplingStatus& sampling) {
       sampling.cpus(), sampling.stacks());
 }
 
+std::string DescribeWaits(const v1::WaitsStatus& waits) {
+  if (!waits.recording()) return "not recorded: " + waits.absent_reason();
+  const bool lowered = std::lround(waits.frequency()) < waits.configured_frequency();
+  return fmt::format("{:.0f} passes a second{}; {} waiting, {} stuck", waits.frequency(),
+                     lowered ? fmt::format(" (lowered from {})", waits.configured_frequency()) : "",
+                     Counted(waits.waiting_threads(), "thread"),
+                     FormatCount(waits.stuck_threads()));
+}
+
 std::string DescribeHistory(const v1::HistoryStatus& history) {
   if (!history.enabled()) {
     return history.bytes() == 0 ? "off"
@@ -57,7 +66,9 @@ std::string DescribeTrigger(const v1::TriggerStatus& trigger) {
   if (!trigger.unsupported_reason().empty()) {
     return text + "cannot work: " + trigger.unsupported_reason();
   }
-  if (trigger.has_value()) text += fmt::format("at {:.0f}%, ", trigger.value());
+  if (trigger.has_value())
+    text +=
+        fmt::format("at {:.0f}{}, ", trigger.value(), trigger.when() == "blocked" ? " stuck" : "%");
   if (trigger.fired_total() == 0) return text + "not fired";
   return text + fmt::format("fired {}, last at {}", Counted(trigger.fired_total(), "time"),
                             FormatWallTime(NanosOf(trigger.last_fired())));
@@ -69,6 +80,7 @@ void AddRecordingRows(const v1::GetStatusResponse& status, std::vector<Row>& row
                     DescribeSpan(boot.oldest(), boot.newest())});
   }
   rows.push_back({"Sampling", DescribeSampling(status.sampling())});
+  if (status.has_waits()) rows.push_back({"Waits", DescribeWaits(status.waits())});
   rows.push_back(
       {"Samples", fmt::format("{} kept, {} lost; {} lost", FormatCount(status.samples_total()),
                               FormatCount(status.lost_samples_total()),

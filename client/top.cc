@@ -32,6 +32,13 @@ std::string DescribeSamples(const v1::Top& top) {
   return Counted(top.samples_taken(), "sample");
 }
 
+std::string DescribePasses(const v1::SummarizeResponse& answer) {
+  const auto passes = static_cast<double>(answer.coverage().wait_passes());
+  const double seconds = ToSeconds(NanosOf(answer.top().recorded()));
+  return passes > 0 && seconds > 0 ? fmt::format(" at {:.1f} passes a second", passes / seconds)
+                                   : "";
+}
+
 Status ParseNeighbours(const Arguments& arguments, v1::TopOptions& options) {
   const bool callers = arguments.Has("--callers");
   if (!callers && !arguments.Has("--callees")) return {};
@@ -51,14 +58,21 @@ Status ParseNeighbours(const Arguments& arguments, v1::TopOptions& options) {
 
 Result<v1::TopOptions> ParseTopOptions(const Arguments& arguments) {
   v1::TopOptions options;
-  PROFD_ASSIGN(const size_t by, arguments.Choice("--by", {"function", "process", "cgroup", "binary",
-                                                          "thread", "parent", "user", "stack"}));
+  PROFD_ASSIGN(const size_t by,
+               arguments.Choice("--by", {"function", "process", "cgroup", "binary", "thread",
+                                         "parent", "user", "stack", "reason"}));
   options.set_by(static_cast<v1::Grouping>(v1::GROUPING_FUNCTION + by));
   PROFD_ASSIGN(const size_t order, arguments.Choice("--sort", {"self", "total"}));
   options.set_sort_by_total(order == 1);
   PROFD_ASSIGN(const int limit, arguments.Integer("--limit", kDefaultTopRows, 1, kMostTopRows));
   options.set_limit(limit);
   PROFD_TRY(ParseNeighbours(arguments, options));
+  options.set_idle(arguments.Has("--idle"));
+  if ((options.idle() || options.by() == v1::GROUPING_REASON) && !arguments.Has("--waits") &&
+      !arguments.Has("--wall") && !arguments.Has("--reason")) {
+    return UsageError(
+        fmt::format("{} goes with --waits or --wall", options.idle() ? "--idle" : "--by reason"));
+  }
   return options;
 }
 
@@ -91,9 +105,11 @@ Result<int> RunTop(Session& session, const Arguments& arguments) {
 
   const v1::Top& top = answer.top();
   if (session.json) return PrintSummary(session, arguments, summaries, answer, "");
-  session.console.Note(fmt::format("{}: {} of {}, {} {}.", subject, DescribeSamples(top),
-                                   top.event(), FormatRate(RateOf(top.total())),
-                                   top.in_cores() ? "cores" : "a second"));
+  const std::string unit =
+      top.in_cores() || top.in_threads() ? UnitOf(top.in_cores(), top.event()) : "a second";
+  session.console.Note(fmt::format("{}: {} of {}{}, {} {}.", subject, DescribeSamples(top),
+                                   top.event(), DescribePasses(answer),
+                                   FormatRate(RateOf(top.total())), unit));
   if (!answer.kept_with().empty()) {
     session.console.Note(fmt::format("Only what passed {} was kept.", answer.kept_with()));
   }
@@ -109,23 +125,28 @@ Command TopCommand() {
   return {
       .name = "top",
       .summary = "Show the hottest functions, stacks, processes or threads of a window",
-      .groups = {SourceOptions(),
-                 WindowOptions(),
-                 FilterOptions(),
-                 {"Output",
-                  {{"--by", "WHAT",
-                    "function, stack, binary, process, thread, parent, user or cgroup [function]"},
-                   {"--callers", "FUNCTION",
-                    "List the functions that call this one; * is any text"},
-                   {"--callees", "FUNCTION", "List the functions that this one calls"},
-                   {"--sort", "ORDER",
-                    "self, or total with callees [self; total for --callers and --callees]"},
-                   {"--limit", "N", "At most this many rows, up to 2000 [20]"},
-                   StrictOption()}}},
+      .groups =
+          {SourceOptions(),
+           WindowOptions(),
+           MeasureOptions(),
+           FilterOptions(),
+           {"Output",
+            {{"--by", "WHAT",
+              "function, stack, binary, process, thread, parent, user, cgroup or reason "
+              "[function]"},
+             {"--idle", "", "List the waits of idle threads too, which are otherwise only counted"},
+             {"--callers", "FUNCTION", "List the functions that call this one; * is any text"},
+             {"--callees", "FUNCTION", "List the functions that this one calls"},
+             {"--sort", "ORDER",
+              "self, or total with callees [self; total for --callers and --callees]"},
+             {"--limit", "N", "At most this many rows, up to 2000 [20]"},
+             StrictOption()}}},
       .examples = R"(  profctl top
   profctl top --around 03:12 --by process
   profctl top --last 5m --unit api --sort total
   profctl top --pid 1234 --by thread
+  profctl top --waits --unit api           # where it waits, why, and for whom
+  profctl top --wall --pid 1234 --by reason
   profctl top --by parent                  # who starts the short processes
   profctl top --user www --no-kernel --callers malloc
   profctl top --comm 'py*' --function 'json_*' --by stack

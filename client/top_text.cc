@@ -46,8 +46,16 @@ std::string UserOf(const v1::TopRow& row) { return row.user().empty() ? "-" : ro
 std::string ProcessOf(const v1::TopRow& row) { return ProgramLabel(row.process(), row.script()); }
 std::string OwnLabelOf(const v1::TopRow& row) { return ProgramLabel(row.name(), row.script()); }
 
+std::string HolderOf(const v1::TopRow& row) {
+  return row.holders() > 1 ? fmt::format("{} +{}", row.holder(), row.holders() - 1) : row.holder();
+}
+
 std::vector<std::string> StepsOf(const v1::TopRow& row) {
-  return JoinRecursion(std::vector(row.frames().begin(), row.frames().end()));
+  // A wait is named after its site. What lies beyond the call that it made says little.
+  const auto site = std::find(row.frames().rbegin(), row.frames().rend(), row.name());
+  const auto end = site == row.frames().rbegin() || site == row.frames().rend() ? row.frames().end()
+                                                                                : site.base() + 1;
+  return JoinRecursion(std::vector(row.frames().begin(), end));
 }
 
 std::vector<Column> UsageColumns(const v1::Top& top, const Rows& rows, bool by_total) {
@@ -63,8 +71,18 @@ std::vector<Column> UsageColumns(const v1::Top& top, const Rows& rows, bool by_t
         {"%", [=](const auto& row) { return FormatPercent((row.*usage)().percent()); }, true});
   };
   const bool code = top.by() == v1::GROUPING_FUNCTION || top.by() == v1::GROUPING_BINARY;
-  add(code ? "SELF" : top.in_cores() ? "CORES" : "RATE", &v1::TopRow::self);
+  add(code               ? "SELF"
+      : top.in_threads() ? "THREADS"
+      : top.in_cores()   ? "CORES"
+                         : "RATE",
+      &v1::TopRow::self);
   if (code) add("TOTAL", &v1::TopRow::total);
+  if (top.in_threads() && top.by() != v1::GROUPING_REASON) {
+    columns.push_back({"REASON", std::mem_fn(&v1::TopRow::reason)});
+  }
+  if (std::ranges::any_of(rows, [](const v1::TopRow* row) { return !row->holder().empty(); })) {
+    columns.push_back({"HOLDER", HolderOf});
+  }
   if (!rows.front()->hosts().empty()) {
     columns.push_back({"HOSTS", [](const auto& row) { return DescribeHosts(row.hosts()); }});
   }
@@ -91,6 +109,8 @@ std::vector<Column> NameColumns(v1::Grouping by) {
       return {process, {"USER", name}};
     case v1::GROUPING_STACK:
       return {process, {"STACK", [](const auto& row) { return FitPath(StepsOf(row), 0); }}};
+    case v1::GROUPING_REASON:
+      return {process, {"REASON", name}};
     case v1::GROUPING_CGROUP:
       return {{"CGROUP", name}};
     case v1::GROUPING_BINARY:
@@ -184,6 +204,12 @@ std::string FormatRows(const v1::Top& top, const v1::TopOptions& options, size_t
   return FormatTable(table);
 }
 
+std::string FormatIdle(const v1::Top& top) {
+  if (top.idle_threads() == 0) return "";
+  return fmt::format("{} left out as idle ({} on average); --idle lists them\n",
+                     Counted(top.idle_threads(), "thread"), FormatRate(top.idle().threads()));
+}
+
 std::string FormatStorm(const v1::Top& top, size_t width) {
   const auto execs = static_cast<double>(top.execs());
   const double rate = execs / std::max(ToSeconds(NanosOf(top.recorded())), 1e-3);
@@ -208,8 +234,8 @@ std::string FormatStorm(const v1::Top& top, size_t width) {
 }  // namespace
 
 std::string FormatTop(const v1::Top& top, const v1::TopOptions& options, size_t width) {
-  std::vector parts = {FormatRows(top, options, width), FormatStorm(top, width), FormatMemory(top),
-                       FormatSparklines(top)};
+  std::vector parts = {FormatRows(top, options, width), FormatIdle(top), FormatStorm(top, width),
+                       FormatMemory(top), FormatSparklines(top)};
   std::erase(parts, "");
   return CutLines(fmt::format("{}", fmt::join(parts, "\n")), width);
 }

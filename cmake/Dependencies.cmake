@@ -12,7 +12,7 @@ find_package(absl REQUIRED)
 
 pkg_check_modules(grpc REQUIRED IMPORTED_TARGET grpc++)
 foreach(library zstd:libzstd elf:libelf dw:libdw lzma:liblzma sqlite:sqlite3 systemd:libsystemd
-        archive:libarchive seccomp:libseccomp xxhash:libxxhash icu:icu-uc)
+        archive:libarchive seccomp:libseccomp xxhash:libxxhash icu:icu-uc bpf:libbpf)
   string(REPLACE ":" ";" names ${library})
   list(GET names 0 target)
   list(GET names 1 module)

@@ -12,15 +12,15 @@
 set -euo pipefail
 
 build=(
-  build-essential ccache cmake ninja-build pkg-config
+  build-essential ccache clang-19 cmake ninja-build pkg-config
   grpc-proto protobuf-compiler protobuf-compiler-grpc
-  libabsl-dev libarchive-dev libboost1.81-dev libcli11-dev libdw-dev libelf-dev libfmt-dev
-  libgrpc++-dev libiberty-dev libicu-dev liblzma-dev libprotobuf-dev libseccomp-dev libspdlog-dev
-  libsqlite3-dev libssl-dev libsystemd-dev libtomlplusplus-dev libxxhash-dev libzstd-dev
-  nlohmann-json3-dev prometheus-cpp-dev zlib1g-dev
+  libabsl-dev libarchive-dev libboost1.81-dev libbpf-dev libcli11-dev libdw-dev libelf-dev
+  libfmt-dev libgrpc++-dev libiberty-dev libicu-dev liblzma-dev libprotobuf-dev libseccomp-dev
+  libspdlog-dev libsqlite3-dev libssl-dev libsystemd-dev libtomlplusplus-dev libxxhash-dev
+  libzstd-dev nlohmann-json3-dev prometheus-cpp-dev zlib1g-dev
 )
 demo=(linux-perf)
-test_build=(clang-19 gcc-multilib golang-go libbenchmark-dev libgmock-dev libgtest-dev lld rustc)
+test_build=(gcc-multilib golang-go libbenchmark-dev libgmock-dev libgtest-dev lld rustc)
 test=(
   # Readers and peers that profd is tested against.
   chromium curl hotspot jq openssl prometheus prometheus-alertmanager python3 python3-grpcio

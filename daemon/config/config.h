@@ -27,6 +27,11 @@ struct SamplingConfig {
   bool operator==(const SamplingConfig&) const = default;
 };
 
+struct WaitsConfig {
+  uint32_t frequency = 9;  // 0 is off.
+  double max_cpu_percent = 0.2;
+};
+
 struct TrackingConfig {
   bool text_poke = false;
 
@@ -92,12 +97,20 @@ struct AlertsConfig {
   } forward;
 };
 
-enum class TriggerKind { kCpu, kCpuPressure, kMemoryPressure, kIoPressure, kThrottling, kOomKill };
+enum class TriggerKind {
+  kCpu,
+  kCpuPressure,
+  kMemoryPressure,
+  kIoPressure,
+  kThrottling,
+  kOomKill,
+  kBlocked
+};
 
 struct TriggerConfig {
   std::string name;
   TriggerKind when = TriggerKind::kCpu;
-  double above = 90;
+  double above = 90;              // Percent. For kBlocked it is threads, and 0 unless it is given.
   Nanos sustained = 5 * kSecond;  // The key "for".
   std::string cgroup;             // Empty for the host.
   Nanos before = 60 * kSecond;
@@ -109,6 +122,7 @@ struct TriggerConfig {
 
 struct Config {
   SamplingConfig sampling;
+  WaitsConfig waits;
   TrackingConfig tracking;
   BufferConfig buffer;
   HistoryConfig history;

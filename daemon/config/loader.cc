@@ -158,6 +158,10 @@ class ConfigBuilder {
         return Complain(table.origin, "trigger", fmt::format("needs a \"{}\"", required));
       }
     }
+    if (trigger.when == TriggerKind::kBlocked &&
+        std::ranges::count(table.fields, "above", &Assignment::key) == 0) {
+      trigger.above = 0;
+    }
     if (trigger.before + trigger.after == 0) {
       Complain(table.origin, "trigger", "would keep nothing; set \"before\" or \"after\"");
     }

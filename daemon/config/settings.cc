@@ -12,8 +12,8 @@ namespace {
 
 // In the order of the enumerators.
 constexpr std::string_view kStackModes[] = {"unwind", "fp", "none"};
-constexpr std::string_view kTriggerKinds[] = {"cpu",         "cpu_pressure", "memory_pressure",
-                                              "io_pressure", "throttling",   "oom_kill"};
+constexpr std::string_view kTriggerKinds[] = {
+    "cpu", "cpu_pressure", "memory_pressure", "io_pressure", "throttling", "oom_kill", "blocked"};
 
 // Small enough for any use, and large enough to catch a size whose unit was forgotten.
 constexpr uint64_t kLeastDisk = 16 * kKiB;
@@ -36,8 +36,8 @@ ValueType<size_t> OneOf(std::span<const std::string_view> names) {
 }  // namespace
 
 std::vector<Setting> SettingsOf(Config& config) {
-  auto& [sampling, tracking, buffer, history, captures, symbols, server, http, alerts, labels,
-         triggers, state_dir] = config;
+  auto& [sampling, waits, tracking, buffer, history, captures, symbols, server, http, alerts,
+         labels, triggers, state_dir] = config;
   return {
       Bind("state_dir", state_dir, RequiredTextType()),
       Bind("sampling.events", sampling.events, EventsType()),
@@ -48,6 +48,8 @@ std::vector<Setting> SettingsOf(Config& config) {
       Bind("sampling.ring_memory", sampling.ring_memory, AutoSizeType(16 * kKiB)),
       Bind("sampling.include_idle", sampling.include_idle, BooleanType()),
       Bind("sampling.max_cpu_percent", sampling.max_cpu_percent, PercentType()),
+      Bind("waits.frequency", waits.frequency, IntegerType(0, 1000)),
+      Bind("waits.max_cpu_percent", waits.max_cpu_percent, PercentType()),
       Bind("tracking.text_poke", tracking.text_poke, BooleanType()),
       Bind("buffer.memory", buffer.memory, SizeType(kMiB)),
       Bind("buffer.max_age", buffer.max_age, DurationType(kSecond)),

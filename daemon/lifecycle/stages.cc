@@ -48,8 +48,9 @@ void Stages::StartKeeping(const Config& config) {
   const auto flush = [this](Nanos until) { return recorder_->Flush(until); };
   captures_ = CaptureService::Start(
       config, {.timeline = &*timeline_, .flush = flush, .symbols = symbols_.get()});
-  monitor_ = HostMonitor::Start(config.triggers, *captures_,
-                                [this](const Vitals& vitals) { recorder_->AddVitals(vitals); });
+  monitor_ = HostMonitor::Start(
+      config.triggers, *captures_, [this](const Vitals& vitals) { recorder_->AddVitals(vitals); },
+      [this] { return recorder_->GetStuckThreads(); });
   workloads_.emplace(HostRoots(), std::bind_front(&Recorder::AddWorkloads, recorder_.get()));
   backend_.reset(
       new Backend{config_, *recorder_, *timeline_, *history_, *symbols_, *captures_, *monitor_});

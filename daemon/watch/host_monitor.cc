@@ -22,8 +22,8 @@ struct Watch {
 class ThreadedMonitor final : public HostMonitor {
  public:
   ThreadedMonitor(const std::vector<TriggerConfig>& triggers, CaptureService& captures,
-                  std::function<void(const Vitals&)> on_vitals)
-      : captures_(captures), on_vitals_(std::move(on_vitals)) {
+                  std::function<void(const Vitals&)> on_vitals, std::function<StuckThreads()> stuck)
+      : captures_(captures), on_vitals_(std::move(on_vitals)), stuck_(std::move(stuck)) {
     Reconfigure(triggers);
     thread_ = std::thread([this] { Run(); });
   }
@@ -48,7 +48,7 @@ class ThreadedMonitor final : public HostMonitor {
           same != old.end() ? std::move(*same) : Watch{{config, captures_.LastFired(config.name)}});
       if (watch.probe && watch.trigger.status().config == config) continue;
       watch.trigger.Reconfigure(config);
-      watch.probe = Probe::For(config, roots_);
+      watch.probe = Probe::For(config, roots_, stuck_);
       Evaluate(watch, Vitals{MonotonicNow()});
     }
     Publish();
@@ -94,6 +94,7 @@ class ThreadedMonitor final : public HostMonitor {
   const HostRoots roots_;
   CaptureService& captures_;
   const std::function<void(const Vitals&)> on_vitals_;
+  const std::function<StuckThreads()> stuck_;
 
   std::mutex work_mutex_;  // Held while the kernel's files are read, which may be slow.
   std::condition_variable stop_;
@@ -110,8 +111,10 @@ class ThreadedMonitor final : public HostMonitor {
 
 std::unique_ptr<HostMonitor> HostMonitor::Start(const std::vector<TriggerConfig>& triggers,
                                                 CaptureService& captures,
-                                                std::function<void(const Vitals&)> on_vitals) {
-  return std::make_unique<ThreadedMonitor>(triggers, captures, std::move(on_vitals));
+                                                std::function<void(const Vitals&)> on_vitals,
+                                                std::function<StuckThreads()> stuck) {
+  return std::make_unique<ThreadedMonitor>(triggers, captures, std::move(on_vitals),
+                                           std::move(stuck));
 }
 
 }  // namespace profd

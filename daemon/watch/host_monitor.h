@@ -5,6 +5,7 @@
 #include <memory>
 #include <vector>
 
+#include "daemon/base/stuck_threads.h"
 #include "daemon/config/config.h"
 #include "daemon/keep/captures/capture_service.h"
 #include "daemon/watch/trigger_status.h"
@@ -17,10 +18,11 @@ class HostMonitor {
  public:
   virtual ~HostMonitor() = default;
 
-  // `on_vitals` is for Recorder::AddVitals.
+  // `on_vitals` is for Recorder::AddVitals, and `stuck` for Recorder::GetStuckThreads.
   static std::unique_ptr<HostMonitor> Start(const std::vector<TriggerConfig>& triggers,
                                             CaptureService& captures,
-                                            std::function<void(const Vitals&)> on_vitals);
+                                            std::function<void(const Vitals&)> on_vitals,
+                                            std::function<StuckThreads()> stuck);
 
   // A trigger that keeps its name keeps its cooldown and its counts.
   virtual void Reconfigure(const std::vector<TriggerConfig>& triggers) = 0;

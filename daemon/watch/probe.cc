@@ -8,6 +8,7 @@
 
 #include "lib/base/file.h"
 #include "lib/base/text.h"
+#include "lib/recording/filter.h"
 
 namespace profd {
 namespace {
@@ -256,9 +257,32 @@ class OomProbe final : public Probe {
   Counts counts_;
 };
 
+class BlockedProbe final : public Probe {
+ public:
+  BlockedProbe(std::function<StuckThreads()> stuck, std::string cgroup)
+      : stuck_(std::move(stuck)), cgroup_(std::move(cgroup)) {}
+
+  Reading Read(const Vitals& /*vitals*/) override {
+    const StuckThreads stuck = stuck_();
+    if (!stuck.why_unknown.empty())
+      return Unsupported("waits are not recorded: " + stuck.why_unknown);
+    const Filter inside{.cgroups = {cgroup_}};
+    double threads = 0;
+    for (const auto& [path, count] : stuck.by_cgroup) {
+      if (cgroup_.empty() || inside.MatchesCgroup(path)) threads += count;
+    }
+    return {threads, cgroup_};
+  }
+
+ private:
+  std::function<StuckThreads()> stuck_;
+  std::string cgroup_;
+};
+
 }  // namespace
 
-std::unique_ptr<Probe> Probe::For(const TriggerConfig& config, const HostRoots& roots) {
+std::unique_ptr<Probe> Probe::For(const TriggerConfig& config, const HostRoots& roots,
+                                  std::function<StuckThreads()> stuck) {
   const std::string& cgroup = config.cgroup;
   switch (config.when) {
     case TriggerKind::kCpu:
@@ -272,6 +296,8 @@ std::unique_ptr<Probe> Probe::For(const TriggerConfig& config, const HostRoots& 
       return std::make_unique<PressureProbe>(roots, cgroup, "io");
     case TriggerKind::kThrottling:
       return std::make_unique<ThrottlingProbe>(roots, cgroup);
+    case TriggerKind::kBlocked:
+      return std::make_unique<BlockedProbe>(std::move(stuck), cgroup);
     case TriggerKind::kOomKill:
       break;
   }

@@ -21,11 +21,17 @@ std::string Describe(const TriggerConfig& config, const Reading& reading) {
     return fmt::format("the OOM killer ended {:.0f} {} {}", *reading.value,
                        *reading.value > 1 ? "processes" : "process", place);
   }
+  const std::string lasting =
+      config.sustained > 0 ? " for " + FormatDuration(config.sustained) : "";
+  if (config.when == TriggerKind::kBlocked) {
+    return fmt::format("{:.0f} {} stuck on a lock or the disk {}, more than {}{}", *reading.value,
+                       *reading.value > 1 ? "threads were" : "thread was", place, config.above,
+                       lasting);
+  }
   constexpr std::string_view kSubjects[] = {"CPU use", "CPU pressure", "memory pressure",
                                             "I/O pressure", "CPU throttling"};
   return fmt::format("{} {} was {:.0f}%, above {}%{}", kSubjects[static_cast<size_t>(config.when)],
-                     place, *reading.value, config.above,
-                     config.sustained > 0 ? " for " + FormatDuration(config.sustained) : "");
+                     place, *reading.value, config.above, lasting);
 }
 
 }  // namespace

@@ -23,7 +23,7 @@ struct TriggerStatus {
   TriggerConfig config;
   TriggerState state = TriggerState::kArmed;
   std::string problem;          // Why it is waiting or unsupported, with the remedy.
-  std::optional<double> value;  // The last second's percentage, or number of kills.
+  std::optional<double> value;  // The last second's percentage, or number of kills or threads.
   Nanos last_fired_wall = 0;    // 0 if never.
   uint64_t fired_total = 0;
   uint64_t suppressed_total = 0;  // Incidents that began during a cooldown.

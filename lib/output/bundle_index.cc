@@ -10,6 +10,7 @@
 #include "lib/output/excerpt.h"
 #include "lib/query/convert.h"
 #include "lib/recording/sample_codec.h"
+#include "lib/recording/wait_codec.h"
 #include "lib/symbols/table_format.h"
 
 namespace profd {
@@ -159,14 +160,17 @@ Status RecordingLimits::AdmitSegment(const Segment& segment) {
   uint64_t dictionary_bytes = 0;
   for (const auto& block : segment.blocks) {
     dictionary_bytes += unpacked(block->dictionary);
-    if (std::max(dictionary_bytes, unpacked(block->samples)) > kLargestUnpacked) {
+    const uint64_t wait_bytes = UnpackedWaitBytes(*block);
+    if (std::max({dictionary_bytes, unpacked(block->samples), wait_bytes}) > kLargestUnpacked) {
       return TooLarge("a dictionary or a block unpacks to", FormatSize(kLargestUnpacked));
     }
-    unpacked_bytes_ += unpacked(block->dictionary) + unpacked(block->samples);
+    unpacked_bytes_ += unpacked(block->dictionary) + unpacked(block->samples) + wait_bytes;
     if (block->sample_count > 2 * kMostSamplesInExcerptBlock) {
       return TooLarge("a block has", fmt::format("{} samples", 2 * kMostSamplesInExcerptBlock));
     }
-    if (block->bytes() - block->dictionary.size() - block->samples.size() > kLargestNotes) {
+    const size_t packed =
+        block->dictionary.size() + block->samples.size() + block->Part(PartTag::kWaits).size();
+    if (block->bytes() - packed > kLargestNotes) {
       return TooLarge("a block's notes have", FormatSize(kLargestNotes));
     }
     PROFD_ASSIGN(const Notes notes, DecodeNotes(*block));

@@ -39,6 +39,9 @@ ManifestJson FilterJson(const Filter& filter) {
   if (!filter.tids.empty()) lists["tids"] = filter.tids;
   add_names("users", filter.users);
   add_names("functions", filter.functions);
+  for (const WaitReason reason : filter.reasons) lists["reasons"].push_back(NameOf(reason));
+  if (filter.MeasuresThreadTime())
+    lists["measure"] = filter.measure == Measure::kWall ? "MEASURE_WALL" : "MEASURE_WAITS";
   if (filter.no_kernel) lists["no_kernel"] = true;
   if (filter.command != 0) lists["only_command"] = true;
   for (const Filter& wider : filter.within) lists["within"].push_back(FilterJson(wider));

@@ -118,6 +118,11 @@ class ExcerptWriter final : public SampleVisitor {
   Status OnSegment(const SegmentHeader& /*header*/, const Dictionary& dictionary) override {
     dictionary_ = &dictionary;
     copier_.emplace(window_, dictionary, writer_.dictionary(), used_);
+    const std::vector<Nanos>& passes = dictionary.waits.passes;
+    for (const Nanos pass : passes) {
+      if (pass >= window_.begin && pass < end_) writer_.waits().AddPass(pass);
+    }
+    copied_waits_.assign(dictionary.waits.spans.size(), false);
     return ReadWorkloadVitals(original_, dictionary, window_.begin, end_,
                               [&](const WorkloadVitals& all) {
                                 CopyWorkloadVitals(SelectVitals(all, filter_, dictionary));
@@ -132,9 +137,11 @@ class ExcerptWriter final : public SampleVisitor {
         writer_.Seal(sample.time);
       }
       const uint32_t process = dictionary_->threads[sample.thread].process;
+      const bool running = sample.reason == WaitReason::kRunning;
+      if (!running && copied_waits_[sample.span]) continue;
       sample.thread = copier_->CopyThread(sample.thread);
       sample.stack = copier_->CopyStack(process, sample.stack);
-      writer_.Add(sample);
+      running ? writer_.Add(sample) : CopyWait(sample);
     }
     return {};
   }
@@ -156,6 +163,23 @@ class ExcerptWriter final : public SampleVisitor {
   }
 
  private:
+  // The whole of it, at its first sample. It keeps what the names told of it, so that no holder
+  // that they did not confirm leaves the host.
+  void CopyWait(const Sample& sample) {
+    copied_waits_[sample.span] = true;
+    const WaitTable& waits = dictionary_->waits;
+    const WaitSpan& span = waits.spans[sample.span];
+    Wait copy{sample.thread, sample.stack,
+              sample.has_holder ? copier_->CopyThread(span.holder) : kNoHolder, span.kind,
+              span.since};
+    copy.kind.holder_is_guess = false;
+    if (sample.reason != span.kind.reason) copy.kind = {sample.reason};
+    const int32_t tid = dictionary_->threads[span.thread].tid;
+    writer_.waits().Add({sample.time, tid, copy});
+    if (span.end_pass < waits.passes.size())
+      writer_.waits().Add({waits.passes[span.end_pass], tid});
+  }
+
   void CopyWorkloadVitals(WorkloadVitals vitals) {
     if (vitals.cgroups.empty() && vitals.processes.empty()) return;
     for (WorkloadVitals::BusyCgroup& busy : vitals.cgroups) {
@@ -176,6 +200,9 @@ class ExcerptWriter final : public SampleVisitor {
   }
 
   Status CopyNotes(const Block& block) {
+    PROFD_ASSIGN(const auto outline, DecodeWaitOutline(block));
+    if (block.begin < end_)
+      writer_.waits().Set(outline ? std::optional(outline->sampling) : std::nullopt);
     PROFD_ASSIGN(const Notes notes, DecodeNotes(block));
     for (const Hole& hole : notes.holes) {
       if (const auto part = ClipHole(hole, window_.begin, window_.end)) writer_.Add(*part);
@@ -195,6 +222,7 @@ class ExcerptWriter final : public SampleVisitor {
   SegmentWriter writer_;
   const Dictionary* dictionary_ = nullptr;
   std::optional<DictionaryCopier> copier_;
+  std::vector<bool> copied_waits_;  // By span.
 };
 
 }  // namespace
@@ -208,8 +236,9 @@ Result<std::optional<Segment>> MakeExcerpt(const Window& window, const SegmentRe
   const Window part{window.boot_id,          window.begin,    end, window.wall_offset,
                     {PinSegment(*original)}, window.cancelled};
   ExcerptWriter writer(window, filter, *original, end, used);
-  FunctionFilter passing(filter, symbolizer, writer);
-  PROFD_TRY(ReadSamples(part, filter, passing));
+  const Filter both = filter.Measuring(Measure::kEverything);
+  FunctionFilter passing(both, symbolizer, writer);
+  PROFD_TRY(ReadSamples(part, both, passing));
   PROFD_ASSIGN(Segment excerpt, writer.Finish());
   return excerpt;
 }

@@ -89,8 +89,11 @@ Status PerfBody::OnSegment(const SegmentHeader& header, const Dictionary& dictio
   }
   std::vector<bool> scheduled(dictionary.processes.size());
   for (const StoredThread& thread : dictionary.threads) {
-    if (thread.only_parent || scheduled[thread.process] || !filter_.Matches(thread, dictionary))
+    const bool read = thread.waiting ? filter_.ReadsWaits() : filter_.ReadsRunning();
+    if (thread.only_parent || !read || scheduled[thread.process] ||
+        !filter_.Matches(thread, dictionary)) {
       continue;
+    }
     scheduled[thread.process] = true;
     ScheduleLife(dictionary.processes[thread.process]);
   }

@@ -66,6 +66,7 @@ Result<PerfDataResult> WritePerfData(const Window& window, const WindowFacts& fa
     PROFD_TRY(read_into(rehearsal));
     PROFD_TRY(rehearsal.Finish());
     result = {rehearsal.samples(), rehearsal.SampledBinaries(), {}, rehearsal.Warnings()};
+    std::ranges::copy(facts.remarks, std::back_inserter(result.warnings));
     modules = rehearsal.early_modules();
     file.first_sample = rehearsal.first_sample();
     file.last_sample = rehearsal.last_sample();

@@ -87,7 +87,7 @@ class PprofWriter {
 
   void WriteHeader() {
     out_.Bytes(kSampleType, ValueType("samples", "count"));
-    const auto first_clock = std::ranges::find(profile_.events, true, &Profile::Event::clock);
+    const auto first_clock = std::ranges::find(profile_.events, true, &Profile::Event::in_cores);
     for (auto event = profile_.events.begin(); event != profile_.events.end(); ++event) {
       const std::string name = event == first_clock ? "cpu" : event->name;
       const std::string type = ValueType(name, event->clock ? "nanoseconds" : "count");
@@ -191,6 +191,7 @@ class PprofWriter {
     // These two are likely names of a snapshot's own labels, which stay.
     texts.try_emplace("script", task.script);
     texts.try_emplace("user", task.user);
+    if (!task.reason.empty()) texts["reason"] = task.reason;
     WireMessage fields;
     for (const auto& [key, text] : texts) {
       if (text.empty()) continue;

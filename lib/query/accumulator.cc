@@ -36,7 +36,7 @@ struct PartHash {
   }
   size_t operator()(const Profile::Task& task) const {
     return HashFields(task.host, task.pid, task.tid, task.process, task.thread, task.cgroup,
-                      task.script, task.user, task.child);
+                      task.script, task.user, task.child, task.reason, task.holder);
   }
 };
 

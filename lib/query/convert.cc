@@ -1,6 +1,6 @@
 #include "lib/query/convert.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 
@@ -61,6 +61,24 @@ Status TakeList(const Values& values, std::string_view field, std::vector<Value>
   return {};
 }
 
+Status TakeMeasure(const v1::Filter& filter, Filter& taken) {
+  std::vector<std::string> names;
+  PROFD_TRY(TakeList(filter.reasons(), "reasons", names));
+  for (const std::string& name : names) {
+    const std::optional<WaitReason> reason = FindWaitReason(name);
+    if (!reason) {
+      return Invalid("filter.reasons has \"{}\", which is not one of {}", Printable(name),
+                     fmt::join(std::span(kWaitReasonNames).subspan(1), ", "));
+    }
+    taken.reasons.push_back(*reason);
+  }
+  if (!v1::Measure_IsValid(filter.measure()))
+    return Invalid("filter.measure is unknown to this profd");
+  if (filter.measure() == v1::MEASURE_WAITS || !names.empty()) taken.measure = Measure::kWaits;
+  if (filter.measure() == v1::MEASURE_WALL) taken.measure = Measure::kWall;
+  return {};
+}
+
 }  // namespace
 
 Result<Nanos> FromProto(const google::protobuf::Duration& duration, std::string_view field) {
@@ -104,6 +122,7 @@ Result<Filter> FromProto(const v1::Filter& filter) {
   PROFD_TRY(TakeList(filter.users(), "users", taken.users));
   PROFD_TRY(TakeList(filter.functions(), "functions", taken.functions));
   taken.no_kernel = filter.no_kernel();
+  PROFD_TRY(TakeMeasure(filter, taken));
   for (std::string& comm : taken.comms) comm = RawName(comm);
   return taken;
 }
@@ -156,6 +175,7 @@ v1::Filter ToProto(const Filter& filter) {
   for (const std::string& user : filter.users) message.add_users(Printable(user));
   for (const std::string& function : filter.functions) message.add_functions(Printable(function));
   message.set_no_kernel(filter.no_kernel);
+  for (const WaitReason reason : filter.reasons) message.add_reasons(std::string(NameOf(reason)));
   return message;
 }
 
@@ -190,6 +210,7 @@ v1::Coverage ToCoverage(const Window& window, const WindowFacts& facts) {
   *message.mutable_held_start() = ToTimestamp(facts.held_begin + window.wall_offset);
   *message.mutable_held_end() = ToTimestamp(facts.held_end + window.wall_offset);
   message.set_complete(facts.holes.empty());
+  message.set_wait_passes(facts.passes);
   const size_t listed = std::min(facts.holes.size(), kMaxListedHoles);
   for (const Hole& hole : std::span(facts.holes).first(listed)) {
     *message.add_holes() = ToProto(hole, window.wall_offset);

@@ -24,11 +24,11 @@ Result<Labels> FromProto(const ProtoLabels& labels);
 google::protobuf::Duration ToDuration(Nanos duration);
 google::protobuf::Timestamp ToTimestamp(Nanos wall_time);
 ProtoLabels ToProto(const Labels& labels);
-v1::Filter ToProto(const Filter& filter);
+v1::Filter ToProto(const Filter& filter);  // Without its measure, which is never kept.
 v1::Host ToProto(const HostInfo& host);
 v1::Hole ToProto(const Hole& hole, Nanos wall_offset);
 
-// Uses only the window's boot, bounds and offset, and the facts' held range and holes.
+// Uses only the window's boot, bounds and offset, and the facts' held range, holes and passes.
 v1::Coverage ToCoverage(const Window& window, const WindowFacts& facts);
 
 }  // namespace profd

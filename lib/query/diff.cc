@@ -8,6 +8,7 @@
 #include "lib/query/messages.h"
 #include "lib/query/noise.h"
 #include "lib/query/stack_order.h"
+#include "lib/query/wait_mix.h"
 
 namespace profd {
 namespace {
@@ -330,16 +331,22 @@ class ChangeFinder {
     const auto largest = [](const Shares& shares) {
       return std::ranges::max_element(shares, {}, &Shares::value_type::second)->second;
     };
+    WaitMix waits;
     const bool whole_process = suspect.kind == Suspect::Kind::kProcess;
     for (const StackRows& stack : stacks) {
       const double share = comparison_.Delta(stack.amount) / change.delta();
       const uint32_t node = Innermost(suspect, stack.node);
       add(paths, node, share, node);
+      for (const Profile::Row* row : stack.rows) {
+        waits.Add(profile_.tasks[row->task],
+                  comparison_.Delta(comparison_.AmountOf(*row)) / change.delta());
+      }
       if (whole_process || node != stack.node) {
         add(callees, IdentityAt(stack.node), share, stack.node);
       }
     }
 
+    change.set_reason(std::string(waits.reason()));
     change.set_with_callees(!callees.empty());
     if (!callees.empty() && largest(callees).first >= kLeastCalleeShare) {
       const Profile::Node& leaf = profile_.nodes[largest(callees).second];
@@ -414,7 +421,8 @@ v1::Diff MakeDiff(const Profile& profile, size_t baseline_slices, const v1::Diff
   const Comparison comparison(profile, baseline_slices);
   v1::Diff diff;
   diff.set_event(profile.events.front().name);
-  diff.set_in_cores(profile.events.front().clock);
+  diff.set_in_cores(profile.events.front().in_cores());
+  diff.set_in_threads(profile.events.front().in_threads());
   *diff.mutable_baseline() = comparison.UsageOf(comparison.whole(), kBaseline);
   *diff.mutable_window() = comparison.UsageOf(comparison.whole(), kWindow);
 

@@ -23,11 +23,14 @@ std::span<const T> FirstFew(const std::vector<T>& values) {
   return std::span(values).first(std::min(values.size(), kValuesExplained));
 }
 
+// With waits, every thread is in the recording, whether or not it ran.
 std::string UnmatchedIds(std::string_view flag, const std::vector<int32_t>& ids,
-                         std::string_view kind, const NameCounts& held) {
-  return fmt::format("{} {}{} matches no sample: it used no CPU, or is not a {} ID of the host; {}",
-                     flag, fmt::join(FirstFew(ids), ","),
-                     ids.size() > kValuesExplained ? ",..." : "", kind, held.DescribeBusiest());
+                         std::string_view kind, bool has_waits, const NameCounts& held) {
+  return fmt::format("{} {}{} matches no sample: {}; {}", flag, fmt::join(FirstFew(ids), ","),
+                     ids.size() > kValuesExplained ? ",..." : "",
+                     has_waits ? fmt::format("the window has no such {}", kind)
+                               : fmt::format("it used no CPU, or is not a {} ID of the host", kind),
+                     held.DescribeBusiest());
 }
 
 // One option of the filter, by itself.
@@ -57,7 +60,11 @@ class Census final : public SampleVisitor {
 
   Status OnSamples(std::span<const Sample> samples) override {
     std::map<uint32_t, uint64_t> threads;
-    for (const Sample& sample : samples) ++threads[sample.thread];
+    for (const Sample& sample : samples) {
+      has_waits_ |= sample.reason != WaitReason::kRunning;
+      // Those that only waited are named last among the busiest.
+      threads[sample.thread] += sample.reason == WaitReason::kRunning ? 1 : 0;
+    }
     for (const auto& [thread, count] : threads) Add(dictionary_->threads[thread], count);
     return {};
   }
@@ -68,7 +75,8 @@ class Census final : public SampleVisitor {
     std::vector<std::string> advice;
     if (pids_.IsToBlame()) AdviseOnPids(advice);
     if (tids_.IsToBlame()) {
-      advice.push_back(UnmatchedIds("--tid", tids_.filter.tids, "thread", thread_names_));
+      advice.push_back(
+          UnmatchedIds("--tid", tids_.filter.tids, "thread", has_waits_, thread_names_));
     }
     const auto advise = [&](const LoneOption& option, std::string_view flag,
                             const std::vector<std::string>& values, const NameCounts& held) {
@@ -126,7 +134,8 @@ class Census final : public SampleVisitor {
       if (advice.size() < kValuesExplained) advice.push_back(hint);
     }
     if (!advice.empty()) return;
-    advice.push_back(UnmatchedIds("--pid", pids_.filter.pids, "process", process_names_));
+    advice.push_back(
+        UnmatchedIds("--pid", pids_.filter.pids, "process", has_waits_, process_names_));
   }
 
   std::string HintOnComm(const std::string& comm) const {
@@ -136,6 +145,7 @@ class Census final : public SampleVisitor {
   }
 
   const Dictionary* dictionary_ = nullptr;
+  bool has_waits_ = false;
   LoneOption pids_;
   LoneOption tids_;
   LoneOption comms_;
@@ -153,6 +163,43 @@ class Census final : public SampleVisitor {
   NameCounts unit_names_;
   NameCounts container_names_;
 };
+
+// The ways in which the threads that pass a filter spent their time.
+class StateCensus final : public SampleVisitor {
+ public:
+  Status OnSegment(const SegmentHeader& /*header*/, const Dictionary& /*dictionary*/) override {
+    return {};
+  }
+  Status OnSamples(std::span<const Sample> samples) override {
+    for (const Sample& sample : samples) states.insert(NameOf(sample.reason));
+    return {};
+  }
+
+  std::set<std::string_view> states;
+};
+
+// Empty unless something passes in another state than the one that was asked for.
+Result<std::string> AdviseOnStates(const Window& window, const Filter& filter, const Filter& kept,
+                                   Symbolizer& symbolizer) {
+  Filter any = filter.Measuring(Measure::kEverything);
+  any.reasons = kept.reasons;
+  StateCensus census;
+  FunctionFilter filtered(any, symbolizer, census);
+  PROFD_TRY(ReadSamples(window, any, filtered));
+  const bool ran = census.states.erase(NameOf(WaitReason::kRunning)) > 0;
+  const std::string reasons = fmt::format("{}", fmt::join(census.states, ", "));
+  if (filter.measure == Measure::kCpu) {
+    if (ran || reasons.empty()) return "";
+    return fmt::format(
+        "what the filter selects existed, but was never sampled on a CPU; it waited "
+        "({}), which --waits and `profctl threads` show",
+        reasons);
+  }
+  if (!reasons.empty() && !filter.reasons.empty()) {
+    return "--reason matches no wait; the rest of the filter has " + reasons;
+  }
+  return ran ? "what the filter selects was only seen running, and has no waits" : "";
+}
 
 // For --function and --no-kernel, by the stacks of the samples that pass the other options.
 Result<std::vector<std::string>> AdviseOnStacks(const Window& window, const Filter& filter,
@@ -185,9 +232,12 @@ Result<std::vector<std::string>> AdviseOnStacks(const Window& window, const Filt
 
 Result<std::vector<std::string>> Advise(const Window& window, const Filter& filter,
                                         const Filter& kept, Symbolizer& symbolizer) {
+  PROFD_ASSIGN(std::string other_state, AdviseOnStates(window, filter, kept, symbolizer));
+  if (!other_state.empty()) return std::vector{std::move(other_state)};
   Census census(filter);
-  FunctionFilter filtered(kept, symbolizer, census);
-  PROFD_TRY(ReadSamples(window, kept, filtered));
+  const Filter all = kept.Measuring(Measure::kEverything);
+  FunctionFilter filtered(all, symbolizer, census);
+  PROFD_TRY(ReadSamples(window, all, filtered));
   if (census.empty()) {
     return std::vector<std::string>{"the filter matches no sample, since the window has none"};
   }

@@ -7,8 +7,10 @@
 
 namespace profd {
 
-// In cores for a clock, and otherwise per second.
-inline double RateOf(const v1::Usage& usage) { return usage.cores() + usage.per_second(); }
+// In cores for a clock, in threads for waits, and otherwise per second.
+inline double RateOf(const v1::Usage& usage) {
+  return usage.cores() + usage.threads() + usage.per_second();
+}
 
 inline double PercentOf(double part, double whole) { return whole > 0 ? 100 * part / whole : 0; }
 
@@ -20,7 +22,11 @@ inline v1::Usage MakeUsage(const Profile::Event& event, uint64_t weight, uint64_
   usage.set_percent(PercentOf(static_cast<double>(weight), static_cast<double>(whole)));
   if (recorded <= 0) return usage;
   const double per_second = static_cast<double>(weight) / ToSeconds(recorded);
-  event.clock ? usage.set_cores(per_second / kSecond) : usage.set_per_second(per_second);
+  if (event.in_threads()) {
+    usage.set_threads(per_second / kSecond);
+  } else {
+    event.clock ? usage.set_cores(per_second / kSecond) : usage.set_per_second(per_second);
+  }
   return usage;
 }
 

@@ -9,6 +9,7 @@
 
 #include <string_view>
 #include "lib/query/slices.h"
+#include "lib/recording/filter.h"
 
 namespace profd {
 
@@ -20,6 +21,9 @@ struct Profile {
     std::string name;
     bool clock = false;        // Whether its weights are nanoseconds.
     double sample_weight = 1;  // Of one sample at the configured frequency.
+
+    bool in_threads() const { return IsThreadTime(name); }
+    bool in_cores() const { return clock && !in_threads(); }
   };
 
   struct Host {
@@ -58,8 +62,12 @@ struct Profile {
     std::string thread;
     std::string cgroup;
     std::string script;
-    std::string user;   // A name, or else an ID.
-    std::string child;  // If the task stands for the children of a process: their name.
+    std::string user;    // A name, or else an ID.
+    std::string child;   // If the task stands for the children of a process: their name.
+    std::string reason;  // Empty unless waits were read.
+    std::string holder;  // "ID (NAME)"
+
+    bool waits() const { return !reason.empty() && reason != NameOf(WaitReason::kRunning); }
 
     bool operator==(const Task&) const = default;
   };
@@ -104,6 +112,9 @@ struct Profile {
   std::vector<Slice> slices;
   std::vector<Hole> wall_holes;
   std::vector<std::string> remarks;  // What its reader should know of the names.
+  // What was left out as idle.
+  uint64_t idle_weight = 0;
+  uint32_t idle_threads = 0;
   uint64_t samples = 0;
   // Above 1, rows of fewer samples than this were resampled to bound memory. See resampling.h.
   uint64_t resolution = 1;

@@ -1,6 +1,8 @@
 #include "lib/query/profile_builder.h"
 
+#include <fmt/format.h>
 #include <algorithm>
+#include <boost/unordered/unordered_flat_map.hpp>
 
 #include "lib/base/text.h"
 #include "lib/query/stack_namer.h"
@@ -56,14 +58,16 @@ struct SlicePlan {
 class SampleAdder final : public SampleVisitor {
  public:
   SampleAdder(const ProfileSpec& spec, const Filter& filter, SlicePlan plan, Symbolizer& symbolizer,
-              Accumulator& accumulator, JitTally& jit, ExecTally& execs)
+              Accumulator& accumulator, JitTally& jit, ExecTally& execs,
+              boost::unordered_flat_set<int32_t>& idle_threads)
       : spec_(spec),
         filter_(filter),
         plan_(plan),
         symbolizer_(symbolizer),
         accumulator_(accumulator),
         jit_(jit),
-        execs_(execs) {}
+        execs_(execs),
+        idle_threads_(idle_threads) {}
 
   Status OnSegment(const SegmentHeader& header, const Dictionary& dictionary) override {
     AddEvents(header.events, spec_, filter_, accumulator_.profile());
@@ -83,19 +87,17 @@ class SampleAdder final : public SampleVisitor {
     for (const Sample& sample : samples) {
       const uint32_t event = events_[sample.event];
       if (event == kUnresolved) continue;
-      const size_t slice =
-          std::min<size_t>(plan_.first + std::max<Nanos>(sample.time - plan_.begin, 0) / plan_.step,
-                           profile.slices.size() - 1);
-      if (event == 0) profile.slices[slice].weight += sample.period;
-      ++profile.samples;
-
       const StoredThread& thread = dictionary_->threads[sample.thread];
-      uint32_t& task = tasks_[sample.thread];
-      if (task == kUnresolved) task = accumulator_.InternTask(TaskOf(thread));
+      if (sample.idle && spec_.skip_idle) {
+        profile.idle_weight += sample.period;
+        idle_threads_.insert(thread.tid);
+        continue;
+      }
+      profile.samples += sample.count;
       const Named stack = stacks_->NodeOf(sample.stack, thread.process, sample.time);
       jit_.Add(*dictionary_, dictionary_->processes[thread.process], stack.flaws);
-      accumulator_.Add({task, stack.index, static_cast<uint16_t>(event),
-                        static_cast<uint16_t>(spec_.rows_by_slice ? slice : 0), 1, sample.period});
+      AddRow(sample,
+             {TaskIndexOf(sample), stack.index, static_cast<uint16_t>(event), 0, sample.count});
       if (accumulator_.ShrinkIfFull()) ForgetIndexes();
     }
     return symbolizer_.status();
@@ -104,7 +106,44 @@ class SampleAdder final : public SampleVisitor {
   void OnExecs(const ExecCount& execs) override { execs_.Add(execs, *dictionary_); }
 
  private:
+  // A wait is spread over the slices that it lasted for.
+  void AddRow(const Sample& sample, Profile::Row row) {
+    std::vector<Slice>& slices = accumulator_.profile().slices;
+    Nanos time = std::max<Nanos>(sample.time - sample.lead - plan_.begin, 0);
+    for (uint64_t left = sample.period;; time += static_cast<Nanos>(row.weight), row.samples = 0) {
+      const size_t slice = std::min<size_t>(plan_.first + time / plan_.step, slices.size() - 1);
+      const bool spread = sample.reason != WaitReason::kRunning && slice + 1 < slices.size();
+      row.weight = spread ? std::min<uint64_t>(left, plan_.step - time % plan_.step) : left;
+      if (row.event == 0) slices[slice].weight += row.weight;
+      if (spec_.rows_by_slice) row.slice = slice;
+      accumulator_.Add(row);
+      if ((left -= row.weight) == 0) return;
+    }
+  }
+
+  uint32_t TaskIndexOf(const Sample& sample) {
+    const StoredThread& thread = dictionary_->threads[sample.thread];
+    if (!filter_.MeasuresThreadTime()) {
+      uint32_t& task = tasks_[sample.thread];
+      if (task == kUnresolved) task = accumulator_.InternTask(TaskOf(thread));
+      return task;
+    }
+    const uint32_t holder = spec_.holders && sample.has_holder
+                                ? dictionary_->waits.spans[sample.span].holder
+                                : kNoHolder;
+    const auto [entry, added] = timed_tasks_.try_emplace({sample.thread, holder, sample.reason});
+    if (!added) return entry->second;
+    Profile::Task task = TaskOf(thread);
+    task.reason = NameOf(sample.reason);
+    if (holder != kNoHolder) {
+      const StoredThread& other = dictionary_->threads[holder];
+      task.holder = fmt::format("{} ({})", other.tid, TaskName(other.name));
+    }
+    return entry->second = accumulator_.InternTask(std::move(task));
+  }
+
   void ForgetIndexes() {
+    timed_tasks_.clear();
     tasks_.assign(dictionary_->threads.size(), kUnresolved);
     stacks_.emplace(*dictionary_, symbolizer_, accumulator_, spec_.addresses);
   }
@@ -146,9 +185,12 @@ class SampleAdder final : public SampleVisitor {
   Accumulator& accumulator_;
   JitTally& jit_;
   ExecTally& execs_;
+  boost::unordered_flat_set<int32_t>& idle_threads_;
   const Dictionary* dictionary_ = nullptr;
   std::vector<uint32_t> events_;
   std::vector<uint32_t> tasks_;
+  // By thread, holder and reason.
+  boost::unordered_flat_map<std::tuple<uint32_t, uint32_t, WaitReason>, uint32_t> timed_tasks_;
   std::optional<StackNamer> stacks_;
 };
 
@@ -177,7 +219,7 @@ Result<WindowFacts> ProfileBuilder::Add(const Window& window, const Filter& filt
                                           : std::max((span + most - 1) / most, kShortestSlice),
                        profile.slices.size()};
   profile.slices.resize(plan.first + (span + plan.step - 1) / plan.step);
-  SampleAdder adder(spec_, filter, plan, symbolizer, accumulator_, jit_, execs_);
+  SampleAdder adder(spec_, filter, plan, symbolizer, accumulator_, jit_, execs_, idle_threads_);
   FunctionFilter filtered(filter, symbolizer, adder);
   PROFD_ASSIGN(const WindowFacts facts, ReadFactsAndSamples(window, filter, filtered));
   if (!events_chosen) PROFD_TRY(CheckFilter(filter, facts.host, facts.events));
@@ -189,9 +231,14 @@ Result<WindowFacts> ProfileBuilder::Add(const Window& window, const Filter& filt
   }
 
   // The holes are known only now.
+  std::vector<Hole> gaps = facts.holes;
+  // Running time is still known without waits.
+  if (filter.measure == Measure::kWall) {
+    std::erase_if(gaps, [](const Hole& hole) { return hole.cause == HoleCause::kNoWaits; });
+  }
   auto filled = profile.slices.begin() + static_cast<ptrdiff_t>(plan.first);
   for (Slice slice : CutIntoSlices(plan.begin, plan.begin + span, plan.step, window.wall_offset,
-                                   facts.holes, facts.vitals)) {
+                                   gaps, facts.vitals)) {
     slice.weight = filled->weight;
     *filled++ = slice;
   }
@@ -203,7 +250,9 @@ Result<WindowFacts> ProfileBuilder::Add(const Window& window, const Filter& filt
     hole.end += window.wall_offset;
     profile.wall_holes.push_back(hole);
   }
-  for (std::string& warning : symbolizer.Warnings()) {
+  std::vector<std::string> warnings = symbolizer.Warnings();
+  warnings.insert(warnings.begin(), facts.remarks.begin(), facts.remarks.end());
+  for (std::string& warning : warnings) {
     if (std::ranges::count(profile.remarks, warning) == 0) {
       profile.remarks.push_back(std::move(warning));
     }
@@ -214,6 +263,7 @@ Result<WindowFacts> ProfileBuilder::Add(const Window& window, const Filter& filt
 Profile ProfileBuilder::Finish() {
   Profile profile = std::move(accumulator_.profile());
   profile.execs = execs_.Finish();
+  profile.idle_threads = idle_threads_.size();
   std::ranges::move(jit_.Warnings(), std::back_inserter(profile.remarks));
   // The kernel keeps adjusting the period of other events, so a sample's weight is the mean.
   for (size_t event = 0; event < profile.events.size(); ++event) {
@@ -241,7 +291,7 @@ std::vector<std::string> ProfileWarnings(const Profile& profile, const ProfileSp
                                          const Filter& filter) {
   std::vector<std::string> warnings = profile.remarks;
   if (auto warning = ResamplingWarning(profile)) warnings.push_back(*std::move(warning));
-  if (filter.events.size() > 1 && !spec.all_events) {
+  if (filter.events.size() > 1 && !spec.all_events && !filter.MeasuresThreadTime()) {
     warnings.push_back("this output holds one event, so it has only " + profile.events[0].name +
                        "; ask for each with its own --event");
   }

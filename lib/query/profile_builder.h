@@ -1,6 +1,7 @@
 // Adds up a window's samples, with their names.
 #pragma once
 
+#include <boost/unordered/unordered_flat_set.hpp>
 #include <cstdint>
 #include <map>
 #include <string>
@@ -27,6 +28,8 @@ enum class TaskDetail : uint8_t {
 struct ProfileSpec {
   TaskDetail tasks = TaskDetail::kThread;
   bool addresses = false;
+  bool holders = false;     // Tells waits apart by their holders.
+  bool skip_idle = false;   // Only counts idle waits.
   bool all_events = false;  // All that pass the filter, and not only the first.
   size_t most_slices = 1;   // For each window; no more than 30,000.
   bool round_slices = false;
@@ -55,6 +58,7 @@ class ProfileBuilder {
   Accumulator accumulator_;
   JitTally jit_;
   ExecTally execs_;
+  boost::unordered_flat_set<int32_t> idle_threads_;
 };
 
 struct WindowProfile {

@@ -37,7 +37,8 @@ Status ReadNames(const v1::Profile& message, Profile& profile) {
   for (const auto& task : message.tasks()) {
     profile.tasks.push_back({0, task.pid(), task.tid(), Printable(task.process()),
                              Printable(task.thread()), Printable(task.cgroup()),
-                             Printable(task.script()), Printable(task.user())});
+                             Printable(task.script()), Printable(task.user()), "",
+                             Printable(task.reason())});
   }
   auto& labels = profile.hosts.emplace_back().labels;
   for (const auto& [key, value] : message.labels()) labels[Printable(key)] = Printable(value);
@@ -75,6 +76,7 @@ void WriteProfileMessage(const Profile& profile, v1::Profile& message) {
     out.set_cgroup(task.cgroup);
     out.set_script(task.script);
     out.set_user(task.user);
+    out.set_reason(task.reason);
   }
   for (const Profile::Node& node : profile.nodes) {
     message.add_node_parents(node.parent);

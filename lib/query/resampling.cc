@@ -78,7 +78,7 @@ size_t BytesOf(const Profile::Function& function) { return kEntryBytes + functio
 
 size_t BytesOf(const Profile::Task& task) {
   return kEntryBytes + sizeof task + task.process.size() + task.thread.size() + task.cgroup.size() +
-         task.script.size() + task.user.size() + task.child.size();
+         task.script.size() + task.user.size() + task.child.size() + task.holder.size();
 }
 
 void Resample(Profile& profile, const ProfileSize& target) {

@@ -10,7 +10,7 @@ constexpr Nanos kVitalsPerWindow = 4096;
 
 bool StopsAllSampling(const Hole& hole) {
   return hole.cause == HoleCause::kNotRecording || hole.cause == HoleCause::kEvicted ||
-         hole.cause == HoleCause::kDamaged;
+         hole.cause == HoleCause::kDamaged || hole.cause == HoleCause::kNoWaits;
 }
 
 }  // namespace

@@ -7,8 +7,10 @@
 #include "lib/query/filter_advice.h"
 #include "lib/query/profile_builder.h"
 #include "lib/query/profile_message.h"
+#include "lib/query/threads.h"
 #include "lib/query/top.h"
 #include "lib/query/top_workloads.h"
+#include "lib/query/wait_sites.h"
 #include "lib/symbols/symbolizer.h"
 
 namespace profd {
@@ -59,7 +61,7 @@ Result<v1::SummarizeResponse> ResponseAbout(const NamedWindow& source, const Win
   v1::SummarizeResponse response;
   *response.mutable_coverage() = CoverageOf(source, facts);
   *response.mutable_host() = ToProto(facts.host);
-  if (profile.samples == 0) {
+  if (profile.samples == 0 && profile.idle_threads == 0) {
     PROFD_ASSIGN(const auto advice, ExplainEmptyFilter(source.window, source.filter,
                                                        source.kept_with, source.symbolizer));
     response.mutable_warnings()->Add(advice.begin(), advice.end());
@@ -75,7 +77,12 @@ Status CheckSummaryOptions(const v1::SummarizeRequest& request) {
   if (!v1::Grouping_IsValid(request.top().by())) {
     return Error{Code::kInvalidArgument,
                  "top.by is unknown to this profd; group by function, process, cgroup, binary, "
-                 "thread, parent, user or stack"};
+                 "thread, parent, user, stack or reason"};
+  }
+  const bool has_waits =
+      request.filter().measure() != v1::MEASURE_UNSPECIFIED || !request.filter().reasons().empty();
+  if (!has_waits && (request.top().by() == v1::GROUPING_REASON || request.top().idle())) {
+    return Error{Code::kInvalidArgument, "GROUPING_REASON and top.idle need filter.measure"};
   }
   PROFD_TRY(CheckNeighbours(request.top()));
   const double rate = request.diff().false_alarm_rate();
@@ -92,6 +99,8 @@ Result<v1::SummarizeResponse> SummarizeTop(const NamedWindow& source,
                                            const v1::TopOptions& options) {
   const ProfileSpec spec{
       .tasks = DetailFor(options.by()),
+      .holders = true,
+      .skip_idle = !options.idle(),
       .most_slices = options.points() == 0 ? kDefaultTopPoints : options.points()};
   PROFD_ASSIGN(const WindowProfile built,
                BuildProfile(spec, source.window, source.filter, source.symbolizer));
@@ -103,7 +112,7 @@ Result<v1::SummarizeResponse> SummarizeTop(const NamedWindow& source,
   for (const std::string& warning : answer.warnings) response.add_warnings(warning);
   if (options.by() == v1::GROUPING_PARENT && !source.filter.CanMatchExecs()) {
     response.add_warnings(
-        "execs are left out, since --tid, --cpu and --function cannot select them");
+        "execs are left out, since --tid, --cpu, --function and --reason cannot select them");
   }
   return response;
 }
@@ -120,17 +129,19 @@ Result<v1::SummarizeResponse> SummarizeDiff(const NamedWindow& baseline, const N
   if (!baseline_facts.ok()) return baseline_facts.error().Within("baseline");
   const size_t baseline_slices = builder.slice_count();
   PROFD_TRY(builder.Add(source.window, source.filter, source.symbolizer));
-  const Profile profile = builder.Finish();
+  Profile profile = builder.Finish();
+  CutWaitsAtSites(profile);
 
   const std::span<const Slice> slices = profile.slices;
   const bool no_baseline = RecordedTime(slices.first(baseline_slices)) <= 0;
   if (no_baseline || RecordedTime(slices.subspan(baseline_slices)) <= 0) {
     const Window& empty = no_baseline ? baseline.window : source.window;
-    return Error{Code::kOutOfRange,
-                 fmt::format("nothing of the {}, {}, can be read; choose another time",
-                             no_baseline ? "baseline" : "window",
-                             FormatWallSpan(empty.begin + empty.wall_offset,
-                                            empty.end + empty.wall_offset))};
+    const std::vector<std::string>& remarks = (no_baseline ? *baseline_facts : facts).remarks;
+    return Error{
+        Code::kOutOfRange,
+        fmt::format("nothing of the {}, {}, can be read; {}", no_baseline ? "baseline" : "window",
+                    FormatWallSpan(empty.begin + empty.wall_offset, empty.end + empty.wall_offset),
+                    remarks.empty() ? "choose another time" : remarks.front())};
   }
   PROFD_ASSIGN(v1::SummarizeResponse response, ResponseAbout(source, facts, profile, spec));
   *response.mutable_diff() = MakeDiff(profile, baseline_slices, options);
@@ -170,6 +181,8 @@ Result<v1::SummarizeResponse> Summarize(const v1::SummarizeRequest& request,
                       "which may explain some changes",
                       shown(other), shown(kept_with)));
     }
+  } else if (request.has_threads()) {
+    PROFD_ASSIGN(response, SummarizeThreads(source));
   } else if (request.has_profile()) {
     PROFD_ASSIGN(response, SummarizeProfile(source, request.profile(), recording.labels));
   } else {

@@ -18,6 +18,7 @@ using HostShares = google::protobuf::RepeatedPtrField<v1::HostShare>;
 void AddUsage(v1::Usage& sum, const v1::Usage& part, double of_part = 1, double of_sum = 1) {
   sum.set_samples(sum.samples() + std::llround(of_part * static_cast<double>(part.samples())));
   sum.set_cores(sum.cores() + of_sum * part.cores());
+  sum.set_threads(sum.threads() + of_sum * part.threads());
   sum.set_per_second(sum.per_second() + of_sum * part.per_second());
 }
 
@@ -175,12 +176,15 @@ class RowMerger {
       sum.set_processes(sum.processes() + row.processes());
       sum.set_threads(sum.threads() + row.threads());
       sum.set_execs(sum.execs() + row.execs());
+      sum.set_holders(sum.holders() + row.holders());
       AddUsage(*sum.mutable_self(), row.self());
       AddUsage(*sum.mutable_total(), row.total());
     }
     if (merged.IsLargest(RateOf(row.total()))) {
       sum.set_process(row.process());
       sum.set_script(row.script());
+      sum.set_reason(row.reason());
+      sum.set_holder(row.holder().empty() ? "" : row.holder() + " on " + host);
     }
     AddShare(*sum.mutable_hosts(), host, RateOf(row.total()));
   }
@@ -238,6 +242,7 @@ void AddChange(MergedLine<v1::Change>& merged, const std::string& host, const v1
   if (merged.IsLargest(std::abs(change.delta()))) {
     *sum.mutable_call_path() = change.call_path();
     sum.set_hottest_callee(change.hottest_callee());
+    sum.set_reason(change.reason());
   }
   AddShare(*sum.mutable_hosts(), host, std::abs(change.delta()));
 }
@@ -248,12 +253,15 @@ v1::Top MergeTops(const std::vector<OfHost<v1::Top>>& tops, const v1::TopOptions
   v1::Top merged;
   merged.set_event(tops.front().summary.event());
   merged.set_in_cores(tops.front().summary.in_cores());
+  merged.set_in_threads(tops.front().summary.in_threads());
   merged.set_by(tops.front().summary.by());
   RowMerger rows(merged.by());
   RowMerger matched(v1::GROUPING_FUNCTION);
   uint32_t most_omitted = 0;
   for (const auto& [host, top] : tops) {
     AddUsage(*merged.mutable_total(), top.total());
+    merged.set_idle_threads(merged.idle_threads() + top.idle_threads());
+    if (top.has_idle()) AddUsage(*merged.mutable_idle(), top.idle());
     merged.set_samples_taken(merged.samples_taken() + top.samples_taken());
     if (NanosOf(top.recorded()) > NanosOf(merged.recorded())) {
       *merged.mutable_recorded() = top.recorded();
@@ -278,6 +286,7 @@ v1::Diff MergeDiffs(const std::vector<OfHost<v1::Diff>>& diffs, uint32_t limit) 
   v1::Diff merged;
   merged.set_event(diffs.front().summary.event());
   merged.set_in_cores(diffs.front().summary.in_cores());
+  merged.set_in_threads(diffs.front().summary.in_threads());
   std::map<std::pair<std::vector<std::string>, bool>, MergedLine<v1::Change>> changes;
   for (const auto& [host, diff] : diffs) {
     AddUsage(*merged.mutable_baseline(), diff.baseline());

@@ -31,6 +31,8 @@ std::vector<TopTally> Tally(const Profile& profile, const v1::TopOptions& option
       return TallyUsers(profile);
     case v1::GROUPING_CGROUP:
       return TallyCgroups(profile);
+    case v1::GROUPING_REASON:
+      return TallyReasons(profile);
     case v1::GROUPING_BINARY:
       return TallyBinaries(profile);
     default:
@@ -65,6 +67,9 @@ void AddRows(const Profile& profile, const std::vector<TopTally>& tallies,
     row.set_tid(tally.tid);
     row.set_threads(tally.threads);
     row.set_execs(tally.execs);
+    row.set_reason(std::string(tally.waits.reason()));
+    row.set_holder(std::string(tally.waits.holder()));
+    row.set_holders(tally.waits.holders());
     for (const std::string_view frame : tally.frames) row.add_frames(std::string(frame));
     *row.mutable_self() = MakeUsage(profile.events.front(), tally.self, whole, recorded);
     *row.mutable_total() = MakeUsage(profile.events.front(), tally.total, whole, recorded);
@@ -127,7 +132,11 @@ TopAnswer MakeTop(const Profile& profile, const v1::TopOptions& options) {
   TopAnswer answer;
   v1::Top& top = answer.top;
   top.set_event(event.name);
-  top.set_in_cores(event.clock);
+  top.set_in_cores(event.in_cores());
+  top.set_in_threads(event.in_threads());
+  top.set_idle_threads(profile.idle_threads);
+  if (profile.idle_threads > 0)
+    *top.mutable_idle() = MakeUsage(event, profile.idle_weight, 0, recorded);
   top.set_by(options.by() == v1::GROUPING_UNSPECIFIED ? v1::GROUPING_FUNCTION : options.by());
   *top.mutable_total() = MakeUsage(event, whole, whole, recorded);
   top.set_samples_taken(profile.samples);

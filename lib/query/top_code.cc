@@ -6,6 +6,7 @@
 
 #include "lib/base/units.h"
 #include "lib/query/stack_order.h"
+#include "lib/query/wait_sites.h"
 #include "lib/recording/name_pattern.h"
 
 namespace profd {
@@ -44,7 +45,7 @@ class CodeTallies {
     return tallies_.size() - 1;
   }
 
-  // `walk(leaf node, charge)` calls `charge(place, is self)` for the tallies that a stack counts
+  // `walk(row, charge)` calls `charge(place, is self)` for the tallies that a stack counts
   // for. Only the first call for a place counts, so recursion counts once. Call this once.
   template <typename Walk>
   std::vector<TopTally> Sum(Walk&& walk) {
@@ -61,7 +62,7 @@ class CodeTallies {
     };
     std::vector<Progress> progress(tallies_.size());
     for (const Profile::Row* row : rows) {
-      walk(row->node, [&](uint32_t place, bool self) {
+      walk(*row, [&](uint32_t place, bool self) {
         Progress& seen = progress[place];
         if (seen.last_row == row) return;
         if (seen.last_row != nullptr && programs[seen.last_row->task] != programs[row->task]) {
@@ -71,7 +72,10 @@ class CodeTallies {
         seen.of_this_program += row->weight;
         TopTally& tally = tallies_[place];
         tally.total += row->weight;
-        if (self) tally.self += row->weight;
+        if (self) {
+          tally.self += row->weight;
+          tally.waits.Add(profile_.tasks[row->task], static_cast<double>(row->weight));
+        }
         if (seen.of_this_program <= seen.most) return;
         seen.most = seen.of_this_program;
         tally.process = profile_.tasks[row->task].process;
@@ -89,9 +93,14 @@ class CodeTallies {
 
 std::vector<TopTally> TallyCode(const Profile& profile, bool by_function) {
   CodeTallies tallies(profile, by_function);
-  return tallies.Sum([&](uint32_t leaf, auto&& charge) {
-    for (uint32_t node = leaf; node != 0; node = profile.nodes[node].parent) {
-      charge(tallies.PlaceAt(node), node == leaf);
+  const std::vector<uint32_t> sites = WaitSites(profile);
+  return tallies.Sum([&](const Profile::Row& row, auto&& charge) {
+    const bool waits = profile.tasks[row.task].waits();
+    charge(tallies.PlaceAt(waits ? sites[row.node] : row.node), true);
+    for (uint32_t node = row.node; node != 0; node = profile.nodes[node].parent) {
+      // The kernel's way to sleep is the same for most waits, and the reason says as much.
+      const Profile::Function& function = profile.functions[profile.nodes[node].function];
+      if (!waits || !profile.binaries[function.binary].kernel) charge(tallies.PlaceAt(node), false);
     }
   });
 }
@@ -113,6 +122,7 @@ struct ProgramStack {
   uint32_t program = 0;
   uint32_t position = 0;  // In the StackOrder.
   uint32_t task = 0;
+  uint32_t node = 0;
   uint64_t weight = 0;
 
   auto key() const { return std::pair(program, position); }
@@ -122,7 +132,8 @@ std::vector<ProgramStack> SumStacks(const Profile& profile, const StackOrder& or
   const std::vector<uint32_t> programs = RankPrograms(profile);
   std::vector<ProgramStack> parts;
   for (const Profile::Row& row : profile.rows) {
-    parts.push_back({programs[row.task], order.positions[row.node], row.task, row.weight});
+    parts.push_back(
+        {programs[row.task], order.positions[row.node], row.task, row.node, row.weight});
   }
   std::ranges::sort(parts, {}, &ProgramStack::key);
   std::vector<ProgramStack> stacks;
@@ -146,9 +157,9 @@ std::vector<TopTally> TallyCallers(const Profile& profile, std::string_view patt
   const std::vector<bool> matched = MatchNodes(profile, pattern);
   CodeTallies tallies(profile, true);
   const uint32_t no_caller = tallies.NameTheLast("[no caller]");
-  return tallies.Sum([&](uint32_t leaf, auto&& charge) {
+  return tallies.Sum([&](const Profile::Row& row, auto&& charge) {
     bool self = true;
-    for (uint32_t node = leaf; node != 0; node = profile.nodes[node].parent) {
+    for (uint32_t node = row.node; node != 0; node = profile.nodes[node].parent) {
       const uint32_t caller = profile.nodes[node].parent;
       self = self && matched[node];
       if (!matched[node] || matched[caller]) continue;
@@ -160,10 +171,10 @@ std::vector<TopTally> TallyCallers(const Profile& profile, std::string_view patt
 std::vector<TopTally> TallyCallees(const Profile& profile, std::string_view pattern) {
   const std::vector<bool> matched = MatchNodes(profile, pattern);
   CodeTallies tallies(profile, true);
-  return tallies.Sum([&](uint32_t leaf, auto&& charge) {
-    for (uint32_t node = leaf; node != 0; node = profile.nodes[node].parent) {
+  return tallies.Sum([&](const Profile::Row& row, auto&& charge) {
+    for (uint32_t node = row.node; node != 0; node = profile.nodes[node].parent) {
       if (matched[node] || !matched[profile.nodes[node].parent]) continue;
-      charge(tallies.PlaceAt(node), tallies.PlaceAt(node) == tallies.PlaceAt(leaf));
+      charge(tallies.PlaceAt(node), tallies.PlaceAt(node) == tallies.PlaceAt(row.node));
     }
   });
 }
@@ -173,11 +184,14 @@ HottestStacks TallyStacks(const Profile& profile, size_t limit) {
   std::vector<ProgramStack> stacks = SumStacks(profile, order);
   std::ranges::stable_sort(stacks, std::greater(), &ProgramStack::weight);
 
+  const std::vector<uint32_t> sites = WaitSites(profile);
   HottestStacks hottest;
+  std::map<std::pair<uint32_t, uint32_t>, size_t> places;
   size_t bytes = 0;
   for (const ProgramStack& stack : stacks) {
     if (hottest.rows.size() == limit || bytes > kMostStackBytes) break;
-    const Profile::Function& leaf = profile.functions[order.nodes[stack.position].function];
+    const uint32_t own = profile.tasks[stack.task].waits() ? sites[stack.node] : stack.node;
+    const Profile::Function& leaf = profile.functions[profile.nodes[own].function];
     TopTally tally{.name = leaf.name,
                    .binary = profile.binaries[leaf.binary].name,
                    .process = profile.tasks[stack.task].process,
@@ -190,7 +204,17 @@ HottestStacks TallyStacks(const Profile& profile, size_t limit) {
       bytes += sizeof(std::string) + name.size();
     }
     std::ranges::reverse(tally.frames);
+    places[stack.key()] = hottest.rows.size();
     hottest.rows.push_back(std::move(tally));
+  }
+  if (profile.events.front().in_threads()) {
+    const std::vector<uint32_t> programs = RankPrograms(profile);
+    for (const Profile::Row& row : profile.rows) {
+      const auto place = places.find({programs[row.task], order.positions[row.node]});
+      if (place == places.end()) continue;
+      hottest.rows[place->second].waits.Add(profile.tasks[row.task],
+                                            static_cast<double>(row.weight));
+    }
   }
   hottest.omitted = stacks.size() - hottest.rows.size();
   return hottest;

@@ -5,6 +5,8 @@
 #include <string_view>
 #include <vector>
 
+#include "lib/query/wait_mix.h"
+
 namespace profd {
 
 // As in v1::TopRow, with weights.
@@ -22,6 +24,7 @@ struct TopTally {
   uint64_t total = 0;
   uint64_t execs = 0;
   std::vector<std::string_view> frames;
+  WaitMix waits;  // Of `self`.
 };
 
 }  // namespace profd

@@ -42,7 +42,8 @@ struct Part {
   Member member;
   Amount amount;
   std::string_view user;
-  std::string_view child;  // Of a parent.
+  std::string_view child;               // Of a parent.
+  const Profile::Task* task = nullptr;  // Null for execs.
 };
 
 // The one value that all of those had which are known.
@@ -74,6 +75,7 @@ struct RowSum {
   std::set<int32_t> pids;
   std::set<int32_t> tids;
   std::map<std::string_view, Amount> children;
+  WaitMix waits;
 };
 
 TopTally TallyOf(const Member& member, std::string_view user, const RowSum& sum) {
@@ -88,7 +90,8 @@ TopTally TallyOf(const Member& member, std::string_view user, const RowSum& sum)
           .threads = static_cast<uint32_t>(sum.tids.size()),
           .self = sum.amount.weight,
           .total = sum.amount.weight,
-          .execs = sum.amount.execs};
+          .execs = sum.amount.execs,
+          .waits = sum.waits};
 }
 
 std::vector<TopTally> TallyMembers(const std::vector<Part>& parts, double own_share) {
@@ -111,6 +114,7 @@ std::vector<TopTally> TallyMembers(const std::vector<Part>& parts, double own_sh
     }
     RowSum& sum = sums[{row, user.value()}];
     sum.amount.Add(part.amount);
+    if (part.task != nullptr) sum.waits.Add(*part.task, static_cast<double>(part.amount.weight));
     sum.pids.insert(part.member.pid);
     if (!part.member.process.empty()) sum.tids.insert(part.member.tid);
     if (!part.child.empty()) sum.children[part.child].Add(part.amount);
@@ -133,7 +137,8 @@ void ForEachTask(const Profile& profile, Visit&& visit) {
 std::vector<Part> ProcessParts(const Profile& profile) {
   std::vector<Part> parts;
   ForEachTask(profile, [&](const Profile::Task& task, uint64_t weight) {
-    parts.push_back({{task.process, task.script, "", task.pid}, {weight}, task.user, task.child});
+    parts.push_back(
+        {{task.process, task.script, "", task.pid}, {weight}, task.user, task.child, &task});
   });
   return parts;
 }
@@ -146,7 +151,27 @@ std::vector<Part> WithExecs(std::vector<Part> parts, const Profile& profile) {
   return parts;
 }
 
-std::string_view OrUnknown(std::string_view name) { return name.empty() ? kUnknownName : name; }
+// A row for each value of the field, with the program that has most of it.
+std::vector<TopTally> TallyBy(const Profile& profile, std::string Profile::Task::* field) {
+  struct Sum {
+    TopTally tally;
+    std::map<std::pair<std::string_view, std::string_view>, uint64_t> programs;
+  };
+  std::map<std::string_view, Sum> sums;
+  ForEachTask(profile, [&](const Profile::Task& task, uint64_t weight) {
+    Sum& sum = sums[task.*field];
+    sum.tally.total = sum.tally.self += weight;
+    sum.tally.waits.Add(task, static_cast<double>(weight));
+    sum.programs[{task.process, task.script}] += weight;
+  });
+  std::vector<TopTally> tallies;
+  for (auto& [value, sum] : sums) {
+    sum.tally.name = value.empty() ? kUnknownName : value;
+    std::tie(sum.tally.process, sum.tally.script) = KeyOfLargest(sum.programs);
+    tallies.push_back(std::move(sum.tally));
+  }
+  return tallies;
+}
 
 }  // namespace
 
@@ -157,8 +182,11 @@ std::vector<TopTally> TallyProcesses(const Profile& profile) {
 std::vector<TopTally> TallyThreads(const Profile& profile) {
   std::vector<Part> parts;
   ForEachTask(profile, [&](const Profile::Task& task, uint64_t weight) {
-    parts.push_back(
-        {{task.thread, task.script, task.process, task.pid, task.tid}, {weight}, task.user});
+    parts.push_back({{task.thread, task.script, task.process, task.pid, task.tid},
+                     {weight},
+                     task.user,
+                     "",
+                     &task});
   });
   return TallyMembers(parts, kOwnRowShare);
 }
@@ -172,30 +200,19 @@ std::vector<TopTally> TallyExecSources(const Profile& profile) {
 }
 
 std::vector<TopTally> TallyUsers(const Profile& profile) {
-  using Programs = std::map<std::pair<std::string_view, std::string_view>, uint64_t>;
-  std::map<std::string_view, Programs> users;
-  ForEachTask(profile, [&](const Profile::Task& task, uint64_t weight) {
-    users[task.user][{task.process, task.script}] += weight;
-  });
-  std::vector<TopTally> tallies;
-  for (const auto& [user, programs] : users) {
-    TopTally& tally = tallies.emplace_back(TopTally{.name = OrUnknown(user), .user = user});
-    std::tie(tally.process, tally.script) = KeyOfLargest(programs);
-    for (const auto& [program, weight] : programs) tally.total = tally.self += weight;
+  std::vector<TopTally> tallies = TallyBy(profile, &Profile::Task::user);
+  for (TopTally& tally : tallies) {
+    if (tally.name != kUnknownName) tally.user = tally.name;
   }
   return tallies;
 }
 
 std::vector<TopTally> TallyCgroups(const Profile& profile) {
-  std::map<std::string_view, uint64_t> cgroups;
-  ForEachTask(profile, [&](const Profile::Task& task, uint64_t weight) {
-    cgroups[OrUnknown(task.cgroup)] += weight;
-  });
-  std::vector<TopTally> tallies;
-  for (const auto& [path, weight] : cgroups) {
-    tallies.push_back({.name = path, .self = weight, .total = weight});
-  }
-  return tallies;
+  return TallyBy(profile, &Profile::Task::cgroup);
+}
+
+std::vector<TopTally> TallyReasons(const Profile& profile) {
+  return TallyBy(profile, &Profile::Task::reason);
 }
 
 }  // namespace profd

@@ -13,6 +13,7 @@ std::vector<TopTally> TallyParents(const Profile& profile);    // kParent
 
 std::vector<TopTally> TallyUsers(const Profile& profile);    // kProgram
 std::vector<TopTally> TallyCgroups(const Profile& profile);  // kCgroup
+std::vector<TopTally> TallyReasons(const Profile& profile);  // kProgram
 
 // Parents by their execs alone, each with the commonest program as its `process`. Any detail does.
 std::vector<TopTally> TallyExecSources(const Profile& profile);

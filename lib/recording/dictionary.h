@@ -10,6 +10,7 @@
 #include "lib/recording/binary.h"
 #include "lib/recording/process_facts.h"
 #include "lib/recording/process_key.h"
+#include "lib/recording/wait.h"
 
 namespace profd {
 
@@ -52,7 +53,8 @@ struct StoredThread {
   int32_t tid = 0;
   std::string name;  // Empty if unknown.
   uint32_t cgroup = 0;
-  bool only_parent = false;  // It is here for execs or its memory, and no sample refers to it.
+  bool only_parent = false;  // It is here for execs, its memory or as a holder, and has no samples.
+  bool waiting = false;      // It is here for waits. The same thread has another entry for running.
 };
 
 constexpr bool HasFileOffsets(BinaryKind kind) {
@@ -83,6 +85,7 @@ struct Dictionary {
   std::vector<StoredThread> threads;
   std::vector<Frame> frames;
   std::vector<StackNode> nodes;
+  WaitTable waits;  // Empty unless they were asked for.
 
   // Calls visit(frame index), leaf first, so the kernel's frames come before the user's.
   template <typename Visit>
@@ -101,6 +104,15 @@ struct Sample {
   uint32_t stack = 0;  // The leaf's node; never 0.
   uint16_t cpu = 0;
   uint16_t event = 0;  // In the segment header's events.
+
+  // The rest is for a reader of waits. Such a sample is one wait in `count` passes, of which the
+  // first is at `time`. It stands for `period` nanoseconds from `time - lead`, and has no CPU.
+  uint32_t span = 0;  // In the dictionary's waits.
+  uint32_t lead = 0;
+  uint16_t count = 1;
+  WaitReason reason = WaitReason::kRunning;
+  bool idle : 1 = false;
+  bool has_holder : 1 = false;  // That of its span is certain.
 
   bool operator==(const Sample&) const = default;
 };

@@ -31,6 +31,8 @@ enum Entry : uint8_t {
 // kinds, and the fields at the end, that it does not know.
 inline constexpr uint8_t kSized = 0x40;
 
+enum ThreadFlag : uint8_t { kOnlyParent = 1, kWaiting = 2 };
+
 // A call site leads to few places, so a node's frame is mostly one that has followed its parent's
 // frame before, and its rank among those is a much smaller number than its index.
 enum Callee : uint8_t { kNewFrame, kFrameSeenElsewhere, kFirstRank };

@@ -139,7 +139,8 @@ uint32_t DictionaryWriter::InternThread(const StoredThread& thread) {
   PutSigned(fields, thread.tid);
   PutString(fields, thread.name);
   PutVarint(fields, thread.cgroup);
-  if (thread.only_parent) PutVarint(fields, 1);
+  const int flags = (thread.only_parent ? kOnlyParent : 0) | (thread.waiting ? kWaiting : 0);
+  if (flags != 0) PutVarint(fields, flags);
   return tables_->Intern(kThread, fields);
 }
 

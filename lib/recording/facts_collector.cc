@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "lib/recording/event_names.h"
 #include "lib/recording/sample_codec.h"
+#include "lib/recording/wait_holes.h"
 #include "lib/recording/workload_collector.h"
 
 namespace profd {
@@ -12,6 +14,12 @@ constexpr size_t kMostVitals = 4096;
 constexpr size_t kMostHoles = 4096;
 // Converting between clocks is a little inexact, which must not show as a hole.
 constexpr Nanos kShortestGap = kMillisecond;
+
+bool IsAboutCpuSamples(HoleCause cause) {
+  using enum HoleCause;
+  return cause == kLostSamples || cause == kThrottled || cause == kCpuOffline ||
+         cause == kLowerFrequency || cause == kShorterStacks;
+}
 
 // Clips holes to the window, and joins ever more distant ones to bound their number.
 class HoleList {
@@ -86,15 +94,22 @@ struct FactsCollector::Series {
   HoleList holes;
   VitalsSeries vitals;
   WorkloadCollector workloads;
+  std::optional<WaitHoles> waits;
 };
 
 FactsCollector::FactsCollector(const Window& window, const Filter& filter)
     : facts_{.held_begin = window.held_begin(), .held_end = window.held_end()},
       covered_(window.begin),
       end_(window.end),
+      filter_(filter),
       series_(new Series{HoleList(window),
                          {facts_.held_begin, facts_.held_end},
-                         {facts_.held_begin, facts_.held_end, filter}}) {}
+                         {facts_.held_begin, facts_.held_end, filter}}) {
+  if (!filter.MeasuresThreadTime()) return;
+  series_->waits.emplace(window, [&holes = series_->holes](const Hole& hole) {
+    if (!holes.full()) holes.Add(hole);
+  });
+}
 
 FactsCollector::~FactsCollector() = default;
 
@@ -115,11 +130,12 @@ Status FactsCollector::Add(const SegmentRef& ref, const std::optional<Segment>& 
   for (const auto& block : segment->blocks) {
     PROFD_ASSIGN(const Notes notes, DecodeNotes(*block));
     for (const Hole& hole : notes.holes) {
-      if (!holes.full()) holes.Add(hole);
+      const bool matters = filter_.measure != Measure::kWaits || !IsAboutCpuSamples(hole.cause);
+      if (matters && !holes.full()) holes.Add(hole);
     }
     for (const Vitals& point : notes.vitals) series_->vitals.Add(point);
   }
-  return {};
+  return series_->waits ? series_->waits->Add(*segment) : Status();
 }
 
 Status FactsCollector::AddParts(const Segment& segment, const Dictionary& dictionary) {
@@ -136,6 +152,18 @@ Result<WindowFacts> FactsCollector::Finish() {
   if (facts_.events.empty()) {
     return Error{Code::kDataLoss,
                  "everything recorded in this window is damaged on disk; try a wider window"};
+  }
+  if (filter_.measure == Measure::kWall &&
+      std::ranges::none_of(facts_.events, [&](const auto& event) {
+        return IsClockEvent(event.type, event.config) && filter_.Matches(event);
+      })) {
+    return Error{Code::kFailedPrecondition,
+                 "--wall needs samples of cpu-clock or task-clock, and this window has none; use "
+                 "--waits, or add cpu-clock to sampling.events"};
+  }
+  if (series_->waits) {
+    series_->waits->Finish(facts_);
+    facts_.events = {ThreadTimeEvent(filter_.measure)};
   }
   series_->holes.AddGap(HoleCause::kNotRecording, covered_, end_);
   facts_.holes = series_->holes.Finish();

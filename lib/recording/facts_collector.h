@@ -26,6 +26,7 @@ class FactsCollector {
   WindowFacts facts_;
   Nanos covered_;
   Nanos end_;
+  Filter filter_;
   std::unique_ptr<Series> series_;
 };
 

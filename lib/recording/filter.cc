@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 
 #include "lib/base/text.h"
 #include "lib/recording/event_names.h"
@@ -91,8 +92,25 @@ bool Filter::Matches(const StoredThread& thread, const Dictionary& dictionary) c
   return TaskPasses(*this, thread, thread.name, dictionary);
 }
 
+EventInfo ThreadTimeEvent(Measure measure) {
+  return {measure == Measure::kWall ? "wall-clock" : "off-cpu", PERF_TYPE_SOFTWARE,
+          PERF_COUNT_SW_CPU_CLOCK, kSecond / kMillisecond};
+}
+
+bool IsThreadTime(std::string_view event) {
+  return event == ThreadTimeEvent(Measure::kWaits).name ||
+         event == ThreadTimeEvent(Measure::kWall).name;
+}
+
+Filter Filter::Measuring(Measure other) const {
+  Filter changed = *this;
+  changed.measure = other;
+  return changed;
+}
+
 bool Filter::Matches(const EventInfo& event) const {
-  return EmptyOrAny(events, [&](const std::string& name) { return IsEvent(event, name); });
+  return IsThreadTime(event.name) ||
+         EmptyOrAny(events, [&](const std::string& name) { return IsEvent(event, name); });
 }
 
 bool Filter::Matches(const ExecCount& exec, const Dictionary& dictionary) const {
@@ -139,6 +157,7 @@ std::vector<std::string> FilterArguments(const Filter& filter) {
   add("--cpu", filter.cpus);
   add("--event", filter.events);
   add("--function", filter.functions);
+  for (const WaitReason reason : filter.reasons) add("--reason", std::array{NameOf(reason)});
   if (filter.no_kernel) words.emplace_back("--no-kernel");
   if (filter.command != 0) words.emplace_back("--only-command");
   for (const Filter& wider : filter.within) {
@@ -154,8 +173,13 @@ std::string DescribeFilter(const Filter& filter) {
 
 Status CheckFilter(const Filter& filter, const HostInfo& host,
                    const std::vector<EventInfo>& events) {
+  if (filter.MeasuresThreadTime() && !filter.cpus.empty()) {
+    return Error{Code::kInvalidArgument,
+                 "a waiting thread is on no CPU, so what passes --cpu has no waits"};
+  }
   for (const std::string& name : filter.events) {
-    if (std::ranges::any_of(events, [&](const auto& event) { return IsEvent(event, name); })) {
+    if (filter.MeasuresThreadTime() ||
+        std::ranges::any_of(events, [&](const auto& event) { return IsEvent(event, name); })) {
       continue;
     }
     std::string recorded;

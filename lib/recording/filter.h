@@ -10,6 +10,18 @@
 
 namespace profd {
 
+// Which part of a thread's time is read.
+enum class Measure : uint8_t {
+  kCpu,
+  kWaits,
+  kWall,        // Waits and the samples of one clock event, as one event.
+  kEverything,  // Waits and all events, for what keeps or copies a recording.
+};
+
+// The one event of kWaits or kWall. Its unit is a millisecond of a thread's time.
+EventInfo ThreadTimeEvent(Measure measure);
+bool IsThreadTime(std::string_view event);
+
 // A sample passes if it matches one value of every list that has any.
 struct Filter {
   std::vector<int32_t> pids;
@@ -25,6 +37,9 @@ struct Filter {
   std::vector<std::string> functions;  // Patterns for any frame. Only FunctionFilter applies them.
   // Takes the kernel's frames off each stack, and drops the samples that have no others.
   bool no_kernel = false;
+  std::vector<WaitReason>
+      reasons;  // With any, no CPU sample passes. Only FunctionFilter selects among them.
+  Measure measure = Measure::kCpu;  // It selects no thread, so it is no part of a description.
   // From NarrowFilter: lists about threads or functions that a sample must pass too.
   std::vector<Filter> within;
   // From NarrowFilter: the wider filter let no cgroup's vital signs pass.
@@ -32,10 +47,19 @@ struct Filter {
 
   bool Matches(const StoredThread& thread, const Dictionary& dictionary) const;
   bool Matches(const EventInfo& event) const;
+  bool MeasuresThreadTime() const {
+    return measure == Measure::kWaits || measure == Measure::kWall;
+  }
+  bool ReadsRunning() const { return measure != Measure::kWaits && reasons.empty(); }
+  bool ReadsWaits() const { return measure != Measure::kCpu && cpus.empty(); }
+  Filter Measuring(Measure other) const;
   // Execs pass as their parent does, and `comms` match their program too.
   bool Matches(const ExecCount& exec, const Dictionary& dictionary) const;
-  // False if it selects by something that is not known of an exec: a thread, a CPU or a stack.
-  bool CanMatchExecs() const { return tids.empty() && cpus.empty() && functions.empty(); }
+  // False if it selects by something that is not known of an exec: a thread, a CPU, a stack or a
+  // wait.
+  bool CanMatchExecs() const {
+    return tids.empty() && cpus.empty() && functions.empty() && reasons.empty();
+  }
 
   // For the vital signs of a whole cgroup.
   bool MatchesCgroup(std::string_view path) const;

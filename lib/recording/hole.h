@@ -25,8 +25,10 @@ enum class HoleCause : uint8_t {
   kUserShare,       // The user with ID `count` passed their share, and lost detail.
   kLostNames,       // The names of `count` binaries were dropped, or could not be loaded.
   kNotKept,         // Outside the capture or the bundle that was asked.
+  kNoWaits,         // The wait sampler made no passes.
+  kFewerPasses,     // Its cost limit applied. `count` passes a second.
 };
-inline constexpr size_t kHoleCauses = 14;
+inline constexpr size_t kHoleCauses = 16;
 
 // A span of time in which the recording is missing something.
 struct Hole {
@@ -42,7 +44,7 @@ struct Hole {
 // Whether `count` is a setting in force or a user, rather than an amount that adds up.
 constexpr bool CountIsLevel(HoleCause cause) {
   return cause == HoleCause::kLowerFrequency || cause == HoleCause::kShorterStacks ||
-         cause == HoleCause::kUserShare;
+         cause == HoleCause::kUserShare || cause == HoleCause::kFewerPasses;
 }
 
 // Bursts of loss that are closer than this are recorded as one.
@@ -57,9 +59,10 @@ void AppendHole(std::vector<Hole>& holes, const Hole& hole, Nanos gap);
 // "lost_samples" and so on.
 constexpr std::string_view NameOf(HoleCause cause) {
   constexpr std::string_view kNames[kHoleCauses] = {
-      "lost_samples",   "lost_tracking", "throttled",  "cpu_offline",   "lower_frequency",
-      "shorter_stacks", "clock_step",    "suspended",  "not_recording", "evicted",
-      "damaged",        "user_share",    "lost_names", "not_kept"};
+      "lost_samples",    "lost_tracking",  "throttled",  "cpu_offline",
+      "lower_frequency", "shorter_stacks", "clock_step", "suspended",
+      "not_recording",   "evicted",        "damaged",    "user_share",
+      "lost_names",      "not_kept",       "no_waits",   "fewer_passes"};
   return kNames[static_cast<size_t>(cause)];
 }
 

@@ -43,6 +43,7 @@ class Narrower {
 
   Filter Finish() {
     both_.no_kernel = both_.no_kernel || asked_.no_kernel;
+    both_.measure = asked_.measure;
     return std::move(both_);
   }
 
@@ -93,6 +94,7 @@ Result<Filter> NarrowFilter(const Filter& kept, const Filter& asked, std::string
                         [](const auto& start, const auto& id) { return id.starts_with(start); }));
   PROFD_TRY(both.Narrow(&Filter::cpus));
   PROFD_TRY(both.Narrow(&Filter::events));
+  PROFD_TRY(both.Narrow(&Filter::reasons));
   // Any function may be in a stack with any other.
   PROFD_TRY(both.Narrow(&Filter::functions, [](const auto&, const auto&) { return true; }));
   return both.Finish();

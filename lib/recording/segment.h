@@ -52,7 +52,7 @@ struct SegmentHeader {
 };
 
 // The tags of a block's further parts. docs/formats.md lists those that are reserved.
-enum class PartTag : uint64_t { kExecs = 1, kWorkloadVitals = 4 };
+enum class PartTag : uint64_t { kExecs = 1, kWaits = 2, kWorkloadVitals = 4 };
 
 struct BlockPart {
   PartTag tag{};

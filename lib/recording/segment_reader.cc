@@ -8,6 +8,7 @@
 #include "lib/recording/columns.h"
 #include "lib/recording/dictionary_format.h"
 #include "lib/recording/sample_codec.h"
+#include "lib/recording/wait_codec.h"
 
 namespace profd {
 namespace {
@@ -137,7 +138,11 @@ void ReadEntry(ByteReader& in, Dictionary& d) {
     identity.owner = fields.Varint();
   }
   if (kind == kProcess && !fields.empty()) d.processes.back().details = ReadDetails(fields);
-  if (kind == kThread && !fields.empty()) d.threads.back().only_parent = (fields.Varint() & 1) != 0;
+  if (kind == kThread && !fields.empty()) {
+    const uint64_t flags = fields.Varint();
+    d.threads.back().only_parent = (flags & kOnlyParent) != 0;
+    d.threads.back().waiting = (flags & kWaiting) != 0;
+  }
   if (!fields.ok()) in.Fail();
 }
 
@@ -279,7 +284,7 @@ void ShareIdentities(Dictionary& dictionary) {
 
 }  // namespace
 
-Result<SegmentReader> SegmentReader::Open(Segment segment, Nanos until) {
+Result<SegmentReader> SegmentReader::Open(Segment segment, Nanos until, bool with_waits) {
   SegmentReader reader;
   std::erase_if(segment.blocks, [until](const auto& block) { return block->begin >= until; });
   Dictionary& dictionary = reader.dictionary_;
@@ -298,6 +303,10 @@ Result<SegmentReader> SegmentReader::Open(Segment segment, Nanos until) {
     std::ranges::sort(process.placements, {}, &Placement::module);
   }
   ShareIdentities(dictionary);
+  if (with_waits) {
+    PROFD_ASSIGN(dictionary.waits, DecodeWaits(segment, dictionary, reader.stack_nodes_));
+    reader.bytes_ += dictionary.waits.spans.size() * sizeof(WaitSpan);
+  }
   reader.bytes_ += dictionary.frames.size() * sizeof(Frame) +
                    dictionary.nodes.size() * sizeof(StackNode) +
                    reader.stack_nodes_.size() * sizeof(uint32_t);

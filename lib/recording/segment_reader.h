@@ -11,7 +11,7 @@ namespace profd {
 class SegmentReader {
  public:
   // Reads the dictionary as far as the blocks that begin before `until` need it.
-  static Result<SegmentReader> Open(Segment segment, Nanos until = kNever);
+  static Result<SegmentReader> Open(Segment segment, Nanos until = kNever, bool with_waits = false);
 
   // The dictionary without its frames and stacks, which are most of the work.
   static Result<Dictionary> ReadEntries(const Segment& segment);

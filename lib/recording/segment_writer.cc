@@ -23,6 +23,12 @@ void SegmentWriter::InternStacks() {
   stacks_.Clear();
 }
 
+uint32_t SegmentWriter::InternStackOf(uint32_t thread, std::span<const FrameKey> frames) {
+  const uint32_t stack = dictionary_.InternStack(frames);
+  meter_.AddSample(thread, frames.size(), dictionary_.new_nodes().front());
+  return stack;
+}
+
 void SegmentWriter::TakeUsage(UsageByUser& usage) {
   if (stacks_.size() > 0) InternStacks();
   meter_.Take(usage);
@@ -69,6 +75,9 @@ std::shared_ptr<const Block> SegmentWriter::Preview(Nanos until) {
   const std::span<const ExecCount> execs(
       staged_execs_.begin(), std::ranges::lower_bound(staged_execs_, until, {}, &ExecCount::time));
   if (!execs.empty()) block->parts.push_back({PartTag::kExecs, EncodeExecs(execs, block->begin)});
+  if (std::string waits = waits_.Encode(block->begin, until); !waits.empty()) {
+    block->parts.push_back({PartTag::kWaits, std::move(waits)});
+  }
   if (std::string vitals = workloads_.Preview(block->begin, until); !vitals.empty()) {
     block->parts.push_back({PartTag::kWorkloadVitals, std::move(vitals)});
   }
@@ -78,7 +87,8 @@ std::shared_ptr<const Block> SegmentWriter::Preview(Nanos until) {
 const std::shared_ptr<const Block>& SegmentWriter::Seal(Nanos until) {
   const auto& block = sealed_.blocks.emplace_back(Preview(until));
   sealed_bytes_ += block->bytes();
-  meter_.AddBlock(block->dictionary.size() + block->samples.size());
+  meter_.AddBlock(block->dictionary.size() + block->samples.size() +
+                  block->Part(PartTag::kWaits).size());
   most_staged_ = std::max(most_staged_, staged_.size());
   const auto rest = staged_.begin() + block->sample_count;
   for (auto sample = staged_.begin(); sample != rest; ++sample) {
@@ -88,6 +98,7 @@ const std::shared_ptr<const Block>& SegmentWriter::Seal(Nanos until) {
   std::erase_if(staged_pokes_, [until](const TextPoke& poke) { return poke.time < until; });
   std::erase_if(staged_execs_, [until](const ExecCount& exec) { return exec.time < until; });
   workloads_.Seal(until);
+  waits_.DropBefore(until);
   dictionary_.ClearAdditions();
   notes_ = {};
   return block;

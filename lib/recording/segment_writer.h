@@ -7,6 +7,7 @@
 #include "lib/recording/sample_codec.h"
 #include "lib/recording/segment.h"
 #include "lib/recording/usage_meter.h"
+#include "lib/recording/wait_codec.h"
 #include "lib/recording/workload_codec.h"
 
 namespace profd {
@@ -46,6 +47,10 @@ class SegmentWriter {
   // The same, for its cgroups and threads. Readings come in time order.
   void Add(WorkloadVitals vitals) { workloads_.Add(std::move(vitals)); }
 
+  WaitWriter& waits() { return waits_; }
+  // For a wait, which is charged as a sample is. Returns the stack's number.
+  uint32_t InternStackOf(uint32_t thread, std::span<const FrameKey> frames);
+
   // The block that sealing at `until` would give. Snapshots read the present through this, so
   // that they do not break the recording into small blocks.
   std::shared_ptr<const Block> Preview(Nanos until);
@@ -58,7 +63,8 @@ class SegmentWriter {
   size_t sealed_bytes() const { return sealed_bytes_; }
   size_t staged_samples() const { return staged_.size(); }
   size_t index_bytes() const {
-    return dictionary_.index_bytes() + stacks_.bytes() + staged_.capacity() * sizeof(Sample);
+    return dictionary_.index_bytes() + stacks_.bytes() + staged_.capacity() * sizeof(Sample) +
+           waits_.bytes();
   }
 
  private:
@@ -91,6 +97,7 @@ class SegmentWriter {
   std::vector<TextPoke> staged_pokes_;
   std::vector<ExecCount> staged_execs_;
   WorkloadEncoder workloads_;
+  WaitWriter waits_;
   Notes notes_;
   uint32_t first_new_stack_ = 0;
 };

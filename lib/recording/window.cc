@@ -4,15 +4,21 @@
 
 #include "lib/base/cpu_list.h"
 #include "lib/base/shortage.h"
+#include "lib/recording/event_names.h"
 #include "lib/recording/facts_collector.h"
 #include "lib/recording/sample_codec.h"
 #include "lib/recording/segment_reader.h"
+#include "lib/recording/wait_samples.h"
 
 namespace profd {
 namespace {
 
 // A process's end is noted in the dictionary some time after its last sample.
 constexpr Nanos kDictionaryLookahead = kSecond;
+// A long wait gives a sample for each such step. A reader that tells time spreads it over its
+// passes.
+constexpr Nanos kShortestWaitStep = kSecond;
+constexpr Nanos kMostWaitSteps = 1000;
 
 Status CheckCancelled(const Window& window) {
   if (window.cancelled && window.cancelled()) return Error{Code::kCancelled, "cancelled"};
@@ -23,11 +29,21 @@ Status CheckCancelled(const Window& window) {
 class SampleSelector {
  public:
   SampleSelector(const Filter& filter, const SegmentHeader& header, const Dictionary& dictionary)
-      : cpus_(kMaxCpus, filter.cpus.empty()) {
+      : one_event_(filter.MeasuresThreadTime()), cpus_(kMaxCpus, filter.cpus.empty()) {
     for (const int cpu : filter.cpus) {
       if (cpu >= 0 && cpu < kMaxCpus) cpus_[cpu] = true;
     }
-    for (const EventInfo& event : header.events) events_.push_back(filter.Matches(event));
+    // Two clocks would count the running time twice.
+    bool has_clock = false;
+    for (const EventInfo& event : header.events) {
+      bool passes = filter.Matches(event);
+      if (one_event_) {
+        passes = passes && !has_clock && IsClockEvent(event.type, event.config);
+        has_clock = has_clock || passes;
+      }
+      events_.push_back(passes);
+    }
+    events_.push_back(true);  // That of waits.
     for (const StoredThread& thread : dictionary.threads) {
       threads_.push_back(filter.Matches(thread, dictionary));
     }
@@ -43,6 +59,8 @@ class SampleSelector {
       return sample.time < begin || sample.time >= end || sample.stack == 0 ||
              !threads_[sample.thread] || !events_[sample.event] || !cpus_[sample.cpu];
     });
+    if (!one_event_) return;
+    for (Sample& sample : samples) sample.event = 0;
   }
 
  private:
@@ -55,6 +73,7 @@ class SampleSelector {
     }
   }
 
+  bool one_event_;
   std::vector<bool> cpus_;
   std::vector<bool> events_;
   std::vector<bool> threads_;
@@ -67,7 +86,7 @@ Nanos EndOfPart(const Window& window, size_t place) {
 
 // Null if it is damaged.
 Result<std::shared_ptr<const SegmentReader>> OpenSegment(const Window& window, size_t place,
-                                                         KeptSegments* kept,
+                                                         bool with_waits, KeptSegments* kept,
                                                          FactsCollector* facts) {
   if (kept != nullptr && place < kept->readers.size() && kept->readers[place]) {
     return kept->readers[place];
@@ -76,7 +95,7 @@ Result<std::shared_ptr<const SegmentReader>> OpenSegment(const Window& window, s
   if (facts != nullptr) PROFD_TRY(facts->Add(window.segments[place], segment));
   if (!segment) return nullptr;
   const Nanos until = EndOfPart(window, place) + kDictionaryLookahead;
-  PROFD_ASSIGN(SegmentReader opened, SegmentReader::Open(*std::move(segment), until));
+  PROFD_ASSIGN(SegmentReader opened, SegmentReader::Open(*std::move(segment), until, with_waits));
   if (facts != nullptr) PROFD_TRY(facts->AddParts(opened.segment(), opened.dictionary()));
   auto reader = std::make_shared<const SegmentReader>(std::move(opened));
   if (kept != nullptr && reader->bytes() <= kept->room) {
@@ -87,16 +106,40 @@ Result<std::shared_ptr<const SegmentReader>> OpenSegment(const Window& window, s
   return reader;
 }
 
+// Gives the visitor a block's CPU samples, with its waits among them in time order.
+Status VisitMerged(std::span<const Sample> running, WaitSamples& waits, Nanos until,
+                   const SampleSelector& selector, SampleVisitor& visitor) {
+  std::vector<Sample> waiting;
+  std::vector<Sample> merged;
+  while (waits.next_time() < until) {
+    waits.Take(until, waiting);
+    selector.Select(0, kNever, waiting);
+    const auto later = std::ranges::lower_bound(running, waits.next_time(), {}, &Sample::time);
+    merged.clear();
+    std::ranges::merge(std::span(running.begin(), later), waiting, std::back_inserter(merged), {},
+                       &Sample::time, &Sample::time);
+    running = {later, running.end()};
+    if (!merged.empty()) PROFD_TRY(visitor.OnSamples(merged));
+  }
+  return running.empty() ? Status() : visitor.OnSamples(running);
+}
+
 Status Visit(const Window& window, const Filter& filter, SampleVisitor& visitor, KeptSegments* kept,
              FactsCollector* facts) {
   std::vector<Sample> samples;
   for (size_t place = 0; place < window.segments.size(); ++place) {
-    PROFD_ASSIGN(const auto opened, OpenSegment(window, place, kept, facts));
+    PROFD_ASSIGN(const auto opened, OpenSegment(window, place, filter.ReadsWaits(), kept, facts));
     if (!opened) continue;
     const SegmentReader& reader = *opened;
     const Nanos end = EndOfPart(window, place);
-    const SegmentHeader& header = *reader.segment().header;
+    SegmentHeader header = *reader.segment().header;
     const SampleSelector selector(filter, header, reader.dictionary());
+    WaitSamples waits(
+        reader.dictionary().waits, std::max(window.begin, header.begin),
+        std::min(end, reader.segment().end()),
+        std::max(kShortestWaitStep, (window.held_end() - window.held_begin()) / kMostWaitSteps),
+        header.events.size());
+    if (filter.MeasuresThreadTime()) header.events = {ThreadTimeEvent(filter.measure)};
     PROFD_TRY(visitor.OnSegment(header, reader.dictionary()));
     for (const auto& block : reader.segment().blocks) {
       if (block->end <= window.begin || block->begin >= end) continue;
@@ -112,9 +155,9 @@ Status Visit(const Window& window, const Filter& filter, SampleVisitor& visitor,
           visitor.OnExecs(exec);
         }
       }
-      PROFD_TRY(reader.ReadSamples(*block, samples));
+      if (filter.ReadsRunning()) PROFD_TRY(reader.ReadSamples(*block, samples));
       selector.Select(window.begin, end, samples);
-      if (!samples.empty()) PROFD_TRY(visitor.OnSamples(samples));
+      PROFD_TRY(VisitMerged(samples, waits, block->end, selector, visitor));
     }
   }
   return {};

@@ -68,6 +68,11 @@ struct WindowFacts {
   std::vector<Hole> holes;     // Clipped to the window, merged and sorted. Empty if complete.
   std::vector<Vitals> vitals;  // Sorted; averaged into at most 4,096 points.
   WorkloadFacts workloads;     // Of what passes the filter.
+
+  // Only if the filter measures thread time. Then `events` is the one event of that.
+  std::optional<Nanos> last_pass;
+  uint64_t passes = 0;
+  std::vector<std::string> remarks;  // Why waits are missing. Printable.
 };
 
 Result<WindowFacts> ReadFacts(const Window& window, const Filter& filter = {});

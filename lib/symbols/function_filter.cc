@@ -50,7 +50,7 @@ class FunctionFilter::Patterns {
 };
 
 FunctionFilter::FunctionFilter(const Filter& filter, Symbolizer& symbolizer, SampleVisitor& next)
-    : symbolizer_(symbolizer), next_(next) {
+    : filter_(filter), symbolizer_(symbolizer), next_(next) {
   if (!filter.functions.empty()) lists_.emplace_back(filter.functions);
   for (const Filter& wider : filter.within) {
     if (!wider.functions.empty()) lists_.emplace_back(wider.functions);
@@ -61,12 +61,21 @@ FunctionFilter::~FunctionFilter() = default;
 
 Status FunctionFilter::OnSegment(const SegmentHeader& header, const Dictionary& dictionary) {
   for (Patterns& list : lists_) list.BeginSegment(dictionary);
+  if (filter_.ReadsWaits()) waits_.emplace(dictionary, symbolizer_);
   return next_.OnSegment(header, dictionary);
 }
 
 Status FunctionFilter::OnSamples(std::span<const Sample> samples) {
-  if (lists_.empty()) return next_.OnSamples(samples);
+  if (lists_.empty() && !waits_) return next_.OnSamples(samples);
   passed_.assign(samples.begin(), samples.end());
+  if (waits_) {
+    for (Sample& sample : passed_) waits_->Refine(sample);
+  }
+  if (!filter_.reasons.empty()) {
+    std::erase_if(passed_, [&](const Sample& sample) {
+      return std::ranges::count(filter_.reasons, sample.reason) == 0;
+    });
+  }
   for (Patterns& list : lists_) {
     std::erase_if(passed_, [&](const Sample& sample) { return !list.Passes(sample, symbolizer_); });
   }

@@ -3,12 +3,14 @@
 #include <vector>
 
 #include "lib/recording/window.h"
+#include "lib/symbols/wait_reader.h"
 
 namespace profd {
 
 class Symbolizer;
 
-// Hands on the samples whose stacks pass the filter's `functions`, and all else that it is given.
+// Does what needs names. It settles the reasons and holders of waits, and hands on the samples that
+// pass the filter's `functions` and `reasons`, with all else that it is given.
 // The filter must outlive it.
 class FunctionFilter : public SampleVisitor {
  public:
@@ -23,9 +25,11 @@ class FunctionFilter : public SampleVisitor {
  private:
   class Patterns;
 
+  const Filter& filter_;
   Symbolizer& symbolizer_;
   SampleVisitor& next_;
   std::vector<Patterns> lists_;  // A stack must pass each.
+  std::optional<WaitReader> waits_;
   std::vector<Sample> passed_;
 };
 

@@ -50,7 +50,7 @@ class BinaryFinder final : public SampleVisitor {
 
 Status ForEachUsedBinary(const Window& window, const Filter& filter, const Visit& visit) {
   BinaryFinder finder(visit);
-  return ReadSamples(window, filter, finder);
+  return ReadSamples(window, filter.Measuring(Measure::kEverything), finder);
 }
 
 }  // namespace profd

@@ -19,7 +19,7 @@ constexpr uint64_t kFirstNewTag = 32;
 void Fields(auto& io, Filter& filter) {
   io(1, filter.pids, filter.comms, filter.cgroups, filter.units, filter.containers);
   io(6, filter.cpus, filter.events, filter.command);
-  io(kFirstNewTag, filter.tids, filter.users, filter.functions, filter.no_kernel);
+  io(kFirstNewTag, filter.tids, filter.users, filter.functions, filter.no_kernel, filter.reasons);
 }
 void Fields(auto& io, Hole& hole) { io(1, hole.cause, hole.begin, hole.end, hole.cpu, hole.count); }
 void Fields(auto& io, KeptSegment& kept) {
@@ -121,6 +121,9 @@ struct Decoder {
 bool EnumsInRange(const Capture& capture) {
   for (const Hole& hole : capture.holes) {
     if (static_cast<size_t>(hole.cause) >= kHoleCauses) return false;
+  }
+  for (const WaitReason reason : capture.details.filter.reasons) {
+    if (reason > WaitReason::kOther) return false;
   }
   return capture.details.cause <= CaptureCause::kAlert && capture.state <= CaptureState::kFailed &&
          capture.command.state <= CommandState::kFailed;

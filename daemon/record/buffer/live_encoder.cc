@@ -1,6 +1,7 @@
 #include "daemon/record/buffer/live_encoder.h"
 
 #include <array>
+#include <boost/container/small_vector.hpp>
 #include <boost/unordered/unordered_flat_map.hpp>
 
 #include "lib/base/hash.h"
@@ -65,10 +66,12 @@ LiveEncoder::LiveEncoder(SegmentHeader header, size_t frames_in_batch)
 
 LiveEncoder::~LiveEncoder() = default;
 
-inline LiveEncoder::ThreadIndex LiveEncoder::IndexOf(const Thread& thread, const Cgroup& cgroup) {
+inline LiveEncoder::ThreadIndex LiveEncoder::IndexOf(const Thread& thread, const Cgroup& cgroup,
+                                                     bool waiting) {
   // A cgroup's path may become known after its ID.
-  return indexes_->threads.Get({thread.serial << 1 | cgroup.path.empty(), cgroup.id}, thread.serial,
-                               [&] { return AddThread(thread, cgroup); });
+  return indexes_->threads.Get(
+      {(thread.serial << 1 | waiting) << 1 | cgroup.path.empty(), cgroup.id}, thread.serial,
+      [&] { return AddThread(thread, cgroup, waiting); });
 }
 
 inline LiveEncoder::Module LiveEncoder::ModuleOf(uint32_t process, const Mapping& mapping) {
@@ -80,23 +83,28 @@ inline LiveEncoder::Module LiveEncoder::ModuleOf(uint32_t process, const Mapping
       mapping.start + process, [&] { return AddModule(process, mapping); });
 }
 
-void LiveEncoder::Add(const LiveSample& sample) {
+[[gnu::always_inline]] inline void LiveEncoder::WriteKeys(uint32_t process,
+                                                          std::span<const LiveFrame> frames,
+                                                          FrameKey* key) {
   DictionaryWriter& dictionary = writer_.dictionary();
-  user_ = sample.thread->process->user;
-  const ThreadIndex index = IndexOf(*sample.thread, *sample.cgroup);
-  writer_.meter().SetUser(index.thread, user_);
-  FrameKey* key = writer_.RoomForStack(sample.frames.size());
   const Mapping* mapping = nullptr;
   Module module;
-  for (const LiveFrame& frame : sample.frames) {
+  for (const LiveFrame& frame : frames) {
     if (frame.mapping == nullptr) [[unlikely]] {
       module = {dictionary.InternSharedModule(dictionary.InternBinary({}))};
     } else if (frame.mapping != mapping) {
-      module = ModuleOf(index.process, *frame.mapping);
+      module = ModuleOf(process, *frame.mapping);
     }
     mapping = frame.mapping;
     *key++ = {module.index, frame.address - module.bias};
   }
+}
+
+void LiveEncoder::Add(const LiveSample& sample) {
+  user_ = sample.thread->process->user;
+  const ThreadIndex index = IndexOf(*sample.thread, *sample.cgroup, false);
+  writer_.meter().SetUser(index.thread, user_);
+  WriteKeys(index.process, sample.frames, writer_.RoomForStack(sample.frames.size()));
   writer_.Add(Sample{sample.time, sample.period, index.thread, 0, sample.cpu, sample.event},
               sample.frames.size());
 
@@ -104,8 +112,34 @@ void LiveEncoder::Add(const LiveSample& sample) {
   // its exit, so the stored end follows the last sample.
   const Process& process = *sample.thread->process;
   if (process.ended != kNever) {
-    dictionary.EndProcess(process.key, std::max(process.ended, sample.time + 1));
+    writer_.dictionary().EndProcess(process.key, std::max(process.ended, sample.time + 1));
   }
+}
+
+void LiveEncoder::Add(const LiveWait& wait) {
+  const Process& process = *wait.thread->process;
+  user_ = process.user;
+  const ThreadIndex index = IndexOf(*wait.thread, *wait.cgroup, true);
+  writer_.meter().SetUser(index.thread, user_);
+  boost::container::small_vector<FrameKey, 64> keys(wait.stack->frames().size());
+  WriteKeys(index.process, wait.stack->frames(), keys.data());
+  const uint32_t stack = writer_.InternStackOf(index.thread, {keys.data(), keys.size()});
+  const uint32_t holder = wait.holder ? AddHolder(*wait.holder) : kNoHolder;
+  writer_.waits().Add(
+      {wait.begin, wait.tid, Wait{index.thread, stack, holder, wait.kind, wait.since}});
+  if (process.ended != kNever) writer_.dictionary().EndProcess(process.key, process.ended);
+}
+
+uint32_t LiveEncoder::AddHolder(const Thread& holder) {
+  DictionaryWriter& dictionary = writer_.dictionary();
+  const uint32_t index =
+      dictionary.InternThread({.process = AddProcess(holder.process, holder.process->name),
+                               .tid = holder.tid,
+                               .name = holder.name,
+                               .cgroup = dictionary.InternCgroup({}),
+                               .only_parent = true});
+  ChargeIfNew(index, threads_, kEntryBytes + holder.name.size());
+  return index;
 }
 
 void LiveEncoder::Add(const LiveExecs& execs) {
@@ -162,7 +196,8 @@ uint32_t LiveEncoder::AddProcess(const std::shared_ptr<const Process>& live,
   return index;
 }
 
-LiveEncoder::ThreadIndex LiveEncoder::AddThread(const Thread& thread, const Cgroup& cgroup) {
+LiveEncoder::ThreadIndex LiveEncoder::AddThread(const Thread& thread, const Cgroup& cgroup,
+                                                bool waiting) {
   DictionaryWriter& dictionary = writer_.dictionary();
   const Process& live = *thread.process;
   const uint32_t process =
@@ -170,7 +205,8 @@ LiveEncoder::ThreadIndex LiveEncoder::AddThread(const Thread& thread, const Cgro
   if (live.jit_dump) ModuleOf(process, *live.jit_dump);
   const uint32_t cgroup_index = dictionary.InternCgroup(cgroup);
   ChargeIfNew(cgroup_index, cgroups_, kEntryBytes + cgroup.path.size());
-  const uint32_t index = dictionary.InternThread({process, thread.tid, thread.name, cgroup_index});
+  const uint32_t index =
+      dictionary.InternThread({process, thread.tid, thread.name, cgroup_index, false, waiting});
   ChargeIfNew(index, threads_, kEntryBytes + thread.name.size());
   return {index, process};
 }

@@ -4,6 +4,7 @@
 #include <span>
 
 #include "daemon/record/buffer/late_details.h"
+#include "daemon/record/buffer/live_wait.h"
 #include "daemon/record/process/exec_counter.h"
 #include "daemon/record/process/process.h"
 #include "lib/recording/segment_writer.h"
@@ -44,6 +45,7 @@ class LiveEncoder {
   void Add(const LiveSample& sample);
   void Add(const LiveExecs& execs);
   void Add(const LiveWorkloads& workloads);
+  void Add(const LiveWait& wait);  // Only its beginning.
   void CompleteDetails(Nanos now) { late_.Complete(writer_, now); }
 
   SegmentWriter& writer() { return writer_; }
@@ -60,8 +62,10 @@ class LiveEncoder {
     uint32_t index = 0;
     uint64_t bias = 0;  // What its addresses exceed its offsets by.
   };
-  ThreadIndex IndexOf(const Thread& thread, const Cgroup& cgroup);
-  ThreadIndex AddThread(const Thread& thread, const Cgroup& cgroup);
+  ThreadIndex IndexOf(const Thread& thread, const Cgroup& cgroup, bool waiting);
+  ThreadIndex AddThread(const Thread& thread, const Cgroup& cgroup, bool waiting);
+  uint32_t AddHolder(const Thread& holder);
+  void WriteKeys(uint32_t process, std::span<const LiveFrame> frames, FrameKey* key);
   // The main thread, for an entry that is no sample.
   uint32_t AddMainThread(const std::shared_ptr<const Process>& live, const Cgroup& cgroup);
   uint32_t AddProcess(const std::shared_ptr<const Process>& live, const std::string& name);

@@ -26,6 +26,15 @@ void RollingBuffer::StartSegment(SegmentHeader header) {
   if (!open_.empty()) header.begin = std::max({header.begin, this->header().begin + 1, published_});
   const size_t batch = std::min(config_.memory / kMemoryPerFrameInBatch, kMostFramesInBatch);
   open_.push_back(std::make_unique<LiveEncoder>(std::move(header), batch));
+
+  LiveEncoder& encoder = *open_.back();
+  encoder.writer().waits().Set(wait_sampling_);
+  std::vector<const LiveWait*> carried;
+  for (const auto& [tid, wait] : waits_) carried.push_back(wait.get());
+  std::ranges::sort(carried, {}, &LiveWait::tid);  // Neighbours are alike, and so compress.
+  const uint64_t empty_bytes = encoder.index_bytes();
+  for (const LiveWait* wait : carried) encoder.Add(*wait);
+  carried_bytes_ = encoder.index_bytes() - empty_bytes;
 }
 
 uint64_t RollingBuffer::SegmentLimit() const {
@@ -86,6 +95,31 @@ void RollingBuffer::Add(const Hole& hole) {
 
 void RollingBuffer::Add(const Vitals& vitals) { newest().Add(vitals); }
 
+void RollingBuffer::Add(const WaitSampling& sampling) {
+  wait_sampling_ = sampling;
+  newest().waits().Add(sampling);
+}
+
+void RollingBuffer::AddPass(Nanos time) {
+  if (LiveEncoder* encoder = EncoderFor(time)) encoder->writer().waits().AddPass(time);
+}
+
+void RollingBuffer::BeginWait(std::shared_ptr<const LiveWait> wait) {
+  if (wait->begin >= wait->end) return;
+  for (size_t i = 0; i < open_.size(); ++i) {
+    SegmentWriter& writer = open_[i]->writer();
+    if (wait->begin >= EndOf(i) || wait->end <= writer.sealed().end()) continue;
+    open_[i]->Add(*wait);
+    if (wait->end != kNever) writer.waits().Add({wait->end, wait->tid});
+  }
+  if (wait->end == kNever) waits_[wait->tid] = std::move(wait);
+}
+
+void RollingBuffer::EndWait(const LiveWait& wait) {
+  waits_.erase(wait.tid);
+  for (const auto& encoder : open_) encoder->writer().waits().Add({wait.end, wait.tid});
+}
+
 void RollingBuffer::EndProcess(const Process& process) {
   for (const auto& encoder : open_) {
     encoder->writer().dictionary().EndProcess(process.key, process.ended);
@@ -113,7 +147,8 @@ void RollingBuffer::Advance(Nanos settled, Nanos now) {
   const uint64_t size = newest().sealed_bytes() + open_.back()->index_bytes() +
                         newest().dictionary().imminent_bytes();
   // While samples wait, no segment can close, and each further one would add indexes of its own.
-  const bool full = open_.size() == 1 && size >= SegmentLimit();
+  // The waits that a segment starts with must not fill it, or the next would follow at once.
+  const bool full = open_.size() == 1 && size >= SegmentLimit() + 2 * carried_bytes_;
   if (full || now - header().begin >= segment_span) {
     SegmentHeader next = header();
     next.begin = now;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <boost/unordered/unordered_flat_map.hpp>
 #include <deque>
 #include <functional>
 #include <memory>
@@ -33,6 +34,11 @@ class RollingBuffer final : public SegmentSource {
   void Add(const Hole& hole);
   void Add(const Vitals& vitals);
   void Add(const TextPoke& poke);
+  void Add(const WaitSampling& sampling);
+  void AddPass(Nanos time);
+  // A wait may begin after it has ended. One that goes on is put into each new segment again.
+  void BeginWait(std::shared_ptr<const LiveWait> wait);
+  void EndWait(const LiveWait& wait);
   void EndProcess(const Process& process);
   // Gives the stored processes the traits that have been read since they were added.
   void CompleteDetails(Nanos now);
@@ -79,6 +85,9 @@ class RollingBuffer final : public SegmentSource {
   // More than one only while the older still waits for its last samples.
   std::deque<std::unique_ptr<LiveEncoder>> open_;
   Nanos published_ = 0;
+  boost::unordered_flat_map<int32_t, std::shared_ptr<const LiveWait>> waits_;  // Those that go on.
+  std::optional<WaitSampling> wait_sampling_;
+  uint64_t carried_bytes_ = 0;  // What those took of the newest segment's indexes.
 
   // Guards changes to held_ against other threads' reading; held only to copy references.
   mutable InheritingMutex mutex_;

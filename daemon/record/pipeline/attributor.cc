@@ -19,6 +19,7 @@ constexpr Nanos kRecentReading = kSecond;
 constexpr Nanos kUserLifetime = 2 * kSecond;
 // One round can hold more than a user's whole burst.
 constexpr size_t kMostFramesUncharged = 8192;
+constexpr size_t kMostPendingWaitBytes = 2 * kMiB;
 
 }  // namespace
 
@@ -57,11 +58,11 @@ void Attributor::OnSample(const RawSample& sample) {
   if (sample.pid == 0 && !include_idle_ && state_.idle.InIdleLoop(sample.kernel_chain)) {
     ++totals_.idle_samples_total;
   } else {
-    Attribute(sample);
+    Attribute(sample, nullptr);
   }
 }
 
-void Attributor::Attribute(const RawSample& sample) {
+void Attributor::Attribute(const RawSample& sample, std::shared_ptr<LiveWait> wait) {
   ProcessModel& model = state_.processes;
   const std::shared_ptr<const Thread>* thread =
       model.ThreadFor(sample.pid, sample.tid, sample.time);
@@ -93,8 +94,8 @@ void Attributor::Attribute(const RawSample& sample) {
       model.WantScan(process, sample.time);
     }
     if (!stack.waits_for && cgroup != nullptr) {
-      Store(sample, **thread, **cgroup, stack);
-      return;
+      if (wait) return StoreWait(wait, *thread, *cgroup, stack, sample.time);
+      return Store(sample, **thread, **cgroup, stack);
     }
     awaited = std::move(stack.waits_for);
   } else {
@@ -106,7 +107,16 @@ void Attributor::Attribute(const RawSample& sample) {
   pending.in_doubt = in_doubt;
   pending.awaits_text = !in_doubt && ProcessModel::AwaitsText(process);
   if (pending.cgroup) pending.awaits_binary = std::move(awaited);
+  pending.wait = std::move(wait);
+  if (pending.wait && !MayDelay(*pending.wait, process)) return pending_.GiveUp(pending);
   pending_.Add(std::move(pending));
+}
+
+// A wait that lasts is looked at again. So a crowd of them need not hold their stacks, nor the
+// idle threads that profd finds at its start hold up its first answers.
+bool Attributor::MayDelay(const LiveWait& wait, const Process& process) const {
+  const bool found_idle = wait.kind.resting && process.origin == ProcessOrigin::kFound;
+  return !found_idle && pending_.bytes() < kMostPendingWaitBytes;
 }
 
 // Whether the sample need not wait for a scan. During a loss, another scan would tell no more.
@@ -195,6 +205,7 @@ const std::shared_ptr<const Cgroup>* Attributor::CgroupOf(const RawSample& sampl
 }
 
 void Attributor::OnTracking(const TrackingRecord& record) {
+  waits_.Deliver(record.time);
   work_.SwitchTo(WorkClock::kTracking);
   std::visit(
       [&]<typename Body>(const Body& body) {
@@ -265,7 +276,11 @@ bool Attributor::StorePending(PendingSample& pending, bool last_chance) {
                      sample.time);
   if (pending.in_doubt) CutAtDoubt(pending.space, *pending.thread->process, stack);
   if (pending.scanned != kNever) CutAtLaterMapping(pending, stack);
-  Store(sample, *pending.thread, *pending.cgroup, stack);
+  if (pending.wait) {
+    StoreWait(pending.wait, pending.thread, pending.cgroup, stack, sample.time);
+  } else {
+    Store(sample, *pending.thread, *pending.cgroup, stack);
+  }
   return true;
 }
 
@@ -279,19 +294,39 @@ void Attributor::Store(const RawSample& sample, const Thread& thread, const Cgro
   ++totals_.samples_total;
   if (stack.unwound) ++totals_.stack_ends_total[static_cast<size_t>(*stack.unwound)];
   totals_.frame_pointer_stacks_total += stack.by_frame_pointer;
-  frames_uncharged_ += stack.frames.size();
-  if (stack.reduced) shares_.NoteReduced(thread.process->user, sample.time);
-  if (Process& process = *thread.process; process.text_deferred && stack.in_jit) {
-    shares_.NoteLoss(process.user, sample.time);
-    if (sample.time - process.scanned > kRescanInterval)
-      state_.processes.WantScan(process, sample.time);
+  FollowUp(thread, stack, sample.time);
+}
+
+void Attributor::StoreWait(const std::shared_ptr<LiveWait>& wait,
+                           std::shared_ptr<const Thread> thread,
+                           std::shared_ptr<const Cgroup> cgroup, const StackBuilder::Stack& stack,
+                           Nanos time) {
+  FollowUp(*thread, stack, time);
+  // It may have started while the pass was under way.
+  if (const Process& process = *thread->process; process.origin != ProcessOrigin::kFound) {
+    wait->begin = std::max(wait->begin, std::min(process.key.started, time));
   }
-  if (stack.deferred) shares_.NoteLoss(thread.process->user, sample.time);
-  if (Process& process = *thread.process;
-      stack.in_jit &&
-      (process.jit_reported == 0 ||
-       (process.ended == kNever && sample.time - process.jit_reported >= kJitInterval))) {
-    process.jit_reported = sample.time;
+  wait->may_improve = stack.waits_for || stack.deferred || stack.reduced ||
+                      stack.outside_mappings || stack.unwound == StackEnd::kUnmapped ||
+                      thread->name.empty() || cgroup->path.empty();
+  wait->thread = std::move(thread);
+  wait->cgroup = std::move(cgroup);
+  waits_.Store(wait, stack.frames);
+}
+
+// Declares what a stored stack lacks, and has its JIT code named.
+void Attributor::FollowUp(const Thread& thread, const StackBuilder::Stack& stack, Nanos time) {
+  Process& process = *thread.process;
+  frames_uncharged_ += stack.frames.size();
+  if (stack.reduced) shares_.NoteReduced(process.user, time);
+  if (process.text_deferred && stack.in_jit) {
+    shares_.NoteLoss(process.user, time);
+    if (time - process.scanned > kRescanInterval) state_.processes.WantScan(process, time);
+  }
+  if (stack.deferred) shares_.NoteLoss(process.user, time);
+  if (stack.in_jit && (process.jit_reported == 0 ||
+                       (process.ended == kNever && time - process.jit_reported >= kJitInterval))) {
+    process.jit_reported = time;
     ReportJit(process, thread.tid, process.ended != kNever);
   }
 }

@@ -6,6 +6,7 @@
 #include "daemon/record/pipeline/recorder.h"
 #include "daemon/record/pipeline/stack_builder.h"
 #include "daemon/record/pipeline/user_shares.h"
+#include "daemon/record/pipeline/wait_tracker.h"
 #include "daemon/record/pipeline/watch_list.h"
 #include "daemon/record/pipeline/work_clock.h"
 #include "daemon/record/process/exec_counter.h"
@@ -41,12 +42,15 @@ class Attributor final : public RecordSink {
   WatchList& watches() { return watches_; }
   UserShares& shares() { return shares_; }
   WorkClock& work() { return work_; }
+  WaitTracker& waits() { return waits_; }
 
   // Fills in the counters and the recent holes.
   void Report(RecorderStatus& status) const;
 
  private:
-  void Attribute(const RawSample& sample);
+  // `wait` is null for a CPU sample.
+  void Attribute(const RawSample& sample, std::shared_ptr<LiveWait> wait);
+  bool MayDelay(const LiveWait& wait, const Process& process) const;
   bool CanTrust(const RawSample& sample, const Process& process) const;
   StackBuilder::Stack Build(const RawSample& sample, const Thread& thread,
                             const AddressSpace& space, const KernelMaps& kernel);
@@ -59,6 +63,10 @@ class Attributor final : public RecordSink {
   bool StorePending(PendingSample& pending, bool last_chance);
   void Store(const RawSample& sample, const Thread& thread, const Cgroup& cgroup,
              const StackBuilder::Stack& stack);
+  void StoreWait(const std::shared_ptr<LiveWait>& wait, std::shared_ptr<const Thread> thread,
+                 std::shared_ptr<const Cgroup> cgroup, const StackBuilder::Stack& stack,
+                 Nanos time);
+  void FollowUp(const Thread& thread, const StackBuilder::Stack& stack, Nanos time);
   void ReportJit(Process& process, int32_t tid, bool ended);
 
   const std::string proc_;
@@ -72,6 +80,7 @@ class Attributor final : public RecordSink {
   ExecCounter execs_{state_.processes,
                      [this](Process& parent, Nanos time) { return MayList(parent, time); },
                      [this](const LiveExecs& execs) { buffer_.Add(execs); }};
+  WaitTracker waits_{state_.processes, buffer_, std::bind_front(&Attributor::Attribute, this)};
   UserShares shares_;
   size_t frames_uncharged_ = 0;
   WorkClock work_;

@@ -3,6 +3,7 @@
 #include <memory>
 #include <vector>
 
+#include "daemon/record/buffer/live_wait.h"
 #include "daemon/record/process/kernel_maps.h"
 #include "daemon/record/process/process.h"
 #include "daemon/record/rings/record.h"
@@ -35,6 +36,7 @@ class PendingSample {
   size_t bytes() const { return sizeof *this + storage_.capacity() + space_bytes_; }
 
   RawSample sample;
+  std::shared_ptr<LiveWait> wait;  // Null for a CPU sample.
   std::shared_ptr<const Thread> thread;
   AddressSpace space;
   KernelMaps kernel;

@@ -47,7 +47,7 @@ Nanos PendingSamples::Settle(Nanos drained, bool files_arrived, bool give_up) {
       bytes_ -= pending.bytes();
       continue;
     }
-    settled = std::min(settled, pending.sample.time);
+    settled = std::min(settled, pending.wait ? pending.wait->begin : pending.sample.time);
     samples_.push_back(std::move(pending));
   }
   return settled;

@@ -23,11 +23,14 @@ class PendingSamples {
   PendingSamples(ProcessModel& model, Store store) : model_(model), store_(std::move(store)) {}
 
   void Add(PendingSample pending);
+  // Stores it as it is.
+  void GiveUp(PendingSample& pending) { Retry(pending, true, true); }
 
   // Stores those that are ready or out of time, and returns the time before which none is left.
   Nanos Settle(Nanos drained, bool files_arrived, bool give_up);
 
   bool empty() const { return samples_.empty(); }
+  size_t bytes() const { return bytes_; }
 
  private:
   void MakeRoom();

@@ -79,6 +79,10 @@ Status Pipeline::Open(const Config& config, const Machine& machine, Recorder::Ho
   budget_->SetLimit(CpuLimit());
   attributor_->work().TakeTrackingShare();
   StartSegment(started_);
+  if (!features.cgroup) attributor_->waits().IgnoreCgroupIds();
+  waits_ =
+      std::make_unique<WaitSampler>(clock_, attributor_->waits(), buffer_, [this] { Drain(); });
+  waits_->Configure(config, OnlineCpuCount());
   return {};
 }
 
@@ -119,18 +123,20 @@ Nanos Pipeline::DrainInterval() const {
 bool Pipeline::AwaitsReader() const { return attributor_->has_pending() || reader_->surveying(); }
 
 Nanos Pipeline::next_step() const {
-  return std::min(step_began_ + DrainInterval(),
-                  round_began_ + (AwaitsReader() ? kAwaitingRound : kLongestRound));
+  return std::min({step_began_ + DrainInterval(), waits_->next_pass(),
+                   round_began_ + (AwaitsReader() ? kAwaitingRound : kLongestRound)});
 }
 
 std::optional<Nanos> Pipeline::Step(Alarms alarms) {
   clock_was_set_ |= alarms.clock_set;
   heard_uevent_ |= alarms.uevent;
   step_began_ = clock_.Now();
+  const bool passed = step_began_ >= waits_->next_pass();
+  if (passed) Excuse(waits_->Pass());
   // The nearest drain becomes the round, since another wake-up would cost more than being early.
   const bool due = step_began_ + DrainInterval() / 2 >= round_began_ + kLongestRound;
   if (due || alarms.any() || AwaitsReader()) return Round();
-  Drain();
+  if (!passed) Drain();
   // A short-lived process must be read before it is gone.
   if (attributor_->has_pending() || reader_->behind()) return Round();
   return std::nullopt;
@@ -150,6 +156,7 @@ Nanos Pipeline::Round() {
     attributor_->OnHole({HoleCause::kLostTracking, before, drained_});
   }
   sampling_->Declare(drained_);
+  waits_->Declare();
   const Nanos settled = attributor_->Settle(drained_);
   buffer_.Advance(std::min(settled, drained_ - kSealDelay), drained_ + 1);
   if (now - regulated_ >= kSecond) Regulate(now);
@@ -223,6 +230,7 @@ Status Pipeline::Reconfigure(const Config& config) {
     attributor_->work().SwitchTo(WorkClock::kNeither);
   }
   buffer_.Reconfigure(config.buffer);
+  waits_->Configure(config, OnlineCpuCount());
   attributor_->shares().Configure(config);
   budget_->SetLimit(CpuLimit());
   return {};
@@ -253,6 +261,10 @@ RecorderStatus Pipeline::Report() const {
                         .warnings = sampling_->Warnings()};
   status.host.cpus_online = collector_->events(StreamRole::kTracking)->cpus().size();
   attributor_->Report(status);
+  status.waits = waits_->Report();
+  if (status.waits.config.frequency > 0 && !status.waits.why_absent.empty()) {
+    status.warnings.push_back("waits are not recorded: " + status.waits.why_absent);
+  }
   for (std::string& warning : CostWarnings(status.cost, CpuLimit())) {
     status.warnings.push_back(std::move(warning));
   }

@@ -7,6 +7,7 @@
 #include "daemon/record/pipeline/attributor.h"
 #include "daemon/record/pipeline/host_reader.h"
 #include "daemon/record/pipeline/sampling_control.h"
+#include "daemon/record/pipeline/wait_sampler.h"
 #include "daemon/record/pipeline/waiter.h"
 #include "daemon/record/rings/clock_watch.h"
 #include "daemon/record/rings/uevent_watch.h"
@@ -37,8 +38,9 @@ class Pipeline {
   // False while it has yet to act on the last one.
   bool wants_uevents() const { return !heard_uevent_; }
 
-  // Drains the rings. After an alarm, and whenever one is due, it does the rest of a round too, and
-  // returns what Round does. At a high frequency the rings fill sooner than a round is needed.
+  // Makes a pass over the waiting threads if one is due, and drains the rings. After an alarm, and
+  // whenever one is due, it does the rest of a round too, and returns what Round does. At a high
+  // frequency the rings fill sooner than a round is needed.
   std::optional<Nanos> Step(Alarms alarms = {});
 
   // Looks for changes to the host, drains the rings, stores the pending samples that are ready, and
@@ -58,6 +60,7 @@ class Pipeline {
   RecorderStatus Report() const;
   RollingBuffer& buffer() { return buffer_; }
   WatchList& watches() { return attributor_->watches(); }
+  WaitSampler& waits() { return *waits_; }
   const HostState& state() const { return attributor_->state(); }
 
  private:
@@ -87,6 +90,7 @@ class Pipeline {
   std::unique_ptr<HostReader> reader_;
   std::unique_ptr<Collector> collector_;
   std::unique_ptr<SamplingControl> sampling_;
+  std::unique_ptr<WaitSampler> waits_;
 
   Nanos started_ = 0;
   ClockOffsets clocks_;

@@ -34,6 +34,7 @@ class ThreadedRecorder final : public Recorder {
   Status Launch(const Config& config, Inspector& inspector, std::shared_ptr<CpuBudget> budget,
                 Hooks hooks) {
     hooks_ = std::move(hooks);
+    std::optional<OpenedWaits> waits = OpenWaitsFor(config);
     std::promise<Status> started;
     std::future<Status> outcome = started.get_future();
     thread_ = std::thread([&, started = std::move(started)]() mutable {
@@ -48,6 +49,7 @@ class ThreadedRecorder final : public Recorder {
                                       budget, RelayedHooks());
       if (!pipeline.ok()) return started.set_value(pipeline.error());
       pipeline_ = *std::move(pipeline);
+      if (waits) pipeline_->waits().SetSource(*std::move(waits));
       status_ = pipeline_->Report();
       host_ = status_.host;
       progress_ = MonotonicNow();
@@ -64,7 +66,12 @@ class ThreadedRecorder final : public Recorder {
   }
 
   Status Reconfigure(const Config& config) override {
-    std::packaged_task<Status()> task([&] { return pipeline_->Reconfigure(config); });
+    std::optional<OpenedWaits> waits = OpenWaitsFor(config);
+    std::packaged_task<Status()> task([&]() -> Status {
+      PROFD_TRY(pipeline_->Reconfigure(config));
+      if (waits) pipeline_->waits().SetSource(*std::move(waits));
+      return {};
+    });
     std::future<Status> outcome = task.get_future();
     if (!Post([&] { task(); })) return Stopped();
     return outcome.get();
@@ -99,6 +106,11 @@ class ThreadedRecorder final : public Recorder {
     if (!stopped_) workloads_.push_back(std::move(reading));
   }
 
+  StuckThreads GetStuckThreads() override {
+    const std::lock_guard lock(mutex_);
+    return stuck_;
+  }
+
   RecorderStatus GetStatus() override {
     std::unique_lock lock(mutex_);
     const Nanos asked = status_wanted_ = MonotonicNow();
@@ -122,6 +134,15 @@ class ThreadedRecorder final : public Recorder {
 
  private:
   static Error Stopped() { return {Code::kUnavailable, "profd is stopping"}; }
+
+  // Loading takes longer than a ring lasts, so the caller's thread does it. Empty if there is no
+  // need.
+  using OpenedWaits = Result<std::unique_ptr<WaitSource>>;
+  std::optional<OpenedWaits> OpenWaitsFor(const Config& config) {
+    const bool running = pipeline_ && GetStatus().waits.rate > 0;
+    if (running || config.waits.frequency == 0) return std::nullopt;
+    return OpenWaitSource();
+  }
 
   Hooks RelayedHooks() {
     Hooks relayed;
@@ -180,6 +201,7 @@ class ThreadedRecorder final : public Recorder {
     std::unique_lock lock(mutex_);
     for (const Vitals& vitals : vitals_) pipeline_->buffer().Add(vitals);
     vitals_.clear();
+    stuck_ = pipeline_->waits().stuck();
     if (!std::exchange(workloads_stored_, true)) {
       for (const WorkloadReading& reading : workloads_) pipeline_->AddWorkloads(reading);
     }
@@ -225,6 +247,7 @@ class ThreadedRecorder final : public Recorder {
   Condition changed_;
   std::vector<std::function<void()>> tasks_;
   std::vector<Vitals> vitals_;
+  StuckThreads stuck_;
   std::vector<WorkloadReading> workloads_;
   bool workloads_stored_ = false;
   std::multiset<Nanos> flushes_;

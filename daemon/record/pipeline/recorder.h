@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "daemon/base/stuck_threads.h"
 #include "daemon/config/config.h"
 #include "daemon/record/binaries/inspector.h"
 #include "daemon/record/buffer/buffer_usage.h"
@@ -17,6 +18,17 @@
 #include "worker/sandbox/cpu_budget.h"
 
 namespace profd {
+
+struct WaitsStatus {
+  WaitsConfig config;
+  std::string why_absent;  // Empty while waits are recorded.
+  double rate = 0;         // Passes a second.
+  uint64_t passes_total = 0;
+  uint64_t waits_total = 0;
+  uint64_t waiting_threads = 0;
+  uint64_t stuck_threads = 0;
+  Nanos cpu_time = 0;
+};
 
 struct RecorderStatus {
   Nanos started = 0;
@@ -43,6 +55,7 @@ struct RecorderStatus {
   CostReport cost;
 
   BufferUsage buffer;
+  WaitsStatus waits;
 
   std::vector<Hole> recent_holes;     // The latest, oldest first; an open one ends now.
   std::vector<std::string> warnings;  // What this host cannot do, each with its remedy.
@@ -83,7 +96,8 @@ class Recorder : public SegmentSource {
   // Seals what is left, through on_block, and stops. The buffer stays readable.
   virtual void Stop() = 0;
 
-  // Applies sampling, tracking and buffer settings, keeping the buffer; on error, none of them.
+  // Applies sampling, waits, tracking and buffer settings, keeping the buffer; on error, none of
+  // them.
   virtual Status Reconfigure(const Config& config) = 0;
 
   // Blocks until everything before `until`, which is not in the future, can be found, and its
@@ -96,7 +110,8 @@ class Recorder : public SegmentSource {
   virtual void AddVitals(const Vitals& vitals) = 0;
   virtual void AddWorkloads(WorkloadReading reading) = 0;
   virtual RecorderStatus GetStatus() = 0;
-  virtual const HostInfo& host() const = 0;  // As at the start. GetStatus has the present name.
+  virtual StuckThreads GetStuckThreads() = 0;  // As of the last round. Waits for nothing.
+  virtual const HostInfo& host() const = 0;    // As at the start. GetStatus has the present name.
 
   // When the recording thread last finished a round, for the watchdog. Never blocks.
   virtual Nanos last_progress() const = 0;

@@ -73,6 +73,19 @@ void AddRecorder(const RecorderStatus& recorder, const Config& config, Nanos wal
   for (const std::string& warning : recorder.warnings) Warn(response, warning);
 }
 
+void AddWaits(const WaitsStatus& waits, v1::WaitsStatus& message) {
+  message.set_recording(waits.why_absent.empty());
+  message.set_absent_reason(Printable(waits.why_absent));
+  message.set_frequency(waits.rate);
+  message.set_configured_frequency(waits.config.frequency);
+  message.set_limit_percent(waits.config.max_cpu_percent);
+  *message.mutable_cpu_time() = ToDuration(waits.cpu_time);
+  message.set_passes_total(waits.passes_total);
+  message.set_waits_total(waits.waits_total);
+  message.set_waiting_threads(waits.waiting_threads);
+  message.set_stuck_threads(waits.stuck_threads);
+}
+
 void AddHistory(const HistoryStatus& history, const HistoryConfig& config, Response& response) {
   v1::HistoryStatus& message = *response.mutable_history();
   message.set_enabled(history.state != HistoryState::kOff);
@@ -215,6 +228,7 @@ Result<Response> GetStatus(Backend& backend, Call& /*call*/,
   response.set_pid(getpid());
   *response.mutable_labels() = ToProto(config->labels);
   AddRecorder(recorder, *config, now.wall - now.monotonic, response);
+  AddWaits(recorder.waits, *response.mutable_waits());
   AddHistory(backend.history.GetStatus(), config->history, response);
   AddBoots(backend.timeline, response);
   AddSymbols(backend.symbols.usage(), response);

@@ -53,6 +53,7 @@ Result<Response> Answer(Backend& backend, Call& call, const v1::SummarizeRequest
   }));
   const std::string_view kind = request.has_diff()      ? "diff"
                                 : request.has_profile() ? "profile"
+                                : request.has_threads() ? "thread dump"
                                                         : "top";
   Audit(call.caller().name, fmt::format("took a {} of {}", kind, subject));
   return response;

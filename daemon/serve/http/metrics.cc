@@ -74,6 +74,21 @@ void AddRecording(MetricList& list, const v1::GetStatusResponse& status) {
            stacks.frame_pointer_total());
 }
 
+void AddWaits(MetricList& list, const v1::WaitsStatus& waits) {
+  list.Add("waits_recording", "1 while waiting threads are sampled.", waits.recording());
+  list.Add("waits_frequency_hertz", "Passes over all threads a second, in effect.",
+           waits.frequency());
+  list.Add("waits_configured_frequency_hertz", "waits.frequency.", waits.configured_frequency());
+  list.Add("waits_passes_total", "Passes made.", waits.passes_total());
+  list.Add("waits_total", "Waits seen.", waits.waits_total());
+  list.Add("waits_cpu_seconds_total", "CPU time of the passes.", Seconds(waits.cpu_time()));
+  list.Add("waits_cpu_limit_ratio", "waits.max_cpu_percent, as a share of all CPUs; 0 is no limit.",
+           waits.limit_percent() / 100);
+  list.Add("waiting_threads", "Threads off the CPUs.", waits.waiting_threads());
+  list.Add("stuck_threads", "Threads that have waited for locks or the disk for a second or more.",
+           waits.stuck_threads());
+}
+
 template <typename Tier>
 double HeldSeconds(const Tier& tier) {
   return tier.has_oldest() ? Seconds(tier.newest()) - Seconds(tier.oldest()) : 0;
@@ -176,6 +191,7 @@ void AddServers(MetricList& list, const v1::ServerStatus& server, const HttpCoun
 std::string RenderMetrics(const v1::GetStatusResponse& status, const HttpCounts& counts) {
   MetricList list;
   AddRecording(list, status);
+  AddWaits(list, status.waits());
   AddStorage(list, status);
   AddCaptures(list, status);
   AddCost(list, status);

@@ -1,0 +1,312 @@
+// Why a blocked thread waits, from its system call on x86-64. Explain fills in the current record.
+#pragma once
+
+#include <asm/unistd_64.h>
+
+#include "holders.h"
+
+static const long long kEndOfFile = 0x7fffffffffffffff;
+
+static __always_inline void Conclude(__u8 reason, __u8 flags) {
+  current.record.reason = reason;
+  current.record.flags |= flags;
+}
+
+static __noinline void ExplainFutex(struct task_struct* task, const struct pt_regs* call) {
+  enum { kWait = 0, kLockPi = 6, kWaitBitset = 9, kLockPi2 = 13, kPrivate = 128 };
+  enum { kContended = 2, kWriteContended = 3, kIdBits = 0x3fffffff };
+  const __u64 futex = call->di;
+  const __u32 operation = call->si & (kPrivate - 1);
+  const __u32 expected = call->dx;
+  const bool shared = (call->si & kPrivate) == 0;
+  const bool waits = operation == kWait || operation == kWaitBitset;
+  // Robust mutexes and those that inherit priority keep their owner in the futex itself.
+  const bool robust = waits && expected >> 31 && (expected & kIdBits) != 0 &&
+                      (UserInt(futex + 16) & ~0x3e3) == 0x10;
+  if (operation == kLockPi || operation == kLockPi2 || robust) {
+    holder_pace = kHolderOftenChanges;
+    const __u32 owner = UserInt(futex) & kIdBits;
+    if (!robust || owner == MutexOwner(futex)) BlameOwner(task, owner, futex, shared);
+    return Conclude(kReasonLock, 0);
+  }
+  __u32 owner = 0;
+  if (waits && expected == kContended) owner = MutexOwner(futex);
+  if (waits && expected == kWriteContended) owner = RwlockWriter(futex);
+  const bool owned = owner != 0 && BlameOwner(task, owner, futex, shared);
+  // This is how glibc, Go and most hand-made locks wait.
+  const bool usual = operation == kWait && expected == kContended && call->r10 == 0;
+  if (waits && (expected == kContended || expected == kWriteContended)) {
+    holder_pace = owned || usual ? kHolderOftenChanges : kHolderSeldomChanges;
+  }
+  if (owned || usual) return Conclude(kReasonLock, owned ? kHolderIsGuess : 0);
+  Conclude(kReasonCondition, kAwaitsWork);
+}
+
+// A client waits for an answer, and a server for the next request. Only the side that sent the
+// first SYN counts it among its acknowledged bytes.
+static __always_inline bool IsTcpClient(const struct tcp_sock* tcp) {
+  const __u32 unacknowledged = BPF_CORE_READ(tcp, snd_nxt) - BPF_CORE_READ(tcp, snd_una);
+  return BPF_CORE_READ(tcp, bytes_acked) + unacknowledged >
+         BPF_CORE_READ(tcp, bytes_sent) - BPF_CORE_READ(tcp, bytes_retrans);
+}
+
+enum { kUnixFamily = 1, kTcpProtocol = 6, kEstablished = 1, kSynSent = 2 };
+
+static __always_inline struct sock* SocketOf(struct file* file) {
+  const struct socket* socket = BPF_CORE_READ(file, private_data);
+  return BPF_CORE_READ(socket, sk);
+}
+
+static __always_inline bool IsTcpConnection(struct sock* socket) {
+  const __u8 state = BPF_CORE_READ(socket, __sk_common.skc_state);
+  return BPF_CORE_READ(socket, __sk_common.skc_family) != kUnixFamily &&
+         BPF_CORE_READ(socket, sk_protocol) == kTcpProtocol &&
+         (state == kEstablished || state == kSynSent);
+}
+
+static __noinline void ExplainSocket(struct task_struct* task, struct sock* socket, bool writing) {
+  bool client = false;
+  bool connected = IsTcpConnection(socket);
+  if (connected) {
+    client = IsTcpClient((void*)socket);
+  } else if (bpf_core_type_exists(struct unix_sock) &&
+             BPF_CORE_READ(socket, __sk_common.skc_family) == kUnixFamily) {
+    const struct unix_sock* own = (void*)socket;
+    struct sock* peer = BPF_CORE_READ(own, peer);
+    connected = peer != 0;
+    client = !BPF_CORE_READ(own, addr) && BPF_CORE_READ((struct unix_sock*)peer, addr);
+    if (connected) holder_pace = kHolderSeldomChanges;
+    BlameProcess(OpenerOf(task, (__u64)BPF_CORE_READ(peer, sk_socket, file)));
+  }
+  Conclude(kReasonNetwork, writing || client ? 0 : kAwaitsWork | (connected ? kAwaitsPeer : 0));
+}
+
+static __noinline void ExplainTransfer(struct task_struct* task, struct file* file, bool writing,
+                                       bool interruptible) {
+  const __u32 type = TypeOf(file);
+  if (type == kSocket) return ExplainSocket(task, SocketOf(file), writing);
+  if (type == kFifo) {
+    holder_pace = kHolderSeldomChanges;
+    BlameProcess(OpenerOf(task, PipeEnd(file, writing ? kReadEnd : kWriteEnd)));
+    return Conclude(kReasonPipe, writing ? 0 : kAwaitsWork | kAwaitsPeer);
+  }
+  // Files of events, such as /proc/kmsg and an eventfd, have no size.
+  const bool stored =
+      type == kBlockDevice || (type == kRegular && BPF_CORE_READ(file, f_inode, i_size));
+  if (stored || !interruptible) return Conclude(kReasonDisk, 0);
+  Conclude(kReasonOther, writing ? 0 : kAwaitsWork);
+}
+
+// Libraries give a read or a write a time limit by polling its one descriptor.
+static __noinline void ExplainPoll(struct task_struct* task, __u64 descriptors, __u64 count) {
+  enum { kWantsInput = 1 };
+  struct file* file = count == 1 && Locate(descriptors) ? FileOf(task, UserInt(descriptors)) : 0;
+  if (TypeOf(file) == kSocket && IsTcpConnection(SocketOf(file))) {
+    return ExplainSocket(task, SocketOf(file), (UserInt(descriptors + 4) & kWantsInput) == 0);
+  }
+  if (TypeOf(file) == kSocket || TypeOf(file) == kFifo) {
+    ExplainTransfer(task, file, (UserInt(descriptors + 4) & kWantsInput) == 0, true);
+    // Event loops poll with a timeout, and so come back without having had work.
+    current.record.flags = (current.record.flags & ~kAwaitsPeer) | kAwaitsWork;
+  }
+  Conclude(kReasonPoll, kAwaitsWork);
+}
+
+static __noinline void ExplainFileLock(struct task_struct* task, const struct pt_regs* call,
+                                       bool whole_file) {
+  enum { kExclusiveFlock = 2, kWriteLock = 1, kOfdWait = 38 };
+  struct file* file = FileOf(task, call->di);
+  const __u64 locks = (__u64)BPF_CORE_READ(file, f_inode, i_flctx);
+  struct FileLock wanted = {0, kEndOfFile, file, task->tgid, call->si & kExclusiveFlock, true};
+  Conclude(kReasonLock, 0);
+  if (!whole_file) {
+    // A struct flock: its type and whence in 16 bits each, and then its start and length.
+    const __u32 head = UserInt(call->dx);
+    const long long length = UserWord(call->dx + 16);
+    if (!Locate(call->dx) || !Locate(call->dx + 16) || head >> 16 != 0 || length < 0) return;
+    wanted.start = UserWord(call->dx + 8);
+    if (length > 0) wanted.end = wanted.start + length - 1;
+    wanted.exclusive = (head & 0xffff) == kWriteLock;
+    wanted.of_file = (__u32)call->si == kOfdWait;
+  }
+  if (locks == 0) return;
+  BlameLocker(task,
+              locks + (whole_file ? OFFSET_OF(struct file_lock_context, flc_flock)
+                                  : OFFSET_OF(struct file_lock_context, flc_posix)),
+              &wanted);
+}
+
+enum CallKind {
+  kOtherCall,
+  kFutexCall,
+  kReadCall,
+  kWriteCall,
+  kPollCall,
+  kFlockCall,
+  kRangeLockCall,
+  kChildCall,
+};
+
+// Concludes for the calls whose arguments do not matter.
+static __always_inline enum CallKind KindOf(const struct pt_regs* call, bool interruptible) {
+  enum { kSetLockWait = 7, kOfdWait = 38, kVfork = 0x4000, kFutexWait = 455 };
+  switch (call->orig_ax) {
+    case __NR_futex:
+      return kFutexCall;
+    case __NR_read:
+    case __NR_readv:
+    case __NR_pread64:
+    case __NR_preadv:
+    case __NR_preadv2:
+    case __NR_recvfrom:
+    case __NR_recvmsg:
+    case __NR_recvmmsg:
+      return kReadCall;
+    case __NR_write:
+    case __NR_writev:
+    case __NR_pwrite64:
+    case __NR_pwritev:
+    case __NR_pwritev2:
+    case __NR_sendto:
+    case __NR_sendmsg:
+    case __NR_sendmmsg:
+    case __NR_sendfile:
+      return kWriteCall;
+    case __NR_poll:
+    case __NR_ppoll:
+      return kPollCall;
+    case __NR_flock:
+      return kFlockCall;
+    case __NR_wait4:
+    case __NR_waitid:
+      return kChildCall;
+    case __NR_fcntl:
+      if ((__u32)call->si == kSetLockWait || (__u32)call->si == kOfdWait) return kRangeLockCall;
+      Conclude(kReasonOther, 0);
+      break;
+    case __NR_futex_waitv:
+    case kFutexWait:
+    case __NR_semop:
+    case __NR_semtimedop:
+      Conclude(kReasonCondition, kAwaitsWork);
+      break;
+    case __NR_nanosleep:
+    case __NR_clock_nanosleep:
+    case __NR_pause:
+    case __NR_rt_sigsuspend:
+    case __NR_rt_sigtimedwait:
+      Conclude(kReasonSleep, kAwaitsWork);
+      break;
+    case __NR_select:
+    case __NR_pselect6:
+    case __NR_epoll_wait:
+    case __NR_epoll_pwait:
+    case __NR_epoll_pwait2:
+    case __NR_io_uring_enter:
+      Conclude(kReasonPoll, kAwaitsWork);
+      break;
+    case __NR_accept:
+    case __NR_accept4:
+      Conclude(kReasonNetwork, kAwaitsWork);
+      break;
+    case __NR_connect:
+      Conclude(kReasonNetwork, 0);
+      break;
+    case __NR_msgrcv:
+    case __NR_mq_timedreceive:
+    case __NR_splice:
+    case __NR_tee:
+      Conclude(kReasonPipe, kAwaitsWork | kAwaitsPeer);
+      break;
+    case __NR_msgsnd:
+    case __NR_mq_timedsend:
+      Conclude(kReasonPipe, 0);
+      break;
+    case __NR_vfork:
+      Conclude(kReasonChild, 0);
+      break;
+    case __NR_clone:
+    case __NR_clone3:
+    case __NR_fork: {
+      const __u64 flags = call->orig_ax == __NR_clone3 ? UserInt(call->di) : call->di;
+      Conclude(call->orig_ax != __NR_fork && (flags & kVfork) ? kReasonChild : kReasonMemory, 0);
+      break;
+    }
+    case __NR_mmap:
+    case __NR_munmap:
+    case __NR_mprotect:
+    case __NR_mremap:
+    case __NR_brk:
+    case __NR_madvise:
+    case __NR_mlock:
+    case __NR_mlock2:
+    case __NR_mlockall:
+      Conclude(kReasonMemory, 0);
+      break;
+    case __NR_io_getevents:
+    case __NR_io_pgetevents:
+      Conclude(kReasonDisk, kAwaitsWork);
+      break;
+    case __NR_open:
+    case __NR_openat:
+    case __NR_openat2:
+      // A FIFO, or a FUSE file.
+      Conclude(interruptible ? kReasonOther : kReasonDisk, 0);
+      break;
+    case __NR_fsync:
+    case __NR_fdatasync:
+    case __NR_sync:
+    case __NR_syncfs:
+    case __NR_msync:
+    case __NR_sync_file_range:
+    case __NR_fallocate:
+    case __NR_truncate:
+    case __NR_ftruncate:
+    case __NR_stat:
+    case __NR_lstat:
+    case __NR_fstat:
+    case __NR_newfstatat:
+    case __NR_statx:
+    case __NR_statfs:
+    case __NR_access:
+    case __NR_faccessat:
+    case __NR_faccessat2:
+    case __NR_getdents64:
+    case __NR_readlink:
+    case __NR_readlinkat:
+    case __NR_rename:
+    case __NR_renameat:
+    case __NR_renameat2:
+    case __NR_unlink:
+    case __NR_unlinkat:
+    case __NR_mkdir:
+    case __NR_mkdirat:
+    case __NR_rmdir:
+    case __NR_copy_file_range:
+    case __NR_io_submit:
+      Conclude(kReasonDisk, 0);
+      break;
+    default:
+      Conclude(kReasonOther, interruptible ? kAwaitsWork : 0);
+  }
+  return kOtherCall;
+}
+
+static __always_inline void ExplainCall(struct task_struct* task, const struct pt_regs* call,
+                                        bool interruptible) {
+  enum { kOneChild = 1, kAnyChild = 0 };  // For waitid.
+  const enum CallKind kind = KindOf(call, interruptible);
+  if (kind == kFutexCall) {
+    ExplainFutex(task, call);
+  } else if (kind == kReadCall || kind == kWriteCall) {
+    ExplainTransfer(task, FileOf(task, call->di), kind == kWriteCall, interruptible);
+  } else if (kind == kPollCall) {
+    ExplainPoll(task, call->di, call->si);
+  } else if (kind == kFlockCall || kind == kRangeLockCall) {
+    ExplainFileLock(task, call, kind == kFlockCall);
+  } else if (kind == kChildCall) {
+    const bool by_id = call->orig_ax == __NR_waitid;
+    BlameChild(task, by_id ? ((__u32)call->di == kOneChild ? call->si : kAnyChild) : call->di);
+    Conclude(kReasonChild, kAwaitsWork | kAwaitsPeer);
+  }
+}

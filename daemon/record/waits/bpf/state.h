@@ -1,0 +1,23 @@
+// The programs' variables. Only one thread runs them, so they need no locks.
+#pragma once
+
+#include "../protocol.h"
+
+// A section of its own makes it a map of its own, which the daemon maps into its memory.
+struct SamplerControl control __attribute__((section(".data")));
+
+// Of the thread that is being looked at.
+struct {
+  struct WaitRecord record;
+  // The verifier cannot tell that the parts' lengths add up, so there is room to spare.
+  char parts[2 * kMostStackBytes];
+} current;
+
+// How soon the holder may change while the wait goes on.
+enum { kHasNoHolder, kHolderSeldomChanges, kHolderOftenChanges } holder_pace;
+
+struct {
+  __u64 top_table;
+  __u64 page;  // The latest that was located.
+  __u64 kernel_page;
+} memory;

@@ -1,0 +1,75 @@
+#include "lib/recording/wait_samples.h"
+
+#include <algorithm>
+#include <numeric>
+
+namespace profd {
+namespace {
+
+uint32_t FirstPassFrom(const WaitTable& table, Nanos time) {
+  return std::ranges::lower_bound(table.passes, time) - table.passes.begin();
+}
+
+}  // namespace
+
+WaitSamples::WaitSamples(const WaitTable& table, Nanos begin, Nanos end, Nanos step, uint16_t event)
+    : table_(table),
+      step_(step),
+      event_(event),
+      next_(FirstPassFrom(table, begin)),
+      end_(FirstPassFrom(table, end)),
+      leads_(end_),
+      sums_(end_ + 1) {
+  for (uint32_t pass = next_; pass < end_; ++pass) {
+    const Nanos time = table.passes[pass];
+    const Nanos to = pass + 1 < end_ ? std::midpoint(time, table.passes[pass + 1]) : end;
+    leads_[pass] = std::min(time - begin, kPassReach);
+    sums_[pass + 1] = sums_[pass] + leads_[pass] + std::min(to - time, kPassReach);
+    begin = to;
+  }
+}
+
+void WaitSamples::Take(Nanos until, std::vector<Sample>& samples) {
+  constexpr uint32_t kMostPasses = UINT16_MAX;
+  samples.clear();
+  const uint32_t first = next_;
+  until = std::min(until, next_time() + step_);
+  next_ = std::min({FirstPassFrom(table_, until), end_, first + kMostPasses});
+  for (; next_span_ < table_.spans.size() && table_.spans[next_span_].first_pass < next_;
+       ++next_span_) {
+    if (table_.spans[next_span_].end_pass > first) open_.push_back(next_span_);
+  }
+  for (const uint32_t index : open_) {
+    const WaitSpan& span = table_.spans[index];
+    const uint32_t from = std::max(span.first_pass, first);
+    const uint32_t end = std::min(span.end_pass, next_);
+    const Nanos idle_at = span.since + (span.kind.resting ? 0 : kIdleAfter);
+    uint32_t idle_from = span.kind.awaits_work ? from : end;
+    while (idle_from < end && table_.passes[idle_from] < idle_at) ++idle_from;
+    Add(index, from, idle_from, false, samples);
+    Add(index, idle_from, end, true, samples);
+  }
+  std::erase_if(open_, [&](uint32_t index) { return table_.spans[index].end_pass <= next_; });
+  if (!std::ranges::is_sorted(samples, {}, &Sample::time)) {
+    std::ranges::stable_sort(samples, {}, &Sample::time);
+  }
+}
+
+void WaitSamples::Add(uint32_t span, uint32_t first, uint32_t end, bool idle,
+                      std::vector<Sample>& samples) const {
+  if (first >= end) return;
+  const WaitSpan& wait = table_.spans[span];
+  samples.push_back({.time = table_.passes[first],
+                     .period = static_cast<uint64_t>(sums_[end] - sums_[first]),
+                     .thread = wait.thread,
+                     .stack = wait.stack,
+                     .event = event_,
+                     .span = span,
+                     .lead = leads_[first],
+                     .count = static_cast<uint16_t>(end - first),
+                     .reason = wait.kind.reason,
+                     .idle = idle,
+                     .has_holder = wait.holder != kNoHolder && !wait.kind.holder_is_guess});
+}
+
+}  // namespace profd
