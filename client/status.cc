@@ -28,8 +28,9 @@ std::string DescribeSampling(const v1::SamplingStatus& sampling) {
 
 std::string DescribeWaits(const v1::WaitsStatus& waits) {
   if (!waits.recording()) return "not recorded: " + waits.absent_reason();
-  const bool lowered = std::lround(waits.frequency()) < waits.configured_frequency();
-  return fmt::format("{:.0f} passes a second{}; {} waiting, {} stuck", waits.frequency(),
+  const long rate = std::lround(waits.frequency());
+  const bool lowered = rate < waits.configured_frequency();
+  return fmt::format("{} {} a second{}; {} waiting, {} stuck", rate, rate == 1 ? "pass" : "passes",
                      lowered ? fmt::format(" (lowered from {})", waits.configured_frequency()) : "",
                      Counted(waits.waiting_threads(), "thread"),
                      FormatCount(waits.stuck_threads()));

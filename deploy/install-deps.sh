@@ -26,7 +26,8 @@ test=(
   chromium curl hotspot jq openssl prometheus prometheus-alertmanager python3 python3-grpcio
   python3-protobuf sqlite3 xz-utils zstd
   # Loads, and ways to look at them.
-  bpftool iproute2 nodejs openjdk-17-jdk-headless procps redis-server redis-tools strace
+  bpftool iproute2 nodejs openjdk-17-jdk-headless postgresql procps redis-server redis-tools
+  strace
   # Tools that link or rewrite programs.
   bolt-16 mold patchelf
   # The package and the guest.
@@ -36,7 +37,7 @@ test=(
 full=(libc6-dbg libclang-rt-19-dev)
 lint=(clang-format-19 clang-tidy-19 git mypy python3 shellcheck)
 # Debian starts and enables these on installation. Tests run their own copies.
-services=(prometheus prometheus-alertmanager redis-server)
+services=(postgresql prometheus prometheus-alertmanager redis-server)
 
 # PROGRAM=PACKAGE, or PROGRAM=PACKAGE=VERSION for a program that Debian has too. That one gets a
 # prefix of its own and a link named PROGRAM, so that it does not hide Debian's.

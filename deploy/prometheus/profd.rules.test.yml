@@ -80,6 +80,22 @@ tests:
 
   - interval: 1m
     input_series:
+      - {series: 'profd_waits_recording{instance="bad"}', values: 0x30}
+      - {series: 'profd_waits_recording{instance="off"}', values: 0x30}
+      - {series: 'profd_waits_recording{instance="good"}', values: 1x30}
+      - {series: 'profd_waits_configured_frequency_hertz{instance="bad"}', values: 9x30}
+      - {series: 'profd_waits_configured_frequency_hertz{instance="off"}', values: 0x30}
+      - {series: 'profd_waits_configured_frequency_hertz{instance="good"}', values: 9x30}
+    alert_rule_test:
+      - alertname: ProfdNotRecordingWaits
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {instance: bad, severity: info}
+            exp_annotations:
+              summary: profd on bad cannot see waiting threads; `profctl status` says why.
+
+  - interval: 1m
+    input_series:
       - {series: 'profd_unasked_cpu_seconds_total{instance="bad",part="samples"}', values: 0+0.9x90}
       - {series: 'profd_unasked_cpu_seconds_total{instance="bad",part="tracking"}', values: 0+0.9x90}
       - {series: 'profd_unasked_cpu_seconds_total{instance="good",part="samples"}', values: 0+1.2x90}

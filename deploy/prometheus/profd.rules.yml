@@ -45,6 +45,13 @@ groups:
         annotations:
           summary: profd on {{ $labels.instance }} samples more slowly than configured.
 
+      - alert: ProfdNotRecordingWaits
+        expr: profd_waits_recording == 0 and profd_waits_configured_frequency_hertz > 0
+        for: 15m
+        labels: {severity: info}
+        annotations:
+          summary: profd on {{ $labels.instance }} cannot see waiting threads; `profctl status` says why.
+
       - alert: ProfdOverCpuLimit
         expr: |
           sum without (part) (rate(profd_unasked_cpu_seconds_total[15m])) / profd_host_cpus
