@@ -12,17 +12,19 @@ uint32_t FirstPassFrom(const WaitTable& table, Nanos time) {
 
 }  // namespace
 
-WaitSamples::WaitSamples(const WaitTable& table, Nanos begin, Nanos end, Nanos step, uint16_t event)
-    : table_(table),
+WaitSamples::WaitSamples(const Dictionary& dictionary, Nanos begin, Nanos end, Nanos step,
+                         uint16_t event)
+    : threads_(dictionary.threads),
+      table_(dictionary.waits),
       step_(step),
       event_(event),
-      next_(FirstPassFrom(table, begin)),
-      end_(FirstPassFrom(table, end)),
+      next_(FirstPassFrom(table_, begin)),
+      end_(FirstPassFrom(table_, end)),
       leads_(end_),
       sums_(end_ + 1) {
   for (uint32_t pass = next_; pass < end_; ++pass) {
-    const Nanos time = table.passes[pass];
-    const Nanos to = pass + 1 < end_ ? std::midpoint(time, table.passes[pass + 1]) : end;
+    const Nanos time = table_.passes[pass];
+    const Nanos to = pass + 1 < end_ ? std::midpoint(time, table_.passes[pass + 1]) : end;
     leads_[pass] = std::min(time - begin, kPassReach);
     sums_[pass + 1] = sums_[pass] + leads_[pass] + std::min(to - time, kPassReach);
     begin = to;
@@ -39,12 +41,14 @@ void WaitSamples::Take(Nanos until, std::vector<Sample>& samples) {
        ++next_span_) {
     if (table_.spans[next_span_].end_pass > first) open_.push_back(next_span_);
   }
+  const auto holders = FindHolders();
   for (const uint32_t index : open_) {
     const WaitSpan& span = table_.spans[index];
     const uint32_t from = std::max(span.first_pass, first);
     const uint32_t end = std::min(span.end_pass, next_);
     const Nanos idle_at = span.since + (span.kind.resting ? 0 : kIdleAfter);
-    uint32_t idle_from = span.kind.awaits_work ? from : end;
+    const bool may_idle = span.kind.awaits_work && !holders.contains(threads_[span.thread].tid);
+    uint32_t idle_from = may_idle ? from : end;
     while (idle_from < end && table_.passes[idle_from] < idle_at) ++idle_from;
     Add(index, from, idle_from, false, samples);
     Add(index, idle_from, end, true, samples);
@@ -53,6 +57,17 @@ void WaitSamples::Take(Nanos until, std::vector<Sample>& samples) {
   if (!std::ranges::is_sorted(samples, {}, &Sample::time)) {
     std::ranges::stable_sort(samples, {}, &Sample::time);
   }
+}
+
+// A thread that holds up another is the likely cause, however little it does.
+boost::unordered_flat_set<int32_t> WaitSamples::FindHolders() const {
+  boost::unordered_flat_set<int32_t> holders;
+  for (const uint32_t index : open_) {
+    const WaitSpan& span = table_.spans[index];
+    if (span.holder != kNoHolder && !span.kind.awaits_work)
+      holders.insert(threads_[span.holder].tid);
+  }
+  return holders;
 }
 
 void WaitSamples::Add(uint32_t span, uint32_t first, uint32_t end, bool idle,

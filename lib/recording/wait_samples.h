@@ -1,5 +1,6 @@
 #pragma once
 
+#include <boost/unordered/unordered_flat_set.hpp>
 #include <span>
 
 #include "lib/recording/dictionary.h"
@@ -12,7 +13,7 @@ class WaitSamples {
  public:
   // Of the passes in [begin, end), which together stand for all of that time. A sample has passes
   // that are less than `step` apart, and the number `event`.
-  WaitSamples(const WaitTable& table, Nanos begin, Nanos end, Nanos step, uint16_t event);
+  WaitSamples(const Dictionary& dictionary, Nanos begin, Nanos end, Nanos step, uint16_t event);
 
   // The time of the first pass that has not been taken, or kNever.
   Nanos next_time() const { return next_ < end_ ? table_.passes[next_] : kNever; }
@@ -21,9 +22,11 @@ class WaitSamples {
   void Take(Nanos until, std::vector<Sample>& samples);
 
  private:
+  boost::unordered_flat_set<int32_t> FindHolders() const;
   void Add(uint32_t span, uint32_t first, uint32_t end, bool idle,
            std::vector<Sample>& samples) const;
 
+  const std::vector<StoredThread>& threads_;
   const WaitTable& table_;
   Nanos step_;
   uint16_t event_;

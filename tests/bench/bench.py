@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from rig import LOAD, MIB, Bench, Profd, output_of, own_cpu_seconds, profd, running
+from waits import waits
 from whole_stacks import count_stacks
 
 WARM_UP = 6  # Seconds in which new binaries are read. Reported apart.
@@ -243,7 +244,7 @@ def top(bench: Bench) -> None:
     run_program(bench, "bench_top")
 
 
-USUAL = (stacks, unwind, fp, export, defaults, replay, history, scale, top)
+USUAL = (stacks, unwind, fp, export, defaults, replay, history, scale, top, waits)
 MEASUREMENTS: dict[str, Callable[[Bench], None]] = {
     each.__name__: each for each in (*USUAL, lasting)
 }

@@ -7,6 +7,7 @@
 #include "lib/base/bytes.h"
 #include "lib/base/units.h"
 #include "lib/output/perf_data.h"
+#include "lib/query/threads.h"
 #include "lib/recording/segment_file.h"
 #include "lib/recording/segment_reader.h"
 #include "support/recording.h"
@@ -70,6 +71,9 @@ Result<std::vector<Recorded>> ReadAndExport(std::string_view bytes) {
   PROFD_ASSIGN(const PerfDataResult exported,
                WritePerfData(window, facts, {}, {.pipe = bytes.size() % 2 == 0}, nameless, sink));
   Expect(exported.samples == collector.recorded.size());
+  const NamedWindow wall{window, nameless, {.measure = Measure::kWall}};
+  Accepted(SummarizeTop(wall, {}));
+  Accepted(SummarizeThreads(wall));
   return std::move(collector.recorded);
 }
 
@@ -103,6 +107,25 @@ class Script {
     if (step == 'v') writer_.Add(Vitals{now_, static_cast<float>(Below(101))});
     if (step == 'p') writer_.Add(TextPoke{now_, Below(8), in_.Varint(), "ab", "cd"});
     if (step == 'w') AddWorkloadVitals();
+    if (step == 'P') writer_.waits().AddPass(now_);
+    if (step == 'W') AddWait();
+    if (step == 'E') writer_.waits().Add({now_, Below(16)});
+  }
+
+  void AddWait() {
+    DictionaryWriter& dictionary = writer_.dictionary();
+    const uint32_t process = dictionary.InternProcess({.key = {Below(4), 1}, .name = "app"});
+    const auto thread_of = [&](int32_t tid) {
+      return dictionary.InternThread({process, tid, "thread", dictionary.InternCgroup({0, "/a"})});
+    };
+    const FrameKey frame{dictionary.InternSharedModule(dictionary.InternBinary({})), in_.Varint()};
+    const int32_t tid = Below(16);
+    const Wait wait{thread_of(tid),
+                    dictionary.InternStack({&frame, 1}),
+                    thread_of(Below(16)),
+                    {WaitReason{Below(14)}, Below(2) == 0},
+                    now_};
+    writer_.waits().Add({now_, tid, wait});
   }
 
   void AddWorkloadVitals() {
@@ -167,7 +190,7 @@ std::vector<std::string> SegmentsSeeds() {
   const std::string user = "s\x80\xad\xe2\x04\0\0\1\0\1\1\x10\1\x20"s;
   const std::string mixed = "s\1\1\1\6\1\5\4\x10\5\x20\6\x30\3\x40\2\x50\1\x20"s;
   const std::string late = "l\1\0\0\0\1\1\0\5\0\0\0\x10"s;
-  const std::string notes = "h\0\1h\4\1v\x20p\0\x7fw\1\2\3\4"s;
+  const std::string notes = "h\0\1h\4\1v\x20p\0\x7fw\1\2\3\4W\1\1\1\2\3\1W\1\1\2\1\3\1Pt\x7fPE\1"s;
   std::vector<std::string> seeds;
   for (const std::string& steps : {user, user + tick + mixed + notes + tick + user + late + "b" +
                                              tick + mixed + tick + user + "e\1"}) {

@@ -63,6 +63,18 @@ class Scene {
     writer_.Add(ExecCount{parent.from, ThreadOf(parent, ProcessOf(parent)), program, count});
   }
 
+  // The load's thread waits throughout its time. `holder` is a thread of its process, or 0.
+  void PlayWait(const Load& load, WaitKind kind, int32_t holder = 0) {
+    const uint32_t process = ProcessOf(load);
+    Load other = load;
+    other.tid = holder;
+    const Wait wait{ThreadOf(load, process), StackOf(load, process),
+                    holder == 0 ? kNoHolder : ThreadOf(other, process), kind, load.from};
+    const int32_t tid = load.tid == 0 ? load.pid : load.tid;
+    writer_.waits().Add({load.from, tid, wait});
+    writer_.waits().Add({load.to, tid});
+  }
+
   // Ends the recording. Call it once, before what follows.
   void Seal(Nanos end) {
     writer_.Seal(end);
@@ -121,9 +133,8 @@ class Scene {
     return {dictionary.InternSharedModule(binary), start + 1};
   }
 
-  void Add(const Load& load, const std::vector<Nanos>& times) {
+  uint32_t StackOf(const Load& load, uint32_t process) {
     DictionaryWriter& dictionary = writer_.dictionary();
-    const uint32_t process = ProcessOf(load);
     const uint32_t binary = dictionary.InternBinary(
         {{BinaryKind::kFile, load.path}, {IdOrigin::kBuildIdNote, std::string(20, 'a')}});
     const uint64_t base = 0x550000000000 + (uint64_t{binary} << 32);
@@ -142,8 +153,13 @@ class Scene {
     }
     if (!frames.empty()) frames.front().offset -= kFunctionBytes;
     frames.insert(frames.begin(), kernel_frames.begin(), kernel_frames.end());
+    return dictionary.InternStack(frames);
+  }
+
+  void Add(const Load& load, const std::vector<Nanos>& times) {
+    const uint32_t process = ProcessOf(load);
+    const uint32_t stack = StackOf(load, process);
     const uint32_t thread = ThreadOf(load, process);
-    const uint32_t stack = dictionary.InternStack(frames);
     for (const Nanos time : times) {
       writer_.Add(Sample{time, static_cast<uint64_t>(load.period), thread, stack, 0, load.event});
     }

@@ -8,6 +8,8 @@ namespace {
 
 // A thread that runs for less than this part of the time only wakes to look for work.
 constexpr Nanos kQuietShare = 50;
+// Passes see only some waits, so a busy thread may well be seen in one place twice running.
+constexpr uint8_t kCalmWaitsAfterWork = 3;
 
 }  // namespace
 
@@ -26,7 +28,12 @@ bool WaitHabits::IsResting(const RawWait& wait, uint32_t place) {
   const auto dropped = std::min(known, places_.end() - 1);
   std::rotate(places_.begin(), dropped, dropped + 1);
   places_.front() = place;
-  return wait.kind.awaits_work && quiet && !came_back;
+  if (came_back || !quiet) {
+    doubts_ = kCalmWaitsAfterWork;
+  } else if (doubts_ > 0) {
+    --doubts_;
+  }
+  return wait.kind.awaits_work && doubts_ == 0;
 }
 
 uint32_t PlaceOf(const RawWait& wait) {

@@ -17,6 +17,7 @@ class WaitHabits {
   std::array<uint32_t, 3> places_{};  // The latest first, each once.
   Nanos time_ = 0;
   Nanos cpu_time_ = 0;
+  uint8_t doubts_ = 0;  // How many more calm waits it takes.
 };
 
 // The same for two waits of a thread in one system call at one depth of its stack.

@@ -1,0 +1,1 @@
+profd_test(unit_waits profd_simulation profd_output)
