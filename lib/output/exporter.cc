@@ -15,6 +15,10 @@
 namespace profd {
 namespace {
 
+constexpr size_t kCpuSlices = 10'000;
+// Fewer, since a wait has a row in every slice that it lasts for.
+constexpr size_t kWaitSlices = 1000;
+
 // What the file is of, beside its host, window and labels.
 std::vector<std::string> DescribeRequest(const ExportRequest& request) {
   std::vector<std::string> facts;
@@ -25,31 +29,84 @@ std::vector<std::string> DescribeRequest(const ExportRequest& request) {
   return facts;
 }
 
-PageHeading HeadingOf(const Profile& profile, const WindowFacts& facts,
-                      const ExportRequest& request) {
+ProfileSpec PageSpec(const ExportRequest& request, Measure measure) {
+  return {.tasks = TaskDetail::kProcess,
+          .skip_idle = true,
+          .most_slices = measure == Measure::kCpu ? kCpuSlices : kWaitSlices,
+          .round_slices = true,
+          .rows_by_slice = true,
+          .labels = request.labels};
+}
+
+std::string DescribeSampling(const WindowProfile& built, const Filter& filter) {
+  const auto& [profile, facts] = built;
+  if (filter.MeasuresThreadTime()) return fmt::format("{} passes over the threads", facts.passes);
   const auto event = std::ranges::find_if(
-      facts.events, [&](const EventInfo& recorded) { return request.filter.Matches(recorded); });
-  PageHeading heading{.warnings = profile.remarks};
-  heading.facts = {fmt::format("{} at {} Hz", profile.events.front().name, event->frequency),
-                   fmt::format("{} CPUs", facts.host.cpus_online),
-                   "Linux " + Printable(facts.host.kernel_release)};
-  std::ranges::move(DescribeRequest(request), std::back_inserter(heading.facts));
-  if (const auto warning = ResamplingWarning(profile)) heading.warnings.push_back(*warning);
-  return heading;
+      facts.events, [&](const EventInfo& recorded) { return filter.Matches(recorded); });
+  return fmt::format("{} at {} Hz", profile.events.front().name, event->frequency);
+}
+
+Result<PageView> MakeView(const Window& window, const ExportRequest& request, Measure measure,
+                          Symbolizer& symbolizer) {
+  const Filter filter = request.filter.Measuring(measure);
+  PROFD_ASSIGN(WindowProfile built,
+               BuildProfile(PageSpec(request, measure), window, filter, symbolizer));
+  const HostInfo& host = built.facts.host;
+  PageView view{.facts = {DescribeSampling(built, filter), fmt::format("{} CPUs", host.cpus_online),
+                          "Linux " + Printable(host.kernel_release)},
+                .warnings = built.profile.remarks,
+                .passes = built.facts.passes};
+  std::ranges::move(DescribeRequest(request), std::back_inserter(view.facts));
+  if (const auto warning = ResamplingWarning(built.profile)) view.warnings.push_back(*warning);
+  view.profile = std::move(built.profile);
+  return view;
+}
+
+// Whether the filter or the recording rules out a view, as against a failure of the whole export.
+bool RulesOutView(const Error& error) {
+  return error.code == Code::kInvalidArgument || error.code == Code::kFailedPrecondition ||
+         error.code == Code::kDataLoss;
+}
+
+// The page has every measure. The result is of the one that was asked for.
+Result<ExportResult> ExportPage(const Window& window, const ExportRequest& request,
+                                Symbolizer& symbolizer, Sink& sink) {
+  const Filter& filter = request.filter;
+  const Measure asked = filter.MeasuresThreadTime() ? filter.measure : Measure::kCpu;
+  ExportResult result;
+  bool left_out_idle = false;
+  const auto make_view = [&](Measure measure) -> Result<PageView> {
+    if (measure != asked && measure == Measure::kCpu && !filter.reasons.empty()) {
+      return PageView{.why_absent = "--reason selects waits, so no CPU sample passes"};
+    }
+    Result<PageView> view = MakeView(window, request, measure, symbolizer);
+    if (!view.ok() && measure != asked && RulesOutView(view.error())) {
+      return PageView{.why_absent = Printable(view.error().message)};
+    }
+    if (view.ok() && measure == asked) {
+      result = {.samples = view->profile.samples,
+                .warnings = ProfileWarnings(view->profile, PageSpec(request, measure), filter)};
+      left_out_idle = view->profile.idle_threads > 0;
+    }
+    return view;
+  };
+  PROFD_TRY(WriteHtml(make_view, asked, sink));
+  // Idle waits pass the filter too, and every other format counts them.
+  if (left_out_idle) {
+    PROFD_ASSIGN(const WindowProfile all,
+                 BuildProfile({.tasks = TaskDetail::kCgroup}, window, filter, symbolizer));
+    result.samples = all.profile.samples;
+  }
+  return result;
 }
 
 ProfileSpec SpecOf(ExportFormat format) {
   if (format == ExportFormat::kPprof) return {.addresses = true, .all_events = true};
-  if (format == ExportFormat::kFolded) return {.tasks = TaskDetail::kThreadName};
-  return {.tasks = TaskDetail::kProcess,
-          .most_slices = kPageSlices,
-          .round_slices = true,
-          .rows_by_slice = true};
+  return {.tasks = TaskDetail::kThreadName};
 }
 
-Result<ExportResult> ExportProfile(const Window& window, const WindowFacts& facts,
-                                   const ExportRequest& request, Symbolizer& symbolizer,
-                                   Sink& sink) {
+Result<ExportResult> ExportProfile(const Window& window, const ExportRequest& request,
+                                   Symbolizer& symbolizer, Sink& sink) {
   ProfileSpec spec = SpecOf(request.format);
   spec.labels = request.labels;
   PROFD_ASSIGN(WindowProfile built, BuildProfile(spec, window, request.filter, symbolizer));
@@ -59,10 +116,8 @@ Result<ExportResult> ExportProfile(const Window& window, const WindowFacts& fact
   if (request.format == ExportFormat::kPprof) {
     std::ranges::move(DescribeRequest(request), std::back_inserter(profile.remarks));
     PROFD_TRY(WritePprof(profile, sink));
-  } else if (request.format == ExportFormat::kFolded) {
-    PROFD_TRY(WriteFolded(profile, sink));
   } else {
-    PROFD_TRY(WriteHtml(profile, HeadingOf(profile, facts, request), sink));
+    PROFD_TRY(WriteFolded(profile, sink));
   }
   return result;
 }
@@ -71,9 +126,7 @@ Result<PerfDataResult> ExportBundle(const Window& window, const WindowFacts& fac
                                     const ExportRequest& request, Symbolizer& symbolizer,
                                     Sink& sink) {
   const auto write_report = [&](Sink& report) -> Status {
-    ExportRequest page = request;
-    page.format = ExportFormat::kHtml;
-    PROFD_TRY(ExportProfile(window, facts, page, symbolizer, report));
+    PROFD_TRY(ExportPage(window, request, symbolizer, report));
     return {};
   };
   return WriteBundle(window, facts, request, symbolizer, write_report, sink);
@@ -93,8 +146,9 @@ Result<ExportResult> Export(const Window& window, const WindowFacts& facts,
   switch (request.format) {
     case ExportFormat::kPprof:
     case ExportFormat::kFolded:
+      return ExportProfile(window, request, symbolizer, sink);
     case ExportFormat::kHtml:
-      return ExportProfile(window, facts, request, symbolizer, sink);
+      return ExportPage(window, request, symbolizer, sink);
     case ExportFormat::kBundle:
       return ToExportResult(ExportBundle(window, facts, request, symbolizer, sink), symbolizer);
     case ExportFormat::kPerf:

@@ -1,5 +1,5 @@
-// The page's data is lines of JSON, which page/recording.js reads. Each line is an object with some
-// members. Long lists of numbers are varints in base64.
+// Each view's data is lines of JSON, which page/recording.js reads. Each line is an object with
+// some members. Long lists of numbers are varints in base64.
 #include "lib/output/html.h"
 
 #include <absl/strings/escaping.h>
@@ -7,6 +7,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <boost/unordered/unordered_flat_map.hpp>
 #include <functional>
 #include <nlohmann/json.hpp>
 #include <utility>
@@ -16,13 +17,14 @@
 #include "lib/base/version.h"
 #include "lib/output/page_parts.h"
 #include "lib/query/stack_order.h"
+#include "lib/query/wait_sites.h"
 
 namespace profd {
 namespace {
 
 using PageJson = nlohmann::ordered_json;
 
-constexpr int kPageDataVersion = 2;
+constexpr int kPageDataVersion = 3;
 constexpr size_t kItemsPerLine = 1000;
 
 double ToMilliseconds(Nanos time) { return static_cast<double>(time) / kMillisecond; }
@@ -68,17 +70,37 @@ class PageData {
   Status status_;
 };
 
-void WriteFacts(const Profile& profile, const PageHeading& heading, PageData& data) {
+std::string_view ViewName(Measure measure) {
+  return measure == Measure::kWaits ? "waits" : measure == Measure::kWall ? "wall" : "cpu";
+}
+
+// How many of the view's samples rest on one observation, which sets the noise of a comparison.
+// A sample of thread time is a millisecond, and threads are looked at far less often.
+double SamplesPerObservation(const PageView& view) {
+  const Profile& profile = view.profile;
+  const auto resolution = static_cast<double>(profile.resolution);
+  if (!profile.events.front().in_threads()) return resolution;
+  const auto mean = [](Nanos time, uint64_t count) {
+    return count == 0 ? 1 : ToMilliseconds(time) / static_cast<double>(count);
+  };
+  return resolution *
+         std::max(mean(RecordedTime(profile.slices), view.passes),
+                  mean(static_cast<Nanos>(TotalWeight(profile.slices)), profile.samples));
+}
+
+void WriteFacts(const PageView& view, PageData& data) {
+  const Profile& profile = view.profile;
   const Profile::Event& event = profile.events.front();
   data.Line(
       {{"version", kPageDataVersion},
        {"profd", Version()},
        {"host", profile.hosts.front().name},
-       {"facts", heading.facts},
-       {"warnings", heading.warnings},
+       {"facts", view.facts},
+       {"warnings", view.warnings},
        {"event",
         {{"name", event.name}, {"clock", event.clock}, {"sampleWeight", event.sample_weight}}},
-       {"resolution", profile.resolution}});
+       {"idleThreads", profile.idle_threads},
+       {"samplesPerObservation", SamplesPerObservation(view)}});
   data.List("labels", profile.hosts.front().labels,
             [](const auto& label) { return label.first + "=" + label.second; });
 }
@@ -167,12 +189,50 @@ void WriteStacks(const Profile& profile, PageData& data) {
   data.Column("cellSamples", cells, [&](const Cell& cell) { return counter.Count(cell.weight); });
 }
 
-}  // namespace
+// Puts a frame such as "[lock]" into each stack, just after the wait's site, and "[running]" at the
+// end of the others. Returns the binary that only these frames have.
+uint32_t InsertReasons(Profile& profile) {
+  const std::vector<uint32_t> sites = WaitSites(profile);
+  const uint32_t binary = profile.binaries.size();
+  profile.binaries.emplace_back();
+  std::map<std::string, uint32_t> reasons;
+  for (const Profile::Task& task : profile.tasks) {
+    if (reasons.try_emplace(task.reason, profile.functions.size()).second) {
+      profile.functions.push_back({"[" + task.reason + "]", binary});
+    }
+  }
 
-Status WriteHtml(const Profile& profile, const PageHeading& heading, Sink& sink) {
+  boost::unordered_flat_map<std::pair<uint32_t, uint32_t>, uint32_t> added;
+  const auto callee = [&](uint32_t parent, uint32_t function) {
+    const auto [entry, is_new] = added.try_emplace({parent, function}, profile.nodes.size());
+    if (is_new) profile.nodes.push_back({parent, function});
+    return entry->second;
+  };
+  std::vector<uint32_t> inner;
+  for (Profile::Row& row : profile.rows) {
+    const Profile::Task& task = profile.tasks[row.task];
+    const uint32_t site = task.waits() ? sites[row.node] : row.node;
+    for (; row.node != site; row.node = profile.nodes[row.node].parent) {
+      inner.push_back(profile.nodes[row.node].function);
+    }
+    inner.push_back(reasons.at(task.reason));
+    for (; !inner.empty(); inner.pop_back()) row.node = callee(row.node, inner.back());
+  }
+  return binary;
+}
+
+void WriteView(PageView& view, PageData& data) {
+  Profile& profile = view.profile;
+  if (profile.events.front().in_threads()) data.Line({{"reasonBinary", InsertReasons(profile)}});
+  WriteFacts(view, data);
+  WriteTime(profile, data);
+  WriteNames(profile, data);
+  WriteStacks(profile, data);
+}
+
+void WriteHead(PageData& data) {
   Sha256 script_hash;
   script_hash.Add(kPageScript);
-  PageData data(sink);
   data.Raw(fmt::format(R"(<!DOCTYPE html>
 <html lang="en">
 <meta charset="utf-8">
@@ -183,13 +243,27 @@ Status WriteHtml(const Profile& profile, const PageHeading& heading, Sink& sink)
 <title>profd</title>
 <style>
 {}</style>
-{}<script id="data" type="application/jsonl">)",
+{})",
                        absl::Base64Escape(script_hash.Finish()), kPageStyle, kPageBody));
-  WriteFacts(profile, heading, data);
-  WriteTime(profile, data);
-  WriteNames(profile, data);
-  WriteStacks(profile, data);
-  data.Raw(fmt::format("</script>\n<script>{}</script>\n</html>\n", kPageScript));
+}
+
+}  // namespace
+
+Status WriteHtml(const std::function<Result<PageView>(Measure)>& make_view, Measure opening,
+                 Sink& sink) {
+  PageData data(sink);
+  for (const Measure measure : {Measure::kCpu, Measure::kWaits, Measure::kWall}) {
+    PROFD_ASSIGN(PageView view, make_view(measure));
+    // Only now, so that a window that cannot be read leaves no output.
+    if (measure == Measure::kCpu) WriteHead(data);
+    const bool absent = !view.why_absent.empty();
+    data.Raw(fmt::format(R"(<script id="{}-data" type="application/jsonl"{}{}>)", ViewName(measure),
+                         measure == opening ? " data-opening" : "", absent ? " data-absent" : ""));
+    absent ? data.Line({{"why", view.why_absent}}) : WriteView(view, data);
+    data.Raw("</script>\n");
+    PROFD_TRY(data.status());
+  }
+  data.Raw(fmt::format("<script>{}</script>\n</html>\n", kPageScript));
   return data.status();
 }
 

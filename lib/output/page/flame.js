@@ -7,7 +7,7 @@ const MOST_CALLERS_SHOWN = 40;
 
 class FlameGraph {
   constructor(canvas, view) {
-    Object.assign(this, {canvas, view, recording: view.recording, levels: []});
+    Object.assign(this, {canvas, view, levels: []});
     canvas.addEventListener('pointermove', (event) => {
       const box = this.boxAt(event);
       canvas.style.cursor = box ? 'pointer' : '';
@@ -20,6 +20,10 @@ class FlameGraph {
       hideTooltip();
       view.set({zoom: box.program < 0 ? null : {program: box.program, node: box.node}});
     });
+  }
+
+  get recording() {
+    return this.view.recording;
   }
 
   // Node 0 stands for the program itself, and program -1 for everything.
@@ -127,6 +131,12 @@ class FlameGraph {
       const strength = significant ? 0.15 + 0.55 * Math.abs(delta) / Math.max(was, is) : 0;
       return [[theme.neutral, 1], [delta > 0 ? theme.grew : theme.shrank, strength]];
     }
+    if (this.recording.inThreads) {
+      // Colour means a reason here, so the callers have none.
+      const color = REASON_COLORS[this.recording.nodeReason[box.node]];
+      if (!color) return [[theme.neutral, 1]];
+      return [[color, (this.recording.isReason(fn) ? 0.8 : 0.3) * (matches ? 0.45 : 1)]];
+    }
     if (fn >= 0) return [[this.colorOf(fn, theme.lightness), matches ? 0.45 : 1]];
     return [
       box.program < 0 ? [theme.neutral, 1] : [this.recording.programs[box.program].color, 0.6]
@@ -166,7 +176,30 @@ class FlameGraph {
       }
     });
     context.fillStyle = theme.muted;
-    if (empty) context.fillText('No samples in this range.', 4, 2 * BOX_HEIGHT);
+    if (empty) context.fillText(this.whyEmpty(), 4, 2 * BOX_HEIGHT);
+  }
+
+  whyEmpty() {
+    const {recording, view} = this;
+    if (recording.measure === 'waits' && recording.recordedSeconds(view.state.range) === 0) {
+      return 'Waits were not recorded in this range. The top of the page says why.';
+    }
+    if (recording.idleThreads > 0) return 'Nothing in this range. Idle threads are not shown.';
+    return recording.measure === 'waits' ? 'No waits in this range.' : 'No samples in this range.';
+  }
+
+  // The samples that end in the box, or whose wait has it as its site.
+  selfOf(box) {
+    const {recording} = this;
+    const before = this.view.sums('range');
+    if (!recording.inThreads) {
+      return before[recording.findEntry(box.low, box.high, box.node + 1)] - before[box.low];
+    }
+    let self = 0;
+    this.forEachCallee(box, (_, node, low, high) => {
+      if (recording.isReason(recording.nodeFunction[node])) self += before[high] - before[low];
+    });
+    return self;
   }
 
   boxAt({offsetX, offsetY}) {
@@ -179,14 +212,12 @@ class FlameGraph {
     const before = view.sums('range');
     const amount = (samples) =>
         `${formatNumber(recording.rate(samples, view.state.range))} ${recording.unit} · ` +
-        `${formatPercent(samples, before.at(-1))} · ${formatCount(samples)} samples`;
+        `${formatPercent(samples, before.at(-1))} · ${recording.describeSamples(samples)}`;
     const lines = [this.nameOf(box).slice(0, 1000)];
-    if (box.node > 0) {
-      const ownEnd = recording.findEntry(box.low, box.high, box.node + 1);
+    if (box.node > 0 && !recording.isReason(this.functionOf(box))) {
       lines.push(
           `in ${recording.binaryOf(this.functionOf(box)).name}`,
-          'Total: ' + amount(this.samplesOf(box, 'range')),
-          'Self: ' + amount(before[ownEnd] - before[box.low]));
+          'Total: ' + amount(this.samplesOf(box, 'range')), 'Self: ' + amount(this.selfOf(box)));
     } else {
       lines.push(amount(this.samplesOf(box, 'range')));
     }

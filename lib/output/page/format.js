@@ -75,6 +75,9 @@ function describeHole(hole) {
     damaged: 'damaged on disk',
     user_share: `samples of user ${hole.count} lack callers or names`,
     lost_names: `the names of ${formatCount(hole.count)} binaries are missing`,
+    no_waits: 'waits were not recorded',
+    fewer_passes:
+        `waits sampled only ${hole.count === 1 ? 'once' : hole.count + ' times'} a second`,
   }[hole.cause] ??
       hole.cause;
   return hole.cpu >= 0 ? `CPU ${hole.cpu}: ${what}` : what;

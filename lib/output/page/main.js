@@ -3,19 +3,31 @@
 const MOST_PROGRAMS_LISTED = 500;
 const MOST_PIDS_LISTED = 20;
 const MOST_HOLES_LISTED = 100;
+const TIMELINE_TITLES = {
+  cpu: 'CPU, in cores',
+  waits: 'Waiting, in threads',
+  wall: 'Running and waiting, in threads'
+};
 
-function drawHeading(data, recording) {
-  const {begin, length, holes} = recording;
+function drawHeading(recording) {
+  const {host, facts, labels, begin, length, holes, idleThreads} = recording;
   const when = `${formatDate(begin)} ${formatClock(begin)} ${formatZone(begin)}`;
-  document.title = `${data.host} ${when} · profd`;
-  byId('host').textContent = data.host;
+  document.title = `${host} ${when} · profd`;
+  byId('host').textContent = host;
   byId('when').textContent = `${when}, ${formatDuration(length)}`;
   byId('facts').textContent =
-      [`${formatCount(recording.samples)} samples`, ...data.facts, ...data.labels].join(' · ');
-  byId('made-by').textContent = `Made by profd ${data.profd}.`;
-  byId('timeline-title').textContent = recording.event.clock ? 'CPU, in cores' : recording.unit;
+      [recording.describeSamples(recording.samples), ...facts, ...labels].join(' · ');
+  byId('made-by').textContent = `Made by profd ${recording.profd}.`;
+  byId('timeline-title').textContent =
+      recording.event.clock ? TIMELINE_TITLES[recording.measure] : recording.unit;
+  for (const button of byId('measures').children) {
+    button.setAttribute('aria-pressed', button.value === recording.measure);
+  }
+  const idle =
+      idleThreads === 1 ? '1 idle thread is' : `${formatCount(idleThreads)} idle threads are`;
+  byId('idle').textContent = idleThreads > 0 ? idle + ' not shown' : '';
 
-  const notices = data.warnings.map((text) => element('p', {className: 'notice'}, text));
+  const notices = recording.warnings.map((text) => element('p', {className: 'notice'}, text));
   if (holes.length > 0) {
     const causes = [...new Set(holes.map((hole) => hole.cause.replaceAll('_', ' ')))].join(', ');
     const lines = holes.slice(0, MOST_HOLES_LISTED)
@@ -69,9 +81,30 @@ function startComparing(view) {
   });
 }
 
+// The measures that the page holds. The buttons of the others are disabled, and it says why.
+function findMeasures() {
+  const sources = new Map();
+  const absences = new Set();
+  for (const button of byId('measures').children) {
+    const source = byId(button.value + '-data');
+    button.disabled = 'absent' in source.dataset;
+    if (button.disabled)
+      absences.add(button.title = readData(source.textContent).why);
+    else
+      sources.set(button.value, source);
+  }
+  byId('absent').textContent = [...absences].join(' · ');
+  return {
+    sources,
+    opening: [...sources.keys()].find((name) => 'opening' in sources.get(name).dataset)
+  };
+}
+
 function connectControls(view) {
   const {state} = view;
   const reset = () => view.set(view.initialState());
+  for (const button of byId('measures').children)
+    button.onclick = () => view.switchTo(button.value);
   byId('process').onchange = ({target}) => {
     const [program, pid] = JSON.parse(target.value);
     view.set({program, pid, zoom: null});
@@ -116,7 +149,7 @@ function drawControls(view) {
   const rate = `${formatNumber(recording.rate(samples, state.range))} ${recording.unit}`;
   const parts = [
     recording.describeRange(state.range) + ' · ', element('b', {}, rate), ' · ',
-    element('span', {id: 'selected-samples'}, formatCount(samples)), ' samples'
+    element('span', {id: 'selected-samples'}, recording.describeSamples(samples))
   ];
   if (state.baseline) {
     const {delta} = view.compare(view.sums('baseline').at(-1), samples);
@@ -132,11 +165,11 @@ function drawControls(view) {
 }
 
 function start() {
-  const data = readData(byId('data').textContent);
-  const recording = new Recording(data);
+  const {sources, opening} = findMeasures();
+  let headed = null;
   let frame = 0;
   let settling = 0;
-  const view = new View(recording, () => {
+  const view = new View(sources, opening, () => {
     frame ||= requestAnimationFrame(draw);
     document.body.setAttribute('aria-busy', true);
     clearTimeout(settling);
@@ -147,6 +180,11 @@ function start() {
 
   function draw() {
     frame = 0;
+    if (headed !== view.recording) {
+      headed = view.recording;
+      drawHeading(headed);
+      listProcesses(headed);
+    }
     drawControls(view);
     timeline.draw();
     flame.draw();
@@ -160,8 +198,6 @@ function start() {
     if (fragment !== location.hash.slice(1)) history.replaceState(null, '', '#' + fragment);
   }
 
-  drawHeading(data, recording);
-  listProcesses(recording);
   connectControls(view);
   window.addEventListener('hashchange', () => view.readFragment(location.hash.slice(1)));
   window.addEventListener('resize', view.onChange);

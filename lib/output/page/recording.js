@@ -3,6 +3,23 @@
 const VITAL_SIGNS =
     ['CPU busy', 'Steal', 'I/O wait', 'CPU pressure', 'Memory pressure', 'I/O pressure'];
 
+const REASON_COLORS = {
+  running: '#2fb394',
+  cpu: '#f2994a',
+  throttled: '#c2691d',
+  lock: '#e5534b',
+  condition: '#ec8fc0',
+  disk: '#4c7ef3',
+  memory: '#a777e3',
+  network: '#3fb7dd',
+  pipe: '#8fb94a',
+  child: '#b08968',
+  sleep: '#d4b62c',
+  poll: '#7c8fc9',
+  stopped: '#a23b72',
+  other: '#8a93a3',
+};
+
 // Each line has some members. A name that comes again continues its list.
 function readData(text) {
   const data = {};
@@ -40,11 +57,16 @@ function runningSums(values, Type = Float64Array) {
   return sums;
 }
 
+// One measure of the window: 'cpu', 'waits' or 'wall'. In the last two a sample is a millisecond of
+// a thread's time, and every stack has one frame that names its reason.
 class Recording {
-  constructor(data) {
+  constructor(measure, data) {
+    this.measure = measure;
+    this.inThreads = measure !== 'cpu';
     for (const name
-             of ['event', 'resolution', 'begin', 'length', 'step', 'holes', 'binaries', 'functions',
-                 'tasks']) {
+             of ['profd', 'host', 'facts', 'labels', 'warnings', 'event', 'idleThreads',
+                 'samplesPerObservation', 'begin', 'length', 'step', 'holes', 'binaries',
+                 'functions', 'tasks']) {
       this[name] = data[name];
     }
     for (const name of ['functionBinary', 'nodeFunction', 'entryTask', 'entryNode', 'cellEntry']) {
@@ -56,9 +78,25 @@ class Recording {
     this.slices = this.firstCell.length - 1;
     this.vitals = VITAL_SIGNS.map((name, i) => ({name, values: decodeColumn(data['vital' + i])}))
                       .filter((sign) => sign.values.some((value) => value > 0));
-    this.unit = this.event.clock ? 'cores' : this.event.name + '/s';
+    this.unit = this.inThreads ? 'threads' : this.event.clock ? 'cores' : this.event.name + '/s';
     this.indexNodes(decodeColumn(data.nodeParentDistance));
+    this.indexReasons(data.reasonBinary);
     this.indexPrograms();
+  }
+
+  // A node's reason is that of the reason's frame at or above it. That frame's caller is the site.
+  indexReasons(reasonBinary) {
+    this.isReason = (fn) => this.functionBinary[fn] === reasonBinary;
+    this.reasonNodes = [];
+    this.nodeReason = [];
+    if (!this.inThreads) return;
+    this.nodeReason = new Array(this.nodeParent.length);
+    for (let node = 1; node < this.nodeParent.length; node++) {
+      const fn = this.nodeFunction[node];
+      if (!this.isReason(fn)) continue;
+      this.reasonNodes.push(node);
+      this.nodeReason.fill(this.functions[fn].slice(1, -1), node, this.nodeEnd[node]);
+    }
   }
 
   // Nodes are in depth-first order, so the subtree of a node is [node, nodeEnd[node]).
@@ -124,7 +162,8 @@ class Recording {
     return samples.map((values) => runningSums(values));
   }
 
-  // Each function's samples, from the result of sumEntries.
+  // Each function's samples, from the result of sumEntries. A wait's self time goes to its site,
+  // and `reasons` has each site's samples by reason.
   sumFunctions(before) {
     const {entryNode, nodeFunction, nodeParent, nodeIsOutermost} = this;
     const self = new Float64Array(this.functions.length);
@@ -133,13 +172,20 @@ class Recording {
     for (let entry = 0; entry < entryNode.length; entry++) {
       const samples = before[entry + 1] - before[entry];
       below[entryNode[entry]] += samples;
-      self[nodeFunction[entryNode[entry]]] += samples;
+      if (!this.inThreads) self[nodeFunction[entryNode[entry]]] += samples;
     }
     for (let node = below.length - 1; node > 0; node--) {
       below[nodeParent[node]] += below[node];
       if (nodeIsOutermost[node]) total[nodeFunction[node]] += below[node];
     }
-    return {self, total};
+    const reasons = new Map();
+    for (const node of this.reasonNodes.filter((node) => below[node] > 0)) {
+      const [site, reason] = [nodeFunction[nodeParent[node]], this.nodeReason[node]];
+      self[site] += below[node];
+      if (!reasons.has(site)) reasons.set(site, {});
+      reasons.get(site)[reason] = (reasons.get(site)[reason] ?? 0) + below[node];
+    }
+    return {self, total, reasons};
   }
 
   // The first entry of [low, high), which lie in one program, whose node is at least `node`.
@@ -184,6 +230,11 @@ class Recording {
       count++;
     }
     return count > 0 ? sum / count : null;
+  }
+
+  describeSamples(samples) {
+    return this.inThreads ? `${formatDuration(samples)} of thread time` :
+                            `${formatCount(samples)} samples`;
   }
 
   describeRange([from, to]) {

@@ -4,19 +4,26 @@ const TABLE_ROWS = 30;
 
 class FunctionTable {
   constructor(table, view) {
-    Object.assign(this, {table, view, recording: view.recording, measure: 'self'});
+    Object.assign(this, {table, view, measure: 'self'});
+  }
+
+  get recording() {
+    return this.view.recording;
   }
 
   draw() {
+    const {inThreads} = this.recording;
     const comparing = this.view.state.baseline !== null;
     const {headings, rows} = comparing ? this.changes() : this.hottest();
     const none = comparing ? 'No function changed by more than sampling noise' : 'No functions';
     byId('table-title').textContent = rows.length === 0 ? none :
         comparing                                       ? 'Functions that changed most' :
+        inThreads                                       ? 'Functions with the most thread time' :
                                                           'Hottest functions';
 
     this.table.tHead.replaceChildren(element(
         'tr', {}, ...headings.map(([text, measure]) => this.heading(text, measure)),
+        ...inThreads ? [element('th', {className: 'reason'}, 'Reason')] : [],
         element('th', {className: 'name'}, 'Function'),
         element('th', {className: 'binary'}, 'Binary')));
     this.table.tBodies[0].replaceChildren(...rows.map(({fn, cells}) => {
@@ -25,9 +32,18 @@ class FunctionTable {
       return element(
           'tr', {onclick: () => this.view.set({search})},
           ...cells.map(([text, style = '']) => element('td', {className: 'number ' + style}, text)),
+          ...inThreads ? [element('td', {className: 'reason'}, ...this.reasonsOf(fn))] : [],
           element('td', {className: 'name', title: name}, name),
           element('td', {className: 'binary'}, this.recording.binaryOf(fn).name));
     }));
+  }
+
+  // Of the function's self time, the largest first.
+  reasonsOf(fn) {
+    const reasons = Object.entries(this.view.functionSums('range').reasons.get(fn) ?? {})
+                        .sort((a, b) => b[1] - a[1])
+                        .map(([reason]) => reason);
+    return reasons.length === 0 ? [] : [swatch(REASON_COLORS[reasons[0]]), reasons.join(', ')];
   }
 
   heading(text, measure) {
@@ -42,11 +58,22 @@ class FunctionTable {
     return cell;
   }
 
+  // Every wait passes through the same functions of the kernel, which would fill the table.
+  isListed(fn) {
+    const {recording, view} = this;
+    if (!recording.inThreads) return true;
+    if (recording.isReason(fn)) return false;
+    if (!recording.binaryOf(fn).kernel || view.matches) return true;
+    return ['range', 'baseline'].some(
+        (which) => view.state[which] && view.functionSums(which).self[fn] > 0);
+  }
+
   // The functions with the highest positive scores, among those that match the search.
   best(scoreOf) {
     const {matches} = this.view;
     const best = [];
     for (let fn = 0; fn < this.recording.functions.length; fn++) {
+      if (!this.isListed(fn)) continue;
       const score = matches && !matches.byFunction[fn] ? 0 : scoreOf(fn);
       if (score <= (best[TABLE_ROWS - 1]?.score ?? 0)) continue;
       best.push({fn, score});
@@ -59,7 +86,7 @@ class FunctionTable {
     const {recording, view} = this;
     const sums = view.functionSums('range');
     const whole = view.sums('range').at(-1);
-    const unit = recording.event.clock ? 'cores' : '/s';
+    const unit = recording.event.clock ? recording.unit : '/s';
     const cellsOf = (samples) => [
         [formatNumber(recording.rate(samples, view.state.range))], [formatPercent(samples, whole)]];
     // The total breaks ties, which lists callers that have no time of their own.

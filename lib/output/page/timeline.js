@@ -16,9 +16,8 @@ const GRIP_PIXELS = 5;
 
 class Timeline {
   constructor(canvas, view) {
-    Object.assign(this, {canvas, view, recording: view.recording, drag: null, bins: []});
+    Object.assign(this, {canvas, view, drag: null, bins: []});
     this.vitalsTop = PLOT.top + PLOT.height + PLOT.axis;
-    this.height = this.vitalsTop + PLOT.vital * this.recording.vitals.length;
     canvas.addEventListener('pointerdown', (event) => this.onPress(event));
     canvas.addEventListener('pointermove', (event) => this.onMove(event));
     canvas.addEventListener('pointerup', () => this.onRelease());
@@ -26,6 +25,14 @@ class Timeline {
     canvas.addEventListener('pointerleave', hideTooltip);
     canvas.addEventListener('wheel', (event) => this.onWheel(event), {passive: false});
     canvas.addEventListener('keydown', (event) => this.onKey(event));
+  }
+
+  get recording() {
+    return this.view.recording;
+  }
+
+  get height() {
+    return this.vitalsTop + PLOT.vital * this.recording.vitals.length;
   }
 
   get plotWidth() {
@@ -186,11 +193,13 @@ class Timeline {
   drawHoles(context) {
     context.fillStyle = context.strokeStyle = themeValue('hole');
     context.lineWidth = 1;
+    const blind = ['not_recording', 'evicted', 'damaged'];
+    if (this.recording.measure === 'waits') blind.push('no_waits');
     for (const hole of this.recording.holes) {
       const [left, right] = this.extentOf(hole).map((x) => clamp(x, 0, this.width));
       if (right <= left) continue;
       context.fillRect(left, PLOT.top - 4, right - left, 3);
-      if (!['not_recording', 'evicted', 'damaged'].includes(hole.cause)) continue;
+      if (!blind.includes(hole.cause)) continue;
       context.save();
       context.beginPath();
       context.rect(left, PLOT.top, right - left, PLOT.height);

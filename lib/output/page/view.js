@@ -7,12 +7,41 @@ const OTHERS_COLOR = '#a3abba';
 const NOISE_LIMIT = 3;
 
 class View {
-  constructor(recording, onChange) {
-    this.recording = recording;
-    this.onChange = onChange;
-    this.cache = new Map();
+  // `sources` has the element with the data of each measure that the page holds.
+  constructor(sources, opening, onChange) {
+    Object.assign(this, {sources, opening, onChange, recordings: {}, cache: new Map()});
+    this.load(opening);
     this.state = this.initialState();
-    recording.busiest.forEach((program, i) => program.color = SERIES_COLORS[i] ?? OTHERS_COLOR);
+  }
+
+  // A measure's data is decoded when it is first shown.
+  load(measure) {
+    this.recording = this.recordings[measure] ??=
+        new Recording(measure, readData(this.sources.get(measure).textContent));
+    this.recording.busiest.forEach(
+        (program, i) => program.color = SERIES_COLORS[i] ?? OTHERS_COLOR);
+    this.cache.clear();
+  }
+
+  // Keeps the times and the search, and the process if the other measure has it.
+  switchTo(measure) {
+    const {recording: old, state} = this;
+    if (measure === old.measure) return;
+    this.load(measure);
+    const {step, slices, programs} = this.recording;
+    const convert = (range) => range && [
+      Math.floor(range[0] * old.step / step),
+      Math.min(Math.ceil(range[1] * old.step / step), slices)
+    ];
+    const program = programs.find(({name}) => name === state.program);
+    this.set({
+      range: convert(state.range),
+      visible: convert(state.visible),
+      baseline: convert(state.baseline),
+      program: program?.name ?? null,
+      pid: program?.pids.has(state.pid) ? state.pid : null,
+      zoom: null
+    });
   }
 
   initialState() {
@@ -67,25 +96,40 @@ class View {
         () => this.recording.sumFunctions(this.sums(which)));
   }
 
-  // The timeline's layers: the busiest programs, and the rest.
+  // The timeline's layers: the reasons, or for CPU samples the programs.
   get series() {
-    return this.derive('series', ['program', 'pid'], () => {
-      const {busiest, tasks, entryTask} = this.recording;
-      const shown = this.taskIsShown;
-      const programs = busiest.filter(({name}) => (this.state.program ?? name) === name);
-      const layers = programs.slice(0, SERIES_COLORS.length);
-      const places = new Map(layers.map((program, i) => [program, i]));
-      const ofTask =
-          tasks.map((task, i) => shown[i] ? places.get(task.program) ?? places.size : -1);
-      if (programs.length > layers.length) {
-        layers.push({name: `${programs.length - layers.length} others`, color: OTHERS_COLOR});
-      }
-      const sums = this.recording.sumSlices(
-          new Int8Array(entryTask.length).map((_, entry) => ofTask[entryTask[entry]]),
-          layers.length);
-      return layers.map(
-          ({name, color}, i) => ({name, color, isProgram: i < places.size, before: sums[i]}));
-    });
+    return this.derive(
+        'series', ['program', 'pid'],
+        () => this.recording.inThreads ? this.seriesByReason() : this.seriesByProgram());
+  }
+
+  seriesByReason() {
+    const {recording, taskIsShown} = this;
+    const {entryTask, entryNode, nodeReason} = recording;
+    const names = Object.keys(REASON_COLORS);
+    const seriesOfEntry = Int8Array.from(
+        entryNode,
+        (node, entry) => taskIsShown[entryTask[entry]] ? names.indexOf(nodeReason[node]) : -1);
+    return recording.sumSlices(seriesOfEntry, names.length)
+        .map((before, i) => ({name: names[i], color: REASON_COLORS[names[i]], before}))
+        .filter(({before}) => before.at(-1) > 0);
+  }
+
+  // The busiest, and the rest.
+  seriesByProgram() {
+    const {busiest, tasks, entryTask} = this.recording;
+    const shown = this.taskIsShown;
+    const programs = busiest.filter(({name}) => (this.state.program ?? name) === name);
+    const layers = programs.slice(0, SERIES_COLORS.length);
+    const places = new Map(layers.map((program, i) => [program, i]));
+    const ofTask = tasks.map((task, i) => shown[i] ? places.get(task.program) ?? places.size : -1);
+    if (programs.length > layers.length) {
+      layers.push({name: `${programs.length - layers.length} others`, color: OTHERS_COLOR});
+    }
+    const sums = this.recording.sumSlices(
+        new Int8Array(entryTask.length).map((_, entry) => ofTask[entryTask[entry]]), layers.length);
+    return layers.map(
+        ({name, color}, i) => ({name, color, isProgram: i < places.size, before: sums[i]}));
   }
 
   // Null without a search. Text matches as it is, and also as a regular expression if it is one.
@@ -131,7 +175,7 @@ class View {
     const [was, is] = [recording.rate(before, baseline), recording.rate(after, range)];
     const seconds = recording.recordedSeconds(range);
     const share = seconds / (seconds + recording.recordedSeconds(baseline));
-    const variance = (before + after) * share * (1 - share) * recording.resolution;
+    const variance = (before + after) * share * (1 - share) * recording.samplesPerObservation;
     const deviations = (Math.abs(after - (before + after) * share) - 0.5) / Math.sqrt(variance);
     return {was, is, delta: is - was, significant: deviations >= NOISE_LIMIT};
   }
@@ -142,6 +186,8 @@ class View {
     const changed =
         Object.entries(this.state)
             .filter(([name, value]) => JSON.stringify(value) !== JSON.stringify(initial[name]));
+    const {measure} = this.recording;
+    if (measure !== this.opening) changed.unshift(['view', measure]);
     return new URLSearchParams(
                changed.map(
                    ([name,
@@ -151,6 +197,7 @@ class View {
 
   readFragment(fragment) {
     const given = new URLSearchParams(fragment);
+    this.load(this.sources.has(given.get('view')) ? given.get('view') : this.opening);
     const state = this.initialState();
     const {slices, programs, nodeParent} = this.recording;
     const pair = (name) => /^(\d+),(\d+)$/.exec(given.get(name) ?? '')?.slice(1).map(Number) ?? [];

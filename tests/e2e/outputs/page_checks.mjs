@@ -1,8 +1,9 @@
 // Usage: node page_checks.mjs CHECK PAGE.html
 //
-// Uses the page as a reader would. page_test.cc and formats_test.cc make the pages.
+// Uses the page as a reader would. The tests in this folder make the pages.
 import assert from 'node:assert/strict';
 import {createHash} from 'node:crypto';
+import {statSync} from 'node:fs';
 
 import {Browser} from './browser.mjs';
 
@@ -10,7 +11,7 @@ const [check, file] = process.argv.slice(2);
 const browser = await Browser.start();
 
 const selectedSamples = async () =>
-    Number((await browser.text('#selected-samples')).replaceAll(',', ''));
+    Number((await browser.text('#selected-samples')).replace(/,| samples$/g, ''));
 const flamePixels = async () =>
     createHash('sha256')
         .update(await browser.run(() => document.getElementById('flame').toDataURL()))
@@ -46,7 +47,72 @@ async function tooltipAt(point) {
 const boxName = async (share, level) =>
     (await tooltipAt(await onFlame(share, level))).split('\n')[0];
 
+const show = (measure) => browser.click(`#measures [value=${measure}]`);
+const shown = () => browser.text('#measures [aria-pressed=true]');
+const selectedRate = () => browser.text('#selection b');
+
 const checks = {
+  // Prints what each view says, or null for one that cannot be chosen.
+  async views() {
+    const views = {opening: await shown(), absent: await browser.text('#absent')};
+    for (const measure of ['cpu', 'waits', 'wall']) {
+      const before = await shown();
+      await show(measure);
+      if (await shown() === before && before !== await browser.text(`[value=${measure}]`)) {
+        views[measure] = null;
+        continue;
+      }
+      const [names, reasons, selves] =
+          await Promise.all(['.name', '.reason', ':first-child'].map(tableColumn));
+      views[measure] = {
+        rate: await selectedRate(),
+        amount: await browser.text('#selected-samples'),
+        idle: await browser.text('#idle'),
+        notices: await browser.run(() => document.getElementById('notices').textContent),
+        rows: names.map((name, i) => [selves[i], reasons[i], name].filter(Boolean).join(' ')),
+      };
+    }
+    console.log(JSON.stringify(views));
+  },
+
+  // The scene of page_waits_test.cc.
+  async waits() {
+    await select(0.6, 0.9);
+    assert.equal(await selectedRate(), '0.50 cores');
+    const onCpu = await flamePixels();
+
+    await show('waits');
+    assert.equal(await selectedRate(), '3.00 threads');
+    assert.equal(await browser.text('#legend'), 'lock\ndisk');
+    const stack = [];
+    for (let level = 1; level <= 5; level++) stack.push(await boxName(0.9, level));
+    assert.deepEqual(stack, ['db', 'main', 'update', '[lock]', 'futex_wait']);
+    assert.match(
+        await tooltipAt(await onFlame(0.9, 3)),
+        /Self: 2.00 threads · 66.7% · 6 s of thread time/);
+    assert.match(await tooltipAt(await onFlame(0.9, 5)), /Self: 0.00 threads/);
+    assert.equal(await boxName(0.1, 3), '</script><img src=x>');
+
+    const waiting = await flamePixels();
+    await browser.reload();
+    assert.equal(await shown(), 'Waiting');
+    assert.equal(await flamePixels(), waiting);
+
+    await show('wall');
+    assert.equal(await selectedRate(), '3.50 threads');
+    assert.equal(await boxName(0.35, 4), '[running]');
+    await show('cpu');
+    assert.equal(await flamePixels(), onCpu);
+
+    await show('waits');
+    await select(0.1, 0.4, {shift: true});
+    assert.deepEqual(await tableColumn('.name'), ['update']);
+    assert.deepEqual(await tableColumn(':first-child'), ['+2.00']);
+    await browser.click('#reset');
+    assert.equal(await shown(), 'Waiting');
+    assert.equal(await selectedRate(), '2.00 threads');
+  },
+
   async describe() {
     console.log(JSON.stringify({
       samples: await selectedSamples(),
@@ -152,7 +218,7 @@ const checks = {
     assert.notEqual(await flamePixels(), whole);
     const redraws = (await browser.run(() => window.redraws)).sort((a, b) => a - b);
     console.log(
-        `opened in ${Math.round(openMs)} ms; ` +
+        `${(statSync(file).size / 1e6).toFixed(1)} MB; opened in ${Math.round(openMs)} ms; ` +
         `median redraw while dragging ${Math.round(redraws[redraws.length >> 1])} ms`);
   },
 };
