@@ -33,6 +33,9 @@ std::string DescribeTimes(const v1::Change& change) {
 
 std::string DescribeCode(const v1::Change& change, size_t width) {
   const bool is_rest = change.has_whole_window();
+  if (change.function().empty() && !change.reason().empty()) {
+    return is_rest ? "(in all other places)" : "(in all places)";
+  }
   if (change.function().empty())
     return is_rest ? "(the rest of the process)" : "(the whole process)";
   const std::string before = is_rest ? "the rest of " : "";

@@ -8,7 +8,6 @@
 #include "lib/query/messages.h"
 #include "lib/query/noise.h"
 #include "lib/query/stack_order.h"
-#include "lib/query/wait_mix.h"
 
 namespace profd {
 namespace {
@@ -29,7 +28,14 @@ constexpr Nanos kAdjacent = 10 * kMillisecond;
 
 enum Side : uint8_t { kBaseline, kWindow };
 
-using Program = std::pair<std::string_view, std::string_view>;  // A process name and a script.
+// Time moves from one kind of wait to another within a process, so each reason is compared apart.
+struct Program {
+  std::string_view process;
+  std::string_view script;
+  std::string_view reason;
+
+  auto operator<=>(const Program&) const = default;
+};
 
 struct Amount {
   std::array<uint64_t, 2> weight{};
@@ -234,8 +240,9 @@ class ChangeFinder {
         continue;
       }
       v1::Change& change = *diff.add_changes();
-      change.set_process(std::string(program.first));
-      change.set_script(std::string(program.second));
+      change.set_process(std::string(program.process));
+      change.set_script(std::string(program.script));
+      change.set_reason(std::string(program.reason));
       Describe(*suspect, own, change);
       comparison_.SetTimes(series, change);
       for (const StackRows& stack : own) Charge(stack, -1);
@@ -331,22 +338,16 @@ class ChangeFinder {
     const auto largest = [](const Shares& shares) {
       return std::ranges::max_element(shares, {}, &Shares::value_type::second)->second;
     };
-    WaitMix waits;
     const bool whole_process = suspect.kind == Suspect::Kind::kProcess;
     for (const StackRows& stack : stacks) {
       const double share = comparison_.Delta(stack.amount) / change.delta();
       const uint32_t node = Innermost(suspect, stack.node);
       add(paths, node, share, node);
-      for (const Profile::Row* row : stack.rows) {
-        waits.Add(profile_.tasks[row->task],
-                  comparison_.Delta(comparison_.AmountOf(*row)) / change.delta());
-      }
       if (whole_process || node != stack.node) {
         add(callees, IdentityAt(stack.node), share, stack.node);
       }
     }
 
-    change.set_reason(std::string(waits.reason()));
     change.set_with_callees(!callees.empty());
     if (!callees.empty() && largest(callees).first >= kLeastCalleeShare) {
       const Profile::Node& leaf = profile_.nodes[largest(callees).second];
@@ -386,8 +387,8 @@ std::vector<Program> ProgramsOf(const Profile& profile, size_t baseline_slices) 
   }
   std::vector<Program> programs;
   for (const Profile::Task& task : profile.tasks) {
-    programs.emplace_back(task.process,
-                          has_details == has_samples ? task.script : std::string_view());
+    programs.push_back(
+        {task.process, has_details == has_samples ? task.script : std::string_view(), task.reason});
   }
   return programs;
 }

@@ -188,7 +188,9 @@ Result<v1::SummarizeResponse> Summarize(const v1::SummarizeRequest& request,
   } else {
     PROFD_ASSIGN(response, SummarizeTop(source, request.top()));
   }
-  DeclareNotKept(recording, *response.mutable_coverage());
+  Recording asked = recording;
+  if (request.has_threads()) asked.not_kept_before = 0;  // Only the window's end matters.
+  DeclareNotKept(asked, *response.mutable_coverage());
   response.set_kept_with(kept_with);
   *response.mutable_now() = ToTimestamp(WallNow());
   return response;

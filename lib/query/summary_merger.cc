@@ -242,7 +242,6 @@ void AddChange(MergedLine<v1::Change>& merged, const std::string& host, const v1
   if (merged.IsLargest(std::abs(change.delta()))) {
     *sum.mutable_call_path() = change.call_path();
     sum.set_hottest_callee(change.hottest_callee());
-    sum.set_reason(change.reason());
   }
   AddShare(*sum.mutable_hosts(), host, std::abs(change.delta()));
 }
@@ -295,7 +294,7 @@ v1::Diff MergeDiffs(const std::vector<OfHost<v1::Diff>>& diffs, uint32_t limit) 
     merged.set_detection_limit(std::max(merged.detection_limit(), diff.detection_limit()));
     for (const v1::Change& change : diff.changes()) {
       const std::vector names = {change.process(), change.script(), change.function(),
-                                 change.binary()};
+                                 change.binary(), change.reason()};
       AddChange(changes[{names, change.delta() > 0}], host, change);
     }
   }

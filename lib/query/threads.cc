@@ -188,6 +188,11 @@ Result<v1::SummarizeResponse> SummarizeThreads(const NamedWindow& source) {
   PROFD_ASSIGN(WindowFacts facts, ReadFacts(recent, filter));
   PROFD_TRY(CheckFilter(filter, facts.host, facts.events));
 
+  // A pass from before waits were turned off would show another moment.
+  for (const Hole& hole : facts.holes) {
+    if (hole.cause == HoleCause::kNoWaits && hole.begin >= facts.last_pass) facts.last_pass.reset();
+  }
+
   v1::SummarizeResponse response;
   *response.mutable_host() = ToProto(facts.host);
   v1::Threads& threads = *response.mutable_dump();

@@ -74,7 +74,7 @@ class CodeTallies {
         tally.total += row->weight;
         if (self) {
           tally.self += row->weight;
-          tally.waits.Add(profile_.tasks[row->task], static_cast<double>(row->weight));
+          tally.waits.Add(profile_.tasks[row->task], row->weight);
         }
         if (seen.of_this_program <= seen.most) return;
         seen.most = seen.of_this_program;
@@ -212,8 +212,7 @@ HottestStacks TallyStacks(const Profile& profile, size_t limit) {
     for (const Profile::Row& row : profile.rows) {
       const auto place = places.find({programs[row.task], order.positions[row.node]});
       if (place == places.end()) continue;
-      hottest.rows[place->second].waits.Add(profile.tasks[row.task],
-                                            static_cast<double>(row.weight));
+      hottest.rows[place->second].waits.Add(profile.tasks[row.task], row.weight);
     }
   }
   hottest.omitted = stacks.size() - hottest.rows.size();

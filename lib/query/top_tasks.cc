@@ -114,7 +114,7 @@ std::vector<TopTally> TallyMembers(const std::vector<Part>& parts, double own_sh
     }
     RowSum& sum = sums[{row, user.value()}];
     sum.amount.Add(part.amount);
-    if (part.task != nullptr) sum.waits.Add(*part.task, static_cast<double>(part.amount.weight));
+    if (part.task != nullptr) sum.waits.Add(*part.task, part.amount.weight);
     sum.pids.insert(part.member.pid);
     if (!part.member.process.empty()) sum.tids.insert(part.member.tid);
     if (!part.child.empty()) sum.children[part.child].Add(part.amount);
@@ -161,7 +161,7 @@ std::vector<TopTally> TallyBy(const Profile& profile, std::string Profile::Task:
   ForEachTask(profile, [&](const Profile::Task& task, uint64_t weight) {
     Sum& sum = sums[task.*field];
     sum.tally.total = sum.tally.self += weight;
-    sum.tally.waits.Add(task, static_cast<double>(weight));
+    sum.tally.waits.Add(task, weight);
     sum.programs[{task.process, task.script}] += weight;
   });
   std::vector<TopTally> tallies;

@@ -10,7 +10,7 @@ namespace profd {
 // The reasons and holders within one line of an answer. Its names point into the profile.
 class WaitMix {
  public:
-  void Add(const Profile::Task& task, double weight) {
+  void Add(const Profile::Task& task, uint64_t weight) {
     if (task.reason.empty()) return;
     reasons_[task.reason] += weight;
     if (!task.holder.empty()) holders_[task.holder] += weight;
@@ -22,7 +22,7 @@ class WaitMix {
   size_t holders() const { return holders_.size(); }
 
  private:
-  using Weights = std::map<std::string_view, double>;
+  using Weights = std::map<std::string_view, uint64_t>;
 
   static std::string_view Heaviest(const Weights& weights) {
     const auto most = std::ranges::max_element(weights, {}, &Weights::value_type::second);

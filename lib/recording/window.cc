@@ -135,7 +135,7 @@ Status Visit(const Window& window, const Filter& filter, SampleVisitor& visitor,
     SegmentHeader header = *reader.segment().header;
     const SampleSelector selector(filter, header, reader.dictionary());
     WaitSamples waits(
-        reader.dictionary().waits, std::max(window.begin, header.begin),
+        reader.dictionary(), std::max(window.begin, header.begin),
         std::min(end, reader.segment().end()),
         std::max(kShortestWaitStep, (window.held_end() - window.held_begin()) / kMostWaitSteps),
         header.events.size());

@@ -210,7 +210,11 @@ TEST_P(RandomWaits, AnyWindowHasJustWhatItsPassesSaw) {
     for (auto& [time, moment] : expected) {
       for (auto& [tid, wait] : moment) wait.switches = 0;
     }
-    ASSERT_TRUE(Read(from, to).passes == expected) << "window " << i;
+    const Replay read = Read(from, to);
+    ASSERT_EQ(read.passes.size(), expected.size()) << "window " << i;
+    for (const auto& [time, moment] : expected) {
+      ASSERT_TRUE(read.passes.at(time) == moment) << "window " << i << ", at " << time - started_;
+    }
   }
 }
 
