@@ -7,7 +7,10 @@ from pathlib import Path
 from harness.guest import Guest
 
 SOURCE = Path(__file__).resolve().parents[3]
-WORKLOADS = ("spin_a", "spin_b", "guest_load")
+WORKLOADS = (
+    *("spin_a", "spin_b", "guest_load", "guest_stall"),
+    *("wait_locks", "wait_peers", "wait_pool"),
+)
 GUEST_PACKAGE = "/root/profd.deb"
 INSTALL = "dpkg --force-unsafe-io --install"
 
