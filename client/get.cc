@@ -33,7 +33,7 @@ Command GetCommand() {
   return {.name = "get",
           .summary = "Download a capture, in any format",
           .operands = "ID",
-          .groups = {OutputOptions(), FilterOptions()},
+          .groups = {OutputOptions(), MeasureOptions(), FilterOptions()},
           .examples = R"(  profctl get ID && perf report
   profctl get ID -o incident.tar.zst
   profctl get ID --unit api --format folded -o -)",

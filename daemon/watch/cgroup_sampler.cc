@@ -1,18 +1,21 @@
 #include "daemon/watch/cgroup_sampler.h"
 
 #include <dirent.h>
+#include <fmt/core.h>
 #include <sys/stat.h>
 
 #include <algorithm>
 #include <cmath>
 #include <memory>
 
+#include "lib/base/text.h"
 #include "lib/base/units.h"
 
 namespace profd {
 namespace {
 
 constexpr size_t kMostCgroups = 8192;
+constexpr size_t kMostInBranch = 2048;
 constexpr size_t kLongestPath = 1024;
 constexpr size_t kMostOpenFiles = 768;
 // Beside the busiest, so that those cannot hide a cgroup that stalls.
@@ -129,14 +132,16 @@ void CgroupSampler::ListChildren(const std::string& path, Node& parent, Nanos no
   for (const std::string& child : gone) Forget(child);
 
   const Nanos listed_before = std::exchange(parent.listed_at, now);
+  size_t room = children->empty() ? 0 : RoomBelow(path);
   for (const auto& [name, id] : *children) {
     std::string child = path + "/" + name;
     if (child.size() > kLongestPath) continue;
-    if (nodes_.size() >= kMostCgroups && !nodes_.contains(child)) {
+    if (room == 0 && !nodes_.contains(child)) {
       parent.listed_at = 0;
       continue;
     }
     const auto [entry, added] = nodes_.try_emplace(child, Node{.id = id});
+    room -= added;
     Node& node = entry->second;
     node.idle_at = std::max(node.idle_at, parent.idle_at);
     if (added && listed_before != 0) {
@@ -147,6 +152,17 @@ void CgroupSampler::ListChildren(const std::string& path, Node& parent, Nanos no
     }
     unchecked_.push_back(std::move(child));
   }
+}
+
+// A user or a container may create any number of cgroups, from the second level down.
+size_t CgroupSampler::RoomBelow(const std::string& path) const {
+  const size_t room = kMostCgroups - nodes_.size();
+  const auto parts = Split(path, '/');
+  if (parts.size() < 2) return room;
+  const std::string branch = fmt::format("/{}/{}", parts[0], parts[1]);
+  const size_t taken =
+      std::distance(nodes_.lower_bound(branch + "/"), nodes_.lower_bound(AfterDescendants(branch)));
+  return std::min(room, kMostInBranch - taken);
 }
 
 void CgroupSampler::Forget(const std::string& path) {

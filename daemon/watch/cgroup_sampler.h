@@ -44,6 +44,7 @@ class CgroupSampler {
 
   void Check(const std::string& path, Nanos now);
   void ListChildren(const std::string& path, Node& parent, Nanos now);
+  size_t RoomBelow(const std::string& path) const;
   void Forget(const std::string& path);
   std::vector<Nodes::iterator> ChooseToRead();
   std::optional<Candidate> Read(Nodes::iterator entry, Nanos now);

@@ -28,7 +28,9 @@ std::string UnmatchedIds(std::string_view flag, const std::vector<int32_t>& ids,
                          std::string_view kind, bool has_waits, const NameCounts& held) {
   return fmt::format("{} {}{} matches no sample: {}; {}", flag, fmt::join(FirstFew(ids), ","),
                      ids.size() > kValuesExplained ? ",..." : "",
-                     has_waits ? fmt::format("the window has no such {}", kind)
+                     has_waits ? fmt::format("the window has no such {} (IDs are the host's, and "
+                                             "sleeping kernel threads are not recorded)",
+                                             kind)
                                : fmt::format("it used no CPU, or is not a {} ID of the host", kind),
                      held.DescribeBusiest());
 }
@@ -183,6 +185,8 @@ Result<std::string> AdviseOnStates(const Window& window, const Filter& filter, c
                                    Symbolizer& symbolizer) {
   Filter any = filter.Measuring(Measure::kEverything);
   any.reasons = kept.reasons;
+  any.events = kept.events;
+  any.cpus = kept.cpus;
   StateCensus census;
   FunctionFilter filtered(any, symbolizer, census);
   PROFD_TRY(ReadSamples(window, any, filtered));
@@ -198,7 +202,7 @@ Result<std::string> AdviseOnStates(const Window& window, const Filter& filter, c
   if (!reasons.empty() && !filter.reasons.empty()) {
     return "--reason matches no wait; the rest of the filter has " + reasons;
   }
-  return ran ? "what the filter selects was only seen running, and has no waits" : "";
+  return ran ? "what the filter selects was only seen running" : "";
 }
 
 // For --function and --no-kernel, by the stacks of the samples that pass the other options.

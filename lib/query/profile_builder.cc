@@ -233,9 +233,9 @@ Result<WindowFacts> ProfileBuilder::Add(const Window& window, const Filter& filt
   // The holes are known only now.
   std::vector<Hole> gaps = facts.holes;
   // Running time is still known without waits.
-  if (filter.measure == Measure::kWall) {
-    std::erase_if(gaps, [](const Hole& hole) { return hole.cause == HoleCause::kNoWaits; });
-  }
+  const bool understates_waits =
+      filter.measure == Measure::kWall &&
+      std::erase_if(gaps, [](const Hole& hole) { return hole.cause == HoleCause::kNoWaits; }) > 0;
   auto filled = profile.slices.begin() + static_cast<ptrdiff_t>(plan.first);
   for (Slice slice : CutIntoSlices(plan.begin, plan.begin + span, plan.step, window.wall_offset,
                                    gaps, facts.vitals)) {
@@ -252,6 +252,7 @@ Result<WindowFacts> ProfileBuilder::Add(const Window& window, const Filter& filt
   }
   std::vector<std::string> warnings = symbolizer.Warnings();
   warnings.insert(warnings.begin(), facts.remarks.begin(), facts.remarks.end());
+  if (understates_waits) warnings.emplace_back("time without waits counts as if no thread waited");
   for (std::string& warning : warnings) {
     if (std::ranges::count(profile.remarks, warning) == 0) {
       profile.remarks.push_back(std::move(warning));

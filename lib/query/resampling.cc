@@ -40,16 +40,31 @@ auto StratumOf(const Profile& profile, const Profile::Row& row) {
   return std::tuple(row.event, row.slice, profile.tasks[row.task].host);
 }
 
+// The weight under which a row of thread time is light. Its count cannot tell, since a wait that
+// is spread over slices has all its samples in the first.
+std::optional<uint64_t> LightWeight(const Profile& profile) {
+  if (profile.events.empty() || !profile.events.front().in_threads()) return std::nullopt;
+  uint64_t weight = 0;
+  uint64_t samples = 0;
+  for (const Profile::Row& row : profile.rows) weight += row.weight, samples += row.samples;
+  uint64_t light = 0;
+  const uint64_t mean = std::max<uint64_t>(weight / std::max<uint64_t>(samples, 1), 1);
+  return __builtin_mul_overflow(mean, profile.resolution, &light) ? UINT64_MAX : light;
+}
+
 // Returns whether a coarser resolution could pool more.
 bool PoolLightRows(Profile& profile, std::mt19937_64& random) {
   std::vector<Profile::Row>& rows = profile.rows;
   size_t kept = 0;
   std::optional<size_t> pool;
   bool several_in_a_stratum = false;
+  const auto is_light = [&, weight = LightWeight(profile)](const Profile::Row& row) {
+    return weight ? row.weight < *weight : row.samples < profile.resolution;
+  };
   for (const Profile::Row row : rows) {
     const bool same = kept > 0 && StratumOf(profile, rows[kept - 1]) == StratumOf(profile, row);
-    if (!same || (pool && rows[*pool].samples >= profile.resolution)) pool.reset();
-    const bool light = row.samples < profile.resolution;
+    if (!same || (pool && !is_light(rows[*pool]))) pool.reset();
+    const bool light = is_light(row);
     if (!light || !pool) {
       several_in_a_stratum |= same;
       if (light) pool = kept;

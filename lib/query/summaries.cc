@@ -56,6 +56,18 @@ v1::Coverage CoverageOf(const NamedWindow& source, const WindowFacts& facts) {
   return ToCoverage(source.window, WithLostNames(facts, source.symbolizer.lacking()));
 }
 
+// Rates of wall time are over all that was recorded, so each missing wait would pass for a change.
+Status CheckHasAllWaits(const WindowFacts& facts, const Filter& filter, std::string_view side) {
+  if (filter.measure != Measure::kWall ||
+      std::ranges::count(facts.holes, HoleCause::kNoWaits, &Hole::cause) == 0) {
+    return {};
+  }
+  return Error{Code::kFailedPrecondition,
+               fmt::format("--wall cannot compare a {} that lacks waits; use --waits, or choose "
+                           "another time ({})",
+                           side, fmt::join(facts.remarks, "; "))};
+}
+
 Result<v1::SummarizeResponse> ResponseAbout(const NamedWindow& source, const WindowFacts& facts,
                                             const Profile& profile, const ProfileSpec& spec) {
   v1::SummarizeResponse response;
@@ -127,6 +139,8 @@ Result<v1::SummarizeResponse> SummarizeDiff(const NamedWindow& baseline, const N
   const Result<WindowFacts> baseline_facts =
       builder.Add(baseline.window, baseline.filter, baseline.symbolizer);
   if (!baseline_facts.ok()) return baseline_facts.error().Within("baseline");
+  PROFD_TRY(CheckHasAllWaits(facts, source.filter, "window"));
+  PROFD_TRY(CheckHasAllWaits(*baseline_facts, source.filter, "baseline"));
   const size_t baseline_slices = builder.slice_count();
   PROFD_TRY(builder.Add(source.window, source.filter, source.symbolizer));
   Profile profile = builder.Finish();

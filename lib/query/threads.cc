@@ -16,6 +16,9 @@ namespace {
 
 // A thread that the pass did not see was running if it has a CPU sample this near.
 constexpr Nanos kNearSample = 50 * kMillisecond;
+// No pass has the kernel's sleeping threads, so only a sample of that very moment counts for them.
+constexpr Nanos kNearKernelSample = 5 * kMillisecond;
+constexpr int32_t kKernelThreadsParent = 2;
 constexpr size_t kMostFrameBytes = 32 * kMiB;
 
 struct Seen {
@@ -40,9 +43,8 @@ class Moment final : public SampleVisitor {
   Status OnSamples(std::span<const Sample> samples) override {
     for (const Sample& sample : samples) {
       const StoredThread& thread = dictionary_->threads[sample.thread];
-      const StoredProcess& process = dictionary_->processes[thread.process];
       const bool running = sample.reason == WaitReason::kRunning;
-      if (running ? thread.tid <= 0 || process.ended <= pass_ : !HasPass(sample)) continue;
+      if (!(running ? MayHaveRun(thread, sample) : HasPass(sample))) continue;
       const Nanos distance = running ? std::abs(sample.time - pass_) : -1;
       if (Seen& seen = threads_[thread.tid]; distance < seen.distance) {
         seen = Describe(sample);
@@ -53,6 +55,14 @@ class Moment final : public SampleVisitor {
   }
 
   const std::map<int32_t, Seen>& threads() const { return threads_; }
+
+  // A filter may pass a nearby sample of a thread, and not what the thread did at the pass.
+  void KeepWhatAgreesWith(const Moment& all) {
+    std::erase_if(threads_, [&](const auto& entry) {
+      const auto same = all.threads_.find(entry.first);
+      return same == all.threads_.end() || same->second.distance != entry.second.distance;
+    });
+  }
 
   // Returns about how many bytes they take.
   size_t AddFrames(const Seen& seen, v1::ThreadState& state) {
@@ -69,6 +79,14 @@ class Moment final : public SampleVisitor {
   }
 
  private:
+  bool MayHaveRun(const StoredThread& thread, const Sample& sample) const {
+    const StoredProcess& process = dictionary_->processes[thread.process];
+    const bool unborn = process.origin != ProcessOrigin::kFound && process.key.started > pass_;
+    if (thread.tid <= 0 || unborn || process.ended <= pass_) return false;
+    return process.parent_pid != kKernelThreadsParent ||
+           std::abs(sample.time - pass_) <= kNearKernelSample;
+  }
+
   bool HasPass(const Sample& sample) const {
     const std::vector<Nanos>& passes = dictionary_->waits.passes;
     const auto first = std::ranges::lower_bound(passes, sample.time);
@@ -185,6 +203,10 @@ Result<v1::SummarizeResponse> SummarizeThreads(const NamedWindow& source) {
   const Filter filter = source.filter.Measuring(Measure::kWaits);
   const Nanos end = source.window.held_end();
   const Window recent = PartOf(source.window, end - kThreadsLookBack, end);
+  if (recent.segments.empty()) {
+    return Error{Code::kOutOfRange,
+                 "nothing was recorded at the window's end; ask for an earlier time"};
+  }
   PROFD_ASSIGN(WindowFacts facts, ReadFacts(recent, filter));
   PROFD_TRY(CheckFilter(filter, facts.host, facts.events));
 
@@ -207,6 +229,7 @@ Result<v1::SummarizeResponse> SummarizeThreads(const NamedWindow& source) {
   unselected.no_kernel = filter.no_kernel;
   Moment all(pass, source.symbolizer);
   PROFD_TRY(Read(near, unselected, source.symbolizer, all));
+  selected.KeepWhatAgreesWith(all);
   const std::set<int32_t> tids = WithHolders(selected, all);
   List(selected, all, tids, threads);
   AddDeadlocks(all, tids, threads);

@@ -37,8 +37,8 @@ struct Filter {
   std::vector<std::string> functions;  // Patterns for any frame. Only FunctionFilter applies them.
   // Takes the kernel's frames off each stack, and drops the samples that have no others.
   bool no_kernel = false;
-  std::vector<WaitReason>
-      reasons;  // With any, no CPU sample passes. Only FunctionFilter selects among them.
+  // With any, no CPU sample passes. Only FunctionFilter selects among them.
+  std::vector<WaitReason> reasons;
   Measure measure = Measure::kCpu;  // It selects no thread, so it is no part of a description.
   // From NarrowFilter: lists about threads or functions that a sample must pass too.
   std::vector<Filter> within;
@@ -53,6 +53,8 @@ struct Filter {
   bool ReadsRunning() const { return measure != Measure::kWaits && reasons.empty(); }
   bool ReadsWaits() const { return measure != Measure::kCpu && cpus.empty(); }
   Filter Measuring(Measure other) const;
+  // For when none is asked for.
+  Measure DefaultMeasure() const { return reasons.empty() ? Measure::kCpu : Measure::kWaits; }
   // Execs pass as their parent does, and `comms` match their program too.
   bool Matches(const ExecCount& exec, const Dictionary& dictionary) const;
   // False if it selects by something that is not known of an exec: a thread, a CPU, a stack or a

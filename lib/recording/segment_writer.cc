@@ -25,7 +25,7 @@ void SegmentWriter::InternStacks() {
 
 uint32_t SegmentWriter::InternStackOf(uint32_t thread, std::span<const FrameKey> frames) {
   const uint32_t stack = dictionary_.InternStack(frames);
-  meter_.AddSample(thread, frames.size(), dictionary_.new_nodes().front());
+  meter_.AddSample(thread, frames.size(), dictionary_.new_nodes().front(), /*is_wait=*/true);
   return stack;
 }
 

@@ -12,12 +12,13 @@ constexpr uint64_t kLeastToScaleBy = 16384;
 
 }  // namespace
 
-void UsageMeter::AddSample(uint32_t thread, size_t depth, size_t new_nodes) {
+void UsageMeter::AddSample(uint32_t thread, size_t depth, size_t new_nodes, bool is_wait) {
   const size_t bytes = kBytesPerSample + new_nodes * kBytesPerNode;
   estimated_ += bytes;
   if (thread >= users_.size() || users_[thread] == 0) return;
   UserUsage& usage = usage_[users_[thread]];
   ++usage.samples;
+  usage.waits += is_wait;
   usage.frames += depth;
   usage.bytes += scale_ * static_cast<double>(bytes);
 }
@@ -37,7 +38,8 @@ void UsageMeter::AddBlock(size_t bytes) {
 void UsageMeter::Take(UsageByUser& usage) {
   for (const auto& [user, added] : usage_) {
     UserUsage& sum = usage[user];
-    sum = {sum.samples + added.samples, sum.frames + added.frames, sum.bytes + added.bytes};
+    sum = {sum.samples + added.samples, sum.frames + added.frames, sum.bytes + added.bytes,
+           sum.waits + added.waits};
   }
   usage_.clear();
 }

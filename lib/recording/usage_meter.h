@@ -11,7 +11,8 @@ namespace profd {
 struct UserUsage {
   uint64_t samples = 0;
   uint64_t frames = 0;
-  double bytes = 0;  // An estimate, since a block is compressed as a whole.
+  double bytes = 0;    // An estimate, since a block is compressed as a whole.
+  uint64_t waits = 0;  // Among the samples.
 };
 using UsageByUser = std::map<uint32_t, UserUsage>;
 
@@ -25,7 +26,7 @@ class UsageMeter {
     users_[thread] = user;
   }
 
-  void AddSample(uint32_t thread, size_t depth, size_t new_nodes);
+  void AddSample(uint32_t thread, size_t depth, size_t new_nodes, bool is_wait = false);
   void AddEntry(uint32_t user, size_t bytes);
   void AddBlock(size_t bytes);
 

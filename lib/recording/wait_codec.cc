@@ -13,6 +13,7 @@ enum Column : uint8_t { kCounts, kEnded, kThread, kStack, kKind, kHolder, kAge, 
 // Several times what the recorder can write. They bound what a hostile segment costs its reader.
 constexpr size_t kMostPasses = size_t{1} << 18;
 constexpr size_t kMostSpans = size_t{1} << 23;
+constexpr size_t kMostLastingSpans = size_t{1} << 28;  // Each counts for every block that it is in.
 constexpr size_t kLongestExplanation = 1024;
 constexpr uint64_t kOldestAge = uint64_t{1} << 40;  // In milliseconds.
 
@@ -123,7 +124,8 @@ class TableDecoder {
       if (!packed.empty() && !ReadPass(time, columns, latest)) return Damaged();
       table_.passes.push_back(time);
     }
-    return FullyRead(columns) ? Status() : Damaged();
+    lasting_spans_ += open_.size();
+    return FullyRead(columns) && lasting_spans_ <= kMostLastingSpans ? Status() : Damaged();
   }
 
   WaitTable Finish() {
@@ -180,6 +182,7 @@ class TableDecoder {
   const Dictionary& dictionary_;
   std::span<const uint32_t> stack_nodes_;
   WaitTable table_;
+  size_t lasting_spans_ = 0;
   boost::unordered_flat_map<int32_t, uint32_t> open_;  // Spans, by thread ID.
 };
 

@@ -33,10 +33,15 @@ WaitSamples::WaitSamples(const Dictionary& dictionary, Nanos begin, Nanos end, N
 
 void WaitSamples::Take(Nanos until, std::vector<Sample>& samples) {
   constexpr uint32_t kMostPasses = UINT16_MAX;
+  constexpr size_t kMostNewSpans = size_t{1} << 17;
   samples.clear();
   const uint32_t first = next_;
   until = std::min(until, next_time() + step_);
   next_ = std::min({FirstPassFrom(table_, until), end_, first + kMostPasses});
+  // A crowd of short waits is taken in parts, which bounds the memory.
+  if (const size_t crowd = next_span_ + kMostNewSpans; crowd < table_.spans.size()) {
+    next_ = std::min(next_, std::max(table_.spans[crowd].first_pass, first + 1));
+  }
   for (; next_span_ < table_.spans.size() && table_.spans[next_span_].first_pass < next_;
        ++next_span_) {
     if (table_.spans[next_span_].end_pass > first) open_.push_back(next_span_);
@@ -48,8 +53,8 @@ void WaitSamples::Take(Nanos until, std::vector<Sample>& samples) {
     const uint32_t end = std::min(span.end_pass, next_);
     const Nanos idle_at = span.since + (span.kind.resting ? 0 : kIdleAfter);
     const bool may_idle = span.kind.awaits_work && !holders.contains(threads_[span.thread].tid);
-    uint32_t idle_from = may_idle ? from : end;
-    while (idle_from < end && table_.passes[idle_from] < idle_at) ++idle_from;
+    const uint32_t idle_from =
+        may_idle ? std::min(std::max(FirstPassFrom(table_, idle_at), from), end) : end;
     Add(index, from, idle_from, false, samples);
     Add(index, idle_from, end, true, samples);
   }

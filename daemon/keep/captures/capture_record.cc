@@ -160,6 +160,8 @@ Result<CaptureRecord> DecodeCapture(std::string_view bytes) {
   Decoder decoder{ByteReader(TakeFrame(bytes).value_or("")), tagged};
   CaptureRecord record;
   decoder.Take(record);
+  Filter& filter = record.capture.details.filter;
+  filter.measure = filter.DefaultMeasure();
   if (!decoder.in.ok() || !decoder.in.empty() || !EnumsInRange(record.capture) ||
       !TimesInRange(record)) {
     return Error{Code::kDataLoss, "it is damaged"};

@@ -21,7 +21,7 @@ constexpr uid_t kNobodyUid = 65534;
 
 Status WriteCaptureBundle(const OpenCapture& open, SymbolStore* symbols, Sink& sink) {
   const Capture& capture = open.capture;
-  PROFD_ASSIGN(const WindowFacts facts, ReadFacts(open.window));
+  PROFD_ASSIGN(const WindowFacts facts, ReadFacts(open.window, capture.details.filter));
   const auto symbolizer = CaptureSymbolizer(symbols, capture, open.symbols_directory);
   const ExportRequest request{ExportFormat::kBundle, capture.details.filter, capture.details.labels,
                               capture.id, capture.details.note};

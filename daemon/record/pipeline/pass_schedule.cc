@@ -12,6 +12,7 @@ constexpr double kShareForSearches = 0.25;  // Of that.
 constexpr double kWeightOfLatest = 0.2;
 constexpr Nanos kLongestGap = kSecond;
 constexpr Nanos kLeastJitter = kSecond / 10;
+constexpr double kOverwhelmingCost = 200 * kMillisecond;
 
 }  // namespace
 
@@ -38,8 +39,12 @@ void PassSchedule::NotePass(Nanos began, Nanos cost) {
   const Nanos mean = MeanGap();
   const Nanos longest = std::min(mean * 3 / 2, kLongestGap);
   const Nanos shortest = std::min(2 * mean - longest, kLongestGap - kLeastJitter);
-  next_pass_ = began + std::uniform_int_distribution(shortest, longest)(random_);
+  // However long passes take, they leave half of their CPU to others.
+  next_pass_ =
+      began + std::max(std::uniform_int_distribution(shortest, longest)(random_), 2 * cost);
 }
+
+bool PassSchedule::overwhelmed() const { return allowance_ > 0 && usual_cost_ > kOverwhelmingCost; }
 
 void PassSchedule::NoteSearch(Nanos now, Nanos cost) {
   const double pause =

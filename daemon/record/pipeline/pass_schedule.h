@@ -17,6 +17,9 @@ class PassSchedule {
   // `cost` is CPU time, with that of a search that followed the pass.
   void NotePass(Nanos began, Nanos cost);
 
+  // Passes take far longer than the number of threads explains on any usual host.
+  bool overwhelmed() const;
+
   bool MaySearch(Nanos now) const { return now >= next_search_; }
   void NoteSearch(Nanos now, Nanos cost);
 

@@ -213,7 +213,7 @@ void Pipeline::Regulate(Nanos now) {
   const double limit = sampling_->config().max_cpu_percent;
   const double load =
       RecordingLoad(ToSeconds(recording) / ToSeconds(now - regulated_), OnlineCpuCount(), limit);
-  if (limit > 0 && load > limit) attributor_->shares().NoteStrain(now);
+  if ((limit > 0 && load > limit) || waits_->overwhelmed()) attributor_->shares().NoteStrain(now);
   const auto reopened = sampling_->Regulate(load);
   if (reopened) FollowEvents(*reopened);
   regulated_ = now;

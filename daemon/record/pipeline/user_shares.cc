@@ -10,6 +10,8 @@ namespace {
 constexpr double kSharedPart = 1.0 / 3;
 // An ordinary sample takes about 10 bytes. This much is allowed for ever, with a large burst.
 constexpr double kLastingBytesPerSample = 64;
+// The CPUs limit the number of samples, but a user can have any number of waits.
+constexpr double kLastingBytesPerWait = 8;
 // No ordinary program takes this much for longer than its first stacks in a segment.
 constexpr double kSpikeBytesPerSample = 256;
 constexpr double kSpikeBurst = 96 * kKiB;
@@ -82,7 +84,9 @@ void UserShares::Update(Account& account, const UserUsage& usage, double earned,
   const double reduced = std::min(static_cast<double>(std::exchange(account.reduced, 0)), samples);
   const double whole = samples - reduced;
   const auto spend = [](double& spent, double cost) { spent = std::max(spent + cost, 0.0); };
-  spend(account.bytes, usage.bytes - std::max(earned, samples * kLastingBytesPerSample));
+  const auto waits = static_cast<double>(usage.waits);
+  const double allowed = (samples - waits) * kLastingBytesPerSample + waits * kLastingBytesPerWait;
+  spend(account.bytes, usage.bytes - std::max(earned, allowed));
   spend(account.spike_bytes,
         usage.bytes - earned - whole * kSpikeBytesPerSample - reduced * kBytesPerReducedSample);
   spend(account.frames, static_cast<double>(usage.frames) - samples * kFramesPerSample);

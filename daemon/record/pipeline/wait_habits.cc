@@ -36,6 +36,8 @@ bool WaitHabits::IsResting(const RawWait& wait, uint32_t place) {
   return wait.kind.awaits_work && doubts_ == 0;
 }
 
+void WaitHabits::Doubt() { doubts_ = kCalmWaitsAfterWork + 1; }
+
 uint32_t PlaceOf(const RawWait& wait) {
   size_t hash = static_cast<size_t>(wait.kind.reason);
   boost::hash_combine(hash, wait.user_address);

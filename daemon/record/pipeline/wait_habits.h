@@ -13,6 +13,10 @@ class WaitHabits {
   // For each new wait of the thread, in order. `place` stands for its stack.
   bool IsResting(const RawWait& wait, uint32_t place);
 
+  // Before its first wait, for a thread that is unlikely to be at rest.
+  void Doubt();
+  bool has_waited() const { return time_ != 0; }
+
  private:
   std::array<uint32_t, 3> places_{};  // The latest first, each once.
   Nanos time_ = 0;

@@ -55,17 +55,14 @@ Nanos WaitSampler::Pass() {
   const Nanos cpu_before = clock_.CpuTime();
   draining_ = 0;
   const auto spent = [&] { return clock_.CpuTime() - cpu_before - draining_; };
-  const auto pause = [this] {
-    if (tracker_.undelivered_bytes() > kMostUndelivered ||
-        clock_.Now() - caught_up_ > kLongestStretch) {
-      CatchUp();
-    }
-  };
   const Nanos began = caught_up_ = clock_.Now();
   tracker_.Begin(began);
   Status status = source_->Pass(began, effort_, [&](std::string_view bytes) {
     tracker_.Feed(bytes);
-    pause();
+    if (tracker_.undelivered_bytes() > kMostUndelivered ||
+        clock_.Now() - caught_up_ > kLongestStretch) {
+      CatchUp();
+    }
   });
   CatchUp();
   if (status.ok()) {
@@ -73,7 +70,10 @@ Nanos WaitSampler::Pass() {
   }
   if (status.ok() && source_->wants_search() && schedule_.MaySearch(began)) {
     const Nanos before = spent();
-    status = source_->Search(pause);
+    // Any user can open millions of files, so a long search goes on after a later pass.
+    while (status.ok() && source_->wants_search() && spent() - before < kLongestStretch) {
+      status = source_->SearchSome();
+    }
     schedule_.NoteSearch(began, spent() - before);
   }
   // Such as a lack of descriptors or memory, which the next pass may not meet.

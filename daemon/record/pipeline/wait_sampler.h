@@ -26,6 +26,7 @@ class WaitSampler {
   // Notes in the recording how waits are being sampled, or why not.
   void Declare();
 
+  bool overwhelmed() const { return source_ && schedule_.overwhelmed(); }
   WaitsStatus Report() const;
   StuckThreads stuck() const { return {tracker_.stuck().by_cgroup, why_absent_}; }
 

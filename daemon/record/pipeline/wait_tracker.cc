@@ -7,6 +7,7 @@ namespace {
 
 // A thread's habits are kept for this long after its last wait.
 constexpr Nanos kRemembered = 10 * kSecond;
+constexpr Nanos kMostCpuToStart = 200 * kMillisecond;
 constexpr Nanos kStuckAfter = kSecond;
 // Another look is taken when the wait has doubled its age, within these bounds.
 constexpr Nanos kSoonestRetake = 500 * kMillisecond;
@@ -50,6 +51,7 @@ void WaitTracker::Take(const RawWait& raw) {
     wait->since = entry.wait->since;
     wait->kind.resting = entry.wait->kind.resting && raw.kind.awaits_work;
   } else {
+    if (!entry.habits.has_waited() && HasWork(raw)) entry.habits.Doubt();
     wait->kind.resting = entry.habits.IsResting(raw, PlaceOf(raw));
     ++waits_total_;
   }
@@ -64,6 +66,15 @@ void WaitTracker::Take(const RawWait& raw) {
   RawSample sample = raw.sample;
   if (!cgroup_ids_) sample.cgroup_id = 0;
   attribute_(sample, std::move(wait));
+}
+
+// Of a thread that no recent pass saw waiting. Programs start their pools with themselves, so a
+// later one has been running or was started for some job.
+bool WaitTracker::HasWork(const RawWait& raw) {
+  if (!has_passed_) return false;
+  const auto* thread = model_.ThreadFor(raw.sample.pid, raw.sample.tid, raw.sample.time);
+  const Nanos born = thread != nullptr ? (*thread)->process->born : 0;
+  return raw.cpu_time > kMostCpuToStart || (born != 0 && raw.sample.time - born > kIdleAfter);
 }
 
 std::shared_ptr<const Thread> WaitTracker::HolderOf(const RawWait& raw) {
@@ -90,6 +101,7 @@ void WaitTracker::Close(Entry& entry) {
 
 std::vector<int32_t> WaitTracker::End() {
   buffer_.AddPass(pass_);
+  has_passed_ = true;
   stuck_ = {};
   waiting_ = 0;
   erase_if(threads_, [&](auto& thread) {
@@ -116,6 +128,7 @@ void WaitTracker::EndAll(Nanos time) {
   pass_ = time;
   for (auto& [tid, entry] : threads_) Close(entry);
   threads_ = {};
+  has_passed_ = false;
   stuck_ = {};
   waiting_ = 0;
 }

@@ -57,6 +57,7 @@ class WaitTracker {
   void DeliverRecords(Nanos until);
   void Take(const RawWait& raw);
   void Close(Entry& entry);
+  bool HasWork(const RawWait& raw);
   std::shared_ptr<const Thread> HolderOf(const RawWait& raw);
 
   ProcessModel& model_;
@@ -65,6 +66,7 @@ class WaitTracker {
   bool cgroup_ids_ = true;
 
   Nanos pass_ = 0;
+  bool has_passed_ = false;
   std::string undelivered_;
   size_t delivered_ = 0;
   boost::unordered_flat_map<int32_t, Entry> threads_;

@@ -25,7 +25,7 @@ namespace {
 
 constexpr char kKernelTypes[] = "/sys/kernel/btf/vmlinux";
 constexpr size_t kIteratorBuffer = 32 * kKiB;  // The kernel's own.
-constexpr size_t kFilesBetweenPauses = 4096;
+constexpr size_t kFilesAtOnce = 2048;
 
 template <typename T, auto kFree>
 using Owned = std::unique_ptr<T, decltype([](T* owned) { kFree(owned); })>;
@@ -47,6 +47,12 @@ Error Refusal(std::string_view action, int number) {
                                    : "; it needs Linux 5.15 or later, with BPF tracing. "
                                      "profd --log-level debug shows the details";
   return error;
+}
+
+Result<UniqueFd> StartIterator(const bpf_link& link) {
+  UniqueFd iterator(bpf_iter_create(bpf_link__fd(&link)));
+  if (!iterator.valid()) return SystemError("starting a BPF iterator");
+  return iterator;
 }
 
 class BpfSource final : public WaitSource {
@@ -78,19 +84,26 @@ class BpfSource final : public WaitSource {
     control_->chain_frames = effort.frame_pointers ? kMostChainFrames : 1;
     for (const uint32_t tid : retakes_) control_->retake[tid / 8 % kRetakeBytes] |= 1U << tid % 8;
     const bool retaking = !std::exchange(retakes_, {}).empty();
-    Status status = Iterate(*pass_, kIteratorBuffer, output);
+    Status status = Iterate(output);
     if (retaking) std::ranges::fill(control_->retake, 0);
     return status;
   }
 
   void Retake(int32_t tid) override { retakes_.push_back(tid); }
 
-  bool wants_search() const override { return control_->wants_search != 0; }
+  bool wants_search() const override { return searching_.valid() || control_->wants_search != 0; }
 
-  Status Search(const std::function<void()>& pause) override {
-    control_->wants_search = 0;
-    ++control_->search_number;
-    return Iterate(*search_, kFilesBetweenPauses, [&](std::string_view) { pause(); });
+  Status SearchSome() override {
+    if (!searching_.valid()) {
+      PROFD_ASSIGN(searching_, StartIterator(*search_));
+      control_->wants_search = 0;
+      ++control_->search_number;
+    }
+    PROFD_ASSIGN(const auto bytes, ReadSome(searching_, kFilesAtOnce));
+    if (bytes) return {};
+    searching_.Reset();
+    control_->searches_ended = control_->search_number;
+    return {};
   }
 
  private:
@@ -98,16 +111,21 @@ class BpfSource final : public WaitSource {
     return bpf_object__find_program_by_name(object_.get(), name);
   }
 
-  Status Iterate(const bpf_link& link, size_t at_once, const Output& output) {
-    const UniqueFd iterator(bpf_iter_create(bpf_link__fd(&link)));
-    if (!iterator.valid()) return SystemError("starting a BPF iterator");
+  // Nothing at its end.
+  Result<std::optional<std::string_view>> ReadSome(const UniqueFd& iterator, size_t most) {
+    const ssize_t size = read(iterator.get(), buffer_.data(), most);
+    if (size == 0) return std::nullopt;
+    // EAGAIN is the kernel's pause after a million tasks.
+    if (size < 0 && errno != EAGAIN && errno != EINTR) return SystemError("reading a BPF iterator");
+    return std::optional(std::string_view(buffer_.data(), std::max<ssize_t>(size, 0)));
+  }
+
+  Status Iterate(const Output& output) {
+    PROFD_ASSIGN(const UniqueFd iterator, StartIterator(*pass_));
     while (true) {
-      const ssize_t size = read(iterator.get(), buffer_.data(), at_once);
-      if (size == 0) return {};
-      if (size > 0) output({buffer_.data(), static_cast<size_t>(size)});
-      // EAGAIN is the kernel's pause after a million tasks.
-      if (size < 0 && errno != EAGAIN && errno != EINTR)
-        return SystemError("reading a BPF iterator");
+      PROFD_ASSIGN(const auto bytes, ReadSome(iterator, kIteratorBuffer));
+      if (!bytes) return {};
+      output(*bytes);
     }
   }
 
@@ -115,6 +133,7 @@ class BpfSource final : public WaitSource {
   Owned<SamplerControl, Unmap> control_;
   Owned<bpf_link, bpf_link__destroy> pass_;
   Owned<bpf_link, bpf_link__destroy> search_;
+  UniqueFd searching_;
   std::vector<uint32_t> retakes_;
   std::array<char, kIteratorBuffer> buffer_{};
 };

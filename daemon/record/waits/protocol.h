@@ -65,7 +65,8 @@ struct SamplerControl {
   __u64 pass_time;
   __u32 stack_bytes;
   __u32 chain_frames;
-  __u32 search_number;
+  __u32 search_number;        // Of the latest that has begun, from 1.
+  __u32 searches_ended;       // The same, or one less while it is under way.
   __u32 wants_search;         // Set by a pass that needs to know who has some file open.
   __u8 retake[kRetakeBytes];  // A bit for the low bits of each ID whose record is wanted again.
 

@@ -27,10 +27,10 @@ class WaitSource {
   // The next pass gives the thread's whole record, even if its wait is the same.
   virtual void Retake(int32_t tid) = 0;
 
-  // Whether a search through all open files would find holders for the next pass.
+  // Whether a search through all open files is under way, or would find holders for later passes.
   virtual bool wants_search() const = 0;
-  // Calls `pause` after every few thousand.
-  virtual Status Search(const std::function<void()>& pause) = 0;
+  // Goes through the next few thousand. Passes may come between the calls.
+  virtual Status SearchSome() = 0;
 };
 
 // Loads the BPF programs, which takes a fraction of a second. An error says what this host lacks.

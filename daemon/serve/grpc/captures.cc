@@ -70,7 +70,7 @@ Result<v1::CreateCaptureResponse> CreateCapture(Backend& backend, Call& call,
   CaptureDetails& details = wanted.details;
   PROFD_ASSIGN(wanted.window, FromProto(request.window()));
   PROFD_ASSIGN(details.filter, FromProto(request.filter()));
-  details.filter.measure = Measure::kCpu;  // It keeps both, and counts the CPU samples.
+  details.filter.measure = details.filter.DefaultMeasure();  // It keeps both, and counts these.
   PROFD_ASSIGN(details.labels, FromProto(request.labels()));
   details.note = request.note();
   details.creator = call.caller().name;

@@ -115,6 +115,21 @@ TEST_F(Stuck, CapturesAndBundlesGiveTheSameAnswers) {
   }
 }
 
+TEST_F(Stuck, WhatIsKeptWithAReasonIsReadAsWaits) {
+  const Argv locks = Argv{"--reason", "lock"} + selection_;
+  const std::string capture(Trim(OutputOf(daemon_.Profctl(Argv{"snapshot", "--keep"} + locks))));
+  const std::string bundle = daemon_.Snapshot(locks, "locks.tar.zst");
+  daemon_.Stop(SIGTERM);
+  daemon_.Start();
+  for (const Argv& source : {Argv{"--capture", capture}, Argv{"-i", bundle}}) {
+    EXPECT_NEAR(Ask(Argv{"top"} + source)["top"]["total"]["threads"].get<double>(), 3, 0.01);
+  }
+  for (const Argv& measure : {Argv{}, Argv{"--waits"}}) {
+    const Argv get = Argv{"get", capture, "--format", "folded", "-o", "-"} + measure;
+    EXPECT_TRUE(Mentions(OutputOf(daemon_.Profctl(get)), "take_the_lock"));
+  }
+}
+
 TEST_F(Stuck, AFilterTellsAThreadThatNeverRanFromOneThatIsNotThere) {
   const Argv window(selection_.begin() + 2, selection_.end());
   EXPECT_TRUE(Ends(daemon_.Ctl(Argv{"top"} + selection_), 0,

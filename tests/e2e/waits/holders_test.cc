@@ -53,11 +53,19 @@ const Case kCases[] = {
     {"ReaderBehindAWriter", "wait_locks", {"rwlock", "wr"}, "wait_for_table", "lock"},
     {"WriterBehindAReader", "wait_locks", {"rwlock", "rw"}, "wait_for_table", "lock", false},
     {"FutexThatLooksLikeAMutex", "wait_locks", {"lookalike"}, "wait_for_lookalike", "lock", false},
+    {"ConditionAsMuslHasIt", "wait_locks", {"own_word"}, "wait_on_own_word", "condition", false},
     {"Flock", "wait_locks", {"file", "FILE"}, "lock_the_file", "lock"},
     {"FlockWhoseTakerEnded", "wait_locks", {"inherited_file", "FILE"}, "lock_the_file", "lock"},
     {"RangeOfAFile", "wait_locks", {"range", "FILE"}, "lock_a_range", "lock"},
     {"FullPipe", "wait_peers", {"full_pipe"}, "write_the_log", "pipe"},
     {"PipeWithTwoReaders", "wait_peers", {"crowded_pipe"}, "write_the_log", "pipe", false},
+    {"PipeToAThreadThatAChildInherited",
+     "wait_peers",
+     {"own_pipe"},
+     "write_the_log",
+     "pipe",
+     false},
+    {"PipeBehindManyOtherFiles", "wait_peers", {"many_files"}, "write_the_log", "pipe"},
     {"FullUnixSocket", "wait_peers", {"unix_socket", "write"}, "write_the_log", "network"},
     {"SilentUnixSocket", "wait_peers", {"unix_socket", "read"}, "read_the_answer", "network"},
     {"Child", "wait_peers", {"child", "one"}, "reap", "child"},
@@ -157,6 +165,38 @@ TEST_F(Holders, AnOwnerInAPidNamespaceGetsItsIdOnTheHost) {
   const Json audit = Find(dump["threads"], "name", "audit");
   EXPECT_GT(audit["tid"], inside.pid());
   EXPECT_EQ(audit["holder_tid"], Find(dump["threads"], "name", "transfer")["tid"]);
+}
+
+TEST_F(Holders, ASharedMutexInAContainerMayBeANeighbours) {
+  // Each is the first process of its namespace, so the owner's ID is the waiter's own too.
+  const Argv contained = {
+      "unshare", "--pid",        "--fork", "--kill-child", WorkloadPath("wait_locks"),
+      "mapped",  desk_ / "mutex"};
+  const Player holder(contained);
+  const Player waiter(contained);
+  const int tid = std::stoi(OutputOf({"pgrep", "-P", std::to_string(waiter.pid())}));
+  const Json thread = AwaitIn(tid, "take_the_lock");
+  EXPECT_EQ(thread["reason"], "lock");
+  EXPECT_FALSE(thread.contains("holder_tid"));
+}
+
+TEST_F(Holders, AWaitThatWasStoppedAndContinuedKeepsItsReason) {
+  for (const auto& [program, arguments, reason] :
+       {std::tuple<const char*, Argv, std::string>{"wait_locks", {"mutex", "timed"}, "lock"},
+        {"wait_peers", {"slow_peer", "stuck"}, "network"},
+        {"wait_peers", {"nap"}, "sleep"}}) {
+    Player player(program, arguments);
+    const auto await = [&](const std::string& wanted) {
+      return Await(player["waiter"], [&](const Json& seen) { return seen["reason"] == wanted; });
+    };
+    const Json holder = await(reason)["holder_tid"];
+    player.Signal(SIGSTOP);
+    await("stopped");
+    player.Signal(SIGCONT);
+    Json thread = await(reason);
+    EXPECT_TRUE(Mentions(thread["frames"].dump(), "restart_syscall"));
+    EXPECT_EQ(thread["holder_tid"], holder);
+  }
 }
 
 TEST_F(Holders, AThreadThatWasStuckBeforeProfdStartedIsFound) {

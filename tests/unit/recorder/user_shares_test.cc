@@ -128,6 +128,20 @@ TEST_F(Shares, NorDoSeveralUsersTogether) {
   EXPECT_EQ(UsersWithHoles(), (Users{1000, 1001, 1002}));
 }
 
+TEST(SharesOfWaits, AreSmallerThanThoseOfSamples) {
+  const auto detail_after = [](double bytes_each, uint64_t waits) {
+    UserShares shares;
+    shares.Configure({});
+    for (Nanos now = kStart; now < kStart + 10 * kMinute; now += kSecond) {
+      shares.Charge({{1000, {10'000, 0, 10'000 * bytes_each, waits}}}, now);
+    }
+    return shares.DetailFor(1000);
+  };
+  EXPECT_EQ(detail_after(50, 0), Detail::kWhole);
+  EXPECT_EQ(detail_after(5, 10'000), Detail::kWhole);
+  EXPECT_EQ(detail_after(50, 10'000), Detail::kNoCallers);
+}
+
 TEST_F(Shares, NorDoEverNewFilesWithLongPaths) {
   Launch(1000, 2, [this](int32_t pid) {
     std::string path = "/";

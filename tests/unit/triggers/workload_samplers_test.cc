@@ -196,6 +196,20 @@ TEST_F(CgroupSamplerTest, ALargeTreeIsCheckedAShareAtATime) {
   EXPECT_DOUBLE_EQ(busy_["/c1599"].signs.cores, 1);
 }
 
+TEST_F(CgroupSamplerTest, OneUsersCgroupsLeaveRoomForOthers) {
+  for (int i = 0; i < 8192; ++i) {
+    std::filesystem::create_directories(dir_ / fmt::format("cg/a.slice/user/{}", i));
+  }
+  for (const char* path : {"/a.slice", "/a.slice/user"}) SetCpu(path, 0);
+  Rest(12);
+  bool found = false;
+  for (uint64_t i = 1; i < 40 && !found; ++i) {
+    for (const char* path : {"/b.slice", "/b.slice/api"}) SetCpu(path, i * 1000);
+    found = Next().contains("/b.slice/api");
+  }
+  EXPECT_TRUE(found);
+}
+
 class ResidentSamplerTest : public testing::Test {
  protected:
   using Changes = std::vector<std::array<uint64_t, 3>>;  // The pid, and MiB from and to.

@@ -3,6 +3,7 @@
 
 #include "lib/output/excerpt.h"
 #include "lib/query/deadlocks.h"
+#include "lib/query/profile_builder.h"
 #include "lib/query/summary_merger.h"
 #include "lib/query/threads.h"
 #include "lib/recording/segment_reader.h"
@@ -158,6 +159,59 @@ TEST_F(WaitQueries, ADumpIsOfItsMoment) {
   EXPECT_THAT(late.threads(1).frames(), ElementsAre("main", "hold"));
 }
 
+TEST_F(WaitQueries, ADumpSelectsByTheStacksThatItShows) {
+  Wait(101, "main;flush", {kDisk});
+  scene_.PlayExactly({.stack = "main;parse", .to = kLength, .tid = 101}, 6000);
+  EXPECT_EQ(Threads({.functions = {"flush"}}).threads_size(), 1);
+  EXPECT_EQ(Threads({.functions = {"parse"}}).threads_size(), 0);
+}
+
+TEST_F(WaitQueries, AKernelThreadThatRanEarlierIsNotRunning) {
+  const Nanos pass = kLength - kSecond / 20;
+  for (const auto& [pid, before] : {std::pair(50, 40), {51, 2}}) {
+    const Nanos time = pass - before * kMillisecond;
+    scene_.PlayExactly({.from = time, .to = time + 1, .pid = pid, .parent_pid = 2}, 1);
+  }
+  const v1::Threads dump = Threads();
+  ASSERT_EQ(dump.threads_size(), 1);
+  EXPECT_EQ(dump.threads(0).pid(), 51);
+}
+
+TEST_F(WaitQueries, ADumpOfACaptureThatWasCutShortIsAnError) {
+  Source({});
+  Window& window = windows_.back();
+  SegmentRef& marker = window.segments.emplace_back(window.segments[0]);
+  window.end = marker.begin = marker.end = 2 * kLength;
+  EXPECT_EQ(SummarizeThreads({window, scene_.symbolizer(), {}}).error().code, Code::kOutOfRange);
+}
+
+TEST_F(WaitQueries, ResamplingKeepsAHeavyWaitInEverySlice) {
+  for (int32_t tid = 1000; tid < 1100; ++tid) {
+    Wait(tid, "main;convoy", {kLock});
+    Wait(tid + 100, "main;job" + std::to_string(tid), {kDisk});
+  }
+  const NamedWindow source = Source({.measure = Measure::kWaits});
+  ProfileSpec spec{.tasks = TaskDetail::kProgram, .most_slices = 300, .rows_by_slice = true};
+  spec.limit.rows = 10'000;
+  const Profile profile =
+      Must(BuildProfile(spec, source.window, source.filter, source.symbolizer)).profile;
+  EXPECT_GT(profile.resolution, 1);
+  std::vector<uint64_t> convoy(300);
+  for (const Profile::Row& row : profile.rows) {
+    if (profile.functions[profile.nodes[row.node].function].name == "convoy")
+      convoy[row.slice] += row.weight;
+  }
+  EXPECT_THAT(convoy, testing::Each(100 * kLength / 300));
+}
+
+TEST_F(WaitQueries, ACrowdOfShortWaitsIsReadInParts) {
+  for (Nanos time = 0; time < kSecond; time += kSecond / 10) {
+    for (int32_t tid = 1000; tid < 16'000; ++tid)
+      Wait(tid, "main", {kLock}, 0, time, time + kSecond / 10);
+  }
+  EXPECT_DOUBLE_EQ(Top().total().threads(), 15'000.0 / 60);
+}
+
 TEST_F(WaitQueries, OnlyLastingWaitsForOneThreadMakeADeadlock) {
   const WaitKind listening{.reason = kNetwork, .awaits_work = true};
   Wait(101, "main", listening, 102);
@@ -214,6 +268,11 @@ TEST(OldRecordings, SayThatTheyHaveNoWaits) {
   EXPECT_EQ(answer.coverage().holes(0).cause(), v1::HOLE_CAUSE_NO_WAITS);
   EXPECT_THAT(answer.warnings(),
               ElementsAre(HasSubstr("the profd of that time did not sample them")));
+
+  const NamedWindow wall{window, scene.symbolizer(), {.measure = Measure::kWall}};
+  EXPECT_THAT(Must(SummarizeTop(wall, {})).warnings(),
+              testing::Contains("time without waits counts as if no thread waited"));
+  EXPECT_THAT(SummarizeDiff(wall, wall, {}).error().message, HasSubstr("that lacks waits"));
 }
 
 TEST_F(WaitQueries, DamagedWaitsAreAnErrorOrStayInBounds) {

@@ -52,6 +52,8 @@ class FakeSource final : public WaitSource {
                                .holder_pid = kPid,
                                .holder_tid = static_cast<uint32_t>(wait.holder),
                                .reason = static_cast<uint8_t>(wait.reason),
+                               .flags = static_cast<uint8_t>(
+                                   wait.reason == WaitReason::kCondition ? kAwaitsWork : 0),
                                .chain_frames = 1});
       PutRaw(bytes, kCode + wait.offset);
     }
@@ -63,7 +65,7 @@ class FakeSource final : public WaitSource {
   }
   void Retake(int32_t tid) override { reported_.erase(tid); }
   bool wants_search() const override { return search_cost > 0; }
-  Status Search(const std::function<void()>& /*pause*/) override {
+  Status SearchSome() override {
     clock_.cpu_time += search_cost;
     return {};
   }
@@ -102,6 +104,7 @@ struct Replay final : SampleVisitor {
       }
       time += static_cast<Nanos>(sample.period);
       since = span.since;
+      if (!sample.idle) working.insert(d.threads[sample.thread].tid);
     }
     return {};
   }
@@ -109,6 +112,7 @@ struct Replay final : SampleVisitor {
   const Dictionary* dictionary = nullptr;
   std::map<Nanos, Moment> passes;
   std::set<std::string> paths;
+  std::set<int32_t> working;
   int segments = 0;
   Nanos time = 0;
   Nanos since = 0;
@@ -125,12 +129,12 @@ class Sampler : public testing::Test {
       app.mappings = {{kCode, kCode + 0x1000, 0, 8, 1, 1, "/app"}};
       return std::vector{app};
     };
-    machine_.cgroups = [] { return std::vector<Cgroup>{{1, "/"}}; };
     pipeline_ = Must(machine_.Start(
         config_, inspector_, {.on_block = [this](const auto& header, const auto& block, bool) {
           if (sealed_.empty() || sealed_.back().header != header) sealed_.push_back({header});
           sealed_.back().blocks.push_back(block);
         }}));
+    machine_.Write(StreamRole::kTracking, 0, EncodeTracking({now(), CgroupRecord{1, "/"}}));
     auto source = std::make_unique<FakeSource>(clock_);
     source_ = source.get();
     pipeline_->waits().SetSource(std::move(source));
@@ -280,6 +284,32 @@ TEST_F(Sampler, NoCostMakesPassesRarerThanOneASecond) {
   EXPECT_LE(source_->passes.size(), 70);
   // They are apart from the limit of the CPU samples.
   EXPECT_EQ(pipeline_->Report().frequency, config_.sampling.frequency);
+}
+
+TEST_F(Sampler, ASearchThatNeverEndsHoldsUpNoPass) {
+  config_.waits.max_cpu_percent = 0;
+  Start();
+  source_->search_cost = kMillisecond;
+  RunFor(10 * kSecond);
+  EXPECT_NEAR(source_->passes.size(), 90, 10);
+  EXPECT_EQ(clock_.cpu_time, std::ssize(source_->passes) * 10 * kMillisecond);
+}
+
+TEST_F(Sampler, TheLongestPassesLeaveHalfACpu) {
+  Start();
+  source_->cost = 1500 * kMillisecond;
+  RunFor(kMinute);
+  EXPECT_NEAR(source_->passes.size(), 20, 1);
+  EXPECT_TRUE(pipeline_->waits().overwhelmed());
+}
+
+TEST_F(Sampler, OnlyAWaitForWorkFromTheStartIsIdleAtOnce) {
+  Start();
+  source_->threads[kPid] = {0, WaitReason::kCondition};
+  RunFor(15 * kSecond);
+  source_->threads[kPid + 1] = {0, WaitReason::kCondition};
+  RunFor(5 * kSecond);
+  EXPECT_EQ(Read(started_, now()).working, std::set{kPid + 1});
 }
 
 TEST_F(Sampler, FailedPassesAreAHoleWithTheirCause) {

@@ -2,7 +2,7 @@
 
 from cases.waits_stalled import check_unharmed
 from harness.guest import Guest
-from harness.waits import UNLIMITED, Wait, deadlocked, play, wait_for_threads
+from harness.waits import UNLIMITED, Wait, deadlocked, play, wait_for_passes, wait_for_threads
 
 FULL = True
 SWAP = "/var/tmp/swap"
@@ -27,14 +27,15 @@ def run(guest: Guest) -> None:
     guest.use_profd(UNLIMITED, stacks="unwind")
     tids = play(guest, "swapped", "wait_locks deadlock")
     wait_for_threads(guest, deadlocked(tids))
-    # Neither the mutexes nor the stacks can be read any more.
-    victims = {tid: Wait("lock", ".*sys_futex") for tid in tids.values()}
     tid = tids["audit"]
 
     swapped = swap_out(guest, tid)
-    check_unharmed(guest, victims)
+    wait_for_passes(guest, 3)
+    check_unharmed(guest, deadlocked(tids))
     assert kibibytes(guest, tid, "VmSwap") == swapped
 
+    # A new profd can read neither the mutexes nor the stacks.
+    victims = {tid: Wait("lock", ".*sys_futex") for tid in tids.values()}
     guest.start_profd(UNLIMITED, stacks="unwind")
     check_unharmed(guest, victims)
     assert kibibytes(guest, tid, "VmSwap") == swapped

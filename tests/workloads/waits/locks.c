@@ -102,14 +102,18 @@ static void mutex(const char* kind) {
   hold_against(strcmp(kind, "timed") ? wait_for_mutex : wait_with_limit, &first);
 }
 
-static void shared(const char* unused) {
-  (void)unused;
-  pthread_mutex_t* lock =
-      mmap(NULL, sizeof *lock, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+static void init_shared(pthread_mutex_t* lock) {
   pthread_mutexattr_t attributes;
   pthread_mutexattr_init(&attributes);
   pthread_mutexattr_setpshared(&attributes, PTHREAD_PROCESS_SHARED);
   pthread_mutex_init(lock, &attributes);
+}
+
+static void shared(const char* unused) {
+  (void)unused;
+  pthread_mutex_t* lock =
+      mmap(NULL, sizeof *lock, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  init_shared(lock);
   take_the_lock(lock);
   announce("holder");
   if (fork() != 0)
@@ -145,6 +149,28 @@ static void lookalike(const char* unused) {
   static int words[10] = {2, 0, 0, 1};
   words[2] = gettid();
   hold_against(wait_for_lookalike, words);
+}
+
+STEP void wait_on_own_word(void) {
+  int word = 2;
+  for (;;) syscall(SYS_futex, &word, FUTEX_WAIT_PRIVATE, 2, NULL, NULL, 0);
+}
+
+static void own_word(const char* unused) {
+  (void)unused;
+  announce("waiter");
+  ready();
+  wait_on_own_word();
+}
+
+// The first to run with this file holds a mutex in it, and the next waits.
+static void mapped(const char* path) {
+  const int is_first = access(path, F_OK) != 0;
+  const int fd = open(path, O_RDWR | O_CREAT, 0600);
+  must(ftruncate(fd, sizeof first) == 0, "ftruncate");
+  pthread_mutex_t* lock = mmap(NULL, sizeof *lock, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+  is_first ? init_shared(lock) : ready();
+  take_the_lock(lock);
 }
 
 STEP void lock_the_file(const char* path) {
@@ -210,6 +236,7 @@ int main(int argc, char** argv) {
                                  {"mutex", mutex},   {"shared", shared},
                                  {"rwlock", rwlock}, {"lookalike", lookalike},
                                  {"file", file},     {"inherited_file", inherited_file},
-                                 {"range", range},   {0}};
+                                 {"range", range},   {"own_word", own_word},
+                                 {"mapped", mapped}, {0}};
   return play(scenes, argc, argv);
 }

@@ -51,6 +51,32 @@ static void crowded_pipe(const char* unused) {
   write_the_log(ends[1]);
 }
 
+static void* stay(void* unused) {
+  for (;;) pause();
+  return unused;
+}
+
+// The reader may be the other thread, and the child only have inherited its end.
+static void own_pipe(const char* unused) {
+  (void)unused;
+  int ends[2];
+  must(pipe(ends) == 0, "pipe");
+  fork_holder(ends[1]);
+  start(stay, NULL);
+  become_waiter(-1);
+  write_the_log(ends[1]);
+}
+
+// The search for the reader takes several passes.
+static void many_files(const char* unused) {
+  enum { kFiles = 1000, kProcesses = 300 };
+  for (int i = 0; i < kFiles; ++i) must(dup(0) >= 0, "dup");
+  for (int i = 0; i < kProcesses; ++i) {
+    if (fork() == 0) stay(NULL);
+  }
+  full_pipe(unused);
+}
+
 static void unix_socket(const char* direction) {
   int ends[2];
   must(socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0, "socketpair");
@@ -106,11 +132,11 @@ static void slow_peer(const char* how) {
   must(bind(listener, (struct sockaddr*)&address, size) == 0 && listen(listener, 1) == 0 &&
            getsockname(listener, (struct sockaddr*)&address, &size) == 0,
        "listen");
-  start(answer_slowly, &listener);
+  if (strcmp(how, "stuck") != 0) start(answer_slowly, &listener);
   const int fd = socket(AF_INET, SOCK_STREAM, 0);
   must(connect(fd, (struct sockaddr*)&address, size) == 0, "connect");
   become_waiter(-1);
-  for (;;) call_the_backend(fd, !strcmp(how, "poll"));
+  for (;;) call_the_backend(fd, strcmp(how, "read") != 0);
 }
 
 STEP void commit_the_journal(int fd) {
@@ -134,6 +160,12 @@ static void spin(const char* unused) {
   crunch();
 }
 
+static void nap(const char* unused) {
+  (void)unused;
+  become_waiter(-1);
+  sleep(3600);
+}
+
 STEP void halt(void) { must(raise(SIGSTOP) == 0, "raise"); }
 
 static void stopped(const char* unused) {
@@ -143,10 +175,18 @@ static void stopped(const char* unused) {
 }
 
 int main(int argc, char** argv) {
-  const struct scene scenes[] = {{"full_pipe", full_pipe},       {"crowded_pipe", crowded_pipe},
-                                 {"unix_socket", unix_socket},   {"child", child},
-                                 {"unread_child", unread_child}, {"slow_peer", slow_peer},
-                                 {"fsync", sync_file},           {"spin", spin},
-                                 {"stopped", stopped},           {0}};
+  const struct scene scenes[] = {{"full_pipe", full_pipe},
+                                 {"crowded_pipe", crowded_pipe},
+                                 {"unix_socket", unix_socket},
+                                 {"child", child},
+                                 {"unread_child", unread_child},
+                                 {"slow_peer", slow_peer},
+                                 {"fsync", sync_file},
+                                 {"spin", spin},
+                                 {"stopped", stopped},
+                                 {"own_pipe", own_pipe},
+                                 {"many_files", many_files},
+                                 {"nap", nap},
+                                 {0}};
   return play(scenes, argc, argv);
 }

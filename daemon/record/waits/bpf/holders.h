@@ -15,10 +15,12 @@ static __noinline bool BlameOwner(struct task_struct* waiter, __u32 id, __u64 fu
   if (!owner) return false;
   const __u32 pid = BPF_CORE_READ(owner, tgid);
   // The owner of a shared lock may be in another namespace, where the ID means another thread.
-  if (pid != BPF_CORE_READ(waiter, tgid) &&
-      !(shared && Translate(TopTableOf(owner), futex) == Locate(futex))) {
-    return false;
-  }
+  // Another process has the same page only if it takes part. The waiter's own has it in any case,
+  // and in a container it has the same small IDs as a neighbour.
+  const bool certain = pid == BPF_CORE_READ(waiter, tgid)
+                           ? !shared || BPF_CORE_READ(waiter, thread_pid, level) == 0
+                           : shared && Translate(TopTableOf(owner), futex) == Locate(futex);
+  if (!certain) return false;
   current.record.holder_pid = pid;
   current.record.holder_tid = BPF_CORE_READ(owner, pid);
   return true;

@@ -143,6 +143,14 @@ struct mm_struct {
 struct signal_struct {
   int nr_threads;
 };
+struct restart_block {
+  union {
+    struct {
+      struct pollfd* ufds;
+      int has_timeout;
+    } poll;
+  };
+};
 struct task_struct {
   struct thread_info thread_info;
   unsigned int __state;
@@ -154,6 +162,7 @@ struct task_struct {
   unsigned int in_iowait : 1;
   unsigned int in_memstall : 1;
   unsigned int frozen : 1;
+  struct restart_block restart_block;
   int pid;
   int tgid;
   struct list_head children;

@@ -11,10 +11,10 @@ static const __u64 kSearchAgainAfter = 2000000000;
 
 struct Opener {
   __u64 asked_at;
-  __u32 asker;  // A process often has both ends open, and does not wait for itself.
-  __u32 search_number;
-  __u32 pid;  // 0 if there is none, or several.
-  __u32 fd;
+  __u32 lone_asker;     // A process often has both ends open. Its only thread cannot await itself.
+  __u32 search_number;  // Of the search that answers, which is the first to begin after the asking.
+  __u32 pid;            // 0 if there is none, or several.
+  int fd;               // -1 until one is found.
 };
 
 // By the address of a file, or by that of a pipe plus one of its ends.
@@ -41,13 +41,18 @@ static __noinline __u32 OpenerOf(struct task_struct* waiter, __u64 key) {
   const __u32 asker = BPF_CORE_READ(waiter, tgid);
   const struct Opener* known = bpf_map_lookup_elem(&openers, &key);
   if (known) {
+    if (known->search_number > control.searches_ended) return 0;
     const __u32 pid = known->pid;
-    if (pid != 0 && pid != asker && IsOpenAs(FileOf(HostTask(waiter, pid), known->fd), key)) {
-      return pid;
+    if (pid != 0 && IsOpenAs(FileOf(HostTask(waiter, pid), known->fd), key)) {
+      return pid == asker ? 0 : pid;
     }
     if (pid == 0 && control.pass_time - known->asked_at < kSearchAgainAfter) return 0;
   }
-  const struct Opener wanted = {.asked_at = control.pass_time, .asker = asker};
+  const bool alone = BPF_CORE_READ(waiter, signal, nr_threads) == 1;
+  const struct Opener wanted = {.asked_at = control.pass_time,
+                                .lone_asker = alone ? asker : 0,
+                                .search_number = control.search_number + 1,
+                                .fd = -1};
   bpf_map_update_elem(&openers, &key, &wanted, BPF_ANY);
   control.wants_search = 1;
   return 0;
@@ -55,11 +60,11 @@ static __noinline __u32 OpenerOf(struct task_struct* waiter, __u64 key) {
 
 static __always_inline void NoteOpener(__u64 key, __u32 pid, __u32 fd) {
   struct Opener* opener = bpf_map_lookup_elem(&openers, &key);
-  if (!opener || opener->asker == pid) return;
-  if (opener->search_number != control.search_number) {
-    opener->search_number = control.search_number;
+  if (!opener || opener->search_number != control.search_number || opener->lone_asker == pid)
+    return;
+  if (opener->fd < 0) {
     opener->pid = pid;
-    opener->fd = fd;
+    opener->fd = (int)fd;
   } else if (opener->pid != pid) {
     opener->pid = 0;
   }

@@ -14,12 +14,13 @@ static __always_inline void Conclude(__u8 reason, __u8 flags) {
 
 static __noinline void ExplainFutex(struct task_struct* task, const struct pt_regs* call) {
   enum { kWait = 0, kLockPi = 6, kWaitBitset = 9, kLockPi2 = 13, kPrivate = 128 };
-  enum { kContended = 2, kWriteContended = 3, kIdBits = 0x3fffffff };
+  enum { kContended = 2, kWriteContended = 3, kIdBits = 0x3fffffff, kInnermostFrames = 1024 };
   const __u64 futex = call->di;
   const __u32 operation = call->si & (kPrivate - 1);
   const __u32 expected = call->dx;
   const bool shared = (call->si & kPrivate) == 0;
   const bool waits = operation == kWait || operation == kWaitBitset;
+  lock_is_swapped_out = !shared && !Locate(futex);
   // Robust mutexes and those that inherit priority keep their owner in the futex itself.
   const bool robust = waits && expected >> 31 && (expected & kIdBits) != 0 &&
                       (UserInt(futex + 16) & ~0x3e3) == 0x10;
@@ -33,8 +34,10 @@ static __noinline void ExplainFutex(struct task_struct* task, const struct pt_re
   if (waits && expected == kContended) owner = MutexOwner(futex);
   if (waits && expected == kWriteContended) owner = RwlockWriter(futex);
   const bool owned = owner != 0 && BlameOwner(task, owner, futex, shared);
-  // This is how glibc, Go and most hand-made locks wait.
-  const bool usual = operation == kWait && expected == kContended && call->r10 == 0;
+  // This is how glibc, Go and most hand-made locks wait. So does a condition variable of musl, but
+  // on a word in the waiter's own innermost frames.
+  const bool usual = operation == kWait && expected == kContended && call->r10 == 0 &&
+                     futex - call->sp >= kInnermostFrames;
   if (waits && (expected == kContended || expected == kWriteContended)) {
     holder_pace = owned || usual ? kHolderOftenChanges : kHolderSeldomChanges;
   }
@@ -147,10 +150,22 @@ enum CallKind {
   kChildCall,
 };
 
+// After a stop or a debugger's visit, a poll or a wait with a time limit goes on under another
+// number, with the same arguments. The kernel's note of a futex begins as that of a poll does, but
+// has higher flags in the place of `has_timeout`.
+static __always_inline __u64 NumberOf(struct task_struct* task, const struct pt_regs* call) {
+  if (call->orig_ax != __NR_restart_syscall) return call->orig_ax;
+  if (call->di < kPageBytes || (__u64)BPF_CORE_READ(task, restart_block.poll.ufds) != call->di) {
+    return __NR_nanosleep;
+  }
+  return BPF_CORE_READ(task, restart_block.poll.has_timeout) > 1 ? __NR_futex : __NR_poll;
+}
+
 // Concludes for the calls whose arguments do not matter.
-static __always_inline enum CallKind KindOf(const struct pt_regs* call, bool interruptible) {
+static __always_inline enum CallKind KindOf(__u64 number, const struct pt_regs* call,
+                                            bool interruptible) {
   enum { kSetLockWait = 7, kOfdWait = 38, kVfork = 0x4000, kFutexWait = 455 };
-  switch (call->orig_ax) {
+  switch (number) {
     case __NR_futex:
       return kFutexCall;
     case __NR_read:
@@ -295,7 +310,7 @@ static __always_inline enum CallKind KindOf(const struct pt_regs* call, bool int
 static __always_inline void ExplainCall(struct task_struct* task, const struct pt_regs* call,
                                         bool interruptible) {
   enum { kOneChild = 1, kAnyChild = 0 };  // For waitid.
-  const enum CallKind kind = KindOf(call, interruptible);
+  const enum CallKind kind = KindOf(NumberOf(task, call), call, interruptible);
   if (kind == kFutexCall) {
     ExplainFutex(task, call);
   } else if (kind == kReadCall || kind == kWriteCall) {

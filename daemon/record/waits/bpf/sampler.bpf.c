@@ -190,6 +190,7 @@ int SampleWaits(struct bpf_iter__task* context) {
                                 .switches = switches,
                                 .cpu_time = task->se.sum_exec_runtime};
   holder_pace = kHasNoHolder;
+  lock_is_swapped_out = false;
   OpenMemoryOf(task);
   if (runnable) {
     Conclude(throttled ? kReasonThrottled : kReasonCpu, 0);
@@ -198,7 +199,9 @@ int SampleWaits(struct bpf_iter__task* context) {
   }
   CopyRegisters(user);
   if (HasRun(task)) return 0;
-  if (same && last && last->holder_tid == record->holder_tid && last->reason == record->reason) {
+  if (same && last &&
+      (lock_is_swapped_out ||
+       (last->holder_tid == record->holder_tid && last->reason == record->reason))) {
     if (bpf_seq_write(out, &tid, sizeof tid) == 0) last->recheck_at = NextRecheck(last);
     return 0;
   }

@@ -1,6 +1,8 @@
 // The programs' variables. Only one thread runs them, so they need no locks.
 #pragma once
 
+#include <stdbool.h>
+
 #include "../protocol.h"
 
 // A section of its own makes it a map of its own, which the daemon maps into its memory.
@@ -15,6 +17,8 @@ struct {
 
 // How soon the holder may change while the wait goes on.
 enum { kHasNoHolder, kHolderSeldomChanges, kHolderOftenChanges } holder_pace;
+// Then nobody has touched it, and what was reported of the wait still holds.
+bool lock_is_swapped_out;
 
 struct {
   __u64 top_table;
