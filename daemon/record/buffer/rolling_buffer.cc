@@ -23,7 +23,9 @@ RollingBuffer::RollingBuffer(const BufferConfig& config, BlockHook on_block)
     : config_(config), on_block_(std::move(on_block)) {}
 
 void RollingBuffer::StartSegment(SegmentHeader header) {
-  if (!open_.empty()) header.begin = std::max({header.begin, this->header().begin + 1, published_});
+  if (!open_.empty()) {
+    header.begin = std::max({header.begin, this->header().begin + 1, published_, last_pass_ + 1});
+  }
   const size_t batch = std::min(config_.memory / kMemoryPerFrameInBatch, kMostFramesInBatch);
   open_.push_back(std::make_unique<LiveEncoder>(std::move(header), batch));
 
@@ -101,6 +103,7 @@ void RollingBuffer::Add(const WaitSampling& sampling) {
 }
 
 void RollingBuffer::AddPass(Nanos time) {
+  last_pass_ = time;
   if (LiveEncoder* encoder = EncoderFor(time)) encoder->writer().waits().AddPass(time);
 }
 
