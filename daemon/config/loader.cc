@@ -101,9 +101,9 @@ class ConfigBuilder {
     const size_t dot = key.find('.');
     const bool meant_label =
         dot != key.npos &&
-        NearestName(key.substr(0, dot), {"labels", "alerts", "sampling", "tracking", "buffer",
-                                         "history", "captures", "symbols", "server", "http"}) ==
-            "labels";
+        NearestName(key.substr(0, dot),
+                    {"labels", "alerts", "sampling", "tracking", "buffer", "history", "captures",
+                     "symbols", "server", "http", "waits"}) == "labels";
     if (meant_label) keys.push_back("labels" + std::string(key.substr(dot)));
     return "the nearest valid key is " + NearestName(key, keys);
   }

@@ -58,7 +58,9 @@ std::string NearestName(std::string_view typed, const std::vector<std::string>& 
     // A dotted name may be right but for its section, and any name may be cut short.
     const size_t misplaced = 2 + 2 * EditDistance(last_part(normal), last_part(name));
     const size_t cut_short = name.starts_with(normal) ? 2 : whole;
-    return std::pair(std::min({whole, misplaced, cut_short}), whole);
+    // Of the sections that have such a key, the first is suggested, and not the shortest.
+    return std::pair(std::min({whole, misplaced, cut_short}),
+                     normal == last_part(name) ? 0 : whole);
   };
   const auto nearest = std::ranges::min_element(candidates, {}, distance);
   return nearest == candidates.end() ? "" : *nearest;

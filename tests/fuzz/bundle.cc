@@ -59,9 +59,12 @@ bool AskEverything(const KeptRecording& bundle) {
   v1::SummarizeRequest request;
   for (int by = v1::GROUPING_FUNCTION; by <= v1::Grouping_MAX; ++by) {
     request.mutable_top()->set_by(static_cast<v1::Grouping>(by));
+    if (by == v1::GROUPING_REASON) request.mutable_filter()->set_measure(v1::MEASURE_WAITS);
     answered &= Accepted(bundle.Summarize(request));
+    request.clear_filter();
   }
-  request.mutable_top()->Clear();
+  request.mutable_threads();
+  answered &= Accepted(bundle.Summarize(request));
   request.mutable_top()->set_callers("*1");
   answered &= Accepted(bundle.Summarize(request));
   request.mutable_diff();

@@ -7,7 +7,7 @@ set(bpf_object ${CMAKE_CURRENT_BINARY_DIR}/sampler.bpf.o)
 add_custom_command(OUTPUT ${bpf_object} DEPENDS ${bpf_sources}
   COMMAND ${BPF_COMPILER} -target bpf -mcpu=v3 -O2 -g -Wall $<$<BOOL:${PROFD_WERROR}>:-Werror>
           -ffile-prefix-map=${PROJECT_SOURCE_DIR}=. -fdebug-compilation-dir=.
-          -idirafter /usr/include/${CMAKE_LIBRARY_ARCHITECTURE} ${bpf_CFLAGS}
+          -I${PROJECT_SOURCE_DIR} -idirafter /usr/include/${CMAKE_LIBRARY_ARCHITECTURE} ${bpf_CFLAGS}
           -c ${CMAKE_CURRENT_SOURCE_DIR}/bpf/sampler.bpf.c -o ${bpf_object}
   COMMAND_EXPAND_LISTS)
 set_source_files_properties(bpf_source.cc PROPERTIES

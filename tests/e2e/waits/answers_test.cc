@@ -56,6 +56,7 @@ class Stuck : public Stage {
   void SetUp() override {
     for (const char* role : {"transfer", "audit", "waiter"})
       AwaitIn(player_[role], "take_the_lock");
+    AwaitIdle(player_.pid());
     selection_ = player_.Filter() + Next(kSecond);
   }
 
@@ -144,6 +145,7 @@ using Waits = Stage;
 
 TEST_F(Waits, APoolThatDozesIsIdle) {
   const Player pool("wait_pool", {"dozers", "200"});
+  AwaitIdle(pool.pid());
   Sleep(kSecond);
   const Json top = Ask(Argv{"top", "--waits"} + pool.Filter() + Next(kSecond))["top"];
   EXPECT_EQ(top["idle_threads"], 201);
@@ -196,7 +198,7 @@ TEST_F(Waits, ALimitLowersTheRateAndKeepsTheWeights) {
   daemon_.Start({"waits.max_cpu_percent=0.0001"});
   const Player stuck("wait_locks", {"mutex", "plain"});
   AwaitIn(stuck["waiter"], "take_the_lock");
-  const Argv top = Argv{"top", "--waits"} + stuck.Filter() + Next(4 * kSecond);
+  const Argv top = Argv{"top", "--reason", "lock"} + stuck.Filter() + Next(4 * kSecond);
   const Json answer = Ask(top);
   EXPECT_NEAR(answer["top"]["total"]["threads"].get<double>(), 1, 0.01);
   const int passes = std::stoi(answer["coverage"]["wait_passes"].get<std::string>());

@@ -1,4 +1,6 @@
 // Each way to wait has its stack, its reason and, where it is certain, its holder.
+#include <sys/syscall.h>
+
 #include <csignal>
 
 #include "stage.h"
@@ -194,7 +196,8 @@ TEST_F(Holders, AWaitThatWasStoppedAndContinuedKeepsItsReason) {
     await("stopped");
     player.Signal(SIGCONT);
     Json thread = await(reason);
-    EXPECT_TRUE(Mentions(thread["frames"].dump(), "restart_syscall"));
+    const std::string call = OutputOf({"cat", fmt::format("/proc/{}/syscall", player["waiter"])});
+    EXPECT_EQ(std::stoi(call), SYS_restart_syscall);
     EXPECT_EQ(thread["holder_tid"], holder);
   }
 }

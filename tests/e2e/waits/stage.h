@@ -80,6 +80,11 @@ class Stage : public testing::Test {
     });
   }
 
+  // A thread that was seen at work, such as starting others, takes ten seconds.
+  void AwaitIdle(int tid) const {
+    Await(tid, [](const Json& thread) { return thread["idle"] == true; });
+  }
+
   // Lets that much time pass, and returns it as a window.
   static Argv Next(Nanos length) {
     const Nanos begin = WallNow();

@@ -3,7 +3,7 @@
 
 #include <stdbool.h>
 
-#include "../protocol.h"
+#include "daemon/record/waits/protocol.h"
 
 // A section of its own makes it a map of its own, which the daemon maps into its memory.
 struct SamplerControl control __attribute__((section(".data")));
