@@ -69,7 +69,7 @@ void SetUpProcess() {
   umask(0077);
   // Setting these stops glibc from raising them, after which it would keep megabytes a thread.
   mallopt(M_MMAP_THRESHOLD, 512 * kKiB);
-  mallopt(M_TRIM_THRESHOLD, 1 * kMiB);
+  mallopt(M_TRIM_THRESHOLD, 512 * kKiB);
   // An arena has a plain lock, so no other thread may allocate from the recording thread's. glibc
   // has threads share once there are eight arenas a CPU.
   mallopt(M_ARENA_MAX, 4096);

@@ -55,15 +55,16 @@ def measure_cpu(bench: Bench, label: str) -> None:
     bench.row("  context switches a second", f"{switches / seconds:,.0f}")
 
 
-def footprint(bench: Bench) -> tuple[int, float]:
-    """Memory after two segments, the kernel's included, and bytes of history a day."""
+def footprint(bench: Bench) -> tuple[int, int, float]:
+    """profd's memory and the kernel's after two segments, and bytes of history a day."""
+    time.sleep(SETTLING)  # The kernel frees what ended threads had only later.
     slab = counter("/proc/meminfo", "SUnreclaim:")
     with profd(bench) as daemon:
         time.sleep(2 * SEGMENT_SECONDS + SETTLING)
         kernel = 1024 * (counter("/proc/meminfo", "SUnreclaim:") - slab)
         second = sorted((daemon.directory / "state/history").glob("*.seg"))[1]
-        memory = daemon.resident_bytes_without_rings()[0] + kernel
-        return memory, second.stat().st_size * DAY / SEGMENT_SECONDS
+        own = daemon.resident_bytes_without_rings()[0]
+        return own, kernel, second.stat().st_size * DAY / SEGMENT_SECONDS
 
 
 def waits(bench: Bench) -> None:
@@ -74,7 +75,9 @@ def waits(bench: Bench) -> None:
             measure_cpu(bench, "and 100,000 switches a second")
     alone = footprint(bench)
     with pool(bench, "waiters", 10_000):
-        memory, history = ((a - b) / MIB for a, b in zip(footprint(bench), alone))
+        own, kernel, history = ((a - b) / MIB for a, b in zip(footprint(bench), alone))
+    memory = own + kernel
     label = "10,000 idle threads add"
     bench.row(f"{label}, history a day", f"{history:.1f} MiB", "at most 100 MiB", history <= 100)
     bench.row(f"{label}, memory", f"{memory:.1f} MiB", "at most 16 MiB", memory <= 16)
+    bench.row("  of which in the kernel", f"{kernel:.1f} MiB")
