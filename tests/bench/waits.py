@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from rig import MIB, Bench, Profd, profd, running
+from rig import LOAD, MIB, Bench, Profd, profd, running
 
 CPUS = os.cpu_count() or 1
 LIMIT_PERCENT = 0.2
@@ -69,6 +69,8 @@ def footprint(bench: Bench) -> tuple[int, int, float]:
 
 def waits(bench: Bench) -> None:
     """the wait sampler, with 1,000 and 10,000 idle threads"""
+    with running([LOAD, "1000"], bench.work / "load.log"):
+        measure_cpu(bench, "the load")
     with pool(bench, "waiters", 1000):
         measure_cpu(bench, "1,000 idle threads")
         with pool(bench, "switches", 105_000):
