@@ -20,6 +20,7 @@ from pathlib import Path
 TIDY = "clang-tidy-19"
 # Warnings are the compiler's job. Templates are checked where they are instantiated.
 EXTRA_FLAGS = ("-w", "-ferror-limit=0", "-fdelayed-template-parsing")
+BPF_FLAGS = ("--target=bpf", "-g", "-idirafter/usr/include/x86_64-linux-gnu")
 INCLUDE = re.compile(rb'^\s*#\s*include\s*"([^"]+)"', re.MULTILINE)
 
 
@@ -87,7 +88,9 @@ def select(root: Path, files: list[Path], compiled: dict[Path, Source]) -> list[
     includes = tuple(f"-I{root / folder}" for folder in (".", "tests", "tests/workloads"))
 
     def source_for(path: Path) -> Source:
-        language = () if path.suffix == ".c" else ("-xc++", "-std=gnu++20")
+        language: tuple[str, ...] = () if path.suffix == ".c" else ("-xc++", "-std=gnu++20")
+        if path.parent.name == "bpf":
+            language = BPF_FLAGS
         return compiled.get(path) or Source(path, language + includes)
 
     sources = [source_for(path) for path in files if path.suffix != ".h"]

@@ -27,8 +27,12 @@ constexpr char kKernelTypes[] = "/sys/kernel/btf/vmlinux";
 constexpr size_t kIteratorBuffer = 32 * kKiB;  // The kernel's own.
 constexpr size_t kFilesAtOnce = 2048;
 
+template <auto kFree>
+struct FreeWith {
+  void operator()(auto* owned) const { kFree(owned); }
+};
 template <typename T, auto kFree>
-using Owned = std::unique_ptr<T, decltype([](T* owned) { kFree(owned); })>;
+using Owned = std::unique_ptr<T, FreeWith<kFree>>;
 
 void Unmap(SamplerControl* control) { munmap(control, sizeof *control); }
 
