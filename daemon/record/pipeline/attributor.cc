@@ -78,6 +78,7 @@ void Attributor::Attribute(const RawSample& sample, std::shared_ptr<LiveWait> wa
     trusted = false;
   }
   Process& process = *(*thread)->process;
+  process.has_run |= wait == nullptr;
   if (sample.time >= process.review_due) model.Review(process, sample.time, proc_);
   const std::shared_ptr<const Cgroup>* cgroup = CgroupOf(sample, **thread);
 

@@ -41,13 +41,33 @@ std::string ReadArguments(const std::string& task) {
   return {bytes.get(), static_cast<size_t>(std::max<ssize_t>(got, 0))};
 }
 
-std::optional<std::string> ReadScript(const std::string& task, std::string_view name) {
+bool ArgumentsAreInSwap(const std::string& task) {
+  constexpr size_t kStartField = 46;  // From the end of the name. Their end is the next.
+  constexpr int kSwappedBit = 62;
+  const std::string stat = ReadFile(task + "/stat").value_or("");
+  const size_t name_end = std::min(stat.rfind(')'), stat.size());
+  const auto fields = Split(std::string_view(stat).substr(name_end), ' ');
+  const Result<UniqueFd> pages = OpenFile(task + "/pagemap", O_RDONLY);
+  if (fields.size() <= kStartField + 1 || !pages.ok()) return false;
+  const uint64_t start = ParseInteger<uint64_t>(fields[kStartField]).value_or(0);
+  const uint64_t end = ParseInteger<uint64_t>(fields[kStartField + 1]).value_or(0);
+  const uint64_t page = getpagesize();
+  std::vector<uint64_t> entries(
+      (start % page + std::min(end - start, kMostArgumentBytes) + page - 1) / page);
+  const auto offset = static_cast<off_t>(start / page * sizeof(uint64_t));
+  return pread(pages->get(), entries.data(), entries.size() * sizeof(uint64_t), offset) > 0 &&
+         std::ranges::any_of(entries, [](uint64_t entry) { return entry >> kSwappedBit & 1; });
+}
+
+std::optional<std::string> ReadScript(const std::string& task, const DescriptionRequest& request) {
+  const std::string& name = request.name;
   std::array<char, PATH_MAX> path{};
   const ssize_t length = readlink((task + "/exe").c_str(), path.data(), path.size());
   if (length < 0) return "";  // A kernel thread, or one on its way out.
   const std::string_view binary =
       WithoutDeletedMark(BaseName({path.data(), static_cast<size_t>(length)}));
   if (!MayRunScript({binary, name})) return "";
+  if (!request.has_run && ArgumentsAreInSwap(task)) return std::nullopt;
   const std::string arguments = ReadArguments(task);
   if (arguments.empty()) return std::nullopt;  // Its exec is not complete.
   return ScriptOf({binary, name, arguments});
@@ -65,7 +85,7 @@ Description Describe(const SystemRoots& roots, const DescriptionRequest& request
     description.uid_is_fixed =
         ids[1] != 0 && ids[0] == ids[1] && ids[2] == ids[1] && !MaySetUid(status);
     description.cgroup = ParseCgroupPath(ReadFile(task + "/cgroup").value_or(""));
-    if (request.wants_script) description.script = ReadScript(task, request.name);
+    if (request.wants_script) description.script = ReadScript(task, request);
   }
   description.ended = MonotonicNow();
   return description;

@@ -14,7 +14,8 @@ struct DescriptionRequest {
   int32_t tid = 0;   // A living thread.
   std::string name;  // What its exec named it.
   bool wants_script = false;
-  bool needed = false;  // It was sampled or its children exec. Otherwise it is only new.
+  bool needed = false;   // It was sampled or its children exec. Otherwise it is only new.
+  bool has_run = false;  // Otherwise its arguments stay where they are, if that is in swap.
 };
 
 // Of whatever had the pid at some moments between `began` and `ended`.

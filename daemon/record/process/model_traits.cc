@@ -116,7 +116,7 @@ std::vector<DescriptionRequest> ProcessModel::TakeWantedDescriptions() {
     requests.push_back({process->key, HandleFor(*process, pid).tid,
                         process->exec_name.empty() ? process->name : process->exec_name,
                         !process->traits->script->known || process->script_in_doubt,
-                        process->description_needed});
+                        process->description_needed, process->has_run});
   }
   return requests;
 }

@@ -98,4 +98,5 @@ def stop_promptly(guest: Guest) -> None:
     took = time.monotonic() - began
     assert took < PROMPT_SECONDS, f"stopping took {took:.0f} s"
     assert guest.unit_property("Result") == "success"
-    assert not guest.succeeds("pgrep '^profd'")
+    # Not pgrep, which reads every command line and so swaps it in.
+    assert not guest.succeeds("grep -qs '^profd' /proc/[0-9]*/comm")
