@@ -12,9 +12,10 @@ from pathlib import Path
 
 # Everything is this generous because the host may be emulating 8 CPUs on a loaded core.
 TIMEOUT = 600
+BOOT_ATTEMPTS = 5
 
 KERNEL_ARGUMENTS = (
-    "root=/dev/nvme0n1 rootwait rw console=ttyS0 loglevel=5 systemd.show_status=error "
+    "root=/dev/nvme0n1 rootwait rw console=ttyS0 loglevel=5 systemd.show_status=error panic=-1 "
     "mitigations=off cryptomgr.notests init_on_alloc=0 audit=0 "
     # Virtual CPUs spin while they wait for each other, so only a case's loads use more than two.
     "systemd.cpu_affinity=0,1 irqaffinity=0,1 "
@@ -61,6 +62,17 @@ class Machine:
         )
 
     def boot(self, kernel_arguments: str) -> None:
+        # QEMU can run a stale breakpoint while the booting kernel patches its own code.
+        for attempts_left in reversed(range(BOOT_ATTEMPTS)):
+            earlier = self.console.stat().st_size if self.console.exists() else 0
+            try:
+                return self._boot_once(kernel_arguments)
+            except GuestLost:
+                if attempts_left == 0 or b"int3: 0000" not in self.console.read_bytes()[earlier:]:
+                    raise
+                self.cut_power()
+
+    def _boot_once(self, kernel_arguments: str) -> None:
         options = {
             "-accel": ["tcg,thread=multi"],
             "-smp": ["8,sockets=9,cores=1,maxcpus=9"],  # One socket is free, for hotplug.
