@@ -7,7 +7,7 @@
 
 namespace profd::client {
 
-// "12 threads: 1 running, 3 waiting, 8 idle".
+// "1 thread running, 3 waiting and 8 idle".
 std::string DescribeThreadCounts(const v1::Threads& dump);
 
 // Deadlocks first, then threads in groups of one stack. `width` is 0 for no limit.

@@ -5,6 +5,8 @@
 #include <set>
 #include <tuple>
 
+#include "lib/query/key_of_largest.h"
+
 namespace profd {
 namespace {
 
@@ -60,11 +62,6 @@ class Consensus {
   std::string_view value_;
   bool differ_ = false;
 };
-
-template <typename Key, typename Value>
-const Key& KeyOfLargest(const std::map<Key, Value>& values) {
-  return std::ranges::max_element(values, {}, &std::pair<const Key, Value>::second)->first;
-}
 
 bool HasShare(uint64_t part, uint64_t whole, double share) {
   return part > 0 && static_cast<double>(part) >= share * static_cast<double>(whole);

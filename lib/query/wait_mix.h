@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "lib/query/key_of_largest.h"
 #include "lib/query/profile.h"
 
 namespace profd {
@@ -25,8 +26,7 @@ class WaitMix {
   using Weights = std::map<std::string_view, uint64_t>;
 
   static std::string_view Heaviest(const Weights& weights) {
-    const auto most = std::ranges::max_element(weights, {}, &Weights::value_type::second);
-    return most == weights.end() ? "" : most->first;
+    return weights.empty() ? "" : KeyOfLargest(weights);
   }
 
   Weights reasons_;

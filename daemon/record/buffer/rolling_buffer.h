@@ -88,7 +88,7 @@ class RollingBuffer final : public SegmentSource {
   boost::unordered_flat_map<int32_t, std::shared_ptr<const LiveWait>> waits_;  // Those that go on.
   std::optional<WaitSampling> wait_sampling_;
   Nanos last_pass_ = 0;         // It may be later than the rings have been drained to.
-  uint64_t carried_bytes_ = 0;  // What those took of the newest segment's indexes.
+  uint64_t carried_bytes_ = 0;  // What carried waits took of the newest segment's indexes.
 
   // Guards changes to held_ against other threads' reading; held only to copy references.
   mutable InheritingMutex mutex_;

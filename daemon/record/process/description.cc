@@ -42,15 +42,12 @@ std::string ReadArguments(const std::string& task) {
 }
 
 bool ArgumentsAreInSwap(const std::string& task) {
-  constexpr size_t kStartField = 46;  // From the end of the name. Their end is the next.
   constexpr int kSwappedBit = 62;
-  const std::string stat = ReadFile(task + "/stat").value_or("");
-  const size_t name_end = std::min(stat.rfind(')'), stat.size());
-  const auto fields = Split(std::string_view(stat).substr(name_end), ' ');
+  const std::optional<TaskStat> stat = ParseTaskStat(ReadFile(task + "/stat").value_or(""));
   const Result<UniqueFd> pages = OpenFile(task + "/pagemap", O_RDONLY);
-  if (fields.size() <= kStartField + 1 || !pages.ok()) return false;
-  const uint64_t start = ParseInteger<uint64_t>(fields[kStartField]).value_or(0);
-  const uint64_t end = ParseInteger<uint64_t>(fields[kStartField + 1]).value_or(0);
+  if (!stat || !pages.ok()) return false;
+  const uint64_t start = stat->start_of_arguments;
+  const uint64_t end = stat->end_of_arguments;
   const uint64_t page = getpagesize();
   std::vector<uint64_t> entries(
       (start % page + std::min(end - start, kMostArgumentBytes) + page - 1) / page);

@@ -131,6 +131,10 @@ std::optional<TaskStat> ParseTaskStat(std::string_view text) {
                 ParseInteger<uint32_t>(fields[6]).value_or(0),
                 ParseInteger<uint64_t>(Trim(fields[19])).value_or(0)};
   if (fields.size() > 23) stat.start_of_code = ParseInteger<uint64_t>(fields[23]).value_or(0);
+  if (fields.size() > 46) {
+    stat.start_of_arguments = ParseInteger<uint64_t>(fields[45]).value_or(0);
+    stat.end_of_arguments = ParseInteger<uint64_t>(fields[46]).value_or(0);
+  }
   if (stat.start_ticks > kLatestStartTicks) return std::nullopt;
   // /proc appends what a worker did last, which is not part of its name and soon untrue.
   if ((stat.flags & kWorkqueueWorker) != 0 && !stat.name.starts_with("kworker/R")) {

@@ -47,6 +47,8 @@ struct TaskStat {
   uint32_t flags = 0;
   uint64_t start_ticks = 0;
   uint64_t start_of_code = 0;
+  uint64_t start_of_arguments = 0;
+  uint64_t end_of_arguments = 0;
 };
 
 std::optional<TaskStat> ParseTaskStat(std::string_view text);
