@@ -192,7 +192,8 @@ OptionGroup FilterOptions() {
             "Waits for cpu, throttled, lock, condition, disk, memory, network, pipe, child, sleep, "
             "poll, stopped or other",
             true},
-           {"--no-kernel", "", "Count kernel time for the user function that called"}}};
+           {"--no-kernel", "", "Count kernel time for the user function that called"},
+           {"--inline", "", "Show inlined native functions as frames; needs debug information"}}};
 }
 
 OptionGroup MeasureOptions() {
@@ -250,6 +251,7 @@ Result<v1::Filter> ParseFilter(const Arguments& arguments) {
   PROFD_ASSIGN(const auto functions, Items(arguments, "--function", ""));
   for (const std::string& function : functions) filter.add_functions(PatternOfShortened(function));
   filter.set_no_kernel(arguments.Has("--no-kernel"));
+  filter.set_inlined(arguments.Has("--inline"));
   return filter;
 }
 

@@ -75,6 +75,19 @@ std::string DescribeTrigger(const v1::TriggerStatus& trigger) {
                             FormatWallTime(NanosOf(trigger.last_fired())));
 }
 
+void AddRuntimeRows(const v1::GetStatusResponse& status, std::vector<Row>& rows) {
+  for (const v1::RuntimeStatus& runtime : status.runtimes()) {
+    if (runtime.processes() + runtime.unread_processes() == 0) continue;
+    rows.push_back({"Runtime", fmt::format("{}: frames are read in {} of {} processes",
+                                           runtime.name(), runtime.processes(),
+                                           runtime.processes() + runtime.unread_processes())});
+    for (const v1::RuntimeStatus::Unread& process : runtime.unread()) {
+      rows.push_back({"", fmt::format("{} ({}) has only native frames: {}", process.name(),
+                                      process.pid(), process.reason())});
+    }
+  }
+}
+
 void AddRecordingRows(const v1::GetStatusResponse& status, std::vector<Row>& rows) {
   for (const v1::Boot& boot : status.boots()) {
     rows.push_back({boot.index() == 0 ? "Available" : fmt::format("Boot {}", boot.index()),
@@ -82,6 +95,7 @@ void AddRecordingRows(const v1::GetStatusResponse& status, std::vector<Row>& row
   }
   rows.push_back({"Sampling", DescribeSampling(status.sampling())});
   if (status.has_waits()) rows.push_back({"Waits", DescribeWaits(status.waits())});
+  AddRuntimeRows(status, rows);
   rows.push_back(
       {"Samples", fmt::format("{} kept, {} lost; {} lost", FormatCount(status.samples_total()),
                               FormatCount(status.lost_samples_total()),

@@ -46,6 +46,10 @@ std::string UserOf(const v1::TopRow& row) { return row.user().empty() ? "-" : ro
 std::string ProcessOf(const v1::TopRow& row) { return ProgramLabel(row.process(), row.script()); }
 std::string OwnLabelOf(const v1::TopRow& row) { return ProgramLabel(row.name(), row.script()); }
 
+std::string LineOf(const v1::TopRow& row) {
+  return row.line() == 0 ? "-" : fmt::format("{}:{}", BaseName(row.file()), row.line());
+}
+
 std::string HolderOf(const v1::TopRow& row) {
   return row.holders() > 1 ? fmt::format("{} +{}", row.holder(), row.holders() - 1) : row.holder();
 }
@@ -70,7 +74,8 @@ std::vector<Column> UsageColumns(const v1::Top& top, const Rows& rows, bool by_t
     columns.push_back(
         {"%", [=](const auto& row) { return FormatPercent((row.*usage)().percent()); }, true});
   };
-  const bool code = top.by() == v1::GROUPING_FUNCTION || top.by() == v1::GROUPING_BINARY;
+  const bool code = top.by() == v1::GROUPING_FUNCTION || top.by() == v1::GROUPING_BINARY ||
+                    top.by() == v1::GROUPING_LINE;
   add(code               ? "SELF"
       : top.in_threads() ? "THREADS"
       : top.in_cores()   ? "CORES"
@@ -115,6 +120,8 @@ std::vector<Column> NameColumns(v1::Grouping by) {
       return {{"CGROUP", name}};
     case v1::GROUPING_BINARY:
       return {process, {"BINARY", name}};
+    case v1::GROUPING_LINE:
+      return {process, {"LINE", LineOf}, {"FUNCTION", name}};
     default:
       return {process, {"BINARY", std::mem_fn(&v1::TopRow::binary)}, {"FUNCTION", name}};
   }

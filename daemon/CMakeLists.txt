@@ -1,7 +1,7 @@
 # Each layer depends only on those before it.
 foreach(layer base config
-        record/rings record/waits
-        record/process record/binaries record/unwind record/buffer record/pipeline
+        record/rings record/process record/binaries record/unwind
+        record/loader record/runtimes record/waits record/buffer record/pipeline
         keep/history keep/symbols keep/captures
         watch
         serve/tls serve/http serve/grpc

@@ -14,7 +14,8 @@ set -euo pipefail
 build=(
   build-essential ccache clang-19 cmake ninja-build pkg-config
   grpc-proto protobuf-compiler protobuf-compiler-grpc
-  libabsl-dev libarchive-dev libboost1.81-dev libbpf-dev libcli11-dev libdw-dev libelf-dev
+  libabsl-dev libarchive-dev libboost1.81-dev libbpf-dev libcli11-dev libdebuginfod-dev
+  libdw-dev libelf-dev libzydis-dev
   libfmt-dev libgrpc++-dev libiberty-dev libicu-dev liblzma-dev libprotobuf-dev libseccomp-dev
   libspdlog-dev libsqlite3-dev libssl-dev libsystemd-dev libtomlplusplus-dev libxxhash-dev
   libzstd-dev nlohmann-json3-dev prometheus-cpp-dev zlib1g-dev

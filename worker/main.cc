@@ -3,10 +3,16 @@
 #include <cstdio>
 #include <vector>
 
+#include <unistd.h>
+
 #include "worker/elf/jobs.h"
+#include "worker/names/debuginfod_fetch.h"
 #include "worker/names/jobs.h"
 
 int main(int argc, char** argv) {
+  if (argc == 3 && std::string_view(argv[1]) == profd::kFetchFlag) {
+    _exit(profd::FetchDebugFileMain(argv[2]));
+  }
   if (!profd::IsWorkerInvocation(argc, argv)) {
     std::fputs("profd-worker reads binaries for profd, which starts it. Run profd.\n", stderr);
     return 2;

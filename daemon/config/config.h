@@ -23,6 +23,7 @@ struct SamplingConfig {
   uint64_t ring_memory = 0;  // For all rings together; 0 for auto.
   bool include_idle = false;
   double max_cpu_percent = 1.0;
+  std::vector<std::string> runtimes = {"python", "java"};
 
   bool operator==(const SamplingConfig&) const = default;
 };
@@ -59,6 +60,7 @@ struct CapturesConfig {
 
 struct SymbolsConfig {
   uint64_t disk = 512 * kMiB;
+  std::vector<std::string> debuginfod;  // URLs.
 };
 
 struct ServerConfig {

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <set>
 
 #include "lib/base/cpu_list.h"
 #include "lib/base/host_port.h"
@@ -251,7 +252,42 @@ ValueType<size_t> ChoiceType(Words names) {
           [=](size_t index) { return QuoteToml(names.at(index)); }};
 }
 
+ValueType<Words> ChoicesType(const Words& names) {
+  return {[=](const SettingValue& value) -> Result<Words> {
+            PROFD_ASSIGN(const Words items, List(value));
+            std::set<size_t> indexes;
+            for (const std::string& item : items) {
+              PROFD_ASSIGN(const size_t index, ChoiceType(names).parse({.text = item}));
+              indexes.insert(index);
+            }
+            Words chosen;
+            for (const size_t index : indexes) chosen.push_back(names[index]);
+            return chosen;
+          },
+          PrintList};
+}
+
 ValueType<Words> NamesType() { return {List, PrintList}; }
+
+ValueType<Words> UrlsType() {
+  return {
+      [](const SettingValue& value) -> Result<Words> {
+        PROFD_ASSIGN(const Words items, List(value));
+        Words urls;
+        // DEBUGINFOD_URLS, which people paste, has spaces between them.
+        for (std::string_view item : items) {
+          for (std::string_view url; !(url = TakeWord(item)).empty();) urls.emplace_back(url);
+        }
+        for (const std::string& url : urls) {
+          const size_t host = url.starts_with("http://") ? 7 : url.starts_with("https://") ? 8 : 0;
+          if (host == 0 || host == url.size()) {
+            return Invalid("\"{}\" is not a URL such as \"https://debuginfod.example.com\"", url);
+          }
+        }
+        return urls;
+      },
+      PrintList};
+}
 
 ValueType<Words> HostsType() {
   return {[](const SettingValue& value) -> Result<Words> {

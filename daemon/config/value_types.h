@@ -41,7 +41,9 @@ ValueType<std::string> CgroupType();
 // The index of one of the names.
 ValueType<size_t> ChoiceType(Words names);
 
+ValueType<Words> ChoicesType(const Words& names);  // Any of them, in this order.
 ValueType<Words> NamesType();
+ValueType<Words> UrlsType();
 ValueType<Words> HostsType();
 ValueType<Words> EventsType();
 ValueType<Words> CommandType();

@@ -51,7 +51,7 @@ Architecture: $architecture
 Maintainer: $maintainer
 Installed-Size: $(du -sk --exclude=DEBIAN "$root" | cut -f1)
 Depends: ${libraries#shlibs:Depends=}, init-system-helpers (>= 1.54), passwd
-Suggests: linux-perf
+Suggests: libdebuginfod1, linux-perf
 Section: admin
 Priority: optional
 Description: flight recorder for CPU profiles

@@ -43,6 +43,7 @@ ManifestJson FilterJson(const Filter& filter) {
   if (filter.MeasuresThreadTime())
     lists["measure"] = filter.measure == Measure::kWall ? "MEASURE_WALL" : "MEASURE_WAITS";
   if (filter.no_kernel) lists["no_kernel"] = true;
+  if (filter.inlined) lists["inlined"] = true;
   if (filter.command != 0) lists["only_command"] = true;
   for (const Filter& wider : filter.within) lists["within"].push_back(FilterJson(wider));
   return lists;

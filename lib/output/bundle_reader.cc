@@ -8,6 +8,7 @@
 #include "lib/output/bundle_index.h"
 #include "lib/output/bundle_unpacker.h"
 #include "lib/recording/segment_file.h"
+#include "lib/symbols/exported_tables.h"
 #include "lib/symbols/symbolizer.h"
 
 namespace profd {
@@ -25,11 +26,14 @@ using Tables = std::map<std::string, BundledTable>;
 // A table takes a descriptor while it is open, so each is opened only when it is asked for.
 class BundledTables final : public TableSource {
  public:
-  explicit BundledTables(std::shared_ptr<const Tables> tables) : tables_(std::move(tables)) {}
+  BundledTables(std::shared_ptr<const Tables> tables, std::shared_ptr<ExportedTables> exported)
+      : tables_(std::move(tables)), exported_(std::move(exported)) {}
+
+  void Keep(const std::string& key, const TablePtr& table) override { exported_->Add(key, table); }
 
   Result<FoundTable> Find(const std::string& key) override {
     const auto entry = tables_->find(key);
-    if (entry == tables_->end()) return FoundTable();
+    if (entry == tables_->end()) return FoundTable{exported_->Find(key)};
     const auto& [facts, bytes] = entry->second;
     FoundTable found{.lost = facts.lost, .checked = facts.checked};
     if (facts.has_file) {
@@ -54,6 +58,7 @@ class BundledTables final : public TableSource {
 
  private:
   std::shared_ptr<const Tables> tables_;
+  std::shared_ptr<ExportedTables> exported_;
 };
 
 Error NewerBundle() {
@@ -127,8 +132,10 @@ class BundleContent {
     }
     PROFD_TRY(AttachSegments(*index_));
     PROFD_ASSIGN(const auto tables, TakeTables(*index_));
-    const auto new_symbolizer = [tables, boot_id = index_->window.boot_id] {
-      return std::make_unique<Symbolizer>(boot_id, std::make_unique<BundledTables>(tables));
+    const auto new_symbolizer = [tables, exported = std::make_shared<ExportedTables>(),
+                                 boot_id = index_->window.boot_id] {
+      return std::make_unique<Symbolizer>(boot_id,
+                                          std::make_unique<BundledTables>(tables, exported));
     };
     return KeptRecording{"bundle",
                          {index_->window, index_->filter, new_symbolizer, index_->labels,

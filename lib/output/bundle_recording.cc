@@ -5,6 +5,7 @@
 #include "lib/output/bundle_index.h"
 #include "lib/output/excerpt.h"
 #include "lib/recording/segment_file.h"
+#include "lib/symbols/table_key.h"
 
 namespace profd {
 namespace {
@@ -42,6 +43,20 @@ class RecordingWriter {
     return symbolizer_.status();
   }
 
+  Status AddLines(BundleIndex& index) {
+    const std::map<std::string, LineTable>& tables = symbolizer_.lines().tables();
+    for (const auto& [binary_key, unused] : used_) {
+      const std::string key = LinesKey(ParseBinaryKey(binary_key).value_or(Identity()));
+      const auto lines = tables.find(key);
+      if (lines == tables.end() || lines->second.empty()) continue;
+      index.tables[key] = {.has_file = true};
+      PROFD_ASSIGN(const std::string bytes, EncodeTable(lines->second.ToSymbols()));
+      PROFD_TRY(AddFile(key + std::string(kTableEnding), bytes));
+    }
+    std::ranges::move(symbolizer_.lines().Warnings(false), std::back_inserter(warnings_));
+    return {};
+  }
+
   Status AddFile(std::string_view name, std::string_view bytes) {
     return AddFile(name, bytes.size(), [&](Sink& sink) { return sink.Write(bytes); });
   }
@@ -68,7 +83,7 @@ class RecordingWriter {
   }
 
   void NoteRefusal(const Status& admitted) {
-    if (admitted.ok() || !warnings_.empty()) return;
+    if (admitted.ok() || std::exchange(refused_, true)) return;
     warnings_.push_back("perf reads this bundle, but `profctl -i` will not, since " +
                         admitted.error().message);
   }
@@ -77,6 +92,7 @@ class RecordingWriter {
   BundleArchive& archive_;
   UsedTables used_;
   RecordingLimits limits_;
+  bool refused_ = false;
   std::vector<std::string> warnings_;
 };
 
@@ -90,8 +106,10 @@ Result<std::vector<std::string>> AddRecording(const Window& window, const Export
                     .capture_id = request.capture_id,
                     .note = request.note};
   RecordingWriter writer(symbolizer, archive);
+  PROFD_TRY(symbolizer.LoadLines(window, request.filter.Measuring(Measure::kEverything)));
   PROFD_TRY(writer.AddSegments(index));
   PROFD_TRY(writer.AddTables(index));
+  PROFD_TRY(writer.AddLines(index));
   PROFD_TRY(writer.AddFile(kIndexFile, EncodeBundleIndex(index)));
   return writer.warnings();
 }

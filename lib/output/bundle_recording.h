@@ -10,8 +10,8 @@
 
 namespace profd {
 
-// Adds recording/: what passes the window and the filter, and the tables that name it. Returns
-// warnings.
+// Adds recording/: what passes the window and the filter, and the tables of its names and lines.
+// Returns warnings.
 Result<std::vector<std::string>> AddRecording(const Window& window, const ExportRequest& request,
                                               Symbolizer& symbolizer, BundleArchive& archive);
 

@@ -16,8 +16,8 @@
 #include "lib/base/sha256.h"
 #include "lib/base/version.h"
 #include "lib/output/page_parts.h"
+#include "lib/query/sites.h"
 #include "lib/query/stack_order.h"
-#include "lib/query/wait_sites.h"
 
 namespace profd {
 namespace {
@@ -192,7 +192,7 @@ void WriteStacks(const Profile& profile, PageData& data) {
 // Puts a frame such as "[lock]" into each stack, just after the wait's site, and "[running]" at the
 // end of the others. Returns the binary that only these frames have.
 uint32_t InsertReasons(Profile& profile) {
-  const std::vector<uint32_t> sites = WaitSites(profile);
+  const Sites sites(profile);
   const uint32_t binary = profile.binaries.size();
   profile.binaries.emplace_back();
   std::map<std::string, uint32_t> reasons;
@@ -211,7 +211,7 @@ uint32_t InsertReasons(Profile& profile) {
   std::vector<uint32_t> inner;
   for (Profile::Row& row : profile.rows) {
     const Profile::Task& task = profile.tasks[row.task];
-    const uint32_t site = task.waits() ? sites[row.node] : row.node;
+    const uint32_t site = task.waits() ? sites.Of(row.node, true) : row.node;
     for (; row.node != site; row.node = profile.nodes[row.node].parent) {
       inner.push_back(profile.nodes[row.node].function);
     }

@@ -19,12 +19,13 @@ constexpr uint32_t kUnlisted = 1U << 31;
 }  // namespace
 
 PerfBody::PerfBody(const Window& window, const WindowFacts& facts, const Filter& filter,
-                   PerfBuildIds& build_ids, PerfJit& jit, const std::vector<EventInfo>& events,
-                   PerfRecordWriter& out)
+                   PerfBuildIds& build_ids, PerfJit& jit, PerfRuntimes& runtimes,
+                   const std::vector<EventInfo>& events, PerfRecordWriter& out)
     : window_(window),
       filter_(filter),
       build_ids_(build_ids),
       jit_(jit),
+      runtimes_(runtimes),
       events_(events),
       out_(out),
       tasks_(out, window.begin) {
@@ -81,6 +82,7 @@ Status PerfBody::OnSegment(const SegmentHeader& header, const Dictionary& dictio
   threads_.assign(dictionary.threads.size(), {});
   placement_versions_.assign(dictionary.processes.size(), {});
   kernel_versions_.assign(dictionary.binaries.size(), 0);
+  function_addresses_.assign(dictionary.modules.size(), 0);
   module_kinds_.clear();
   module_is_jit_.clear();
   for (const uint32_t binary : dictionary.modules) {
@@ -149,6 +151,12 @@ void PerfBody::Write(const Sample& sample) {
   JitFlaws flaws;
   for (uint32_t node = sample.stack; node != 0; node = runs_.at(node).caller) {
     const ModuleRuns::Run& run = runs_.at(node);
+    if (IsRuntimeFunction(module_kinds_[run.module])) {
+      std::vector<uint64_t>& chain = chains_[false];
+      chain.resize(std::exchange(depths[false], depths[false] + run.frames));
+      chain.resize(depths[false], PlaceRuntimeFunction(run.module, reader));
+      continue;
+    }
     const Placed& placed = PlacedAt(thread.process, run.module);
     const bool known = placed.process == thread.process && placed.module == run.module &&
                        placed.version == reader.mappings_version;
@@ -246,6 +254,16 @@ void PerfBody::Map(ReaderTasks::Process& reader, const StoredBinary& binary,
   StoredBinary shown = binary;
   shown.identity.build_id = build_ids_.Of(binary);
   tasks_.Map(reader, shown, Intern(binary, sampled), placement);
+}
+
+// Returns the address that stands for it.
+uint64_t PerfBody::PlaceRuntimeFunction(uint32_t module, ReaderTasks::Process& reader) {
+  const FileName& function = dictionary_->binaries[dictionary_->modules[module]].file;
+  uint64_t& address = function_addresses_[module];
+  if (address == 0) address = runtimes_.AddressOf(function);
+  const PerfRuntimes::File& file = runtimes_.FileOf(function.kind);
+  tasks_.Map(reader, file.binary, kUnlisted, file.placement);
+  return address;
 }
 
 // For the run that begins at the node, whose own mapping the reader has.

@@ -8,6 +8,7 @@
 #include "lib/output/module_runs.h"
 #include "lib/output/perf_build_ids.h"
 #include "lib/output/perf_data.h"
+#include "lib/output/perf_runtimes.h"
 #include "lib/output/perf_tasks.h"
 #include "lib/query/jit_tally.h"
 
@@ -19,8 +20,8 @@ class PerfBody final : public SampleVisitor {
  public:
   // `events` are the file's.
   PerfBody(const Window& window, const WindowFacts& facts, const Filter& filter,
-           PerfBuildIds& build_ids, PerfJit& jit, const std::vector<EventInfo>& events,
-           PerfRecordWriter& out);
+           PerfBuildIds& build_ids, PerfJit& jit, PerfRuntimes& runtimes,
+           const std::vector<EventInfo>& events, PerfRecordWriter& out);
 
   Status OnSegment(const SegmentHeader& header, const Dictionary& dictionary) override;
   Status OnSamples(std::span<const Sample> samples) override;
@@ -65,6 +66,7 @@ class PerfBody final : public SampleVisitor {
   uint64_t Describe(uint32_t node, uint32_t process, ReaderTasks::Process& reader);
   ReaderTasks::Process& Introduce(const Sample& sample);
   uint64_t PlaceModule(uint32_t module, uint32_t process, ReaderTasks::Process& reader);
+  uint64_t PlaceRuntimeFunction(uint32_t module, ReaderTasks::Process& reader);
   JitFlaws OverlayJitCode(uint32_t node, uint64_t bias, const Sample& sample,
                           ReaderTasks::Process& reader);
   void Map(ReaderTasks::Process& reader, const StoredBinary& binary, const Placement& placement,
@@ -77,6 +79,7 @@ class PerfBody final : public SampleVisitor {
   const Filter& filter_;
   PerfBuildIds& build_ids_;
   PerfJit& jit_;
+  PerfRuntimes& runtimes_;
   const std::vector<EventInfo>& events_;
   PerfRecordWriter& out_;
 
@@ -102,6 +105,7 @@ class PerfBody final : public SampleVisitor {
   std::vector<uint64_t> kernel_versions_;
   std::vector<BinaryKind> module_kinds_;
   std::vector<bool> module_is_jit_;
+  std::vector<uint64_t> function_addresses_;  // By module, for runtimes' functions; 0 until used.
   ModuleRuns runs_;
   std::array<Placed, 256> placed_;
   std::array<std::vector<uint64_t>, 2> chains_;  // The user's and the kernel's.

@@ -60,9 +60,10 @@ Result<PerfDataResult> WritePerfData(const Window& window, const WindowFacts& fa
   std::vector<StoredBinary> modules;
   PerfBuildIds build_ids(symbolizer, options.derive_build_ids);
   PerfJit jit(symbolizer, options.jit_files);
+  PerfRuntimes runtimes;
   PerfDataResult result;
   {
-    PerfBody rehearsal(window, facts, filter, build_ids, jit, file.events, counter);
+    PerfBody rehearsal(window, facts, filter, build_ids, jit, runtimes, file.events, counter);
     PROFD_TRY(read_into(rehearsal));
     PROFD_TRY(rehearsal.Finish());
     result = {rehearsal.samples(), rehearsal.SampledBinaries(), {}, rehearsal.Warnings()};
@@ -71,9 +72,14 @@ Result<PerfDataResult> WritePerfData(const Window& window, const WindowFacts& fa
     file.first_sample = rehearsal.first_sample();
     file.last_sample = rehearsal.last_sample();
   }
+  for (const ShownBinary& shown : result.binaries) symbolizer.ExpectTableOf(shown.binary);
+  PROFD_ASSIGN(const std::vector<StoredBinary> invented, runtimes.Finish(symbolizer));
+  // First, since a summary lists only so many.
+  for (const StoredBinary& binary : invented) {
+    result.binaries.insert(result.binaries.begin(), {binary, binary.identity.build_id});
+  }
   for (const auto& [binary, build_id] : result.binaries) {
     file.binaries.emplace_back(binary).identity.build_id = build_id;
-    symbolizer.ExpectTableOf(binary);
   }
   PROFD_TRY(symbolizer.status());
   PROFD_TRY(WritePrologue(facts.host, modules, counter));
@@ -84,7 +90,7 @@ Result<PerfDataResult> WritePerfData(const Window& window, const WindowFacts& fa
   PROFD_TRY(sink.Write(frame.before));
   PerfRecordWriter out(&sink, file.cgroups);
   PROFD_TRY(WritePrologue(facts.host, modules, out));
-  PerfBody body(window, facts, filter, build_ids, jit, file.events, out);
+  PerfBody body(window, facts, filter, build_ids, jit, runtimes, file.events, out);
   PROFD_TRY(read_into(body));
   PROFD_TRY(body.Finish());
   if (out.bytes() != file.data_bytes) {

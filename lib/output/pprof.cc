@@ -57,7 +57,6 @@ class PprofWriter {
   Status Write() {
     WriteHeader();
     WriteMappings();
-    PROFD_TRY(WriteLocations());
     PROFD_TRY(WriteSamples());
     PROFD_TRY(gzip_.Write(out_.bytes));
     return gzip_.Finish();
@@ -124,12 +123,14 @@ class PprofWriter {
       uint64_t low = UINT64_MAX;
       uint64_t high = 0;
       uint64_t weight = 0;
+      bool has_lines = false;
     };
     std::vector<Extent> extents(profile_.binaries.size());
     for (const Profile::Function& function : profile_.functions) {
       Extent& extent = extents[function.binary];
       extent.low = std::min(extent.low, AddressOf(function));
       extent.high = std::max(extent.high, AddressOf(function));
+      extent.has_lines |= function.line != 0;
     }
     for (const Profile::Row& row : profile_.rows) {
       if (row.event != 0) continue;
@@ -156,26 +157,41 @@ class PprofWriter {
       mapping.Number(5, String(binary.path.starts_with('/') ? binary.path : binary.name));
       mapping.Number(6, String(binary.build_id));
       mapping.Number(7, 1);  // has_functions
+      // has_filenames, has_line_numbers and has_inline_frames
+      if (extents[index].has_lines) mapping.Number(8, 1).Number(9, 1).Number(10, 1);
       out_.Bytes(kMapping, mapping.bytes);
     }
   }
 
-  // A Profile::Function is a location, and pprof's functions are their distinct names.
-  Status WriteLocations() {
-    std::unordered_map<uint64_t, uint64_t> function_ids;
-    for (size_t i = 0; i < profile_.functions.size(); ++i) {
-      const Profile::Function& function = profile_.functions[i];
-      const uint64_t name = String(function.name);
-      const auto [id, added] = function_ids.try_emplace(name, function_ids.size() + 1);
-      // Without a system name, pprof leaves the name as it is.
-      if (added) out_.Bytes(kFunction, WireMessage().Number(1, id->second).Number(2, name).bytes);
-      WireMessage location;
-      location.Number(1, i + 1).Number(2, function.binary + 1).Number(3, AddressOf(function));
-      location.Bytes(4, WireMessage().Number(1, id->second).bytes);
-      out_.Bytes(kLocation, location.bytes);
-      PROFD_TRY(FlushIfLarge());
+  uint64_t FunctionId(const Profile::Function& function) {
+    const uint64_t name = String(function.name);
+    const uint64_t file = String(function.file);
+    const auto [id, added] = function_ids_.try_emplace({name, file}, function_ids_.size() + 1);
+    // Without a system name, pprof leaves the name as it is.
+    if (added) {
+      out_.Bytes(kFunction,
+                 WireMessage().Number(1, id->second).Number(2, name).Number(4, file).bytes);
     }
-    return {};
+    return id->second;
+  }
+
+  // A location is a node's function, and those that it was inlined into.
+  struct Place {
+    uint32_t location = 0;
+    uint32_t caller = 0;
+  };
+  Place WriteLocation(uint32_t node) {
+    const Profile::Function& leaf = profile_.functions[profile_.nodes[node].function];
+    WireMessage fields;
+    fields.Number(2, leaf.binary + 1).Number(3, AddressOf(leaf));
+    for (bool goes_on = true; goes_on && node != 0; node = profile_.nodes[node].parent) {
+      const Profile::Function& function = profile_.functions[profile_.nodes[node].function];
+      fields.Bytes(4, WireMessage().Number(1, FunctionId(function)).Number(2, function.line).bytes);
+      goes_on = function.inlined;
+    }
+    const auto [id, added] = location_ids_.try_emplace(fields.bytes, location_ids_.size() + 1);
+    if (added) out_.Bytes(kLocation, fields.Number(1, id->second).bytes);
+    return {id->second, node};
   }
 
   // The label fields of a Sample.
@@ -207,12 +223,16 @@ class PprofWriter {
   Status WriteSamples() {
     std::vector<std::string> labels(profile_.tasks.size());
     SampleCounter counter(profile_.events.front());
+    std::vector<Place> places(profile_.nodes.size());
     std::string locations;
     std::string values;
     for (const Profile::Row& row : profile_.rows) {
       if (labels[row.task].empty()) labels[row.task] = LabelsOf(profile_.tasks[row.task]);
       locations.clear();
-      profile_.ForEachFunction(row.node, [&](uint32_t index) { PutVarint(locations, index + 1); });
+      for (uint32_t node = row.node; node != 0; node = places[node].caller) {
+        if (places[node].location == 0) places[node] = WriteLocation(node);
+        PutVarint(locations, places[node].location);
+      }
       values.clear();
       PutVarint(values, row.event == 0 ? counter.Count(row.weight) : 0);
       for (size_t event = 0; event < profile_.events.size(); ++event) {
@@ -229,6 +249,8 @@ class PprofWriter {
   GzipSink gzip_;
   WireMessage out_;
   std::unordered_map<std::string, uint64_t> strings_;
+  std::map<std::pair<uint64_t, uint64_t>, uint64_t> function_ids_;  // By name and file.
+  std::unordered_map<std::string, uint32_t> location_ids_;          // By their other fields.
 };
 
 }  // namespace

@@ -84,7 +84,7 @@ Result<ExportFormat> FromProto(v1::Format format) {
 v1::Binary ToProto(const ShownBinary& shown) {
   const auto& [binary, build_id] = shown;
   static_assert(v1::BinaryKind_MAX == static_cast<int>(BinaryKind::kKernelSymbol),
-                "the API numbers the kinds alike");
+                "the API numbers the kinds alike, and runtimes' functions are shown as files");
   v1::Binary message;
   message.set_kind(static_cast<v1::BinaryKind>(binary.file.kind));
   message.set_path(Printable(binary.file.path));
@@ -114,6 +114,10 @@ Result<v1::SnapshotSummary> WriteSnapshot(const Recording& recording,
 
   const Window& window = recording.window;
   const auto symbolizer = recording.new_symbolizer();
+  // --function may name an inlined one, whatever the format.
+  if (wanted.filter.inlined && !wanted.filter.functions.empty()) {
+    PROFD_TRY(symbolizer->LoadLines(window, wanted.filter));
+  }
   MeasuringSink measured(sink);
   PROFD_ASSIGN(const WindowFacts facts, ReadFacts(window, recording.filter));
   PROFD_ASSIGN(const ExportResult result, Export(window, facts, wanted, *symbolizer, measured));

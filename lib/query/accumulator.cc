@@ -32,7 +32,8 @@ struct PartHash {
     return HashFields(binary.path, binary.build_id);
   }
   size_t operator()(const Profile::Function& function) const {
-    return HashFields(function.name, function.binary, function.address);
+    return HashFields(function.name, function.binary, function.address, function.file,
+                      function.line, function.inlined);
   }
   size_t operator()(const Profile::Task& task) const {
     return HashFields(task.host, task.pid, task.tid, task.process, task.thread, task.cgroup,

@@ -122,6 +122,7 @@ Result<Filter> FromProto(const v1::Filter& filter) {
   PROFD_TRY(TakeList(filter.users(), "users", taken.users));
   PROFD_TRY(TakeList(filter.functions(), "functions", taken.functions));
   taken.no_kernel = filter.no_kernel();
+  taken.inlined = filter.inlined();
   PROFD_TRY(TakeMeasure(filter, taken));
   for (std::string& comm : taken.comms) comm = RawName(comm);
   return taken;
@@ -175,6 +176,7 @@ v1::Filter ToProto(const Filter& filter) {
   for (const std::string& user : filter.users) message.add_users(Printable(user));
   for (const std::string& function : filter.functions) message.add_functions(Printable(function));
   message.set_no_kernel(filter.no_kernel);
+  message.set_inlined(filter.inlined);
   for (const WaitReason reason : filter.reasons) message.add_reasons(std::string(NameOf(reason)));
   return message;
 }

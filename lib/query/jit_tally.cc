@@ -25,8 +25,8 @@ std::string RemedyFor(const Dictionary& dictionary, const StoredProcess& process
   std::string remedy = fmt::format("have it write /tmp/perf-{}.map or a jitdump", process.key.pid);
   if (runs("java", "libjvm.so")) {
     remedy = fmt::format(
-        "run `jcmd {} Compiler.perfmap`, which names past samples too, and start it with "
-        "-XX:+PreserveFramePointer",
+        "see in `profctl status` why its frames are not read, or run `jcmd {} Compiler.perfmap`, "
+        "which names past samples too",
         process.key.pid);
   } else if (runs("node", "libnode.so")) {
     remedy = "start it with --perf-basic-prof";

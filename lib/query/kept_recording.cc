@@ -162,6 +162,8 @@ Result<v1::SummarizeResponse> KeptRecording::DiffOf(Recording other,
   // Otherwise each function that enters the kernel would seem to have changed.
   other.filter.no_kernel = baseline->filter.no_kernel =
       other.filter.no_kernel || baseline->filter.no_kernel;
+  other.filter.inlined = baseline->filter.inlined =
+      other.filter.inlined || baseline->filter.inlined;
   return profd::Summarize(request, other, &*baseline);
 }
 

@@ -49,6 +49,9 @@ struct Profile {
     std::string name;
     uint32_t binary = 0;
     uint64_t address = 0;  // If addresses are kept: as in Frame::offset, but inside the call.
+    std::string file;      // If lines are kept, and known.
+    uint32_t line = 0;
+    bool inlined = false;  // If addresses are kept: it shares its address with its caller.
 
     bool operator==(const Function&) const = default;
   };

@@ -145,7 +145,8 @@ class SampleAdder final : public SampleVisitor {
   void ForgetIndexes() {
     timed_tasks_.clear();
     tasks_.assign(dictionary_->threads.size(), kUnresolved);
-    stacks_.emplace(*dictionary_, symbolizer_, accumulator_, spec_.addresses);
+    stacks_.emplace(*dictionary_, symbolizer_, accumulator_,
+                    FrameDetail{spec_.addresses, spec_.addresses || spec_.lines, filter_.inlined});
   }
 
   Profile::Task TaskOf(const StoredThread& thread) const {
@@ -219,6 +220,8 @@ Result<WindowFacts> ProfileBuilder::Add(const Window& window, const Filter& filt
                                           : std::max((span + most - 1) / most, kShortestSlice),
                        profile.slices.size()};
   profile.slices.resize(plan.first + (span + plan.step - 1) / plan.step);
+  const bool asks_for_lines = spec_.lines || filter.inlined;
+  if (asks_for_lines || spec_.addresses) PROFD_TRY(symbolizer.LoadLines(window, filter));
   SampleAdder adder(spec_, filter, plan, symbolizer, accumulator_, jit_, execs_, idle_threads_);
   FunctionFilter filtered(filter, symbolizer, adder);
   PROFD_ASSIGN(const WindowFacts facts, ReadFactsAndSamples(window, filter, filtered));
@@ -252,6 +255,7 @@ Result<WindowFacts> ProfileBuilder::Add(const Window& window, const Filter& filt
   }
   std::vector<std::string> warnings = symbolizer.Warnings();
   warnings.insert(warnings.begin(), facts.remarks.begin(), facts.remarks.end());
+  std::ranges::move(symbolizer.lines().Warnings(asks_for_lines), std::back_inserter(warnings));
   if (understates_waits) warnings.emplace_back("time without waits counts as if no thread waited");
   for (std::string& warning : warnings) {
     if (std::ranges::count(profile.remarks, warning) == 0) {

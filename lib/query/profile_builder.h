@@ -27,7 +27,8 @@ enum class TaskDetail : uint8_t {
 
 struct ProfileSpec {
   TaskDetail tasks = TaskDetail::kThread;
-  bool addresses = false;
+  bool addresses = false;   // With lines, as far as they can be had.
+  bool lines = false;       // With inlined functions, to which some of them belong.
   bool holders = false;     // Tells waits apart by their holders.
   bool skip_idle = false;   // Only counts idle waits.
   bool all_events = false;  // All that pass the filter, and not only the first.

@@ -31,8 +31,8 @@ Status ReadNames(const v1::Profile& message, Profile& profile) {
   }
   for (const auto& function : message.functions()) {
     if (function.binary() >= profile.binaries.size()) return Malformed("a function of no binary");
-    profile.functions.push_back(
-        {Printable(function.name()), function.binary(), function.address()});
+    profile.functions.push_back({Printable(function.name()), function.binary(), function.address(),
+                                 Printable(function.file()), function.line(), function.inlined()});
   }
   for (const auto& task : message.tasks()) {
     profile.tasks.push_back({0, task.pid(), task.tid(), Printable(task.process()),
@@ -66,6 +66,9 @@ void WriteProfileMessage(const Profile& profile, v1::Profile& message) {
     out.set_name(function.name);
     out.set_binary(function.binary);
     out.set_address(function.address);
+    out.set_file(function.file);
+    out.set_line(function.line);
+    out.set_inlined(function.inlined);
   }
   for (const Profile::Task& task : profile.tasks) {
     auto& out = *message.add_tasks();

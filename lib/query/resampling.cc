@@ -89,7 +89,9 @@ size_t BytesOf(const Profile::Binary& binary) {
   return 2 * kEntryBytes + binary.name.size() + binary.path.size() + binary.build_id.size();
 }
 
-size_t BytesOf(const Profile::Function& function) { return kEntryBytes + function.name.size(); }
+size_t BytesOf(const Profile::Function& function) {
+  return kEntryBytes + function.name.size() + function.file.size();
+}
 
 size_t BytesOf(const Profile::Task& task) {
   return kEntryBytes + sizeof task + task.process.size() + task.thread.size() + task.cgroup.size() +

@@ -7,10 +7,10 @@
 #include "lib/query/filter_advice.h"
 #include "lib/query/profile_builder.h"
 #include "lib/query/profile_message.h"
+#include "lib/query/sites.h"
 #include "lib/query/threads.h"
 #include "lib/query/top.h"
 #include "lib/query/top_workloads.h"
-#include "lib/query/wait_sites.h"
 #include "lib/symbols/symbolizer.h"
 
 namespace profd {
@@ -89,7 +89,7 @@ Status CheckSummaryOptions(const v1::SummarizeRequest& request) {
   if (!v1::Grouping_IsValid(request.top().by())) {
     return Error{Code::kInvalidArgument,
                  "top.by is unknown to this profd; group by function, process, cgroup, binary, "
-                 "thread, parent, user, stack or reason"};
+                 "thread, parent, user, stack, reason or line"};
   }
   const bool has_waits =
       request.filter().measure() != v1::MEASURE_UNSPECIFIED || !request.filter().reasons().empty();
@@ -111,6 +111,7 @@ Result<v1::SummarizeResponse> SummarizeTop(const NamedWindow& source,
                                            const v1::TopOptions& options) {
   const ProfileSpec spec{
       .tasks = DetailFor(options.by()),
+      .lines = options.by() == v1::GROUPING_LINE,
       .holders = true,
       .skip_idle = !options.idle(),
       .most_slices = options.points() == 0 ? kDefaultTopPoints : options.points()};
@@ -144,7 +145,7 @@ Result<v1::SummarizeResponse> SummarizeDiff(const NamedWindow& baseline, const N
   const size_t baseline_slices = builder.slice_count();
   PROFD_TRY(builder.Add(source.window, source.filter, source.symbolizer));
   Profile profile = builder.Finish();
-  CutWaitsAtSites(profile);
+  CutAtSites(profile);
 
   const std::span<const Slice> slices = profile.slices;
   const bool no_baseline = RecordedTime(slices.first(baseline_slices)) <= 0;

@@ -132,7 +132,7 @@ std::vector<std::string> KeyOf(const v1::TopRow& row, v1::Grouping by) {
       return key;
     }
     default:
-      return {row.name(), row.binary()};
+      return {row.name(), row.binary(), row.file(), std::to_string(row.line())};
   }
 }
 

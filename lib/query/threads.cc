@@ -32,11 +32,12 @@ struct Seen {
 // Finds each thread's wait in one pass, or else its nearest CPU sample.
 class Moment final : public SampleVisitor {
  public:
-  Moment(Nanos pass, Symbolizer& symbolizer) : pass_(pass), symbolizer_(symbolizer) {}
+  Moment(Nanos pass, Symbolizer& symbolizer, bool inlined)
+      : pass_(pass), symbolizer_(symbolizer), inlined_(inlined) {}
 
   Status OnSegment(const SegmentHeader& /*header*/, const Dictionary& dictionary) override {
     dictionary_ = &dictionary;
-    stacks_.emplace(dictionary, symbolizer_, accumulator_, false);
+    stacks_.emplace(dictionary, symbolizer_, accumulator_, FrameDetail{.inlined = inlined_});
     return {};
   }
 
@@ -125,6 +126,7 @@ class Moment final : public SampleVisitor {
 
   Nanos pass_;
   Symbolizer& symbolizer_;
+  bool inlined_;
   Accumulator accumulator_;
   const Dictionary* dictionary_ = nullptr;
   std::optional<StackNamer> stacks_;
@@ -223,11 +225,14 @@ Result<v1::SummarizeResponse> SummarizeThreads(const NamedWindow& source) {
   const Window near = PartOf(recent, pass - kNearSample, pass + kNearSample);
   SetNanos(threads.mutable_time(), pass + near.wall_offset);
 
-  Moment selected(pass, source.symbolizer);
-  PROFD_TRY(Read(near, filter, source.symbolizer, selected));
   Filter unselected = source.kept_with;
   unselected.no_kernel = filter.no_kernel;
-  Moment all(pass, source.symbolizer);
+  if (filter.inlined) {
+    PROFD_TRY(source.symbolizer.LoadLines(near, unselected.Measuring(Measure::kEverything)));
+  }
+  Moment selected(pass, source.symbolizer, filter.inlined);
+  PROFD_TRY(Read(near, filter, source.symbolizer, selected));
+  Moment all(pass, source.symbolizer, filter.inlined);
   PROFD_TRY(Read(near, unselected, source.symbolizer, all));
   selected.KeepWhatAgreesWith(all);
   const std::set<int32_t> tids = WithHolders(selected, all);

@@ -70,6 +70,8 @@ void AddRows(const Profile& profile, const std::vector<TopTally>& tallies,
     row.set_reason(std::string(tally.waits.reason()));
     row.set_holder(std::string(tally.waits.holder()));
     row.set_holders(tally.waits.holders());
+    row.set_file(std::string(tally.file));
+    row.set_line(tally.line);
     for (const std::string_view frame : tally.frames) row.add_frames(std::string(frame));
     *row.mutable_self() = MakeUsage(profile.events.front(), tally.self, whole, recorded);
     *row.mutable_total() = MakeUsage(profile.events.front(), tally.total, whole, recorded);

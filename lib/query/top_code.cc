@@ -5,8 +5,8 @@
 #include <utility>
 
 #include "lib/base/units.h"
+#include "lib/query/sites.h"
 #include "lib/query/stack_order.h"
-#include "lib/query/wait_sites.h"
 #include "lib/recording/name_pattern.h"
 
 namespace profd {
@@ -28,14 +28,15 @@ class CodeTallies {
     const auto names_of = [&](uint32_t index) {
       const Profile::Function& function = profile.functions[index];
       const std::string_view binary = profile.binaries[function.binary].name;
-      return by_function ? std::pair(std::string_view(function.name), binary)
-                         : std::pair(binary, std::string_view());
+      using Names = std::tuple<std::string_view, std::string_view, std::string_view, uint32_t>;
+      return by_function ? Names(function.name, binary, function.file, function.line)
+                         : Names(binary, "", "", 0);
     };
     place_of_ = RankBy(profile.functions.size(), names_of);
     tallies_.resize(place_of_.empty() ? 1 : std::ranges::max(place_of_) + 2);
     for (uint32_t function = 0; function < place_of_.size(); ++function) {
       TopTally& tally = tallies_[place_of_[function]];
-      std::tie(tally.name, tally.binary) = names_of(function);
+      std::tie(tally.name, tally.binary, tally.file, tally.line) = names_of(function);
     }
   }
 
@@ -93,10 +94,10 @@ class CodeTallies {
 
 std::vector<TopTally> TallyCode(const Profile& profile, bool by_function) {
   CodeTallies tallies(profile, by_function);
-  const std::vector<uint32_t> sites = WaitSites(profile);
+  const Sites sites(profile);
   return tallies.Sum([&](const Profile::Row& row, auto&& charge) {
     const bool waits = profile.tasks[row.task].waits();
-    charge(tallies.PlaceAt(waits ? sites[row.node] : row.node), true);
+    charge(tallies.PlaceAt(sites.Of(row.node, waits)), true);
     for (uint32_t node = row.node; node != 0; node = profile.nodes[node].parent) {
       // The kernel's way to sleep is the same for most waits, and the reason says as much.
       const Profile::Function& function = profile.functions[profile.nodes[node].function];
@@ -184,13 +185,13 @@ HottestStacks TallyStacks(const Profile& profile, size_t limit) {
   std::vector<ProgramStack> stacks = SumStacks(profile, order);
   std::ranges::stable_sort(stacks, std::greater(), &ProgramStack::weight);
 
-  const std::vector<uint32_t> sites = WaitSites(profile);
+  const Sites sites(profile);
   HottestStacks hottest;
   std::map<std::pair<uint32_t, uint32_t>, size_t> places;
   size_t bytes = 0;
   for (const ProgramStack& stack : stacks) {
     if (hottest.rows.size() == limit || bytes > kMostStackBytes) break;
-    const uint32_t own = profile.tasks[stack.task].waits() ? sites[stack.node] : stack.node;
+    const uint32_t own = sites.Of(stack.node, profile.tasks[stack.task].waits());
     const Profile::Function& leaf = profile.functions[profile.nodes[own].function];
     TopTally tally{.name = leaf.name,
                    .binary = profile.binaries[leaf.binary].name,

@@ -7,6 +7,7 @@
 
 namespace profd {
 
+// A profile that has lines gives a row for each.
 std::vector<TopTally> TallyFunctions(const Profile& profile);
 std::vector<TopTally> TallyBinaries(const Profile& profile);
 

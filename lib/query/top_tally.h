@@ -25,6 +25,8 @@ struct TopTally {
   uint64_t execs = 0;
   std::vector<std::string_view> frames;
   WaitMix waits;  // Of `self`.
+  std::string_view file;
+  uint32_t line = 0;
 };
 
 }  // namespace profd

@@ -16,7 +16,17 @@ enum class BinaryKind : uint8_t {
   kKernel,        // Also any kernel address that nothing below claims.
   kKernelModule,  // `path` is "[name]".
   kKernelSymbol,  // A BPF program or a trampoline; `path` is its function's name.
+  kPython,        // One function, whose name is `path`. A frame's offset is its line, or 0.
+  kJava,          // The same.
 };
+
+// Its name was read from the runtime, and is in the recording itself.
+constexpr bool IsRuntimeFunction(BinaryKind kind) {
+  return kind == BinaryKind::kPython || kind == BinaryKind::kJava;
+}
+
+// The Python "function" in which a thread waits for the global interpreter lock.
+inline constexpr std::string_view kGilFrame = "[GIL]";
 
 constexpr bool InKernel(BinaryKind kind) {
   return kind == BinaryKind::kKernel || kind == BinaryKind::kKernelModule ||
@@ -37,6 +47,7 @@ struct FileName {
   uint32_t minor = 0;
   uint64_t inode = 0;
   uint64_t generation = 0;  // 0 where unknown.
+  std::string source;       // The source file of a runtime's function.
 
   bool operator==(const FileName&) const = default;
 };

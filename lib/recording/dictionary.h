@@ -66,10 +66,16 @@ struct Frame {
   // by module and offset lets processes share stacks despite address randomization.
   uint32_t module = 0;
   uint32_t binary = 0;
-  // The offset in the file for kFile and kVdso, otherwise the address. The first kernel frame and
-  // the first user frame are exact; the others are return addresses.
+  // The offset in the file for kFile and kVdso, the line for a runtime's function, and otherwise
+  // the address. The first kernel frame and the first user frame are exact; the others are return
+  // addresses.
   uint64_t offset = 0;
 };
+
+// An offset inside the frame's instruction: a return address lies just past it.
+inline uint64_t InstructionOf(const Frame& frame, bool return_address) {
+  return frame.offset - (return_address && frame.offset > 0 ? 1 : 0);
+}
 
 // Stacks form a tree whose root is node 0, the empty stack. A parent precedes its children.
 struct StackNode {

@@ -100,6 +100,7 @@ uint32_t DictionaryWriter::InternBinary(const StoredBinary& binary) {
   PutVarint(fields, binary.end - binary.start);
   PutString(fields, binary.identity.digest);
   PutVarint(fields, binary.identity.owner);
+  if (!binary.file.source.empty()) PutString(fields, binary.file.source);
   return tables_->Intern(kBinary, fields);
 }
 

@@ -54,7 +54,8 @@ class DictionaryWriter {
   uint32_t InternCgroup(const StoredCgroup& cgroup);
   uint32_t InternThread(const StoredThread& thread);
 
-  // The module for a binary that needs no placement: one of the kernel's, or the unknown one.
+  // The module for a binary that needs no placement: one of the kernel's, a runtime's function, or
+  // the unknown one.
   uint32_t InternSharedModule(uint32_t binary);
   // The module for a mapping of the binary in the process.
   uint32_t InternMapping(uint32_t process, uint32_t binary, uint64_t start, uint64_t end,

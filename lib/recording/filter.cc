@@ -159,6 +159,7 @@ std::vector<std::string> FilterArguments(const Filter& filter) {
   add("--function", filter.functions);
   for (const WaitReason reason : filter.reasons) add("--reason", std::array{NameOf(reason)});
   if (filter.no_kernel) words.emplace_back("--no-kernel");
+  if (filter.inlined) words.emplace_back("--inline");
   if (filter.command != 0) words.emplace_back("--only-command");
   for (const Filter& wider : filter.within) {
     words.emplace_back("within");

@@ -37,6 +37,7 @@ struct Filter {
   std::vector<std::string> functions;  // Patterns for any frame. Only FunctionFilter applies them.
   // Takes the kernel's frames off each stack, and drops the samples that have no others.
   bool no_kernel = false;
+  bool inlined = false;  // Native functions that were inlined count as frames.
   // With any, no CPU sample passes. Only FunctionFilter selects among them.
   std::vector<WaitReason> reasons;
   Measure measure = Measure::kCpu;  // It selects no thread, so it is no part of a description.

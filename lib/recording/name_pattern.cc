@@ -56,6 +56,11 @@ bool MatchesComm(std::string_view pattern, std::string_view comm) {
 
 bool MatchesFunction(std::string_view pattern, std::string_view function) {
   if (MatchesPattern(pattern, function)) return true;
+  // People leave out a Python function's file, and the prefix too.
+  if (constexpr std::string_view kPrefix = "py::"; function.starts_with(kPrefix)) {
+    const std::string_view name = function.substr(0, function.find(':', kPrefix.size()));
+    return MatchesPattern(pattern, name) || MatchesPattern(pattern, name.substr(kPrefix.size()));
+  }
   const std::string_view bare = WithoutParameters(function);
   if (bare == function ? WithoutParameters(pattern) == function : MatchesPattern(pattern, bare)) {
     return true;

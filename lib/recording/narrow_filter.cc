@@ -43,6 +43,7 @@ class Narrower {
 
   Filter Finish() {
     both_.no_kernel = both_.no_kernel || asked_.no_kernel;
+    both_.inlined = both_.inlined || asked_.inlined;
     both_.measure = asked_.measure == Measure::kCpu ? both_.DefaultMeasure() : asked_.measure;
     return std::move(both_);
   }

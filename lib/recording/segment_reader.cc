@@ -46,7 +46,7 @@ int64_t Subtract(int64_t a, int64_t b) {
 
 StoredBinary ReadBinary(ByteReader& in) {
   StoredBinary binary;
-  binary.file.kind = ReadEnum(in, BinaryKind::kKernelSymbol, BinaryKind::kUnknown);
+  binary.file.kind = ReadEnum(in, BinaryKind::kJava, BinaryKind::kUnknown);
   binary.file.path = ReadName(in, kLongestPath);
   binary.file.major = in.Varint();
   binary.file.minor = in.Varint();
@@ -136,6 +136,7 @@ void ReadEntry(ByteReader& in, Dictionary& d) {
     Identity& identity = d.binaries.back().identity;
     identity.digest = ReadName(fields);
     identity.owner = fields.Varint();
+    if (!fields.empty()) d.binaries.back().file.source = ReadName(fields, kLongestPath);
   }
   if (kind == kProcess && !fields.empty()) d.processes.back().details = ReadDetails(fields);
   if (kind == kThread && !fields.empty()) {

@@ -12,7 +12,8 @@ namespace profd {
 // Tells which of a segment's stacks have a function that matches any of the patterns.
 class FunctionFilter::Patterns {
  public:
-  explicit Patterns(std::span<const std::string> patterns) : patterns_(patterns) {}
+  Patterns(std::span<const std::string> patterns, bool inlined)
+      : patterns_(patterns), inlined_(inlined) {}
 
   void BeginSegment(const Dictionary& dictionary) {
     dictionary_ = &dictionary;
@@ -24,7 +25,14 @@ class FunctionFilter::Patterns {
     const auto of_frame = [&](const Frame& frame, bool return_address) {
       const FrameName name = symbolizer.Name(*dictionary_, frame, dictionary_->processes[process],
                                              return_address, sample.time);
-      return Found{Matches(Printable(name.text)) ? 1U : 0U, name.from, name.until};
+      bool matches = Matches(Printable(name.text));
+      if (inlined_) {
+        for (const SourceFrame& source :
+             symbolizer.lines().Of(*dictionary_, frame, return_address)) {
+          matches = matches || (!source.function.empty() && Matches(std::string(source.function)));
+        }
+      }
+      return Found{matches ? 1U : 0U, name.from, name.until};
     };
     const auto join = [](const Found& callers, const Found& own) {
       return Found{callers.index | own.index};
@@ -45,15 +53,16 @@ class FunctionFilter::Patterns {
   }
 
   std::span<const std::string> patterns_;
+  bool inlined_;
   const Dictionary* dictionary_ = nullptr;
   std::optional<StackMemo<Found>> stacks_;
 };
 
 FunctionFilter::FunctionFilter(const Filter& filter, Symbolizer& symbolizer, SampleVisitor& next)
     : filter_(filter), symbolizer_(symbolizer), next_(next) {
-  if (!filter.functions.empty()) lists_.emplace_back(filter.functions);
+  if (!filter.functions.empty()) lists_.emplace_back(filter.functions, filter.inlined);
   for (const Filter& wider : filter.within) {
-    if (!wider.functions.empty()) lists_.emplace_back(wider.functions);
+    if (!wider.functions.empty()) lists_.emplace_back(wider.functions, filter.inlined);
   }
 }
 

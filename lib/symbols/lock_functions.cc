@@ -1,5 +1,6 @@
 #include "lib/symbols/lock_functions.h"
 
+#include "lib/recording/binary.h"
 #include "lib/recording/name_pattern.h"
 
 namespace profd {
@@ -28,8 +29,13 @@ constexpr Known kKnown[] = {
     {"ObjectMonitor::enter*", kAnyLock},
     {"ObjectMonitor::EnterI*", kAnyLock},
     {"ObjectMonitor::ReenterI*", kAnyLock},
+    // Java's library.
+    {"java.util.concurrent.locks.Reentrant*Lock.lock*", kAnyLock},
+    {"java.util.concurrent.locks.Reentrant*Lock.tryLock", kAnyLock},
+    {"java.util.concurrent.locks.StampedLock.acquire*", kAnyLock},
     // CPython's global lock.
-    {"take_gil", kAnyLock},
+    {"take_gil*", kAnyLock},
+    {kGilFrame, kAnyLock},
     // Go's runtime, and Rust.
     {"runtime.lock2", kAnyLock},
     {"*Mutex*::lock_contended*", kAnyLock},

@@ -40,14 +40,6 @@ bool WasNotRead(const StoredBinary& binary) {
          (origin == IdOrigin::kNone || origin == IdOrigin::kFileChanged);
 }
 
-std::string ListOf(const std::set<std::string>& labels) {
-  const size_t shown = std::min(labels.size(), kLabelsShown);
-  const auto end = std::next(labels.begin(), static_cast<ptrdiff_t>(shown));
-  return fmt::format(
-      "{}{}", fmt::join(labels.begin(), end, ", "),
-      shown < labels.size() ? fmt::format(" and {} more", labels.size() - shown) : "");
-}
-
 }  // namespace
 
 struct Symbolizer::Cache {
@@ -81,10 +73,35 @@ std::string BinaryLabel(const StoredBinary& binary) {
       return "[kernel]";
     case BinaryKind::kKernelModule:
       return binary.file.path;
+    case BinaryKind::kPython:
+      return "[python]";
+    case BinaryKind::kJava:
+      return "[java]";
     case BinaryKind::kUnknown:
       break;
   }
   return "[unknown]";
+}
+
+std::string ListOfLabels(const std::set<std::string>& labels) {
+  const size_t shown = std::min(labels.size(), kLabelsShown);
+  const auto end = std::next(labels.begin(), static_cast<ptrdiff_t>(shown));
+  return fmt::format(
+      "{}{}", fmt::join(labels.begin(), end, ", "),
+      shown < labels.size() ? fmt::format(" and {} more", labels.size() - shown) : "");
+}
+
+std::string RuntimeFunctionName(const FileName& function) {
+  const bool with_file = function.kind == BinaryKind::kPython && !function.source.empty();
+  return with_file ? function.path + ":" + function.source : function.path;
+}
+
+Result<std::vector<FoundTable>> TableSource::FindLines(std::span<const LineRequest> requests) {
+  std::vector<FoundTable> found;
+  for (const LineRequest& request : requests) {
+    PROFD_ASSIGN(found.emplace_back(), Find(LinesKey(request.binary.identity)));
+  }
+  return found;
 }
 
 std::string TableKeyOf(const std::string& boot_id, const StoredBinary& binary,
@@ -120,6 +137,7 @@ FrameName Symbolizer::Name(const Dictionary& dictionary, const Frame& frame,
                            const StoredProcess& process, bool return_address, Nanos time) {
   const StoredBinary& binary = dictionary.binaries[frame.binary];
   if (binary.file.kind == BinaryKind::kKernelSymbol) return {binary.file.path};
+  if (IsRuntimeFunction(binary.file.kind)) return {RuntimeFunctionName(binary.file), 0, UINT64_MAX};
   const auto unnamed = [&](uint64_t offset) {
     const uint64_t base = binary.file.kind == BinaryKind::kKernelModule ? binary.start : 0;
     return fmt::format("{}+{:#x}", BinaryLabel(binary), offset - base);
@@ -180,6 +198,7 @@ FoundTable Symbolizer::FindFor(const StoredBinary& binary, const StoredProcess& 
 }
 
 FoundTable Symbolizer::Find(const std::string& key) {
+  if (const auto kept = kept_.find(key); kept != kept_.end()) return {kept->second};
   Cache& cache = *cache_;
   if (const auto open = cache.open.find(key); open != cache.open.end()) {
     open->second.used = ++cache.clock;
@@ -212,6 +231,15 @@ std::vector<std::string> Symbolizer::KeysStartingWith(const std::string& prefix)
   return Take(source_->KeysStartingWith(prefix));
 }
 
+void Symbolizer::Keep(const std::string& key, const TablePtr& table) {
+  kept_[key] = table;
+  source_->Keep(key, table);
+}
+
+Status Symbolizer::LoadLines(const Window& window, const Filter& filter) {
+  return lines_.Load(window, filter, *source_);
+}
+
 void Symbolizer::NoteMissing(std::set<std::string>& labels, const StoredBinary& binary,
                              const StoredProcess& process) {
   if (labels.size() == kMostLabels) return;
@@ -226,13 +254,13 @@ std::vector<std::string> Symbolizer::Warnings() const {
     warnings.push_back(
         fmt::format("names are missing for {}: the file could not be read, or its symbols were "
                     "dropped for lack of room; see `profctl status` on that host",
-                    ListOf(lost_)));
+                    ListOfLabels(lost_)));
   }
   if (!late_.empty()) {
     warnings.push_back(
         fmt::format("names may be missing for {}: the symbols could not be read in time; the host "
                     "is overloaded or a mount has stalled, so ask again later",
-                    ListOf(late_)));
+                    ListOfLabels(late_)));
   }
   return warnings;
 }

@@ -10,6 +10,7 @@
 
 #include "lib/recording/window.h"
 #include "lib/symbols/jit_name.h"
+#include "lib/symbols/source_lines.h"
 
 namespace profd {
 
@@ -30,6 +31,12 @@ class TableSource {
   // These two wait for no table.
   virtual Result<bool> IsLost(const std::string& key) = 0;
   virtual Result<std::vector<std::string>> KeysStartingWith(const std::string& prefix) = 0;
+
+  // A line table for each request. Unless a source can read binaries, it has only what it stores.
+  virtual Result<std::vector<FoundTable>> FindLines(std::span<const LineRequest> requests);
+
+  // For a table that an export has made up, and that its reader will ask for shortly.
+  virtual void Keep(const std::string& /*key*/, const TablePtr& /*table*/) {}
 };
 
 // A simpler source, which gives a table or null and has lost nothing.
@@ -42,8 +49,15 @@ bool NameDependsOnProcess(const StoredBinary& binary);
 std::string TableKeyOf(const std::string& boot_id, const StoredBinary& binary,
                        const StoredProcess& process);
 
-// "libc.so.6", "[kernel]", "[ext4]", "[vdso]", "[jit]" or "[unknown]". Raw bytes.
+// "libc.so.6", "[kernel]", "[ext4]", "[vdso]", "[jit]", "[python]", "[java]" or "[unknown]". Raw
+// bytes.
 std::string BinaryLabel(const StoredBinary& binary);
+
+// The first few, and how many more.
+std::string ListOfLabels(const std::set<std::string>& labels);
+
+// "py::Class.method:FILE" or "package.Class.method". Raw bytes.
+std::string RuntimeFunctionName(const FileName& function);
 
 struct FrameName {
   // Demangled, and raw bytes: see Printable. Without a name it is `binary+0xoffset`, at the
@@ -84,6 +98,13 @@ class Symbolizer {
 
   std::vector<std::string> KeysStartingWith(const std::string& prefix);
 
+  // Lets this and later symbolizers of its source find the table.
+  void Keep(const std::string& key, const TablePtr& table);
+
+  // Adds the lines of the window's native frames to lines(), which may take seconds.
+  Status LoadLines(const Window& window, const Filter& filter);
+  const SourceLines& lines() const { return lines_; }
+
   // After a failure, names have been left out that asking again may give, so there is no answer.
   const Status& status() const { return status_; }
 
@@ -108,6 +129,8 @@ class Symbolizer {
   Status status_;
   std::set<std::string> lost_;  // Labels.
   std::set<std::string> late_;
+  std::map<std::string, TablePtr> kept_;
+  SourceLines lines_;
 };
 
 // With a hole, if an answer lacks the names of any binaries.

@@ -29,6 +29,7 @@ enum class SymbolSource : uint16_t {
   kDebugFile,
   kPerfMap,
   kKallsyms,
+  kLines,  // See line_table.h.
 };
 
 struct TableHeader {

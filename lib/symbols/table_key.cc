@@ -29,6 +29,8 @@ std::string BinaryKey(const Identity& identity) {
                      identity.owner);
 }
 
+std::string LinesKey(const Identity& identity) { return "lines-" + BinaryKey(identity); }
+
 std::string KernelKey(std::string_view boot_id) { return "kernel-" + Plain(boot_id); }
 
 std::string ModuleKey(std::string_view boot_id, std::string_view bracketed_name, uint64_t start,

@@ -15,6 +15,7 @@ inline constexpr size_t kPerfBuildIdBytes = 20;  // perf ignores the rest.
 
 // Build IDs are raw bytes.
 std::string BinaryKey(const Identity& identity);
+std::string LinesKey(const Identity& identity);
 std::string KernelKey(std::string_view boot_id);
 std::string ModuleKey(std::string_view boot_id, std::string_view bracketed_name, uint64_t start,
                       std::string_view build_id = "");

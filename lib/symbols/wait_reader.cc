@@ -24,7 +24,8 @@ uint32_t WaitReader::LockBitsIn(const Sample& sample) {
   if (!stacks_) stacks_.emplace(dictionary_);
   const uint32_t process = dictionary_.threads[sample.thread].process;
   const auto of_frame = [&](const Frame& frame, bool return_address) {
-    if (dictionary_.binaries[frame.binary].file.kind != BinaryKind::kFile) return Found{0};
+    const BinaryKind kind = dictionary_.binaries[frame.binary].file.kind;
+    if (kind != BinaryKind::kFile && !IsRuntimeFunction(kind)) return Found{0};
     return Found{LockBitsOf(
         symbolizer_
             .Name(dictionary_, frame, dictionary_.processes[process], return_address, sample.time)

@@ -11,6 +11,7 @@ packages=(
   # What profd's package depends on: the guest has no network to fetch it from.
   init-system-helpers libarchive13 libbpf1 libdw1 libelf1 libfmt9 libgrpc++1.51 libprotobuf32
   libprometheus-cpp-core1.0 libseccomp2 libspdlog1.10 libsqlite3-0 libssl3 libtomlplusplus3
+  libzydis4.0
 )
 declare -A kernels=([6.1]=linux-image-cloud-amd64 [6.12]=linux-image-6.12-cloud-amd64)
 # Slow under emulation, or waiting for devices that only udev would announce.

@@ -77,7 +77,10 @@ std::string EncodeIdentity(const ElfFile& file) {
 
 std::optional<Identity> DecodeIdentity(std::string_view reply, int fd) {
   struct stat status{};
-  if (reply.size() <= 1 + kDigestBytes || fstat(fd, &status) != 0) return std::nullopt;
+  if (reply.size() <= 1 + kDigestBytes || reply.size() > kMaxIdentityBytes ||
+      fstat(fd, &status) != 0) {
+    return std::nullopt;
+  }
   const auto origin = static_cast<IdOrigin>(reply.front());
   if (origin != IdOrigin::kBuildIdNote && origin != IdOrigin::kContentHash) return std::nullopt;
   return Identity{origin, std::string(reply.substr(1 + kDigestBytes)),

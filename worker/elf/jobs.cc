@@ -1,7 +1,9 @@
 #include "worker/elf/jobs.h"
 
+#include "lib/base/bytes.h"
 #include "worker/elf/identify.h"
 #include "worker/elf/rule_map.h"
+#include "worker/elf/runtime_exports.h"
 
 namespace profd {
 namespace {
@@ -13,7 +15,9 @@ Result<ElfFile> OpenOnlyFile(std::span<const int> fds) {
 
 Result<std::string> Identify(std::span<const int> fds, std::string_view /*argument*/) {
   PROFD_ASSIGN(const ElfFile file, OpenOnlyFile(fds));
-  return EncodeIdentity(file);
+  std::string reply;
+  PutString(reply, EncodeIdentity(file));
+  return reply + EncodeRuntimeExports(file);
 }
 
 Result<std::string> BuildUnwindRules(std::span<const int> fds, std::string_view /*argument*/) {
@@ -24,6 +28,7 @@ Result<std::string> BuildUnwindRules(std::span<const int> fds, std::string_view 
     AddEhFrameRules(file, map);
     if (!is_go) AddDebugFrameRules(file, map);
     AddStubRules(file, map);
+    AddMuslRules(file, map);
   }
   return std::move(map).Encode(file);
 }

@@ -9,7 +9,8 @@
 namespace profd {
 
 // Each takes one ELF file.
-inline constexpr std::string_view kIdentifyJob = "identify";  // For DecodeIdentity.
+// A string for DecodeIdentity, and then the bytes for DecodeRuntimeExports.
+inline constexpr std::string_view kIdentifyJob = "identify";
 inline constexpr std::string_view kUnwindRulesJob = "rules";  // A RuleTable.
 
 // To be passed to WorkerMain, along with those of other stages.

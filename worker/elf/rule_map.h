@@ -61,5 +61,6 @@ bool AddGoRules(const ElfFile& file, RuleMap& map);  // False unless the file ha
 void AddEhFrameRules(const ElfFile& file, RuleMap& map);
 void AddDebugFrameRules(const ElfFile& file, RuleMap& map);
 void AddStubRules(const ElfFile& file, RuleMap& map);
+void AddMuslRules(const ElfFile& file, RuleMap& map);
 
 }  // namespace profd

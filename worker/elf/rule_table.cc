@@ -32,7 +32,7 @@ T Load(const std::string& bytes, size_t at) {
 
 bool IsValid(const UnwindRule& rule) {
   using Kind = UnwindRule::Kind;
-  return rule.kind <= Kind::kUnusable && rule.base < kRegisterCount &&
+  return rule.kind <= Kind::kDerived && rule.base < kRegisterCount &&
          rule.index <= kRegisterCount &&
          ((rule.flags & UnwindRule::kSavesScratch) == 0 || rule.index < kRegisterCount) &&
          (rule.kind != Kind::kReturnInRegister || rule.operand < kRegisterCount);

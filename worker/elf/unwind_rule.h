@@ -44,6 +44,7 @@ struct UnwindRule {
     kSignal,            // The stack pointer points at a ucontext_t.
     kEntry,             // The outermost frame.
     kUnusable,          // Described, but in a way that is not followed.
+    kDerived,           // As kOffset, but worked out from the code, so the walk must confirm it.
   };
   enum Flag : uint8_t {
     kFrameRecord = 1,        // At calls, rbp points at the saved rbp and the return address.

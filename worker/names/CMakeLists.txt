@@ -1,2 +1,2 @@
 find_library(IBERTY_LIBRARY iberty REQUIRED)
-profd_layer(names profd_elf PkgConfig::lzma ${IBERTY_LIBRARY})
+profd_layer(names profd_elf PkgConfig::lzma PkgConfig::zstd ${IBERTY_LIBRARY})

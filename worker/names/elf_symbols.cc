@@ -45,15 +45,6 @@ bool HasSameCodeSections(const ElfFile& candidate, const ElfFile& file) {
   });
 }
 
-bool IsDebugFileOf(const ElfFile& candidate, const ElfFile& file) {
-  if (!HasSameCodeSections(candidate, file)) return false;
-  if (!BuildIdNoteOf(file).empty()) return BuildIdNoteOf(candidate) == BuildIdNoteOf(file);
-  const DebugLink link = ReadDebugLink(file);
-  const std::string_view bytes = candidate.bytes();
-  return !link.name.empty() &&
-         crc32_z(0, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size()) == link.checksum;
-}
-
 Result<ElfFile> OpenMiniDebugInfo(const ElfFile& file) {
   const std::string_view packed = SectionContent(file, ".gnu_debugdata");
   for (size_t size = packed.size() * 16; size > 0 && size <= kMaxMiniDebugInfo; size *= 2) {
@@ -156,6 +147,17 @@ void AddNamelessFunctions(const ElfFile& file, SymbolList& list) {
 }
 
 }  // namespace
+
+std::string_view DebugLinkOf(const ElfFile& file) { return ReadDebugLink(file).name; }
+
+bool IsDebugFileOf(const ElfFile& candidate, const ElfFile& file) {
+  if (!HasSameCodeSections(candidate, file)) return false;
+  if (!BuildIdNoteOf(file).empty()) return BuildIdNoteOf(candidate) == BuildIdNoteOf(file);
+  const DebugLink link = ReadDebugLink(file);
+  const std::string_view bytes = candidate.bytes();
+  return !link.name.empty() &&
+         crc32_z(0, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size()) == link.checksum;
+}
 
 Result<ElfSymbols> ReadElfSymbols(int fd, std::span<const int> debug_candidates) {
   ElfSymbols result;

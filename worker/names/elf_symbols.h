@@ -6,7 +6,7 @@
 #include <string>
 
 #include "lib/symbols/table_builder.h"
-#include "worker/names/elf_tables.h"
+#include "worker/elf/elf_tables.h"
 
 namespace profd {
 
@@ -15,6 +15,9 @@ struct ElfSymbols {
   std::string debug_link;     // The name that the file gives its debug file, if any.
   std::deque<ElfFile> files;  // What the names point into.
 };
+
+std::string_view DebugLinkOf(const ElfFile& file);
+bool IsDebugFileOf(const ElfFile& candidate, const ElfFile& file);
 
 // Of `debug_candidates`, the first that belongs to the file is used.
 Result<ElfSymbols> ReadElfSymbols(int fd, std::span<const int> debug_candidates = {});

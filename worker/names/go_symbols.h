@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lib/symbols/table_builder.h"
-#include "worker/names/elf_tables.h"
+#include "worker/elf/elf_tables.h"
 
 namespace profd {
 

@@ -20,6 +20,9 @@ inline constexpr std::string_view kBorrowJob = "borrow";
 // has one. Argument: a JitUpdate.
 inline constexpr std::string_view kJitJob = "jit";
 
+// Files: any that may be the binary or its debug files. Argument: a LineJob. Note: WantedFiles.
+inline constexpr std::string_view kLinesJob = "lines";
+
 // Files: kallsyms.
 inline constexpr std::string_view kKallsymsJob = "kallsyms";
 

@@ -11,6 +11,7 @@
 #include "worker/names/jit_update.h"
 #include "worker/names/job_protocol.h"
 #include "worker/names/kallsyms.h"
+#include "worker/names/line_job.h"
 
 namespace profd {
 namespace {
@@ -80,11 +81,16 @@ Result<std::string> ExtractKallsyms(std::span<const int> fds, std::string_view /
   return Deliver(list, fds[0]);
 }
 
+Result<std::string> ExtractLines(std::span<const int> fds, std::string_view argument) {
+  WantedFiles wanted;
+  const std::optional<LineTable> lines =
+      ReadLines(fds.subspan(1), LineJob::Decode(argument), wanted);
+  return lines ? Deliver(lines->ToSymbols(), fds[0]) : Reply(0, wanted.Encode());
+}
+
 constexpr WorkerJob kJobs[] = {
-    {kElfSymbolsJob, ExtractElf},
-    {kBorrowJob, Borrow},
-    {kJitJob, ExtractJit},
-    {kKallsymsJob, ExtractKallsyms},
+    {kLinesJob, ExtractLines}, {kElfSymbolsJob, ExtractElf},    {kBorrowJob, Borrow},
+    {kJitJob, ExtractJit},     {kKallsymsJob, ExtractKallsyms},
 };
 
 }  // namespace

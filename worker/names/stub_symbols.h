@@ -4,7 +4,7 @@
 #include <string_view>
 
 #include "lib/symbols/table_builder.h"
-#include "worker/names/elf_tables.h"
+#include "worker/elf/elf_tables.h"
 
 namespace profd {
 

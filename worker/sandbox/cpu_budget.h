@@ -29,6 +29,7 @@ enum class Allowance : uint8_t {
   kRules,
   kSymbols,
   kSideFiles,  // Debug files, the maps of JIT compilers, and text that was moved.
+  kRuntimes,   // The memory of JVMs.
   // What had no allowance and could wait no longer. Too much of it closes kIdentity, by which all
   // such work comes in.
   kOverdue,

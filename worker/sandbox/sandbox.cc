@@ -20,8 +20,6 @@
 namespace profd::worker {
 namespace {
 
-constexpr uid_t kNobody = 65534;
-
 // What a parser, the allocator and the sanitizers need. Names that an architecture lacks are
 // skipped.
 constexpr const char* kAllowedCalls =

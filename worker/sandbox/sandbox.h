@@ -12,6 +12,8 @@
 
 namespace profd::worker {
 
+inline constexpr uid_t kNobody = 65534;
+
 // Becomes nobody, with no groups and no capabilities, for good.
 Status DropPrivileges();
 

@@ -69,6 +69,7 @@ bool MayWaitForNames(const Capture& capture, const std::string& boot_id) {
 Status Complete(const Window& kept, const KeptNames& names, Symbolizer& symbolizer,
                 Capture& capture) {
   PROFD_ASSIGN(WindowFacts facts, ReadFacts(kept, capture.details.filter));
+  if (capture.details.filter.inlined) PROFD_TRY(symbolizer.LoadLines(kept, capture.details.filter));
   SampleCounter counter;
   FunctionFilter filtered(capture.details.filter, symbolizer, counter);
   PROFD_TRY(ReadSamples(kept, capture.details.filter, filtered));
@@ -137,6 +138,9 @@ Status FillCapture(const CaptureOptions& options, CaptureStore& store, CaptureRe
       over && (named || cut_short || !MayWaitForNames(capture, options.timeline->boot_id()));
   if (finish && !named && !cut_short) capture.error = "some function names were not read in time";
 
+  if (finish && !cut_short && options.symbols != nullptr) {
+    PROFD_TRY(options.symbols->CopyLines(kept, capture.details.filter, files.symbols_directory()));
+  }
   // Only now are the sizes of the symbols and the record known.
   while (true) {
     if (finish) {

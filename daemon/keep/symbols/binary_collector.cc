@@ -103,7 +103,7 @@ Status BinaryCollector::Visit(const FileUse& use, const Identity& identity) {
   if (mapped.rewritten || LastReading(StampOf(file.get())).key != BinaryKey(identity)) {
     const int files[] = {file.get()};
     PROFD_ASSIGN(const std::string reply, tasks_.RunJob(kIdentifyJob, files, ""));
-    if (DecodeIdentity(reply, file.get()) != identity) return {};
+    if (DecodeIdentity(ByteReader(reply).String(), file.get()) != identity) return {};
   }
   OnFile({file.get(), *use.name, identity, use.process, use.user});
   return {};
@@ -159,7 +159,11 @@ Status BinaryCollector::ReadOwnSymbols(const std::shared_ptr<File>& file, JobTur
   // In another lane, since the search goes through mounts that the process chose.
   tasks_.Submit(
       MountNamespaceLane(file->process.tid), file->key,
-      [this, file, link = reading.debug_link] { ReadDebugFile(*file, link); }, file->user);
+      [this, file, link = reading.debug_link] {
+        ReadDebugFile(*file, link);
+        Download(file);
+      },
+      file->user);
   return {};
 }
 
@@ -169,8 +173,28 @@ void BinaryCollector::ReadDebugFile(const File& file, const std::string& debug_l
   const std::vector<UniqueFd> candidates =
       OpenDebugFiles(DebugFilePaths(file.name.path, file.identity, debug_link), file.process,
                      {binary.st_uid, {binary.st_gid}});
-  if (candidates.empty()) return;
-  const Result<Extracted> extracted = Extract(file, candidates);
+  if (!candidates.empty()) ExtractWith(file, candidates);
+}
+
+// Only for a file that still lacks names. Lines are fetched when they are asked for.
+void BinaryCollector::Download(const std::shared_ptr<File>& file) {
+  const TablePtr known = shelf_.Find(file->key).value_or(nullptr);
+  if (!debuginfod_.enabled() || file->identity.origin != IdOrigin::kBuildIdNote ||
+      (known && known->header().source >= SymbolSource::kGo)) {
+    return;
+  }
+  const auto task = [this, file] {
+    Result<UniqueFd> fetched = debuginfod_.Fetch(file->identity.build_id);
+    if (!fetched.ok()) return;
+    std::vector<UniqueFd> candidates;
+    candidates.push_back(*std::move(fetched));
+    ExtractWith(*file, candidates);
+  };
+  tasks_.Submit(kDownloadLane, file->key, task, file->user);
+}
+
+void BinaryCollector::ExtractWith(const File& file, const std::vector<UniqueFd>& debug_files) {
+  const Result<Extracted> extracted = Extract(file, debug_files);
   if (!extracted.ok()) tasks_.NoteFailure(file.name.path, extracted.error());
 }
 
@@ -183,8 +207,8 @@ Result<Extracted> BinaryCollector::Extract(const File& file,
   PutVarint(fewest_symbols, known ? uint64_t{known->details().named} + 1 : 0);
   std::vector<int> fds = {file.fd.get()};
   for (const UniqueFd& debug_file : debug_files) fds.push_back(debug_file.get());
-  PROFD_ASSIGN(Extracted extracted,
-               tasks_.Extract(kElfSymbolsJob, fds, fewest_symbols, file.large(), turn));
+  PROFD_ASSIGN(Extracted extracted, tasks_.Extract(kElfSymbolsJob, fds, fewest_symbols,
+                                                   SymbolJobLimits(file.large(), turn)));
 
   const Stamp stamp = StampOf(file.fd.get());
   if (stamp.size != file.stamp.size || stamp.modified != file.stamp.modified) {

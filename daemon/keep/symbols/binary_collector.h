@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "daemon/keep/symbols/debuginfod.h"
 #include "daemon/keep/symbols/symbol_tasks.h"
 #include "daemon/keep/symbols/table_shelf.h"
 #include "daemon/record/binaries/inspector.h"
@@ -19,7 +20,8 @@ namespace profd {
 // Thread-safe.
 class BinaryCollector {
  public:
-  BinaryCollector(TableShelf& shelf, SymbolTasks& tasks) : shelf_(shelf), tasks_(tasks) {}
+  BinaryCollector(TableShelf& shelf, SymbolTasks& tasks, Debuginfod& debuginfod)
+      : shelf_(shelf), tasks_(tasks), debuginfod_(debuginfod) {}
 
   void OnFile(const InspectedFile& inspected);
 
@@ -57,6 +59,8 @@ class BinaryCollector {
   void Postpone(const File& file, Nanos delay);
   Status ReadOwnSymbols(const std::shared_ptr<File>& file, JobTurn* turn);
   void ReadDebugFile(const File& file, const std::string& debug_link);
+  void Download(const std::shared_ptr<File>& file);
+  void ExtractWith(const File& file, const std::vector<UniqueFd>& debug_files);
   Result<Extracted> Extract(const File& file, const std::vector<UniqueFd>& debug_files,
                             JobTurn* turn = nullptr);
   Status ShareWithTwins(const Identity& own);
@@ -64,6 +68,7 @@ class BinaryCollector {
 
   TableShelf& shelf_;
   SymbolTasks& tasks_;
+  Debuginfod& debuginfod_;
   std::mutex mutex_;
   std::map<Stamp, Reading> readings_;         // Copies of a file have one key.
   std::map<std::string, Visits> next_visit_;  // By key.

@@ -13,10 +13,12 @@
 #include "daemon/keep/symbols/binary_collector.h"
 #include "daemon/keep/symbols/jit_collector.h"
 #include "daemon/keep/symbols/kernel_collector.h"
+#include "daemon/keep/symbols/line_finder.h"
 #include "lib/base/file.h"
 #include "lib/base/shortage.h"
 #include "lib/base/text.h"
 #include "lib/recording/segment_reader.h"
+#include "lib/symbols/exported_tables.h"
 #include "lib/symbols/table_key.h"
 #include "lib/symbols/used_code.h"
 
@@ -24,6 +26,8 @@ namespace profd {
 namespace {
 
 constexpr Nanos kExportPatience = 15 * kSecond;  // For all of an export's tables together.
+constexpr Nanos kLinesPatience = 20 * kSecond;
+constexpr Nanos kCaptureLinesPatience = 10 * kSecond;  // Other captures wait meanwhile.
 constexpr Nanos kStopPatience = 5 * kSecond;
 constexpr Nanos kShortestTick = 10 * kMillisecond;
 constexpr const char* kTidyTask = "tidy";
@@ -32,13 +36,15 @@ constexpr const char* kResumeTask = "resume";
 
 // What tasks use, and so keep alive.
 struct Parts {
-  Parts(const std::string& directory, uint64_t budget, Worker& worker, const std::string& boot_id,
+  Parts(const std::string& state_dir, uint64_t budget, Worker& worker, const std::string& boot_id,
         Wakeup stop, Wakeup news_in)
       : own_boot_id(boot_id),
         news(std::move(news_in)),
-        shelf(directory, budget, disk),
+        shelf(state_dir + "/symbols", budget, disk),
         tasks(worker, std::move(stop)),
-        binaries(shelf, tasks),
+        debuginfod(state_dir + "/debuginfod"),
+        binaries(shelf, tasks, debuginfod),
+        lines(shelf, tasks, debuginfod),
         jit(shelf, tasks, boot_id),
         kernel(shelf, tasks, boot_id, {.proc = HostPath("/proc")}) {}
 
@@ -47,7 +53,10 @@ struct Parts {
   std::shared_ptr<Disk> disk = std::make_shared<Disk>();
   TableShelf shelf;
   SymbolTasks tasks;
+  Debuginfod debuginfod;
   BinaryCollector binaries;
+  LineFinder lines;
+  ExportedTables exported;
   JitCollector jit;
   KernelCollector kernel;
 };
@@ -64,6 +73,7 @@ class StoredTables final : public TableSource {
         for_keeping_(for_keeping) {}
 
   Result<FoundTable> Find(const std::string& key) override {
+    if (TablePtr exported = parts_->exported.Find(key)) return FoundTable{std::move(exported)};
     PROFD_TRY(ListOwn());
     if (const auto own = own_.find(key); own != own_.end()) {
       const Result<TablePtr> table = OpenTableFile(own->second);
@@ -79,6 +89,28 @@ class StoredTables final : public TableSource {
       }
     }
     return Await(key);
+  }
+
+  Result<std::vector<FoundTable>> FindLines(std::span<const LineRequest> requests) override {
+    PROFD_TRY(ListOwn());
+    std::vector<FoundTable> found(requests.size());
+    std::vector<LineRequest> lacking;
+    for (size_t i = 0; i < requests.size(); ++i) {
+      const auto own = own_.find(LinesKey(requests[i].binary.identity));
+      if (own != own_.end()) found[i].table = OpenTableFile(own->second).value_or(nullptr);
+      if (!found[i].table) lacking.push_back(requests[i]);
+    }
+    std::vector<FoundTable> read = parts_->lines.Find(
+        lacking, MonotonicNow() + (for_keeping_ ? kCaptureLinesPatience : kLinesPatience));
+    auto next = read.begin();
+    for (FoundTable& answer : found) {
+      if (!answer.table) answer = std::move(*next++);
+    }
+    return found;
+  }
+
+  void Keep(const std::string& key, const TablePtr& table) override {
+    parts_->exported.Add(key, table);
   }
 
   Result<bool> IsLost(const std::string& key) override {
@@ -217,6 +249,7 @@ class Store final : public SymbolStore {
 
   void Reconfigure(const SymbolsConfig& config) override {
     parts_->shelf.SetBudget(config.disk);
+    parts_->debuginfod.Configure(config);
     parts_->news.Signal();
   }
 
@@ -227,6 +260,7 @@ class Store final : public SymbolStore {
     usage.failed_total = parts_->tasks.failed_total();
     parts_->shelf.Describe(usage);
     parts_->kernel.Describe(usage);
+    std::ranges::move(parts_->debuginfod.Warnings(), std::back_inserter(usage.warnings));
     return usage;
   }
 
@@ -265,6 +299,19 @@ class Store final : public SymbolStore {
     PROFD_TRY(disk.SyncDirectory(directory));
     if (late) return Error{Code::kUnavailable, "some symbols are still being read"};
     return lost;
+  }
+
+  Status CopyLines(const Window& window, const Filter& filter,
+                   const std::string& directory) override {
+    StoredTables source(parts_, window.boot_id, "", true);
+    SourceLines lines;
+    PROFD_TRY(lines.Load(window, filter.Measuring(Measure::kEverything), source));
+    for (const auto& [key, table] : lines.tables()) {
+      if (table.empty()) continue;
+      PROFD_ASSIGN(const std::string bytes, EncodeTable(table.ToSymbols()));
+      PROFD_TRY(parts_->disk->Replace(TablePath(directory, key), bytes));
+    }
+    return {};
   }
 
  private:
@@ -322,9 +369,10 @@ Result<std::unique_ptr<SymbolStore>> SymbolStore::Open(const std::string& state_
   PROFD_ASSIGN(const std::string boot_id, ReadFile("/proc/sys/kernel/random/boot_id"));
   PROFD_ASSIGN(Wakeup stop, Wakeup::Create());
   PROFD_ASSIGN(Wakeup news, Wakeup::Create());
-  return std::make_unique<Store>(std::make_shared<Parts>(state_dir + "/symbols", config.disk,
-                                                         worker, std::string(Trim(boot_id)),
-                                                         std::move(stop), std::move(news)));
+  auto parts = std::make_shared<Parts>(state_dir, config.disk, worker, std::string(Trim(boot_id)),
+                                       std::move(stop), std::move(news));
+  parts->debuginfod.Configure(config);
+  return std::make_unique<Store>(std::move(parts));
 }
 
 }  // namespace profd

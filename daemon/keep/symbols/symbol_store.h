@@ -61,6 +61,12 @@ class SymbolStore {
   // Returns how many are lost, or kUnavailable while some are being read; a later call adds those.
   virtual Result<uint64_t> CopyForWindow(const Window& window, const Filter& filter,
                                          const std::string& directory) = 0;
+
+  // Adds the window's source lines to that directory, as far as a few seconds allow.
+  virtual Status CopyLines(const Window& /*window*/, const Filter& /*filter*/,
+                           const std::string& /*directory*/) {
+    return {};
+  }
 };
 
 }  // namespace profd

@@ -18,6 +18,7 @@
 namespace profd {
 namespace {
 
+constexpr Lane kAskedLanes = Lane{1} << 59;
 constexpr Lane kExpressLanes = Lane{1} << 60;
 constexpr Lane kLargeFileLanes = Lane{1} << 61;
 constexpr Lane kDeviceLanes = Lane{1} << 62;
@@ -27,7 +28,6 @@ constexpr Nanos kStalledAfter = 5 * kSecond;
 // A waiting task may hold a descriptor, which bounds the queue.
 constexpr LanePool::Limits kPoolLimits{
     .threads = 24, .queued_per_lane = 256, .queued = 512, .stalled_after = kMinute};
-constexpr WorkerLimits kJobLimits{.time = 2 * kMinute, .output = 4 * kKiB, .nice = 0};
 constexpr int kLargeJobNice = 5;
 
 // A task that is put off holds its file, and so keeps a filesystem busy. Past these limits it runs
@@ -45,6 +45,12 @@ std::optional<Allowance> AllowanceOf(Lane lane) {
 }
 
 }  // namespace
+
+WorkerLimits SymbolJobLimits(bool large, JobTurn* turn) {
+  return {.time = 2 * kMinute, .output = 4 * kKiB, .nice = large ? kLargeJobNice : 0, .turn = turn};
+}
+
+Lane AskedLane(Lane lane) { return kAskedLanes | lane; }
 
 Lane DeviceLane(uint32_t major, uint32_t minor, bool large) {
   return kDeviceLanes | (large ? kLargeFileLanes : 0) | Lane{major} << 32 | minor;
@@ -126,6 +132,7 @@ bool SymbolTasks::Submit(Lane lane, const std::string& key, std::function<void()
   std::unique_lock lock(mutex_);
   const bool was_idle = records_.empty();
   const auto record = records_.insert(records_.end(), Record{lane, user, key, std::move(task)});
+  record->hurried = (lane & kAskedLanes) != 0;
   auto ticket = std::make_shared<Ticket>(*this, record);
   record->ticket = ticket;
   lock.unlock();
@@ -261,23 +268,20 @@ bool SymbolTasks::Advancing(const Record& record, Nanos now) const {
 }
 
 Result<std::string> SymbolTasks::RunJob(std::string_view job, std::span<const int> fds,
-                                        std::string_view argument, bool large, JobTurn* turn) {
-  WorkerLimits limits = kJobLimits;
-  if (large) limits.nice = kLargeJobNice;
+                                        std::string_view argument, WorkerLimits limits) {
   limits.cancel_fd = stop_.fd();
-  limits.turn = turn;
   const std::shared_lock lock(using_worker_);
   if (stopped_) return Error{Code::kCancelled, "profd is stopping"};
   return worker_.Run(job, fds, argument, limits);
 }
 
 Result<Extracted> SymbolTasks::Extract(std::string_view job, std::span<const int> files,
-                                       std::string_view argument, bool large, JobTurn* turn) {
+                                       std::string_view argument, const WorkerLimits& limits) {
   PROFD_ASSIGN(UniqueFd output, NewMemfd("symbols"));
   if (ftruncate(output.get(), kMaxTableBytes) != 0) return SystemError("cannot size a memfd");
   std::vector<int> fds = {output.get()};
   fds.insert(fds.end(), files.begin(), files.end());
-  PROFD_ASSIGN(const std::string reply, RunJob(job, fds, argument, large, turn));
+  PROFD_ASSIGN(const std::string reply, RunJob(job, fds, argument, limits));
 
   ByteReader in(reply);
   const auto size = static_cast<off_t>(std::min(in.Varint(), kMaxTableBytes));

@@ -26,10 +26,15 @@ inline constexpr Lane kDiskLane = 0;
 inline constexpr Lane kKernelLane = 1;
 inline constexpr Lane kSegmentLane = 2;
 inline constexpr Lane kProcessLane = 3;
+inline constexpr Lane kDownloadLane = 4;
+// For work that a client waits for, which is neither put off nor counted against the cost limit.
+Lane AskedLane(Lane lane);
 // Small files do not queue behind large ones.
 Lane DeviceLane(uint32_t major, uint32_t minor, bool large);
 // Blocks for as long as the process is in an exec, so call it in kProcessLane.
 Lane MountNamespaceLane(int32_t pid);
+
+WorkerLimits SymbolJobLimits(bool large = false, JobTurn* turn = nullptr);
 
 struct Extracted {
   TablePtr table;  // In a sealed memfd. Null if the job found nothing worth a table.
@@ -59,11 +64,10 @@ class SymbolTasks {
 
   // For tasks. Extract runs one of the jobs in job_protocol.h, and RunJob any with a short reply.
   Result<std::string> RunJob(std::string_view job, std::span<const int> fds,
-                             std::string_view argument, bool large = false,
-                             JobTurn* turn = nullptr);
+                             std::string_view argument, WorkerLimits limits = SymbolJobLimits());
   Result<Extracted> Extract(std::string_view job, std::span<const int> files,
-                            std::string_view argument = "", bool large = false,
-                            JobTurn* turn = nullptr);
+                            std::string_view argument = "",
+                            const WorkerLimits& limits = SymbolJobLimits());
   // Logs and counts it.
   void NoteFailure(std::string_view subject, const Error& error);
   uint64_t extracted_total() const { return extracted_total_; }

@@ -8,6 +8,7 @@
 #include <optional>
 
 #include "daemon/record/process/users.h"
+#include "lib/base/bytes.h"
 #include "lib/base/log.h"
 #include "lib/base/safe_open.h"
 #include "worker/elf/identify.h"
@@ -28,7 +29,7 @@ constexpr Nanos kUrgentReserve = 20 * kSecond;
 constexpr Nanos kMostChargedAJob = 3 * kSecond;  // Then the worker demotes it.
 
 constexpr WorkerLimits kIdentifyLimits{
-    .time = 20 * kSecond, .memory = 256 * kMiB, .output = kMaxIdentityBytes, .nice = 0};
+    .time = 20 * kSecond, .memory = 256 * kMiB, .output = kKiB, .nice = 0};
 constexpr WorkerLimits kRulesLimits{
     .time = 60 * kSecond, .memory = kGiB, .output = kMaxRuleTableBytes, .nice = 0};
 
@@ -181,28 +182,29 @@ Result<std::shared_ptr<Content>> FileReader::ContentOf(const FileUse& use, const
   if (found.deferred) return Overdrawn();
   const auto identified = Identify(*use.name, fd, file.NewTurn().get());
   budget_->Charge(use.user, Allowance::kIdentity, TakeThreadCost());
-  PROFD_ASSIGN(std::shared_ptr<const Identity> identity, identified);
+  PROFD_ASSIGN(std::shared_ptr<Content> content, identified);
   PROFD_TRY(CheckUnchanged(fd, mapped.stamp));
-  std::shared_ptr<Content> content = not_elf_;
-  if (identity) {
-    content = std::make_shared<Content>();
-    content->identity = std::move(identity);
-  }
   return settled ? Remember(mapped.stamp, std::move(content)) : content;
 }
 
-// Null for a file that the parser rejects or dies of.
-Result<std::shared_ptr<const Identity>> FileReader::Identify(const FileName& name, int fd,
-                                                             JobTurn* turn) {
+// A file that the parser rejects or dies of counts as no ELF file.
+Result<std::shared_ptr<Content>> FileReader::Identify(const FileName& name, int fd, JobTurn* turn) {
   const Result<std::string> reply = RunJob(kIdentifyJob, fd, kIdentifyLimits, turn);
   if (!reply.ok()) {
     const Code code = reply.error().code;
     if (code != Code::kInvalidArgument && code != Code::kInternal) return reply.error();
     Log(log_quota_.Take(), "{} will have no names: {}", name.path, reply.error().message);
-    return nullptr;
+    return not_elf_;
   }
-  const std::optional<Identity> identity = DecodeIdentity(*reply, fd);
-  return identity ? std::make_shared<const Identity>(*identity) : nullptr;
+  ByteReader in(*reply);
+  const std::optional<Identity> identity = DecodeIdentity(in.String(), fd);
+  if (!identity) return not_elf_;
+  auto content = std::make_shared<Content>();
+  content->identity = std::make_shared<const Identity>(*identity);
+  if (const auto runtime = DecodeRuntimeExports(in.rest())) {
+    content->runtime = std::make_shared<const RuntimeExports>(*runtime);
+  }
+  return content;
 }
 
 std::shared_ptr<Content> FileReader::Recall(const FileStamp& stamp) {

@@ -66,7 +66,7 @@ class FileReader : public std::enable_shared_from_this<FileReader> {
   Result<MappedFile> Locate(const FileUse& use) const;
   Result<std::shared_ptr<Content>> ContentOf(const FileUse& use, const MappedFile& mapped,
                                              OpenOnDemand& file, Found& found);
-  Result<std::shared_ptr<const Identity>> Identify(const FileName& name, int fd, JobTurn* turn);
+  Result<std::shared_ptr<Content>> Identify(const FileName& name, int fd, JobTurn* turn);
   std::shared_ptr<Content> Recall(const FileStamp& stamp);
   std::shared_ptr<Content> Remember(const FileStamp& stamp, std::shared_ptr<Content> content);
   void Report(const FileUse& use, Content& content, OpenOnDemand& file);

@@ -2,7 +2,10 @@
 
 #include <cstdint>
 
+#include <memory>
+
 #include "worker/elf/rule_table.h"
+#include "worker/elf/runtime_exports.h"
 
 namespace profd {
 
@@ -20,6 +23,7 @@ struct Image {
   bool used = false;  // Set by the unwinder, and cleared by the cache as it looks for idle tables.
   bool deferred = false;  // It was last put off because a user had no CPU allowance left.
   RuleTable table;
+  std::shared_ptr<const RuntimeExports> runtime;  // Null for most. Set before this is shared.
 
   bool is_deferred() const { return deferred && state == State::kUnavailable; }
 };

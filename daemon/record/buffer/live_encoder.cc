@@ -13,6 +13,7 @@ namespace {
 // About what entries take, beside their text.
 constexpr size_t kEntryBytes = 8;
 constexpr size_t kBinaryBytes = 56;
+constexpr size_t kNamesShrinkBy = 4;  // A program's functions share their packages and files.
 
 // A table whose latest entries are found without hashing the key or probing.
 template <size_t kWords, typename Value>
@@ -76,8 +77,9 @@ inline LiveEncoder::ThreadIndex LiveEncoder::IndexOf(const Thread& thread, const
 
 inline LiveEncoder::Module LiveEncoder::ModuleOf(uint32_t process, const Mapping& mapping) {
   const Binary& binary = *mapping.binary;
-  const uint64_t owner = uint64_t{InKernel(binary.file->kind) ? UINT32_MAX : process} << 1 |
-                         (binary.identity != nullptr);
+  const bool shared = InKernel(binary.file->kind) || IsRuntimeFunction(binary.file->kind);
+  const uint64_t owner =
+      uint64_t{shared ? UINT32_MAX : process} << 1 | (binary.identity != nullptr);
   return indexes_->modules.Get(
       {owner, mapping.start, mapping.end, static_cast<uint64_t>(binary.mapped_at)},
       mapping.start + process, [&] { return AddModule(process, mapping); });
@@ -225,6 +227,12 @@ LiveEncoder::Module LiveEncoder::AddModule(uint32_t process, const Mapping& mapp
     stored.start = mapping.start;
     stored.end = mapping.end;
     return {dictionary.InternSharedModule(dictionary.InternBinary(stored))};
+  }
+  if (IsRuntimeFunction(binary.file->kind)) {
+    const uint32_t index = dictionary.InternBinary(stored);
+    ChargeIfNew(index, binaries_,
+                (stored.file.path.size() + stored.file.source.size()) / kNamesShrinkBy + 1);
+    return {dictionary.InternSharedModule(index)};
   }
   // /proc gives no generation. Where the build ID tells files apart, do without it, so that
   // processes older and newer than the daemon share their stacks.

@@ -8,15 +8,16 @@ namespace profd {
 HeldStack::HeldStack(std::span<const LiveFrame> frames) : frames_(frames.begin(), frames.end()) {
   boost::container::small_vector<const Mapping*, 16> originals;
   for (const LiveFrame& frame : frames) {
-    if (frame.mapping != nullptr && std::ranges::count(originals, frame.mapping) == 0) {
-      originals.push_back(frame.mapping);
-    }
+    if (frame.mapping != nullptr) originals.push_back(frame.mapping);
   }
+  std::ranges::sort(originals);
+  originals.erase(std::unique(originals.begin(), originals.end()), originals.end());
   mappings_.reserve(originals.size());
   for (const Mapping* original : originals) mappings_.push_back(*original);
   for (LiveFrame& frame : frames_) {
     if (frame.mapping == nullptr) continue;
-    frame.mapping = &mappings_[std::ranges::find(originals, frame.mapping) - originals.begin()];
+    frame.mapping =
+        &mappings_[std::ranges::lower_bound(originals, frame.mapping) - originals.begin()];
   }
 }
 

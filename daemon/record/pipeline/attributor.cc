@@ -21,6 +21,15 @@ constexpr Nanos kUserLifetime = 2 * kSecond;
 constexpr size_t kMostFramesUncharged = 8192;
 constexpr size_t kMostPendingWaitBytes = 2 * kMiB;
 
+// Whether a later look at a wait could find more of its runtime's frames, or its lock.
+bool MayLackFrames(const Process& process, const SampleRuntimes& runtimes, Nanos time) {
+  if (runtimes.python && runtimes.python->has_unknown) return true;
+  if (runtimes.java && (runtimes.java->stack.runs.empty() || runtimes.java->stack.has_unknown)) {
+    return true;
+  }
+  return process.runtimes && process.runtimes->published_at > time;
+}
+
 }  // namespace
 
 Attributor::Attributor(Setup setup, Inspector& inspector, RollingBuffer& buffer)
@@ -45,11 +54,13 @@ Attributor::Attributor(Setup setup, Inspector& inspector, RollingBuffer& buffer)
                                }}),
              KernelWatch(setup.roots, setup.kernel_build_id, hooks_.on_kernel_symbols),
              IdleFilter()},
-      stacks_(inspector, state_.processes),
+      runtimes_(std::move(setup.runtimes), state_.processes),
+      stacks_(inspector, state_.processes, runtimes_),
       pending_(state_.processes, std::bind_front(&Attributor::StorePending, this)) {}
 
 void Attributor::Configure(const SamplingConfig& config) {
   include_idle_ = config.include_idle;
+  runtimes_.Configure(config);
   stacks_.KeepLeafOnly(config.stacks == StackMode::kNone);
 }
 
@@ -83,22 +94,22 @@ void Attributor::Attribute(const RawSample& sample, std::shared_ptr<LiveWait> wa
   const std::shared_ptr<const Cgroup>* cgroup = CgroupOf(sample, **thread);
 
   const bool in_doubt = !model.Trusts(process);
-  std::shared_ptr<Binary> awaited;
+  SampleRuntimes runtimes{runtimes_.TakePython(sample, wait != nullptr)};
+  StackBuilder::Stack stack;
   if (trusted) {
-    StackBuilder::Stack stack = Build(sample, **thread, process.space, state_.kernel.maps());
+    stack = Build(sample, **thread, process.space, state_.kernel.maps(), runtimes);
     if (stack.in_unclaimed_kernel && state_.kernel.LookForModule(sample.time)) {
-      stack = Build(sample, **thread, process.space, state_.kernel.maps());
+      stack = Build(sample, **thread, process.space, state_.kernel.maps(), runtimes);
     }
     if (in_doubt) CutAtDoubt(process.space, process, stack);
     // Code that was moved with mremap has no record.
     if (stack.outside_mappings && sample.time - process.scanned > kRescanInterval && !reaped) {
       model.WantScan(process, sample.time);
     }
-    if (!stack.waits_for && cgroup != nullptr) {
-      if (wait) return StoreWait(wait, *thread, *cgroup, stack, sample.time);
-      return Store(sample, **thread, **cgroup, stack);
+    if (!stack.waits_for && !stack.java && cgroup != nullptr) {
+      if (wait) return StoreWait(wait, *thread, *cgroup, stack, runtimes, sample.time);
+      return Store(sample, **thread, **cgroup, stack, runtimes);
     }
-    awaited = std::move(stack.waits_for);
   } else {
     model.WantScan(process, sample.time);
   }
@@ -107,10 +118,21 @@ void Attributor::Attribute(const RawSample& sample, std::shared_ptr<LiveWait> wa
   pending.awaits_scan = !trusted;
   pending.in_doubt = in_doubt;
   pending.awaits_text = !in_doubt && ProcessModel::AwaitsText(process);
-  if (pending.cgroup) pending.awaits_binary = std::move(awaited);
+  if (pending.cgroup) pending.awaits_binary = stack.waits_for;
+  pending.runtimes = std::move(runtimes);
   pending.wait = std::move(wait);
-  if (pending.wait && !MayDelay(*pending.wait, process)) return pending_.GiveUp(pending);
+  // A JVM's waits have no other way to their frames, and its reader is quick.
+  const bool has_room = stack.java && pending_.bytes() < pending_.most_bytes() / 2;
+  if (pending.wait && !has_room && !MayDelay(*pending.wait, process))
+    return pending_.GiveUp(pending);
+  if (stack.java) RequestJava(pending, *stack.java);
   pending_.Add(std::move(pending));
+}
+
+void Attributor::RequestJava(PendingSample& pending, const JavaSample& java) {
+  pending.runtimes.java = std::make_shared<JavaRequest>(JavaRequest{
+      {java.time, java.start, {java.stack.base(), pending.sample.stack}}, pending.storage()});
+  runtimes_.RequestJava(pending.thread->process, pending.runtimes.java);
 }
 
 // A wait that lasts is looked at again. So a crowd of them need not hold their stacks, nor the
@@ -130,11 +152,12 @@ bool Attributor::CanTrust(const RawSample& sample, const Process& process) const
 }
 
 StackBuilder::Stack Attributor::Build(const RawSample& sample, const Thread& thread,
-                                      const AddressSpace& space, const KernelMaps& kernel) {
+                                      const AddressSpace& space, const KernelMaps& kernel,
+                                      const SampleRuntimes& runtimes) {
   if (frames_uncharged_ > kMostFramesUncharged) ChargeUsers(sample.time);
   const Detail detail = shares_.DetailFor(UserOf(*thread.process, thread.tid, sample.time));
-  if (detail == Detail::kWhole) return stacks_.Build(sample, thread, space, kernel);
-  StackBuilder::Stack stack = stacks_.Build(Reduced(sample, detail), thread, space, kernel);
+  if (detail == Detail::kWhole) return stacks_.Build(sample, thread, space, kernel, runtimes);
+  StackBuilder::Stack stack = stacks_.Build(Reduced(sample, detail), thread, space, kernel, {});
   stack.reduced = true;
   stack.by_frame_pointer = false;
   return stack;
@@ -257,7 +280,9 @@ Nanos Attributor::Settle(Nanos drained, bool give_up) {
   const bool files_arrived = inspector_.Collect();
   work_.SwitchTo(WorkClock::kSamples);
   buffer_.CompleteDetails(drained);
+  runtimes_.Collect(drained);
   Nanos settled = pending_.Settle(drained, files_arrived, give_up);
+  runtimes_.Dispatch(drained);
   ChargeUsers(drained);
   work_.SwitchTo(WorkClock::kTracking);
   settled = std::min(settled, execs_.Settle(drained, give_up));
@@ -269,24 +294,31 @@ Nanos Attributor::Settle(Nanos drained, bool give_up) {
 
 bool Attributor::StorePending(PendingSample& pending, bool last_chance) {
   const RawSample& sample = pending.sample;
-  StackBuilder::Stack stack = Build(sample, *pending.thread, pending.space, pending.kernel);
+  SampleRuntimes& runtimes = pending.runtimes;
+  StackBuilder::Stack stack =
+      Build(sample, *pending.thread, pending.space, pending.kernel, runtimes);
+  if (stack.java && last_chance) {
+    runtimes.java = std::make_shared<JavaRequest>();
+    stack = Build(sample, *pending.thread, pending.space, pending.kernel, runtimes);
+  }
+  if (stack.java) RequestJava(pending, *stack.java);
   pending.awaits_binary = stack.waits_for;
-  if (stack.waits_for && !last_chance) return false;
+  if ((stack.waits_for || stack.java) && !last_chance) return false;
   if (pending.lacks_text)
     shares_.NoteLoss(UserOf(*pending.thread->process, pending.thread->tid, sample.time),
                      sample.time);
   if (pending.in_doubt) CutAtDoubt(pending.space, *pending.thread->process, stack);
   if (pending.scanned != kNever) CutAtLaterMapping(pending, stack);
   if (pending.wait) {
-    StoreWait(pending.wait, pending.thread, pending.cgroup, stack, sample.time);
+    StoreWait(pending.wait, pending.thread, pending.cgroup, stack, runtimes, sample.time);
   } else {
-    Store(sample, *pending.thread, *pending.cgroup, stack);
+    Store(sample, *pending.thread, *pending.cgroup, stack, runtimes);
   }
   return true;
 }
 
 void Attributor::Store(const RawSample& sample, const Thread& thread, const Cgroup& cgroup,
-                       const StackBuilder::Stack& stack) {
+                       const StackBuilder::Stack& stack, const SampleRuntimes& runtimes) {
   if (!buffer_.Add(LiveSample{sample.time, sample.period, sample.cpu, sample.event, &thread,
                               &cgroup, stack.frames})) {
     OnHole({HoleCause::kLostSamples, sample.time, sample.time, sample.cpu, 1});
@@ -295,28 +327,32 @@ void Attributor::Store(const RawSample& sample, const Thread& thread, const Cgro
   ++totals_.samples_total;
   if (stack.unwound) ++totals_.stack_ends_total[static_cast<size_t>(*stack.unwound)];
   totals_.frame_pointer_stacks_total += stack.by_frame_pointer;
-  FollowUp(thread, stack, sample.time);
+  runtimes_.Count(thread.process, runtimes, stack.in_evaluator);
+  FollowUp(thread, stack, runtimes, sample.time);
 }
 
 void Attributor::StoreWait(const std::shared_ptr<LiveWait>& wait,
                            std::shared_ptr<const Thread> thread,
                            std::shared_ptr<const Cgroup> cgroup, const StackBuilder::Stack& stack,
-                           Nanos time) {
-  FollowUp(*thread, stack, time);
+                           const SampleRuntimes& runtimes, Nanos time) {
+  runtimes_.Count(thread->process, runtimes, false);
+  FollowUp(*thread, stack, runtimes, time);
   // It may have started while the pass was under way.
   if (const Process& process = *thread->process; process.origin != ProcessOrigin::kFound) {
     wait->begin = std::max(wait->begin, std::min(process.key.started, time));
   }
   wait->may_improve = stack.waits_for || stack.deferred || stack.reduced ||
                       stack.outside_mappings || stack.unwound == StackEnd::kUnmapped ||
-                      thread->name.empty() || cgroup->path.empty();
+                      thread->name.empty() || cgroup->path.empty() ||
+                      MayLackFrames(*thread->process, runtimes, time);
   wait->thread = std::move(thread);
   wait->cgroup = std::move(cgroup);
   waits_.Store(wait, stack.frames);
 }
 
 // Declares what a stored stack lacks, and has its JIT code named.
-void Attributor::FollowUp(const Thread& thread, const StackBuilder::Stack& stack, Nanos time) {
+void Attributor::FollowUp(const Thread& thread, const StackBuilder::Stack& stack,
+                          const SampleRuntimes& runtimes, Nanos time) {
   Process& process = *thread.process;
   frames_uncharged_ += stack.frames.size();
   if (stack.reduced) shares_.NoteReduced(process.user, time);
@@ -324,7 +360,8 @@ void Attributor::FollowUp(const Thread& thread, const StackBuilder::Stack& stack
     shares_.NoteLoss(process.user, time);
     if (time - process.scanned > kRescanInterval) state_.processes.WantScan(process, time);
   }
-  if (stack.deferred) shares_.NoteLoss(process.user, time);
+  if (stack.deferred || (runtimes.java && runtimes.java->deferred))
+    shares_.NoteLoss(process.user, time);
   if (stack.in_jit && (process.jit_reported == 0 ||
                        (process.ended == kNever && time - process.jit_reported >= kJitInterval))) {
     process.jit_reported = time;
@@ -345,6 +382,7 @@ void Attributor::Report(RecorderStatus& status) const {
   status.stack_ends_total = totals_.stack_ends_total;
   status.frame_pointer_stacks_total = totals_.frame_pointer_stacks_total;
   status.recent_holes = totals_.recent_holes;
+  status.runtimes = runtimes_.Report();
   status.processes = state_.processes.processes();
   status.threads = state_.processes.threads();
 }

@@ -20,6 +20,7 @@ class Attributor final : public RecordSink {
     SystemRoots roots;
     std::string kernel_build_id;
     Recorder::Hooks hooks;
+    RuntimeTracker::Setup runtimes;
   };
 
   Attributor(Setup setup, Inspector& inspector, RollingBuffer& buffer);
@@ -37,7 +38,7 @@ class Attributor final : public RecordSink {
   // the time before which none is pending.
   Nanos Settle(Nanos drained, bool give_up = false);
 
-  bool has_pending() const { return !pending_.empty(); }
+  PendingSamples& pending() { return pending_; }
   HostState& state() { return state_; }
   WatchList& watches() { return watches_; }
   UserShares& shares() { return shares_; }
@@ -53,7 +54,9 @@ class Attributor final : public RecordSink {
   bool MayDelay(const LiveWait& wait, const Process& process) const;
   bool CanTrust(const RawSample& sample, const Process& process) const;
   StackBuilder::Stack Build(const RawSample& sample, const Thread& thread,
-                            const AddressSpace& space, const KernelMaps& kernel);
+                            const AddressSpace& space, const KernelMaps& kernel,
+                            const SampleRuntimes& runtimes);
+  void RequestJava(PendingSample& pending, const JavaSample& java);
   void CutAtDoubt(const AddressSpace& space, const Process& process, StackBuilder::Stack& stack);
   void CutAtLaterMapping(const PendingSample& pending, StackBuilder::Stack& stack);
   uint32_t UserOf(Process& process, int32_t tid, Nanos time);
@@ -62,11 +65,12 @@ class Attributor final : public RecordSink {
   const std::shared_ptr<const Cgroup>* CgroupOf(const RawSample& sample, const Thread& thread);
   bool StorePending(PendingSample& pending, bool last_chance);
   void Store(const RawSample& sample, const Thread& thread, const Cgroup& cgroup,
-             const StackBuilder::Stack& stack);
+             const StackBuilder::Stack& stack, const SampleRuntimes& runtimes);
   void StoreWait(const std::shared_ptr<LiveWait>& wait, std::shared_ptr<const Thread> thread,
                  std::shared_ptr<const Cgroup> cgroup, const StackBuilder::Stack& stack,
-                 Nanos time);
-  void FollowUp(const Thread& thread, const StackBuilder::Stack& stack, Nanos time);
+                 const SampleRuntimes& runtimes, Nanos time);
+  void FollowUp(const Thread& thread, const StackBuilder::Stack& stack,
+                const SampleRuntimes& runtimes, Nanos time);
   void ReportJit(Process& process, int32_t tid, bool ended);
 
   const std::string proc_;
@@ -75,6 +79,7 @@ class Attributor final : public RecordSink {
   RollingBuffer& buffer_;
   WatchList watches_;
   HostState state_;
+  RuntimeTracker runtimes_;
   StackBuilder stacks_;
   PendingSamples pending_;
   ExecCounter execs_{state_.processes,

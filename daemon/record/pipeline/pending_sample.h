@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "daemon/record/buffer/live_wait.h"
+#include "daemon/record/pipeline/runtime_tracker.h"
 #include "daemon/record/process/kernel_maps.h"
 #include "daemon/record/process/process.h"
 #include "daemon/record/rings/record.h"
@@ -23,17 +24,19 @@ class PendingSample {
     const auto views = {&sample.kernel_chain, &sample.user_chain, &sample.registers, &sample.stack};
     size_t size = 0;
     for (const std::string_view* view : views) size += view->size();
-    storage_.reserve(size);
+    storage_->reserve(size);
     for (std::string_view* view : views) {
-      const char* copy = storage_.data() + storage_.size();
-      storage_.insert(storage_.end(), view->begin(), view->end());
+      const char* copy = storage_->data() + storage_->size();
+      storage_->insert(storage_->end(), view->begin(), view->end());
       *view = {copy, view->size()};
     }
   }
   PendingSample(PendingSample&&) = default;
   PendingSample& operator=(PendingSample&&) = default;
 
-  size_t bytes() const { return sizeof *this + storage_.capacity() + space_bytes_; }
+  size_t bytes() const { return sizeof *this + storage_->capacity() + space_bytes_; }
+  std::shared_ptr<const void> storage() const { return storage_; }  // What `sample` points into.
+  bool awaits_java() const { return runtimes.java && !runtimes.java->done; }
 
   RawSample sample;
   std::shared_ptr<LiveWait> wait;  // Null for a CPU sample.
@@ -47,11 +50,12 @@ class PendingSample {
   bool in_doubt = false;     // Records are missing, so `space` may have another moment's libraries.
   Nanos scanned = kNever;    // Set if `space` is from a scan at this later time.
   std::shared_ptr<Binary> awaits_binary;
+  SampleRuntimes runtimes;
   Nanos deadline = kNever;
 
  private:
   size_t space_bytes_;
-  std::vector<char> storage_;
+  std::shared_ptr<std::vector<char>> storage_ = std::make_shared<std::vector<char>>();
 };
 
 }  // namespace profd

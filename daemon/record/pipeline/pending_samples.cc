@@ -10,19 +10,21 @@ namespace profd {
 
 void PendingSamples::Add(PendingSample pending) {
   bytes_ += pending.bytes();
+  urgent_ |= !pending.awaits_java();
   samples_.push_back(std::move(pending));
-  while (bytes_ > kMostBytes) MakeRoom();
+  while (bytes_ > most_bytes_) MakeRoom();
 }
 
-// Gives up the oldest samples of the file that holds up the most, so that a large program that is
+// Gives up the oldest samples of the file or the JVM that holds up the most, so that one that is
 // slow to read does not cost the others their stacks.
 void PendingSamples::MakeRoom() {
-  const auto awaited = [](const PendingSample& pending) -> const Image* {
+  const auto awaited = [](const PendingSample& pending) -> const void* {
+    if (pending.awaits_java()) return pending.thread->process.get();
     return pending.awaits_binary ? pending.awaits_binary->image.get() : nullptr;
   };
-  std::map<const Image*, size_t> held;
+  std::map<const void*, size_t> held;
   for (const PendingSample& pending : samples_) held[awaited(pending)] += pending.bytes();
-  const Image* heaviest =
+  const void* heaviest =
       std::ranges::max_element(held, {}, [](const auto& entry) { return entry.second; })->first;
   const size_t goal = bytes_ - kMostBytes / 16;
   for (PendingSample& pending : std::exchange(samples_, {})) {
@@ -37,6 +39,7 @@ void PendingSamples::MakeRoom() {
 
 Nanos PendingSamples::Settle(Nanos drained, bool files_arrived, bool give_up) {
   drained_ = drained;
+  urgent_ = false;
   Nanos settled = drained;
   for (size_t left = samples_.size(); left > 0; --left) {
     PendingSample pending = std::move(samples_.front());
@@ -47,6 +50,7 @@ Nanos PendingSamples::Settle(Nanos drained, bool files_arrived, bool give_up) {
       bytes_ -= pending.bytes();
       continue;
     }
+    urgent_ |= !pending.awaits_java();
     settled = std::min(settled, pending.wait ? pending.wait->begin : pending.sample.time);
     samples_.push_back(std::move(pending));
   }
@@ -61,6 +65,7 @@ bool PendingSamples::Retry(PendingSample& pending, bool files_arrived, bool last
     pending.cgroup = sampled->cgroup ? sampled->cgroup : unknown_cgroup_;
   }
   if (pending.awaits_scan && !ResolveByScan(pending, model_, drained_, last_chance)) return false;
+  if (pending.awaits_java() && !last_chance) return false;
   if (const auto& binary = pending.awaits_binary; binary && !last_chance) {
     if (!files_arrived || binary->state == Binary::State::kRequested) return false;
   }

@@ -52,12 +52,15 @@ Status Pipeline::Open(const Config& config, const Machine& machine, Recorder::Ho
 
   PROFD_ASSIGN(host_, ReadHostInfo(roots));
   attributor_ = std::make_unique<Attributor>(
-      Attributor::Setup{roots, host_.kernel_build_id, std::move(hooks)}, inspector_, buffer_);
+      Attributor::Setup{roots, host_.kernel_build_id, std::move(hooks), {machine.probe, budget_}},
+      inspector_, buffer_);
   attributor_->Configure(config.sampling);
   attributor_->shares().Configure(config);
   reader_ = machine.make_reader(cgroup_mount, attributor_->state());
   collector_ = std::make_unique<Collector>(roots, clock_, machine.rings, *attributor_);
-  sampling_ = std::make_unique<SamplingControl>(roots, features, *collector_, *attributor_);
+  sampling_ =
+      std::make_unique<SamplingControl>(roots, features, *collector_, *attributor_,
+                                        machine.probe.ok() ? (*machine.probe)->program() : -1);
 
   // Tracking first, so that whatever the survey is too early or too late for is in a record.
   PROFD_ASSIGN(SamplingControl::Change change, sampling_->Prepare(config));
@@ -83,6 +86,7 @@ Status Pipeline::Open(const Config& config, const Machine& machine, Recorder::Ho
   waits_ =
       std::make_unique<WaitSampler>(clock_, attributor_->waits(), buffer_, [this] { Drain(); });
   waits_->Configure(config, OnlineCpuCount());
+  attributor_->pending().SetCpus(OnlineCpuCount());
   return {};
 }
 
@@ -120,7 +124,9 @@ Nanos Pipeline::DrainInterval() const {
   return std::min(kLongestRound, collector_->events(StreamRole::kSamples)->plan().drain_interval);
 }
 
-bool Pipeline::AwaitsReader() const { return attributor_->has_pending() || reader_->surveying(); }
+bool Pipeline::AwaitsReader() const {
+  return attributor_->pending().urgent() || reader_->surveying();
+}
 
 Nanos Pipeline::next_step() const {
   return std::min({step_began_ + DrainInterval(), waits_->next_pass(),
@@ -138,7 +144,7 @@ std::optional<Nanos> Pipeline::Step(Alarms alarms) {
   if (due || alarms.any() || AwaitsReader()) return Round();
   if (!passed) Drain();
   // A short-lived process must be read before it is gone.
-  if (attributor_->has_pending() || reader_->behind()) return Round();
+  if (attributor_->pending().urgent() || reader_->behind()) return Round();
   return std::nullopt;
 }
 
@@ -239,7 +245,7 @@ Status Pipeline::Reconfigure(const Config& config) {
 void Pipeline::Finish() {
   const Nanos end = collector_->Install(StreamRole::kSamples, nullptr);
   sampling_->Declare(end);
-  while (attributor_->has_pending()) CatchUp(end + kFinishPatience);
+  while (!attributor_->pending().empty()) CatchUp(end + kFinishPatience);
   attributor_->Settle(std::max(end, drained_), true);  // For the last execs.
   buffer_.Close(end);
 }

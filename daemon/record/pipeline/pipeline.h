@@ -22,6 +22,7 @@ struct Machine {
   // `cgroup_mount` is empty if samples carry no cgroup.
   std::function<std::unique_ptr<HostReader>(const std::string& cgroup_mount, HostState& state)>
       make_reader;
+  Result<std::shared_ptr<RuntimeProbe>> probe = RuntimeTracker::Setup().probe;
 };
 
 // Everything from the rings to the buffer. One thread moves it along: it sleeps until next_step(),

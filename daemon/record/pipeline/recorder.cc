@@ -45,8 +45,8 @@ class ThreadedRecorder final : public Recorder {
       const auto make_surveyor = [&](const std::string& cgroup_mount, HostState& state) {
         return std::make_unique<Surveyor>(roots_, cgroup_mount, state, budget);
       };
-      auto pipeline = Pipeline::Start(config, {roots_, clock_, rings_, make_surveyor}, inspector,
-                                      budget, RelayedHooks());
+      auto pipeline = Pipeline::Start(config, {roots_, clock_, rings_, make_surveyor, probe_},
+                                      inspector, budget, RelayedHooks());
       if (!pipeline.ok()) return started.set_value(pipeline.error());
       pipeline_ = *std::move(pipeline);
       if (waits) pipeline_->waits().SetSource(*std::move(waits));
@@ -141,7 +141,7 @@ class ThreadedRecorder final : public Recorder {
   std::optional<OpenedWaits> OpenWaitsFor(const Config& config) {
     const bool running = pipeline_ && GetStatus().waits.rate > 0;
     if (running || config.waits.frequency == 0) return std::nullopt;
-    return OpenWaitSource();
+    return OpenWaitSource(probe_.ok() ? probe_->get() : nullptr);
   }
 
   Hooks RelayedHooks() {
@@ -232,6 +232,7 @@ class ThreadedRecorder final : public Recorder {
   Clock clock_;
   Waiter waiter_;
   PerfRings rings_{roots_, waiter_.epoll_fd()};
+  const Result<std::shared_ptr<RuntimeProbe>> probe_ = RuntimeProbe::Open();
   Hooks hooks_;
   Relay relay_;
   const LogSink relayed_log_ = [this](LogLevel level, std::string_view line) {

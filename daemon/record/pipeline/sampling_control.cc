@@ -25,8 +25,12 @@ SamplingEffort FullEffort(const SamplingConfig& config) {
 }  // namespace
 
 SamplingControl::SamplingControl(SystemRoots roots, KernelFeatures features, Collector& collector,
-                                 RecordSink& sink)
-    : roots_(std::move(roots)), features_(features), collector_(collector), sink_(sink) {}
+                                 RecordSink& sink, int python_program)
+    : roots_(std::move(roots)),
+      features_(features),
+      collector_(collector),
+      sink_(sink),
+      python_program_(python_program) {}
 
 bool SamplingControl::Differs(const Config& config) const {
   return config.sampling != config_.sampling || config.tracking != config_.tracking;
@@ -43,7 +47,10 @@ Result<std::unique_ptr<EventSet>> SamplingControl::PrepareSamples(const Sampling
                                                                   SamplingEffort effort,
                                                                   size_t ring_bytes) {
   const SampleLayout layout{Unwinds(config) ? UnwindRegisterMask() : 0, features_.cgroup};
-  return collector_.Prepare(PlanSampling(config, effort, layout, features_, ring_bytes, roots_));
+  RingPlan plan = PlanSampling(config, effort, layout, features_, ring_bytes, roots_);
+  if (Unwinds(config) && std::ranges::count(config.runtimes, "python") > 0)
+    plan.program = python_program_;
+  return collector_.Prepare(std::move(plan));
 }
 
 Result<SamplingControl::Change> SamplingControl::Prepare(const Config& config) {

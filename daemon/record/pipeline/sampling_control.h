@@ -22,8 +22,9 @@ class SamplingControl {
     std::unique_ptr<EventSet> samples;
   };
 
+  // `python_program` is the BPF program for Python's frames, or -1.
   SamplingControl(SystemRoots roots, KernelFeatures features, Collector& collector,
-                  RecordSink& sink);
+                  RecordSink& sink, int python_program);
 
   Result<Change> Prepare(const Config& config);
   bool Differs(const Config& config) const;
@@ -55,6 +56,7 @@ class SamplingControl {
   KernelFeatures features_;
   Collector& collector_;
   RecordSink& sink_;
+  int python_program_;
   Config config_;
   RingSizes sizes_;
   SamplingEffort effort_;

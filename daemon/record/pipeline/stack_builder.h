@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "daemon/record/binaries/inspector.h"
+#include "daemon/record/pipeline/runtime_tracker.h"
 #include "daemon/record/process/kernel_maps.h"
 #include "daemon/record/process/model.h"
 #include "daemon/record/unwind/unwinder.h"
@@ -24,28 +25,46 @@ class StackBuilder {
     bool deferred = false;  // A frame lies in a file that the CPU limit has kept from being read.
     bool reduced = false;   // It is less than the sample had, because of its user's share.
     std::shared_ptr<Binary> waits_for;  // The stack would be better once this has been read.
+    std::optional<JavaSample> java;     // It ends where a JVM's reader must go on.
+    bool in_evaluator = false;          // A frame lies in CPython's loop.
   };
 
-  StackBuilder(Inspector& inspector, const ProcessModel& model)
-      : inspector_(inspector), model_(model) {}
+  StackBuilder(Inspector& inspector, const ProcessModel& model, RuntimeTracker& runtimes)
+      : inspector_(inspector), model_(model), runtimes_(runtimes) {}
 
   void KeepLeafOnly(bool leaf_only) { leaf_only_ = leaf_only; }
 
   Stack Build(const RawSample& sample, const Thread& thread, const AddressSpace& space,
-              const KernelMaps& kernel);
+              const KernelMaps& kernel, const SampleRuntimes& runtimes);
 
   // Ends the latest stack before this frame. If it is the leaf, only its address is kept.
   void CutAt(size_t frame, Stack& stack);
 
  private:
-  void AddUserFrames(const RawSample& sample, const Thread& thread, const AddressSpace& space,
-                     Stack& stack);
+  struct Subject {
+    const RawSample& sample;
+    const Thread& thread;
+    const AddressSpace& space;
+    const SampleRuntimes& runtimes;
+  };
+
+  void AddUserFrames(const Subject& subject, Stack& stack);
+  void Unwind(const Subject& subject, Stack& stack);
+  UnwindResult UnwindNative(const Subject& subject, const UserState& state, Stack& stack);
+  StackEnd AddJavaFrames(const Subject& subject, UserState state, Stack& stack);
+  bool LookAtFiles(const Subject& subject, size_t first, Stack& stack);
+  bool LookAtFile(const Subject& subject, const Mapping& mapping, Stack& stack);
+  void AddPythonFrames(const Subject& subject, size_t first, Stack& stack);
+  void Request(const Subject& subject, const Mapping& mapping);
   void WalkFramePointers(std::string_view chain, const Mapping* mapping, const AddressSpace& space);
 
   Inspector& inspector_;
   const ProcessModel& model_;
+  RuntimeTracker& runtimes_;
   Unwinder unwinder_;
   std::vector<LiveFrame> frames_;
+  std::vector<uint64_t> stack_pointers_;  // Of those, for a sample with Python frames.
+  std::vector<LiveFrame> native_frames_;
   bool leaf_only_ = false;
 };
 

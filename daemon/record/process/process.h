@@ -14,6 +14,8 @@
 
 namespace profd {
 
+struct ProcessRuntimes;  // See record/pipeline/runtime_tracker.h.
+
 // One program run by one process. An exec makes a new one.
 struct Process {
   ProcessKey key;
@@ -54,6 +56,9 @@ struct Process {
   bool being_described = false;
   bool script_in_doubt = false;                    // The record of an exec may have been lost.
   std::shared_ptr<const Cgroup> described_cgroup;  // For the execs of its children.
+
+  std::shared_ptr<ProcessRuntimes> runtimes;  // Null until a sample has met one.
+  std::optional<uint64_t> jvm_at;  // An address in libjvm, or 0, once it has been sought.
 
   // From /proc, for hosts on which samples do not carry the cgroup.
   std::shared_ptr<const Cgroup> cgroup;

@@ -30,6 +30,7 @@ struct RingPlan {
   bool lost_count = false;
   bool steady = false;  // Its rate is known, so a timer can drain it.
   Nanos drain_interval = kNever;
+  int program = -1;  // A BPF program to run at each sample.
 };
 
 struct RingSizes {

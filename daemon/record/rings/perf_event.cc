@@ -93,6 +93,8 @@ Result<PerfEvent> PerfEvent::Open(const perf_event_attr& attr, int cpu) {
 void PerfEvent::Enable() const { ioctl(fd(), PERF_EVENT_IOC_ENABLE, 0); }
 void PerfEvent::Disable() const { ioctl(fd(), PERF_EVENT_IOC_DISABLE, 0); }
 
+void PerfEvent::Attach(int program) const { ioctl(fd(), PERF_EVENT_IOC_SET_BPF, program); }
+
 PerfEvent::Counts PerfEvent::Read() const {
   Counts counts;
   return read(fd(), &counts, sizeof counts) > 0 ? counts : Counts{};

@@ -51,6 +51,7 @@ class PerfEvent {
   int fd() const { return fd_.get(); }
   void Enable() const;
   void Disable() const;
+  void Attach(int program) const;  // If that fails, the samples go on without it.
   Counts Read() const;
   Status WriteInto(const PerfEvent& ring_owner) const;
 

@@ -53,6 +53,7 @@ class PerfRing final : public CpuRing {
       } else {
         PROFD_ASSIGN(memory_, RingMemory::Map(event, plan.ring_bytes));
       }
+      if (plan.program >= 0) event.Attach(plan.program);
       options.events.push_back({event.Read().id, static_cast<uint16_t>(i)});
       events_.push_back(std::move(event));
     }

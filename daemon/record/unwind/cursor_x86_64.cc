@@ -22,6 +22,26 @@ std::optional<uint64_t> Cursor::Get(uint8_t number) const {
   return std::nullopt;
 }
 
+FrameRegisters Cursor::registers() const {
+  return {.ip = ip(),
+          .sp = sp(),
+          .fp = Get(kRbp).value_or(0),
+          .rax = has_scratch_ ? values_[kRax] : 0,
+          .rbx = Get(kRbx).value_or(0),
+          .r13 = Get(kR13).value_or(0),
+          .interrupted = interrupted_};
+}
+
+void Cursor::MoveTo(const FrameRegisters& caller) {
+  values_[kRip] = caller.ip;
+  values_[kRsp] = caller.sp;
+  values_[kRbp] = caller.fp;
+  slots_.fill(kNowhere);
+  slots_[0] = kInRegister;
+  has_scratch_ = interrupted_ = false;
+  scratch_lost_ = true;
+}
+
 std::optional<uint64_t> Cursor::ChainAt(size_t position) const {
   return StackCopy(0, chain_).Word(position * sizeof(uint64_t));
 }
@@ -79,7 +99,7 @@ Step Cursor::AdvanceByRareRule(const UnwindRule& rule) {
   if (rule.kind == Kind::kOffset && rule.base == kRbp) [[likely]]
     return Leave(sum, rule);
 
-  const bool assumed = IsAssumed(rule.base) ||
+  const bool assumed = rule.kind == Kind::kDerived || IsAssumed(rule.base) ||
                        (rule.kind == Kind::kIndirect && IsAssumed(rule.index)) ||
                        (rule.kind == Kind::kReturnInRegister && IsAssumed(rule.operand));
   const Step step = AdvanceFrom(sum, rule);
@@ -91,6 +111,7 @@ Step Cursor::AdvanceByRareRule(const UnwindRule& rule) {
 Step Cursor::AdvanceFrom(uint64_t sum, const UnwindRule& rule) {
   switch (rule.kind) {
     case Kind::kOffset:
+    case Kind::kDerived:
       return Leave(sum, rule);
     case Kind::kPlt:
       return Leave(sum + (ip() % 16 >= rule.operand ? 8 : 0), rule);

@@ -18,7 +18,9 @@ inline constexpr uint64_t kRegisterMask = 0xff01ff;
 
 enum class Step : uint8_t {
   kDone,
-  kAssumed,  // Done, if the callees left alone a register that they were free to change.
+  // Done, if the callees left alone a register that they were free to change, or if a derived rule
+  // is right.
+  kAssumed,
   kAtEntry,
   kBeyondCopy,  // The caller's address is in memory that the sample lacks.
   kStuck,
@@ -43,6 +45,10 @@ class Cursor {
   uint64_t ip() const { return values_[kRip]; }
   uint64_t sp() const { return values_[kRsp]; }
   const StackCopy& stack() const { return stack_; }
+
+  bool has_sp() const { return chain_position_ == 0; }
+  FrameRegisters registers() const;
+  void MoveTo(const FrameRegisters& caller);  // Which a runtime's own unwinder has reached.
 
   // Whether ip() is an instruction yet to run, as opposed to a return address.
   bool interrupted() const { return interrupted_; }

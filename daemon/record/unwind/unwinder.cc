@@ -15,8 +15,9 @@ using x86_64::Cursor;
 using x86_64::Step;
 
 // A frame pointer in code without rules may be any value, and so may a scratch register after a
-// call. What either leads to may only look like a return address. Such a frame stands once the walk
-// has gone on from it: by this many rules, by another such guess, or to the thread's entry.
+// call. What either of these or a derived rule leads to may only look like a return address. Such a
+// frame stands once the walk has gone on from it: by this many rules, by another such guess, or to
+// the thread's entry.
 constexpr size_t kStepsToConfirm = 3;
 
 // The mapping that the walk is in.
@@ -114,11 +115,27 @@ UnwindResult Unwinder::Unwind(const UserState& state, const AddressSpace& space,
                               std::vector<LiveFrame>& frames) {
   if (!Cursor::Accepts(state)) return {StackEnd::kNoRules};
   Cursor cursor(state);
+  if (state.resume_from != nullptr) cursor.MoveTo(*state.resume_from);
   Place place;
   uint64_t fetched_to = 0;
   FetchStack(cursor, fetched_to);
   const bool mapped = place.MoveTo(cursor.ip(), space);
-  frames.push_back({place.mapping, cursor.ip()});
+  if (!mapped && state.resume_from != nullptr) return {StackEnd::kUnmapped};
+  const auto stops = [&] {
+    return state.stop_at_jit && cursor.has_sp() &&
+           place.mapping->binary->file->kind == BinaryKind::kAnonymous;
+  };
+  const auto stop = [&]() -> UnwindResult {
+    return {StackEnd::kNoRules, nullptr, cursor.registers(), cursor.stack().base()};
+  };
+  const auto append = [&] {
+    frames.push_back({place.mapping, cursor.ip()});
+    if (state.stack_pointers == nullptr) return;
+    state.stack_pointers->resize(frames.size());
+    state.stack_pointers->back() = cursor.has_sp() ? cursor.sp() : 0;
+  };
+  if (mapped && stops()) return stop();
+  append();
   if (!mapped) return {StackEnd::kUnmapped};
   // The sampled address is seldom in the cache.
   if (place.table != nullptr) place.table->FetchAhead(cursor.ip() - place.bias);
@@ -152,8 +169,9 @@ UnwindResult Unwinder::Unwind(const UserState& state, const AddressSpace& space,
       return cut_short(is_guess ? StackEnd::kNoRules : StackEnd::kUnmapped);
     }
     if (depth == kMaxUserFrames) return {StackEnd::kTooDeep};
+    if (stops()) return stop();
     if (is_guess) guessed_at = depth;
-    frames.push_back({place.mapping, cursor.ip()});
+    append();
   }
 }
 

@@ -11,6 +11,8 @@
 
 namespace profd {
 
+class RuntimeProbe;
+
 // For one thread at a time. No call waits for a process.
 class WaitSource {
  public:
@@ -34,7 +36,8 @@ class WaitSource {
 };
 
 // Loads the BPF programs, which takes a fraction of a second. An error says what this host lacks.
-Result<std::unique_ptr<WaitSource>> OpenWaitSource();
+// With a probe, the waits of the processes that it knows get their runtimes' frames and locks.
+Result<std::unique_ptr<WaitSource>> OpenWaitSource(const RuntimeProbe* runtimes = nullptr);
 
 // What a pass says of one thread. Views point into its bytes.
 struct RawWait {

@@ -86,6 +86,19 @@ void AddWaits(const WaitsStatus& waits, v1::WaitsStatus& message) {
   message.set_stuck_threads(waits.stuck_threads);
 }
 
+void AddRuntime(const RuntimeStatus& runtime, v1::RuntimeStatus& message) {
+  message.set_name(runtime.name);
+  message.set_processes(runtime.processes);
+  message.set_stacks_total(runtime.stacks_total);
+  message.set_unread_processes(runtime.unread_processes);
+  for (const auto& [pid, name, reason] : runtime.unread) {
+    v1::RuntimeStatus::Unread& unread = *message.add_unread();
+    unread.set_pid(pid);
+    unread.set_name(Printable(name));
+    unread.set_reason(Printable(reason));
+  }
+}
+
 void AddHistory(const HistoryStatus& history, const HistoryConfig& config, Response& response) {
   v1::HistoryStatus& message = *response.mutable_history();
   message.set_enabled(history.state != HistoryState::kOff);
@@ -229,6 +242,8 @@ Result<Response> GetStatus(Backend& backend, Call& /*call*/,
   *response.mutable_labels() = ToProto(config->labels);
   AddRecorder(recorder, *config, now.wall - now.monotonic, response);
   AddWaits(recorder.waits, *response.mutable_waits());
+  for (const RuntimeStatus& runtime : recorder.runtimes)
+    AddRuntime(runtime, *response.add_runtimes());
   AddHistory(backend.history.GetStatus(), config->history, response);
   AddBoots(backend.timeline, response);
   AddSymbols(backend.symbols.usage(), response);

@@ -1,6 +1,7 @@
 // One run of SampleWaits over all tasks is a pass. It never sleeps, takes no lock of any process,
 // and touches only memory that is resident. docs/waits.md describes the whole.
 #include "reasons.h"
+#include "runtime_locks.h"
 
 // The kernel keeps the helpers that read its memory from programs that are not GPL-compatible.
 char kLicense[] SEC("license") = "Dual MIT/GPL";
@@ -12,7 +13,6 @@ enum {
   kWaking = 0x200,
   kNoLoad = 0x400,
 };
-enum { kExiting = 0x4, kNoUserCode = 0x10 | 0x200000 };  // An io_uring worker or a kernel thread.
 static const __u64 kLongestRecheck = 10000000000;
 
 // What was last reported of a thread.
@@ -197,6 +197,10 @@ int SampleWaits(struct bpf_iter__task* context) {
   } else {
     Explain(task, user, state);
   }
+  const bool has_python = OpenRuntimesOf(task);
+  if (record->reason == kReasonCondition || record->reason == kReasonLock) {
+    ExplainRuntimeLock(user->di);
+  }
   CopyRegisters(user);
   if (HasRun(task)) return 0;
   if (same && last &&
@@ -209,6 +213,7 @@ int SampleWaits(struct bpf_iter__task* context) {
   enum { kCode32 = 0x23 };  // The code segment follows the address.
   record->cgroup_id = task->cgroups->dfl_cgrp->kn->id;
   CopyStacks(task, (KernelWord((__u64)&user->ip + 8) & 0xffff) != kCode32);
+  if (has_python && (record->flags & kHasRegisters)) SendFrames(&python.walk);
   const __u64 size = sizeof *record + (record->kernel_frames + record->chain_frames) * 8ULL +
                      (record->stack_bytes & 0x7fff);
   if (bpf_seq_write(out, &current, size) != 0 || !last) return 0;

@@ -15,6 +15,10 @@ struct {
   char parts[2 * kMostStackBytes];
 } current;
 
+__u64 current_task;
+
+enum { kExiting = 0x4, kNoUserCode = 0x10 | 0x200000 };  // An io_uring worker or a kernel thread.
+
 // How soon the holder may change while the wait goes on.
 enum { kHasNoHolder, kHolderSeldomChanges, kHolderOftenChanges } holder_pace;
 // Then nobody has touched it, and what was reported of the wait still holds.

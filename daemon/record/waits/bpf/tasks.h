@@ -2,7 +2,7 @@
 // be going away. Reading it is safe all the same.
 #pragma once
 
-#include "kernel_types.h"
+#include "daemon/record/loader/bpf/kernel_types.h"
 
 static __always_inline __u64 NamespaceAt(struct task_struct* task, __u64 level) {
   const __u64 numbers = (__u64)BPF_CORE_READ(task, thread_pid) + OFFSET_OF(struct pid, numbers[0]);

@@ -5,7 +5,7 @@
 // The kernel maps all memory at `control.direct_map`, which direct_map.cc finds.
 #pragma once
 
-#include "kernel_types.h"
+#include "daemon/record/loader/bpf/kernel_types.h"
 #include "state.h"
 
 enum {

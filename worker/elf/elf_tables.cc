@@ -1,4 +1,4 @@
-#include "worker/names/elf_tables.h"
+#include "worker/elf/elf_tables.h"
 
 #include <elfutils/libdwelf.h>
 

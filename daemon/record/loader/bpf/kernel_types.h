@@ -1,4 +1,4 @@
-// The few fields of the kernel's structures that the sampler reads. libbpf finds their offsets
+// The few fields of the kernel's structures that the programs read. libbpf finds their offsets
 // when it loads the program. A name with "___" is another version's form of the same structure.
 #pragma once
 
@@ -142,6 +142,10 @@ struct mm_struct {
 };
 struct signal_struct {
   int nr_threads;
+  struct list_head thread_head;
+};
+struct thread_struct {
+  unsigned long fsbase;
 };
 struct restart_block {
   union {
@@ -175,6 +179,10 @@ struct task_struct {
   struct files_struct* files;
   struct signal_struct* signal;
   struct css_set* cgroups;
+  struct task_struct* real_parent;
+  struct list_head thread_node;
+  __u64 self_exec_id;
+  struct thread_struct thread;
 };
 struct task_struct___before_5_16 {
   unsigned int cpu;

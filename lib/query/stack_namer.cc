@@ -1,0 +1,83 @@
+#include "lib/query/stack_namer.h"
+
+#include <ranges>
+
+#include "lib/base/text.h"
+
+namespace profd {
+
+Named StackNamer::NodeOf(uint32_t stack, uint32_t process, Nanos time) {
+  const auto of_frame = [&](const Frame& frame, bool return_address) {
+    const StoredProcess& owner = dictionary_.processes[process];
+    return expands() ? ExpansionOf(frame, return_address, owner, time)
+                     : FunctionOf(frame, return_address, owner, time);
+  };
+  const auto join = [&](Named callers, const Named& own) {
+    uint32_t node = callers.index;
+    for (const uint32_t function :
+         expands() ? std::span<const uint32_t>(expansions_[own.index]) : std::span(&own.index, 1)) {
+      node = accumulator_.InternNode(node, function);
+    }
+    return Named{node, callers.flaws |= own.flaws};
+  };
+  return stacks_.Of(stack, process, time, of_frame, join);
+}
+
+uint32_t StackNamer::BinaryOf(const Frame& frame, const StoredProcess& process) {
+  if (binaries_[frame.binary] != kUnresolved) return binaries_[frame.binary];
+  const StoredBinary& stored = dictionary_.binaries[frame.binary];
+  Profile::Binary binary{Printable(BinaryLabel(stored)),
+                         IsRuntimeFunction(stored.file.kind) ? "" : Printable(stored.file.path),
+                         ToHex(stored.identity.build_id), InKernel(stored.file.kind)};
+  const Placement* placement = process.FindPlacement(frame.module);
+  if (placement != nullptr && HasFileOffsets(stored.file.kind)) {
+    binary.start = placement->start;
+    binary.file_offset = placement->file_offset;
+  }
+  return binaries_[frame.binary] = accumulator_.InternBinary(std::move(binary));
+}
+
+Named StackNamer::FunctionOf(const Frame& frame, bool return_address, const StoredProcess& process,
+                             Nanos time) {
+  const uint64_t address = InstructionOf(frame, return_address);
+  std::map<uint64_t, Extent>& extents = extents_[frame.binary];
+  const auto known = extents.upper_bound(address);
+  if (known != extents.end() && known->second.begin <= address) return {known->second.function};
+  const FrameName name = symbolizer_.Name(dictionary_, frame, process, return_address, time);
+  const uint32_t function =
+      accumulator_.InternFunction({Printable(name.text), BinaryOf(frame, process)});
+  if (name.same_from < name.same_until) extents[name.same_until] = {name.same_from, function};
+  return {function, JitFlaws::Of(name.verdict), name.from, name.until};
+}
+
+// Its `index` is in `expansions_`.
+Named StackNamer::ExpansionOf(const Frame& frame, bool return_address, const StoredProcess& process,
+                              Nanos time) {
+  const FileName& file = dictionary_.binaries[frame.binary].file;
+  const bool of_runtime = IsRuntimeFunction(file.kind);
+  const std::string runtime_file = Printable(file.source);
+  const SourceFrame only{"", runtime_file, of_runtime ? static_cast<uint32_t>(frame.offset) : 0};
+  std::span<const SourceFrame> sources = symbolizer_.lines().Of(dictionary_, frame, return_address);
+  if (sources.empty()) sources = {&only, 1};
+
+  const FrameName name = symbolizer_.Name(dictionary_, frame, process, return_address, time);
+  std::vector<uint32_t>& functions = expansions_.emplace_back();
+  for (const SourceFrame& source : sources | std::views::reverse) {
+    const bool inlined = !functions.empty();
+    Profile::Function function{inlined ? std::string(source.function) : Printable(name.text),
+                               BinaryOf(frame, process)};
+    if (detail_.lines) {
+      function.file = source.file;
+      function.line = source.line;
+    }
+    if (detail_.addresses && !of_runtime) {
+      function.address = InstructionOf(frame, return_address);
+      function.inlined = inlined;
+    }
+    functions.push_back(accumulator_.InternFunction(std::move(function)));
+  }
+  return {static_cast<uint32_t>(expansions_.size() - 1), JitFlaws::Of(name.verdict), name.from,
+          name.until};
+}
+
+}  // namespace profd

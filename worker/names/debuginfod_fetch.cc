@@ -1,0 +1,33 @@
+#include "worker/names/debuginfod_fetch.h"
+
+#include <dlfcn.h>
+#include <elfutils/debuginfod.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <csignal>
+
+#include "worker/sandbox/sandbox.h"
+
+namespace profd {
+
+int FetchDebugFileMain(const char* build_id) {
+  constexpr unsigned kLongestSeconds = 300;
+  if (!worker::DropPrivileges().ok()) return EPERM;
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+  alarm(kLongestSeconds);
+  // Not linked, since it brings an HTTP client that most hosts never use.
+  void* library = dlopen("libdebuginfod.so.1", RTLD_NOW);
+  if (library == nullptr) return ELIBACC;
+  const auto begin =
+      reinterpret_cast<decltype(&debuginfod_begin)>(dlsym(library, "debuginfod_begin"));
+  const auto find = reinterpret_cast<decltype(&debuginfod_find_debuginfo)>(
+      dlsym(library, "debuginfod_find_debuginfo"));
+  debuginfod_client* client = begin != nullptr && find != nullptr ? begin() : nullptr;
+  if (client == nullptr) return ELIBACC;
+  const int file = find(client, reinterpret_cast<const unsigned char*>(build_id), 0, nullptr);
+  return file >= 0 ? 0 : -file;
+}
+
+}  // namespace profd
