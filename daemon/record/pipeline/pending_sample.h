@@ -37,6 +37,7 @@ class PendingSample {
   size_t bytes() const { return sizeof *this + storage_->capacity() + space_bytes_; }
   std::shared_ptr<const void> storage() const { return storage_; }  // What `sample` points into.
   bool awaits_java() const { return runtimes.java && !runtimes.java->done; }
+  bool urgent() const { return !awaits_java() || runtimes.java->urgent; }
 
   RawSample sample;
   std::shared_ptr<LiveWait> wait;  // Null for a CPU sample.

@@ -10,7 +10,7 @@ namespace profd {
 
 void PendingSamples::Add(PendingSample pending) {
   bytes_ += pending.bytes();
-  urgent_ |= !pending.awaits_java();
+  urgent_ |= pending.urgent();
   samples_.push_back(std::move(pending));
   while (bytes_ > most_bytes_) MakeRoom();
 }
@@ -50,7 +50,7 @@ Nanos PendingSamples::Settle(Nanos drained, bool files_arrived, bool give_up) {
       bytes_ -= pending.bytes();
       continue;
     }
-    urgent_ |= !pending.awaits_java();
+    urgent_ |= pending.urgent();
     settled = std::min(settled, pending.wait ? pending.wait->begin : pending.sample.time);
     samples_.push_back(std::move(pending));
   }

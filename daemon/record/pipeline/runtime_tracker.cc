@@ -17,6 +17,7 @@ constexpr int64_t kPagesPerSample = 200;
 constexpr size_t kBytesForAllJvms = 48 * kMiB;
 constexpr size_t kMostBytesForOne = 12 * kMiB;
 constexpr size_t kLeastBytesForOne = 256 * kKiB;
+constexpr Nanos kHurryAfterUnload = 3 * kSecond;
 constexpr uint64_t kMissesToReport = 50;
 constexpr size_t kMostUnreadListed = 20;
 
@@ -60,6 +61,7 @@ struct RuntimeTracker::Reading {
 
   Result<std::vector<JavaStack>> stacks = std::vector<JavaStack>();
   MonitorLayout monitors{};
+  Nanos last_unload = 0;
   Nanos ended = 0;
 
   void Run(int32_t tid, size_t most_bytes) {
@@ -69,6 +71,7 @@ struct RuntimeTracker::Reading {
     if (!samples.empty()) {
       stacks = jvm->Read(memory, samples, most_bytes);
       monitors = jvm->monitors();
+      last_unload = jvm->last_unload();
     }
     if (memory.denied()) {
       stacks = Error{Code::kPermissionDenied,
@@ -176,6 +179,8 @@ void RuntimeTracker::RequestJava(const std::shared_ptr<Process>& process,
   if (!queued.empty() && queued.front().use_count() == 1) {
     std::erase_if(queued, [](const auto& waiting) { return waiting.use_count() == 1; });
   }
+  const Nanos last_unload = process->runtimes->last_unload;
+  request->urgent = last_unload != 0 && request->sample.time - last_unload < kHurryAfterUnload;
   queued.push_back(std::move(request));
   List(process);
 }
@@ -261,6 +266,7 @@ void RuntimeTracker::StartReading(const std::shared_ptr<Process>& process) {
 void RuntimeTracker::FinishReading(const std::shared_ptr<Process>& process, Reading& reading) {
   ProcessRuntimes& runtimes = *reading.of;
   runtimes.being_read = false;
+  runtimes.last_unload = std::max(runtimes.last_unload, reading.last_unload);
   const Process* now = model_.Find(process->key.pid);
   const bool overtaken = now != process.get() && now != nullptr && now->key.started < reading.ended;
   for (size_t i = 0; i < reading.requests.size(); ++i) {

@@ -18,6 +18,7 @@ namespace profd {
 struct JavaRequest {
   JavaSample sample;
   std::shared_ptr<const void> storage;  // Of its stack.
+  bool urgent = false;  // Its JVM unloads classes, which take their names with them.
   bool done = false;
   bool deferred = false;  // Its user had no CPU allowance left.
   JavaStack stack;
@@ -46,6 +47,7 @@ struct ProcessRuntimes {
 
   std::shared_ptr<Jvm> jvm;  // Null unless its frames are read.
   std::vector<std::shared_ptr<JavaRequest>> queued;
+  Nanos last_unload = 0;
   bool listed = false;  // As having work for a reader.
   bool being_read = false;
 };

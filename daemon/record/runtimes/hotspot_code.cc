@@ -125,8 +125,8 @@ CodeBlob* HotSpotCode::Find(const HotSpotReading& reading, uint64_t address) {
   if (const auto known = blobs_.upper_bound(address);
       known != blobs_.end() && known->second.start <= address) {
     CodeBlob& blob = known->second;
-    if (reading.gone || blob.checked_in == reading.number || IsUnchanged(reading, blob)) {
-      blob.checked_in = reading.number;
+    if (reading.gone || blob.checked_at == reading.time || IsUnchanged(reading, blob)) {
+      blob.checked_at = reading.time;
       return &blob;
     }
     if (blob.method != 0) last_freed_ = reading.time;
@@ -136,11 +136,11 @@ CodeBlob* HotSpotCode::Find(const HotSpotReading& reading, uint64_t address) {
   const uint64_t end = blob->start + blob->size;
   for (auto old = blobs_.upper_bound(blob->start);
        old != blobs_.end() && old->second.start < end;) {
-    blob->replaced_other = true;
+    // What no sample has met since classes were unloaded has most likely gone with them.
+    blob->replaced_other |= old->second.checked_at >= reading.quiet_since;
     old = blobs_.erase(old);
   }
-  blob->known_since = reading.time;
-  blob->checked_in = reading.number;
+  blob->known_since = blob->checked_at = reading.time;
   bytes_ += sizeof *blob + blob->sites.size() * sizeof(CodeBlob::Site);
   return &blobs_.emplace(end, *std::move(blob)).first->second;
 }

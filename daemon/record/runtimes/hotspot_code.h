@@ -33,7 +33,7 @@ struct CodeBlob {
 
   Nanos known_since = 0;
   bool replaced_other = false;
-  uint64_t checked_in = 0;
+  Nanos checked_at = 0;
 
   // The first at or after the address; `sites.end()` if there is none.
   std::vector<Site>::const_iterator SiteFrom(uint64_t address) const;

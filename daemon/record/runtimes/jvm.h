@@ -20,6 +20,8 @@ class Jvm {
   // Its `thread_type` is 0 until a stack has led to a thread.
   MonitorLayout monitors() const { return layout_ ? layout_->monitors : MonitorLayout{}; }
 
+  Nanos last_unload() const { return quiet_since_; }  // When one was noticed, or 0.
+
  private:
   std::optional<uint32_t> ReadUnloads(Memory& memory);
   void LearnThreads(Memory& memory, uint64_t thread, uint64_t sp);

@@ -125,8 +125,7 @@ static __always_inline bool OpenRuntimesOf(struct task_struct* task) {
   return process->python.interpreters != 0;
 }
 
-__noinline int ExplainRuntimeLock(__u64 futex) {
+static __always_inline void ExplainRuntimeLock(__u64 futex) {
   if (python.walk.layout.interpreters != 0) ExplainGil(futex);
   if (monitors.thread_type != 0) ExplainMonitor();
-  return 0;
 }

@@ -17,8 +17,8 @@ enum {
   kInaccessible = 0x100,
 };
 
-// Global, so that the verifier checks it once. 0 if the page is not in memory.
-__noinline __u64 Translate(__u64 top_table, __u64 address) {
+// 0 if the page is not in memory.
+static __always_inline __u64 Translate(__u64 top_table, __u64 address) {
   const int top_shift = control.five_levels ? 48 : 39;
   if (top_table == 0 || control.direct_map == 0 || address >> (top_shift + 8) != 0) return 0;
   __u64 table = top_table;
@@ -47,7 +47,8 @@ static __always_inline void OpenMemoryOf(struct task_struct* task) {
   memory.page = 1;
 }
 
-// Where an address of the open memory is for the kernel, or 0.
+// Where an address of the open memory is for the kernel, or 0. Global, so that the verifier checks
+// it once. Calls nest at most eight deep, and this is the eighth.
 __noinline __u64 Locate(__u64 address) {
   const __u64 page = address & -(__u64)kPageBytes;
   if (page != memory.page) {
