@@ -14,8 +14,7 @@ Named StackNamer::NodeOf(uint32_t stack, uint32_t process, Nanos time) {
   };
   const auto join = [&](Named callers, const Named& own) {
     uint32_t node = callers.index;
-    for (const uint32_t function :
-         expands() ? std::span<const uint32_t>(expansions_[own.index]) : std::span(&own.index, 1)) {
+    for (const uint32_t function : expands() ? expansions_[own.index] : std::span(&own.index, 1)) {
       node = accumulator_.InternNode(node, function);
     }
     return Named{node, callers.flaws |= own.flaws};
@@ -61,7 +60,7 @@ Named StackNamer::ExpansionOf(const Frame& frame, bool return_address, const Sto
   if (sources.empty()) sources = {&only, 1};
 
   const FrameName name = symbolizer_.Name(dictionary_, frame, process, return_address, time);
-  std::vector<uint32_t>& functions = expansions_.emplace_back();
+  std::vector<uint32_t> functions;
   for (const SourceFrame& source : sources | std::views::reverse) {
     const bool inlined = !functions.empty();
     Profile::Function function{inlined ? std::string(source.function) : Printable(name.text),
@@ -76,8 +75,10 @@ Named StackNamer::ExpansionOf(const Frame& frame, bool return_address, const Sto
     }
     functions.push_back(accumulator_.InternFunction(std::move(function)));
   }
-  return {static_cast<uint32_t>(expansions_.size() - 1), JitFlaws::Of(name.verdict), name.from,
-          name.until};
+  const auto [known, added] =
+      expansion_numbers_.try_emplace(std::move(functions), expansions_.size());
+  if (added) expansions_.emplace_back(known->first);
+  return {known->second, JitFlaws::Of(name.verdict), name.from, name.until};
 }
 
 }  // namespace profd

@@ -58,7 +58,8 @@ class StackNamer {
   FrameDetail detail_;
   std::vector<uint32_t> binaries_;
   std::vector<std::map<uint64_t, Extent>> extents_;  // By binary and end.
-  std::vector<std::vector<uint32_t>> expansions_;    // A frame's functions, outermost first.
+  std::map<std::vector<uint32_t>, uint32_t> expansion_numbers_;
+  std::vector<std::span<const uint32_t>> expansions_;  // A frame's functions, outermost first.
   StackMemo<Named> stacks_;
 };
 

@@ -30,17 +30,21 @@ void LineTable::Add(uint64_t offset, std::span<const SourceFrame> frames) {
 Status LineTable::Add(const SymbolTable& stored, const std::set<uint64_t>& offsets) {
   std::map<uint64_t, std::vector<uint32_t>> entries;
   std::map<uint64_t, std::string> strings;  // Only those that the entries use.
+  // Far more than real code has on average.
+  size_t numbers_left = 3 * (16 * offsets.size() + 64 * kMostInlined);
   PROFD_TRY(stored.ForEach([&](const SymbolTable::Symbol& symbol) {
     if (symbol.address >= kFirstString) {
       const auto used = strings.find(symbol.address - kFirstString);
       if (used != strings.end()) used->second = symbol.name;
-    } else if (offsets.contains(symbol.address) && !entries.contains(symbol.address)) {
+    } else if (offsets.contains(symbol.address) && !entries.contains(symbol.address) &&
+               numbers_left >= 3 * kMostInlined) {
       std::vector<uint32_t>& numbers = entries[symbol.address];
       for (const std::string_view word : Split(symbol.name, ' ')) {
         if (numbers.size() == 3 * kMostInlined) break;
         numbers.push_back(ParseInteger<uint32_t>(word).value_or(0));
         if (numbers.size() % 3 != 0) strings.try_emplace(numbers.back());
       }
+      numbers_left -= numbers.size();
     }
     return Status();
   }));

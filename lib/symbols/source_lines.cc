@@ -90,7 +90,7 @@ Status SourceLines::Load(const Window& window, const Filter& filter, TableSource
   too_many_ |= finder.too_many || requests.size() > kMostBinaries;
   requests.resize(std::min(requests.size(), kMostBinaries));
 
-  PROFD_ASSIGN(const std::vector<FoundTable> found, source.FindLines(requests));
+  PROFD_ASSIGN(const std::vector<FoundTable> found, source.FindLines(requests, window.cancelled));
   for (size_t i = 0; i < requests.size(); ++i) {
     LineTable& table = tables_[LinesKey(requests[i].binary.identity)];
     if (found[i].table) PROFD_TRY(table.Add(*found[i].table, requests[i].offsets));

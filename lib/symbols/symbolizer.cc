@@ -96,7 +96,8 @@ std::string RuntimeFunctionName(const FileName& function) {
   return with_file ? function.path + ":" + function.source : function.path;
 }
 
-Result<std::vector<FoundTable>> TableSource::FindLines(std::span<const LineRequest> requests) {
+Result<std::vector<FoundTable>> TableSource::FindLines(std::span<const LineRequest> requests,
+                                                       const std::function<bool()>& /*cancelled*/) {
   std::vector<FoundTable> found;
   for (const LineRequest& request : requests) {
     PROFD_ASSIGN(found.emplace_back(), Find(LinesKey(request.binary.identity)));

@@ -33,7 +33,8 @@ class TableSource {
   virtual Result<std::vector<std::string>> KeysStartingWith(const std::string& prefix) = 0;
 
   // A line table for each request. Unless a source can read binaries, it has only what it stores.
-  virtual Result<std::vector<FoundTable>> FindLines(std::span<const LineRequest> requests);
+  virtual Result<std::vector<FoundTable>> FindLines(std::span<const LineRequest> requests,
+                                                    const std::function<bool()>& cancelled);
 
   // For a table that an export has made up, and that its reader will ask for shortly.
   virtual void Keep(const std::string& /*key*/, const TablePtr& /*table*/) {}

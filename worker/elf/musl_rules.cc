@@ -96,6 +96,7 @@ class Deriver {
         FrameState unused;
         const Instruction instruction = ExecuteAt(address, unused).value_or(Instruction{1});
         if (instruction.flow == Flow::kCall) entries_.insert(instruction.target);
+        if (InGap(instruction.pointer)) entries_.insert(instruction.pointer);
         address += instruction.size;
       }
     }

@@ -91,7 +91,8 @@ void DescribePython(const ElfFile& file, Symbols& symbols, RuntimeExports& expor
     exports.flaw = Flaw::kNoSymbols;
   } else if (symbols.contains("_Py_DecRefShared")) {
     exports.flaw = Flaw::kFreeThreaded;
-  } else if (symbols.contains("_Py_NegativeRefcount") || symbols.contains("PyModule_Create2TraceRefs")) {
+  } else if (symbols.contains("_Py_NegativeRefcount") ||
+             symbols.contains("PyModule_Create2TraceRefs")) {
     exports.flaw = Flaw::kDebugBuild;
   }
 }

@@ -141,8 +141,12 @@ std::optional<Instruction> Execute(std::string_view code, uint64_t address, Fram
   }
   const bool direct =
       operands[0].type == ZYDIS_OPERAND_TYPE_IMMEDIATE && operands[0].imm.is_relative;
+  const bool points =
+      decoded.mnemonic == ZYDIS_MNEMONIC_LEA && operands[1].mem.base == ZYDIS_REGISTER_RIP;
+  const uint64_t next = address + decoded.length;
   const Instruction instruction{decoded.length, FlowOf(decoded, direct),
-                                direct ? address + decoded.length + operands[0].imm.value.u : 0};
+                                direct ? next + operands[0].imm.value.u : 0,
+                                points ? next + operands[1].mem.disp.value : 0};
   if (instruction.flow == Flow::kNext) Apply(decoded, operands, state);
   return instruction;
 }

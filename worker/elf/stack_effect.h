@@ -33,7 +33,8 @@ struct Instruction {
 
   uint8_t size = 0;
   Flow flow = Flow::kNext;
-  uint64_t target = 0;  // Of a direct call or jump.
+  uint64_t target = 0;   // Of a direct call or jump.
+  uint64_t pointer = 0;  // The address that it takes, relative to its own.
 };
 
 // Decodes the first instruction of `code`, and applies it to the state.

@@ -3,10 +3,12 @@
 #include <dlfcn.h>
 #include <elfutils/debuginfod.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <cerrno>
 #include <csignal>
+#include <cstdlib>
 
 #include "worker/sandbox/sandbox.h"
 
@@ -17,6 +19,12 @@ int FetchDebugFileMain(const char* build_id) {
   if (!worker::DropPrivileges().ok()) return EPERM;
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   alarm(kLongestSeconds);
+  // The library holds only an announced length to this.
+  if (const char* most_bytes = std::getenv("DEBUGINFOD_MAXSIZE")) {
+    const rlim_t bytes = std::strtoull(most_bytes, nullptr, 10);
+    const rlimit limit{bytes, bytes};
+    setrlimit(RLIMIT_FSIZE, &limit);
+  }
   // Not linked, since it brings an HTTP client that most hosts never use.
   void* library = dlopen("libdebuginfod.so.1", RTLD_NOW);
   if (library == nullptr) return ELIBACC;

@@ -28,7 +28,11 @@ bool FitsSegments(const ElfFile& file, const LineJob& job) {
       return load.p_type == PT_LOAD && load.p_vaddr == code.address && load.p_memsz == code.size;
     });
   };
-  return BuildIdNoteOf(file) == job.identity.build_id && std::ranges::all_of(job.segments, has);
+  const std::string code_digest = job.identity.digest.substr(0, kDigestBytes / 2);
+  const bool has_other_code = file.FindSection(".text") != nullptr &&
+                              !EncodeIdentity(file).substr(1).starts_with(code_digest);
+  return BuildIdNoteOf(file) == job.identity.build_id && !has_other_code &&
+         std::ranges::all_of(job.segments, has);
 }
 
 std::map<uint64_t, uint64_t> ByAddress(const std::set<uint64_t>& offsets,

@@ -190,7 +190,8 @@ void BinaryCollector::Download(const std::shared_ptr<File>& file) {
     candidates.push_back(*std::move(fetched));
     ExtractWith(*file, candidates);
   };
-  tasks_.Submit(kDownloadLane, file->key, task, file->user);
+  // Not under the table's key, for which queries would wait.
+  tasks_.Submit(kDownloadLane, "download-" + file->key, task, file->user);
 }
 
 void BinaryCollector::ExtractWith(const File& file, const std::vector<UniqueFd>& debug_files) {

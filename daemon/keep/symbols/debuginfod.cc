@@ -21,13 +21,14 @@ namespace {
 
 // Otherwise each binary of a query would wait for a server that is down.
 constexpr Nanos kPauseAfterFailure = 30 * kSecond;
+constexpr Nanos kPauseAfterMiss = 10 * kMinute;
 
-std::vector<std::string> EnvironmentFor(const SymbolsConfig& config) {
+std::vector<std::string> EnvironmentFor(const std::vector<std::string>& urls, uint64_t most_bytes) {
   // The path is relative, since nobody may not pass through the state directory.
-  std::vector<std::string> variables = {
-      fmt::format("DEBUGINFOD_URLS={}", fmt::join(config.debuginfod, " ")),
-      "DEBUGINFOD_CACHE_PATH=.", "DEBUGINFOD_TIMEOUT=10", "DEBUGINFOD_RETRY_LIMIT=0",
-      fmt::format("DEBUGINFOD_MAXSIZE={}", config.disk)};
+  std::vector<std::string> variables = {fmt::format("DEBUGINFOD_URLS={}", fmt::join(urls, " ")),
+                                        "DEBUGINFOD_CACHE_PATH=.", "DEBUGINFOD_TIMEOUT=10",
+                                        "DEBUGINFOD_RETRY_LIMIT=0",
+                                        fmt::format("DEBUGINFOD_MAXSIZE={}", most_bytes)};
   for (const char* name : {"http_proxy", "https_proxy", "no_proxy", "LD_LIBRARY_PATH"}) {
     if (const char* value = std::getenv(name))
       variables.push_back(fmt::format("{}={}", name, value));
@@ -66,6 +67,7 @@ void Debuginfod::Configure(const SymbolsConfig& config) {
   const std::lock_guard lock(mutex_);
   config_ = config;
   problem_.reset();
+  misses_.clear();
 }
 
 bool Debuginfod::enabled() const {
@@ -76,75 +78,100 @@ bool Debuginfod::enabled() const {
 Result<UniqueFd> Debuginfod::Fetch(const std::string& build_id) {
   const std::string hex = ToHex(build_id);
   if (Result<UniqueFd> cached = OpenCached(hex); cached.ok()) return cached;
+  const std::lock_guard alone(changing_files_);
+  if (Result<UniqueFd> cached = OpenCached(hex); cached.ok()) return cached;
+
   std::unique_lock lock(mutex_);
+  std::erase_if(misses_, [](const auto& miss) { return miss.second.until < MonotonicNow(); });
+  if (const auto miss = misses_.find(hex); miss != misses_.end()) return miss->second.error;
   if (problem_ && MonotonicNow() < paused_until_) return *problem_;
   const SymbolsConfig config = config_;
   lock.unlock();
+
   const Status downloaded = Download(hex, config);
   Result<UniqueFd> file = downloaded.ok() ? OpenCached(hex) : downloaded.error();
-  Prune(config.disk);
+  PruneTo(config.disk);
 
   lock.lock();
   const bool failed = !file.ok() && file.error().code == Code::kUnavailable;
   if (failed && !problem_) Log(LogLevel::kWarning, "{}", file.error().message);
   problem_ = failed ? std::optional(file.error()) : std::nullopt;
   paused_until_ = MonotonicNow() + kPauseAfterFailure;
+  if (!file.ok() && !failed) misses_[hex] = {file.error(), MonotonicNow() + kPauseAfterMiss};
   return file;
 }
 
-// The library notes a miss with an empty file.
 Result<UniqueFd> Debuginfod::OpenCached(const std::string& hex) const {
   PROFD_ASSIGN(const UniqueFd root, OpenFile(directory_, O_PATH | O_DIRECTORY));
-  PROFD_ASSIGN(const UniqueFd found, ResolveInRoot(root.get(), "/" + hex + "/debuginfo"));
-  struct stat status{};
-  if (fstat(found.get(), &status) != 0 || status.st_size == 0) {
-    return Error{Code::kNotFound, "no server has it"};
-  }
+  PROFD_ASSIGN(const UniqueFd found, ResolveInRoot(root.get(), "/" + hex));
   return ReopenRegularFile(found.get());
 }
 
-Status Debuginfod::Download(const std::string& hex, const SymbolsConfig& config) const {
+// The fetcher owns only an empty folder, inside one that no other process of nobody can enter.
+Status Debuginfod::Download(const std::string& hex, const SymbolsConfig& config) {
   const auto failure = [](const std::string& cause) {
     return Error{Code::kUnavailable,
                  "debug files cannot be fetched from symbols.debuginfod: " + cause};
   };
-  Status made = MakeDirectories(directory_);
-  if (made.ok() && lchown(directory_.c_str(), worker::kNobody, worker::kNobody) != 0) {
-    made = SystemError("cannot change the owner of " + directory_);
-  }
-  const Result<int> status =
-      made.ok() ? RunFetcher(hex, directory_, EnvironmentFor(config)) : made.error();
+  const std::string folder = JoinPath(directory_, "partial");
+  const auto run = [&]() -> Result<int> {
+    PROFD_TRY(disk_.MakeDirectory(directory_));
+    PROFD_TRY(disk_.RemoveTree(folder));
+    PROFD_TRY(disk_.MakeDirectory(folder));
+    if (lchown(folder.c_str(), worker::kNobody, worker::kNobody) != 0) {
+      return SystemError("cannot change the owner of " + folder);
+    }
+    PROFD_ASSIGN(const DiskSpace space, disk_.Space(directory_));
+    if (space.Shortfall(1) > 0) return Error{Code::kUnavailable, "the disk is almost full"};
+    const uint64_t room = std::min(config.disk, space.available - space.reserve());
+    return RunFetcher(hex, folder, EnvironmentFor(config.debuginfod, room));
+  };
+  const Result<int> status = run();
   if (!status.ok()) return failure(status.error().message);
-  switch (const int number = WIFEXITED(*status) ? WEXITSTATUS(*status) : ETIME) {
+  const int killed_for = WTERMSIG(*status) == SIGXFSZ ? EFBIG : ETIME;
+  switch (const int number = WIFEXITED(*status) ? WEXITSTATUS(*status) : killed_for) {
     case 0:
-      return {};
+      break;
     case ENOENT:
       return Error{Code::kNotFound, "no server has it"};
     case EFBIG:
-      return Error{Code::kResourceExhausted, "its debug file is larger than symbols.disk"};
+      return Error{Code::kResourceExhausted,
+                   "its debug file is larger than symbols.disk or the free space"};
     case ELIBACC:
       return failure("libdebuginfod.so.1 is missing; install libdebuginfod1");
     default:
       return failure(SystemError("the download failed", number).message + "; check the URLs");
   }
+  PROFD_ASSIGN(const UniqueFd made,
+               OpenFile(JoinPath(folder, hex), O_PATH | O_DIRECTORY | O_NOFOLLOW));
+  if (renameat(made.get(), "debuginfo", AT_FDCWD, JoinPath(directory_, hex).c_str()) != 0) {
+    return SystemError("cannot keep the download");
+  }
+  return {};
 }
 
-// The oldest go first. The library itself removes only what has been unused for a week.
-void Debuginfod::Prune(uint64_t most_bytes) const {
-  std::multimap<time_t, std::pair<std::string, uint64_t>, std::greater<>> folders;
+void Debuginfod::Prune() {
+  const std::lock_guard alone(changing_files_);
+  std::unique_lock lock(mutex_);
+  const uint64_t most_bytes = config_.debuginfod.empty() ? 0 : config_.disk;
+  lock.unlock();
+  PruneTo(most_bytes);
+}
+
+// The oldest go first.
+void Debuginfod::PruneTo(uint64_t most_bytes) {
+  std::multimap<time_t, std::pair<std::string, uint64_t>, std::greater<>> files;
   for (const std::string& name : ListDirectory(directory_).value_or({})) {
-    const Result<UniqueFd> file = FromHex(name) ? OpenCached(name) : Error();
-    struct stat status{};
-    if (file.ok() && fstat(file->get(), &status) == 0) {
-      folders.insert({status.st_ctime, {name, status.st_size}});
+    const std::string path = JoinPath(directory_, name);
+    if (struct stat status{}; lstat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode)) {
+      files.insert({status.st_ctime, {path, status.st_size}});
+    } else {
+      (void)disk_.RemoveTree(path);
     }
   }
   uint64_t bytes = 0;
-  for (const auto& [changed, folder] : folders) {
-    if ((bytes += folder.second) <= most_bytes) continue;
-    const Result<UniqueFd> opened =
-        OpenFile(directory_ + "/" + folder.first, O_PATH | O_DIRECTORY | O_NOFOLLOW);
-    if (opened.ok()) unlinkat(opened->get(), "debuginfo", 0);
+  for (const auto& [changed, file] : files) {
+    if ((bytes += file.second) > most_bytes) (void)disk_.Remove(file.first);
   }
 }
 

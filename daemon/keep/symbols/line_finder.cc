@@ -12,20 +12,26 @@
 namespace profd {
 namespace {
 
-constexpr WorkerLimits kLimits{.time = 20 * kSecond, .memory = kGiB, .output = 4 * kKiB, .nice = 5};
+constexpr uint64_t kLargestTable = 16 * kMiB;
+constexpr uint64_t kMostBytes = 32 * kMiB;  // Of all the tables of one query.
 
 }  // namespace
 
 struct LineFinder::Answers {
-  Nanos deadline = 0;
+  std::atomic<Nanos> deadline = 0;
   std::mutex mutex;
   std::condition_variable changed;
   std::vector<FoundTable> tables;
   size_t left = 0;
+  uint64_t bytes = 0;
 
   void Set(size_t index, FoundTable found) {
     const std::lock_guard lock(mutex);
-    tables[index] = std::move(found);
+    const uint64_t size = found.table ? found.table->bytes() : 0;
+    if (size <= kLargestTable && bytes + size <= kMostBytes) {
+      bytes += size;
+      tables[index] = std::move(found);
+    }
     --left;
     changed.notify_all();
   }
@@ -42,7 +48,8 @@ struct LineFinder::Search {
   bool wants_download = false;
 };
 
-std::vector<FoundTable> LineFinder::Find(std::span<const LineRequest> requests, Nanos deadline) {
+std::vector<FoundTable> LineFinder::Find(std::span<const LineRequest> requests, Nanos deadline,
+                                         const std::function<bool()>& cancelled) {
   const auto answers = std::make_shared<Answers>();
   answers->deadline = deadline;
   answers->tables.assign(requests.size(), {.late = true});
@@ -59,8 +66,10 @@ std::vector<FoundTable> LineFinder::Find(std::span<const LineRequest> requests, 
           false);
   }
   std::unique_lock lock(answers->mutex);
-  answers->changed.wait_for(lock, std::chrono::nanoseconds(deadline - MonotonicNow()),
-                            [&] { return answers->left == 0; });
+  while (answers->left > 0 && MonotonicNow() < deadline && !(cancelled && cancelled())) {
+    answers->changed.wait_for(lock, std::chrono::milliseconds(100));
+  }
+  answers->deadline = 0;
   return answers->tables;
 }
 
@@ -102,7 +111,9 @@ Result<TablePtr> LineFinder::Continue(Search& search, bool remote) {
   if (!result.table && !wanted.supplement_id.empty()) {
     std::vector<std::string> paths =
         DebugFilePaths(path, {IdOrigin::kBuildIdNote, wanted.supplement_id}, "");
-    if (wanted.supplement_path.starts_with('/')) paths.push_back(wanted.supplement_path);
+    // The binary chose it, and on the host it must not lead out of the debug directory.
+    const std::string& named = wanted.supplement_path;
+    if (named.starts_with('/') && named.find("..") == named.npos) paths.push_back(named);
     const size_t files = search.files.size();
     PROFD_TRY(AddFiles(search, paths, wanted.supplement_id, remote));
     if (search.files.size() == files && search.wants_download && !remote) return nullptr;
@@ -141,8 +152,15 @@ Status LineFinder::AddFiles(Search& search, const std::vector<std::string>& path
 Result<Extracted> LineFinder::RunJob(const Search& search) {
   std::vector<int> fds;
   for (const UniqueFd& file : search.files) fds.push_back(file.get());
-  if (fds.empty() || MonotonicNow() > search.answers->deadline) return Extracted();
-  return tasks_.Extract(kLinesJob, fds, search.job.Encode(), kLimits);
+  const auto time_left = [&] { return search.answers->deadline - MonotonicNow(); };
+  if (fds.empty() || time_left() <= 0) return Extracted();
+  const Error late{Code::kDeadlineExceeded, "there was no time left to read its lines"};
+  if (!job_slots_.try_acquire_for(std::chrono::nanoseconds(time_left()))) return late;
+  const WorkerLimits limits{.time = time_left(), .memory = kGiB, .output = 4 * kKiB, .nice = 5};
+  Result<Extracted> extracted =
+      limits.time > 0 ? tasks_.Extract(kLinesJob, fds, search.job.Encode(), limits) : late;
+  job_slots_.release();
+  return extracted;
 }
 
 }  // namespace profd

@@ -15,7 +15,8 @@ class LineFinder {
 
   // A table for each request. One that failed, or is not ready by the deadline, is late. A download
   // goes on past the deadline, for the next query.
-  std::vector<FoundTable> Find(std::span<const LineRequest> requests, Nanos deadline);
+  std::vector<FoundTable> Find(std::span<const LineRequest> requests, Nanos deadline,
+                               const std::function<bool()>& cancelled);
 
  private:
   struct Answers;
@@ -31,6 +32,7 @@ class LineFinder {
   TableShelf& shelf_;
   SymbolTasks& tasks_;
   Debuginfod& debuginfod_;
+  std::counting_semaphore<> job_slots_{2};  // Each job may take a GiB.
 };
 
 }  // namespace profd

@@ -91,7 +91,8 @@ class StoredTables final : public TableSource {
     return Await(key);
   }
 
-  Result<std::vector<FoundTable>> FindLines(std::span<const LineRequest> requests) override {
+  Result<std::vector<FoundTable>> FindLines(std::span<const LineRequest> requests,
+                                            const std::function<bool()>& cancelled) override {
     PROFD_TRY(ListOwn());
     std::vector<FoundTable> found(requests.size());
     std::vector<LineRequest> lacking;
@@ -101,7 +102,8 @@ class StoredTables final : public TableSource {
       if (!found[i].table) lacking.push_back(requests[i]);
     }
     std::vector<FoundTable> read = parts_->lines.Find(
-        lacking, MonotonicNow() + (for_keeping_ ? kCaptureLinesPatience : kLinesPatience));
+        lacking, MonotonicNow() + (for_keeping_ ? kCaptureLinesPatience : kLinesPatience),
+        cancelled);
     auto next = read.begin();
     for (FoundTable& answer : found) {
       if (!answer.table) answer = std::move(*next++);
@@ -250,6 +252,7 @@ class Store final : public SymbolStore {
   void Reconfigure(const SymbolsConfig& config) override {
     parts_->shelf.SetBudget(config.disk);
     parts_->debuginfod.Configure(config);
+    parts_->tasks.Submit(kDownloadLane, "prune", [&files = parts_->debuginfod] { files.Prune(); });
     parts_->news.Signal();
   }
 
@@ -372,6 +375,7 @@ Result<std::unique_ptr<SymbolStore>> SymbolStore::Open(const std::string& state_
   auto parts = std::make_shared<Parts>(state_dir, config.disk, worker, std::string(Trim(boot_id)),
                                        std::move(stop), std::move(news));
   parts->debuginfod.Configure(config);
+  parts->debuginfod.Prune();
   return std::make_unique<Store>(std::move(parts));
 }
 

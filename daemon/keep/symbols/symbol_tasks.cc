@@ -28,6 +28,11 @@ constexpr Nanos kStalledAfter = 5 * kSecond;
 // A waiting task may hold a descriptor, which bounds the queue.
 constexpr LanePool::Limits kPoolLimits{
     .threads = 24, .queued_per_lane = 256, .queued = 512, .stalled_after = kMinute};
+constexpr LanePool::Limits kDownloadLimits{.threads = 6,
+                                           .queued_per_lane = 256,
+                                           .queued = 512,
+                                           .running_per_lane = 1,
+                                           .stalled_after = kMinute};
 constexpr int kLargeJobNice = 5;
 
 // A task that is put off holds its file, and so keeps a filesystem busy. Past these limits it runs
@@ -36,6 +41,8 @@ constexpr Nanos kLongestParking = 30 * kSecond;
 constexpr size_t kMostParked = 1024;
 constexpr size_t kMostParkedPerUser = 256;
 constexpr size_t kUnparkedAtOnce = 8;
+
+bool IsDownload(Lane lane) { return (lane & ~(kAskedLanes | kExpressLanes)) == kDownloadLane; }
 
 // Empty for the store's own work, which is never put off.
 std::optional<Allowance> AllowanceOf(Lane lane) {
@@ -120,7 +127,8 @@ SymbolTasks::SymbolTasks(Worker& worker, Wakeup stop)
     : worker_(worker),
       budget_(worker.budget()),
       stop_(std::move(stop)),
-      pool_("profd-symbols", kPoolLimits) {}
+      pool_("profd-symbols", kPoolLimits),
+      downloads_("profd-symbols", kDownloadLimits) {}
 
 void SymbolTasks::Start(std::weak_ptr<void> owner, std::function<void()> on_news) {
   owner_ = std::move(owner);
@@ -142,9 +150,10 @@ bool SymbolTasks::Submit(Lane lane, const std::string& key, std::function<void()
 
 bool SymbolTasks::Enqueue(Lane lane, uint32_t user, std::shared_ptr<Ticket> ticket) {
   // A task must not expire, since the thread that dropped it could block on closing its file.
-  return pool_.Submit(
-      lane, MonotonicNow() + 365 * kDay, [lane, ticket = std::move(ticket)] { ticket->Run(lane); },
-      user);
+  return (IsDownload(lane) ? downloads_ : pool_)
+      .Submit(
+          lane, MonotonicNow() + 365 * kDay,
+          [lane, ticket = std::move(ticket)] { ticket->Run(lane); }, user);
 }
 
 void SymbolTasks::Charge(Lane lane, uint32_t user, bool overdrawn, Nanos cpu_time) {
@@ -192,6 +201,7 @@ void SymbolTasks::Unpark(bool all) {
 void SymbolTasks::Tick() {
   Unpark(false);
   pool_.Tick();
+  downloads_.Tick();
   budget_->Charge(CostPart::kReading, TakeThreadCost());
 }
 
@@ -245,7 +255,7 @@ size_t SymbolTasks::pending_files() const {
   const std::lock_guard lock(mutex_);
   return std::ranges::count_if(records_, [](const Record& record) {
     const Lane lane = record.lane & ~kExpressLanes;
-    return lane != kDiskLane && lane != kSegmentLane;
+    return lane != kDiskLane && lane != kSegmentLane && !IsDownload(lane);
   });
 }
 
@@ -255,7 +265,7 @@ bool SymbolTasks::Advancing(const Record& record, Nanos now) const {
   size_t stalled_for_user = 0;
   size_t stalled = 0;
   for (const Record& other : records_) {
-    if (now - kStalledAfter < other.started) continue;
+    if (now - kStalledAfter < other.started || IsDownload(other.lane)) continue;
     ++stalled;
     if (other.user != record.user) continue;
     ++stalled_for_user;
@@ -308,6 +318,7 @@ void SymbolTasks::Stop() {
   stopped_ = true;
   stop_.Signal();
   pool_.Stop();
+  downloads_.Stop();
   Unpark(true);  // The pool refuses them now, so they are dropped.
   const std::unique_lock wait_for_jobs(using_worker_);
 }

@@ -118,6 +118,7 @@ class SymbolTasks {
   std::condition_variable finished_;
   std::list<Record> records_;
   LanePool pool_;
+  LanePool downloads_;  // So that a slow server takes no thread from local files.
 };
 
 }  // namespace profd

@@ -54,6 +54,7 @@ Attributor::Attributor(Setup setup, Inspector& inspector, RollingBuffer& buffer)
                                }}),
              KernelWatch(setup.roots, setup.kernel_build_id, hooks_.on_kernel_symbols),
              IdleFilter()},
+      absent_pages_(setup.runtimes.budget),
       runtimes_(std::move(setup.runtimes), state_.processes),
       stacks_(inspector, state_.processes, runtimes_),
       pending_(state_.processes, std::bind_front(&Attributor::StorePending, this)) {}
@@ -328,6 +329,12 @@ void Attributor::Store(const RawSample& sample, const Thread& thread, const Cgro
   if (stack.unwound) ++totals_.stack_ends_total[static_cast<size_t>(*stack.unwound)];
   totals_.frame_pointer_stacks_total += stack.by_frame_pointer;
   runtimes_.Count(thread.process, runtimes, stack.in_evaluator);
+  // Only for code that runs, since a sleeping process may stay in swap.
+  const uint64_t absent =
+      stack.absent == 0 && runtimes.python ? runtimes.python->absent : stack.absent;
+  if (absent != 0 && state_.processes.Find(sample.pid) == thread.process.get()) {
+    absent_pages_.BringIn(thread.tid, thread.process->user, absent, sample.time);
+  }
   FollowUp(thread, stack, runtimes, sample.time);
 }
 

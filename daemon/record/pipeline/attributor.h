@@ -1,6 +1,7 @@
 #pragma once
 
 #include "daemon/record/buffer/rolling_buffer.h"
+#include "daemon/record/pipeline/absent_pages.h"
 #include "daemon/record/pipeline/host_state.h"
 #include "daemon/record/pipeline/pending_samples.h"
 #include "daemon/record/pipeline/recorder.h"
@@ -79,6 +80,7 @@ class Attributor final : public RecordSink {
   RollingBuffer& buffer_;
   WatchList watches_;
   HostState state_;
+  AbsentPages absent_pages_;
   RuntimeTracker runtimes_;
   StackBuilder stacks_;
   PendingSamples pending_;

@@ -57,7 +57,6 @@ struct RuntimeTracker::Reading {
   std::shared_ptr<Jvm> jvm;
   std::vector<std::shared_ptr<JavaRequest>> requests;
   std::vector<JavaSample> samples;
-  uint64_t absent_text = 0;
 
   Result<std::vector<JavaStack>> stacks = std::vector<JavaStack>();
   MonitorLayout monitors{};
@@ -66,8 +65,6 @@ struct RuntimeTracker::Reading {
 
   void Run(int32_t tid, size_t most_bytes) {
     ProcessMemory memory(tid, kPagesPerReading + kPagesPerSample * std::ssize(samples));
-    // That only brings the page in, so that the next sample has the name.
-    if (absent_text != 0) memory.Get<char>(absent_text);
     if (!samples.empty()) {
       stacks = jvm->Read(memory, samples, most_bytes);
       monitors = jvm->monitors();
@@ -203,11 +200,6 @@ void RuntimeTracker::Count(const std::shared_ptr<Process>& process, const Sample
     return;
   }
   ++runtimes->python->stacks;
-  // Only for code that runs, since a sleeping process may stay in swap.
-  if (sample.python->absent != 0 && in_evaluator) {
-    runtimes->absent_text = sample.python->absent;
-    List(process);
-  }
 }
 
 void RuntimeTracker::Collect(Nanos drained) { readers_.MergeUntil(drained); }
@@ -235,11 +227,8 @@ void RuntimeTracker::Dispatch(Nanos drained) {
 
 void RuntimeTracker::StartReading(const std::shared_ptr<Process>& process) {
   ProcessRuntimes& runtimes = *process->runtimes;
-  auto reading = std::make_shared<Reading>(Reading{process->runtimes,
-                                                   runtimes.jvm,
-                                                   std::exchange(runtimes.queued, {}),
-                                                   {},
-                                                   std::exchange(runtimes.absent_text, 0)});
+  auto reading = std::make_shared<Reading>(
+      Reading{process->runtimes, runtimes.jvm, std::exchange(runtimes.queued, {})});
   if (runtimes.jvm) {
     for (const auto& request : reading->requests) reading->samples.push_back(request->sample);
   }

@@ -43,7 +43,6 @@ struct ProcessRuntimes {
   RuntimeProcess published{};
   Nanos published_at = 0;
   std::array<RuntimeExports::Range, 2> evaluator;  // CPython's, in this process.
-  uint64_t absent_text = 0;                        // As in PythonStack.
 
   std::shared_ptr<Jvm> jvm;  // Null unless its frames are read.
   std::vector<std::shared_ptr<JavaRequest>> queued;

@@ -1,6 +1,7 @@
 #include "daemon/record/pipeline/stack_builder.h"
 
 #include "daemon/record/binaries/image.h"
+#include "daemon/record/pipeline/absent_pages.h"
 #include "daemon/record/pipeline/python_weaver.h"
 
 namespace profd {
@@ -99,6 +100,10 @@ void StackBuilder::Unwind(const Subject& subject, Stack& stack) {
                         .stack_pointers = subject.runtimes.python ? &stack_pointers_ : nullptr};
   const UnwindResult result = UnwindNative(subject, state, stack);
   stack.unwound = result.end;
+  if (const uint64_t end = result.stack_base + sample.stack.size();
+      result.end == StackEnd::kStackTooShort && end % AbsentPages::kPageBytes == 0) {
+    stack.absent = end;
+  }
   if (!result.stopped_at) return;
   if (java == nullptr) {
     stack.java = {sample.time, *result.stopped_at, {result.stack_base, sample.stack}};

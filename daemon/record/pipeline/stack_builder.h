@@ -26,6 +26,7 @@ class StackBuilder {
     bool reduced = false;   // It is less than the sample had, because of its user's share.
     std::shared_ptr<Binary> waits_for;  // The stack would be better once this has been read.
     std::optional<JavaSample> java;     // It ends where a JVM's reader must go on.
+    uint64_t absent = 0;                // The page at which the kernel's copy of the stack stopped.
     bool in_evaluator = false;          // A frame lies in CPython's loop.
   };
 

@@ -143,9 +143,11 @@ UnwindResult Unwinder::Unwind(const UserState& state, const AddressSpace& space,
   size_t depth = 1;
   size_t guessed_at = 0;  // The depth at which the latest guess was made.
   const auto cut_short = [&](StackEnd end, const Mapping* waits_for = nullptr) -> UnwindResult {
-    if (guessed_at == 0 || depth - guessed_at > kStepsToConfirm) return {end, waits_for};
-    frames.resize(frames.size() - (depth - guessed_at));
-    return {end == StackEnd::kUnmapped ? StackEnd::kNoRules : end, waits_for};
+    if (guessed_at != 0 && depth - guessed_at <= kStepsToConfirm) {
+      frames.resize(frames.size() - (depth - guessed_at));
+      if (end == StackEnd::kUnmapped) end = StackEnd::kNoRules;
+    }
+    return {end, waits_for, std::nullopt, cursor.stack().base()};
   };
   for (;; ++depth) {
     if (place.waiting) return cut_short(StackEnd::kRulesNotReady, place.mapping);
