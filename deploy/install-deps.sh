@@ -27,10 +27,10 @@ test=(
   chromium curl hotspot jq openssl prometheus prometheus-alertmanager python3 python3-grpcio
   python3-protobuf sqlite3 xz-utils zstd
   # Loads, and ways to look at them.
-  bpftool iproute2 nodejs openjdk-17-jdk-headless postgresql procps redis-server redis-tools
-  strace
+  bpftool debuginfod iproute2 libpython3.11 nodejs openjdk-17-jdk-headless postgresql procps
+  python3-lib2to3 redis-server redis-tools strace
   # Tools that link or rewrite programs.
-  bolt-16 mold patchelf
+  bolt-16 dwz mold musl-tools patchelf
   # The package and the guest.
   bash-completion fish groff-base zsh
   ca-certificates e2fsprogs git mmdebstrap qemu-system-x86 qemu-utils systemd
@@ -44,6 +44,8 @@ services=(postgresql prometheus prometheus-alertmanager redis-server)
 # prefix of its own and a link named PROGRAM, so that it does not hide Debian's.
 conda_test=(grpcurl=grpcurl samply=samply go1.26=go=1.26)
 conda_full=(etcd=etcd kube-apiserver=kubernetes-server kubectl=kubernetes-client rclone=rclone)
+for version in 3.{8..14}; do conda_full+=("conda-python$version=python=$version"); done
+for version in 11 17 21 25; do conda_full+=("conda-java$version=openjdk=$version"); done
 
 fail() {
   echo "install-deps: $*" >&2
@@ -111,7 +113,8 @@ install_conda_tools() {
   for tool in "${apart[@]}"; do
     program=${tool%%=*} package=${tool#*=}
     conda_install "$prefix/$program" "$package"
-    ln -sf "../$program/bin/${package%=*}" "$prefix/bin/$program"
+    package=${package%=*}
+    ln -sf "../$program/bin/${package/openjdk/java}" "$prefix/bin/$program"
   done
 }
 

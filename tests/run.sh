@@ -25,7 +25,10 @@ slow='^[^.]+\.([^./]+/)?Full[A-Z]'
 quiet=Quiet
 # TOOL:TESTS. Debian has none of these, or too old a one.
 conda_tests=(grpcurl:Grpcurl samply:Samply go1.26:Go126)
-conda_full_tests=(rclone:FullUpload {etcd,kube-apiserver,kubectl}:FullKubernetes)
+conda_full_tests=(
+  rclone:FullUpload {etcd,kube-apiserver,kubectl}:FullKubernetes
+  conda-python3.{8..14}:FullPython conda-java{11,17,21,25}:FullJava
+)
 
 fail() {
   echo "tests/run.sh: $*" >&2

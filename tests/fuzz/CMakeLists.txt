@@ -5,7 +5,13 @@ add_custom_command(OUTPUT sample.so
           -Wl,-z,noseparate-code,-z,norelro,--hash-style=both,--build-id,--eh-frame-hdr
           -Wl,-soname,linux-vdso.so.1,-e,_start ${CMAKE_CURRENT_SOURCE_DIR}/sample.s
   DEPENDS sample.s)
-add_custom_target(fuzz_sample DEPENDS sample.so)
+# With inlined functions, and the first instructions of a program that has musl.
+add_custom_command(OUTPUT lines.so
+  COMMAND ${CMAKE_C_COMPILER} -shared -nostdlib -fuse-ld=bfd -o lines.so -O2 -g
+          -fno-asynchronous-unwind-tables -Wl,-z,noseparate-code,-z,norelro,--build-id,-e,begin
+          ${CMAKE_CURRENT_SOURCE_DIR}/lines.c
+  DEPENDS lines.c)
+add_custom_target(fuzz_sample DEPENDS sample.so lines.so)
 
 if(NOT PROFD_SANITIZE MATCHES fuzzer)
   profd_test(fuzz_replay_test profd_simulation profd_watch profd_http)
@@ -34,6 +40,7 @@ profd_fuzzer(elf ElfTarget profd_names)
 profd_fuzzer(perf_map PerfMapTarget profd_names)
 profd_fuzzer(proc_text ProcTextTarget profd_watch)
 profd_fuzzer(records RecordsTarget profd_simulation)
+profd_fuzzer(runtimes RuntimesTarget profd_runtimes)
 profd_fuzzer(segments SegmentsTarget profd_output)
 profd_fuzzer(stored_files StoredFilesTarget profd_captures)
 profd_fuzzer(times TimesTarget)

@@ -25,6 +25,7 @@ Target ElfTarget();
 Target PerfMapTarget();
 Target ProcTextTarget();
 Target RecordsTarget();
+Target RuntimesTarget();
 Target SegmentsTarget();
 Target StoredFilesTarget();
 Target TimesTarget();

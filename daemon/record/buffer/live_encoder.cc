@@ -13,7 +13,7 @@ namespace {
 // About what entries take, beside their text.
 constexpr size_t kEntryBytes = 8;
 constexpr size_t kBinaryBytes = 56;
-constexpr size_t kNamesShrinkBy = 4;  // A program's functions share their packages and files.
+constexpr size_t kNamesShrinkBy = 2;  // A program's functions share their packages and files.
 
 // A table whose latest entries are found without hashing the key or probing.
 template <size_t kWords, typename Value>
@@ -230,8 +230,9 @@ LiveEncoder::Module LiveEncoder::AddModule(uint32_t process, const Mapping& mapp
   }
   if (IsRuntimeFunction(binary.file->kind)) {
     const uint32_t index = dictionary.InternBinary(stored);
-    ChargeIfNew(index, binaries_,
-                (stored.file.path.size() + stored.file.source.size()) / kNamesShrinkBy + 1);
+    ChargeIfNew(
+        index, binaries_,
+        (stored.file.path.size() + stored.file.source.size()) / kNamesShrinkBy + kEntryBytes);
     return {dictionary.InternSharedModule(index)};
   }
   // /proc gives no generation. Where the build ID tells files apart, do without it, so that

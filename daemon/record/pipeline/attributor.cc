@@ -22,8 +22,14 @@ constexpr size_t kMostFramesUncharged = 8192;
 constexpr size_t kMostPendingWaitBytes = 2 * kMiB;
 
 // Whether a later look at a wait could find more of its runtime's frames, or its lock.
-bool MayLackFrames(const Process& process, const SampleRuntimes& runtimes, Nanos time) {
-  if (runtimes.python && runtimes.python->has_unknown) return true;
+bool MayLackFrames(const Process& process, const SampleRuntimes& runtimes, bool in_evaluator,
+                   Nanos time) {
+  if (const PythonFrames* python = runtimes.python.get()) {
+    if (python->has_unknown || (!python->whole && python->frames.size() < kMostPythonFrames))
+      return true;
+  } else if (in_evaluator && process.runtimes) {
+    return true;
+  }
   if (runtimes.java && (runtimes.java->stack.runs.empty() || runtimes.java->stack.has_unknown)) {
     return true;
   }
@@ -351,7 +357,7 @@ void Attributor::StoreWait(const std::shared_ptr<LiveWait>& wait,
   wait->may_improve = stack.waits_for || stack.deferred || stack.reduced ||
                       stack.outside_mappings || stack.unwound == StackEnd::kUnmapped ||
                       thread->name.empty() || cgroup->path.empty() ||
-                      MayLackFrames(*thread->process, runtimes, time);
+                      MayLackFrames(*thread->process, runtimes, stack.in_evaluator, time);
   wait->thread = std::move(thread);
   wait->cgroup = std::move(cgroup);
   waits_.Store(wait, stack.frames);

@@ -11,7 +11,8 @@ namespace {
 
 // A process is a lane, and has one reading at a time.
 constexpr LanePool::Limits kLimits{.threads = 12, .running_per_lane = 1};
-constexpr int64_t kPagesPerReading = 20'000;
+constexpr int64_t kPagesPerReading = 60'000;
+constexpr size_t kMostReadingsOfAUser = 64;  // Each holds its samples' stacks until it ends.
 constexpr int64_t kPagesPerSample = 200;
 // For what is remembered of JVMs' code.
 constexpr size_t kBytesForAllJvms = 48 * kMiB;
@@ -40,7 +41,7 @@ uint64_t RandomWord() {
 void AddTo(RuntimeStatus& status, const Process& process, const ProcessRuntimes::Found& found) {
   std::string problem = found.problem;
   if (problem.empty() && found.stacks == 0 && found.misses >= kMissesToReport) {
-    problem = "its frames are not where that version keeps them, so this is an unknown build";
+    problem = "its frames were not found where that version keeps them; it may be an unknown build";
   }
   if (problem.empty()) {
     ++status.processes;
@@ -65,7 +66,7 @@ struct RuntimeTracker::Reading {
 
   void Run(int32_t tid, size_t most_bytes) {
     ProcessMemory memory(tid, kPagesPerReading + kPagesPerSample * std::ssize(samples));
-    if (!samples.empty()) {
+    if (jvm) {
       stacks = jvm->Read(memory, samples, most_bytes);
       monitors = jvm->monitors();
       last_unload = jvm->last_unload();
@@ -171,14 +172,9 @@ std::shared_ptr<const PythonFrames> RuntimeTracker::TakePython(const RawSample& 
 
 void RuntimeTracker::RequestJava(const std::shared_ptr<Process>& process,
                                  std::shared_ptr<JavaRequest> request) {
-  // While a reading is stuck, the samples that have given up on it must not pile up.
-  std::vector<std::shared_ptr<JavaRequest>>& queued = process->runtimes->queued;
-  if (!queued.empty() && queued.front().use_count() == 1) {
-    std::erase_if(queued, [](const auto& waiting) { return waiting.use_count() == 1; });
-  }
   const Nanos last_unload = process->runtimes->last_unload;
   request->urgent = last_unload != 0 && request->sample.time - last_unload < kHurryAfterUnload;
-  queued.push_back(std::move(request));
+  process->runtimes->queued.push_back(std::move(request));
   List(process);
 }
 
@@ -193,7 +189,9 @@ void RuntimeTracker::Count(const std::shared_ptr<Process>& process, const Sample
   java_stacks_ += has_java;
   ProcessRuntimes* runtimes = process->runtimes.get();
   if (runtimes == nullptr) return;
-  if (runtimes->java && sample.java) ++(has_java ? runtimes->java->stacks : runtimes->java->misses);
+  if (runtimes->java && sample.java && sample.java->done && !sample.java->deferred) {
+    ++(has_java ? runtimes->java->stacks : runtimes->java->misses);
+  }
   if (!runtimes->python) return;
   if (!sample.python || sample.python->frames.empty()) {
     runtimes->python->misses += in_evaluator;
@@ -207,8 +205,14 @@ void RuntimeTracker::Collect(Nanos drained) { readers_.MergeUntil(drained); }
 void RuntimeTracker::Dispatch(Nanos drained) {
   for (const std::shared_ptr<Process>& process : std::exchange(listed_, {})) {
     if (!process->runtimes) continue;
-    process->runtimes->listed = false;
-    process->runtimes->being_read ? List(process) : StartReading(process);
+    ProcessRuntimes& runtimes = *process->runtimes;
+    runtimes.listed = false;
+    // While a reading is stuck, the samples that have given up on it must not pile up.
+    std::erase_if(runtimes.queued, [](const auto& request) { return request.use_count() == 1; });
+    if (runtimes.queued.empty()) continue;
+    const bool waits =
+        runtimes.being_read || users_read_.count(process->user) >= kMostReadingsOfAUser;
+    waits ? List(process) : StartReading(process);
   }
   if (probe_.ok()) (*probe_)->Drain([this](std::string_view record) { python_.Add(record); });
   python_.Expire(drained);
@@ -229,9 +233,7 @@ void RuntimeTracker::StartReading(const std::shared_ptr<Process>& process) {
   ProcessRuntimes& runtimes = *process->runtimes;
   auto reading = std::make_shared<Reading>(
       Reading{process->runtimes, runtimes.jvm, std::exchange(runtimes.queued, {})});
-  if (runtimes.jvm) {
-    for (const auto& request : reading->requests) reading->samples.push_back(request->sample);
-  }
+  for (const auto& request : reading->requests) reading->samples.push_back(request->sample);
   const int32_t pid = process->key.pid;
   const uint32_t user = process->user;
   // After an exec or a reuse of its pid there is other memory. A tid of 0 reads none.
@@ -242,22 +244,30 @@ void RuntimeTracker::StartReading(const std::shared_ptr<Process>& process) {
                      most_bytes]() mutable -> ProcReaders::Merge {
     reading->Run(tid, most_bytes);
     budget->Charge(user, Allowance::kRuntimes, TakeThreadCost());
-    return [this, process = std::move(process), reading = std::move(reading)] {
-      FinishReading(process, *reading);
+    return [this, process = std::move(process), reading = std::move(reading), tid, user] {
+      users_read_.erase(users_read_.find(user));
+      FinishReading(process, *reading, tid != 0);
     };
   };
   const bool allowed = budget_->Allows(user, Allowance::kRuntimes);
   runtimes.being_read = allowed && readers_.Submit(pid, read, user);
-  if (runtimes.being_read) return;
+  if (runtimes.being_read) {
+    users_read_.insert(user);
+    return;
+  }
   for (const auto& request : reading->requests) request->done = request->deferred = true;
 }
 
-void RuntimeTracker::FinishReading(const std::shared_ptr<Process>& process, Reading& reading) {
+void RuntimeTracker::FinishReading(const std::shared_ptr<Process>& process, Reading& reading,
+                                   bool read_memory) {
   ProcessRuntimes& runtimes = *reading.of;
   runtimes.being_read = false;
   runtimes.last_unload = std::max(runtimes.last_unload, reading.last_unload);
   const Process* now = model_.Find(process->key.pid);
-  const bool overtaken = now != process.get() && now != nullptr && now->key.started < reading.ended;
+  // Then some of what it has read may be another program's.
+  const bool overtaken =
+      read_memory && now != process.get() && (now == nullptr || now->key.started < reading.ended);
+  if (overtaken) runtimes.jvm.reset();
   for (size_t i = 0; i < reading.requests.size(); ++i) {
     JavaRequest& request = *reading.requests[i];
     request.done = true;

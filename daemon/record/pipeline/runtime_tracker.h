@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 
 #include "daemon/config/config.h"
 #include "daemon/record/pipeline/proc_readers.h"
@@ -87,7 +88,7 @@ class RuntimeTracker {
   Status Publish(Process& process);
   void List(const std::shared_ptr<Process>& process);
   void StartReading(const std::shared_ptr<Process>& process);
-  void FinishReading(const std::shared_ptr<Process>& process, Reading& reading);
+  void FinishReading(const std::shared_ptr<Process>& process, Reading& reading, bool read_memory);
   void Forget(Process& process);
 
   const Result<std::shared_ptr<RuntimeProbe>> probe_;
@@ -99,6 +100,7 @@ class RuntimeTracker {
   bool reads_java_ = false;
   std::map<int32_t, std::shared_ptr<Process>> processes_;
   size_t jvms_ = 0;
+  std::multiset<uint32_t> users_read_;  // One for each reading under way.
   std::vector<std::shared_ptr<Process>> listed_;
   PythonStacks python_;
   Nanos python_drained_ = 0;

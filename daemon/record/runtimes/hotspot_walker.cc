@@ -86,6 +86,12 @@ class Walker {
       const bool likeliest = &caller == candidates.data();
       if (run_.caller || confirmed_ >= (likeliest ? 1 : kStepsToConfirm) ||
           (likeliest && stack_.end == StackEnd::kStackTooShort && leaf_frames > 0)) {
+        // The frame does not fit code that is new to profd, so other code may have been there.
+        if (!likeliest && !leaf_is_known_ && leaf_frames > 0) {
+          run_.frames.erase(run_.frames.begin() + 1,
+                            run_.frames.begin() + static_cast<ptrdiff_t>(leaf_frames));
+          run_.frames[0] = {UnknownMethod()};
+        }
         return true;
       }
       run_.frames.resize(leaf_frames);

@@ -7,6 +7,7 @@ namespace {
 
 // What is remembered of a JVM that has ended counts only if it had freed no code for this long.
 constexpr Nanos kCalmAfter = 5 * kSecond;
+constexpr int64_t kPagesForOneStack = 20'000;  // Of the greatest depth, with no known method.
 
 }  // namespace
 
@@ -15,7 +16,16 @@ Result<std::vector<JavaStack>> Jvm::Read(Memory& memory, std::span<const JavaSam
   if (!layout_) {
     PROFD_ASSIGN(layout_, ReadHotSpotLayout(memory, structs_, types_));
   }
-  if (code_.bytes() > most_bytes) code_ = {};
+  std::vector<JavaStack> stacks = Walk(memory, samples, most_bytes);
+  // What was read without pages left is full of gaps.
+  if (memory.pages_left() < 0) stacks.clear();
+  if (memory.pages_left() < 0 || code_.bytes() > most_bytes) code_ = {};
+  stacks.resize(samples.size());
+  return stacks;
+}
+
+std::vector<JavaStack> Jvm::Walk(Memory& memory, std::span<const JavaSample> samples,
+                                 size_t most_bytes) {
   std::optional<uint32_t> unloads = ReadUnloads(memory);
   if (unloads) interpreter_size_ = memory.Get<uint32_t>(layout_->interpreter_size);
   // What was read while classes were being unloaded is read again.
@@ -26,6 +36,7 @@ Result<std::vector<JavaStack>> Jvm::Read(Memory& memory, std::span<const JavaSam
                                  unloads_, quiet_since_, !unloads};
     std::vector<JavaStack> stacks;
     for (const JavaSample& sample : samples) {
+      if (memory.pages_left() < kPagesForOneStack || code_.bytes() > 2 * most_bytes) break;
       const JavaStack& stack =
           stacks.emplace_back(WalkJavaStack(reading, code_, interpreter_size_, sample));
       if (layout_->monitors.thread_type == 0) LearnThreads(memory, stack.thread, sample.start.sp);
@@ -35,7 +46,7 @@ Result<std::vector<JavaStack>> Jvm::Read(Memory& memory, std::span<const JavaSam
     if (after == unloads) return stacks;
     unloads = after;
   }
-  return std::vector<JavaStack>(samples.size());
+  return {};
 }
 
 std::optional<uint32_t> Jvm::ReadUnloads(Memory& memory) {

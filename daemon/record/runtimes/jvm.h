@@ -23,6 +23,9 @@ class Jvm {
   Nanos last_unload() const { return quiet_since_; }  // When one was noticed, or 0.
 
  private:
+  // For the first samples, as far as the limits allow.
+  std::vector<JavaStack> Walk(Memory& memory, std::span<const JavaSample> samples,
+                              size_t most_bytes);
   std::optional<uint32_t> ReadUnloads(Memory& memory);
   void LearnThreads(Memory& memory, uint64_t thread, uint64_t sp);
 

@@ -18,14 +18,11 @@ std::string Memory::Bytes(uint64_t address, uint64_t size) {
 bool ProcessMemory::Read(uint64_t address, std::span<char> out) {
   constexpr size_t kPageBytes = 4096;
   pages_left_ -= static_cast<int64_t>(1 + out.size() / kPageBytes);
-  if (pages_left_ < 0 || address < kPageBytes) return false;
+  if (pages_left_ < 0 || failure_ != 0 || address < kPageBytes) return false;
   const iovec local{out.data(), out.size()};
   const iovec remote{reinterpret_cast<void*>(address), out.size()};
   const ssize_t size = process_vm_readv(tid_, &local, 1, &remote, 1, 0);
-  if (size < 0 && errno != EFAULT) {
-    denied_ = errno == EPERM;
-    pages_left_ = 0;
-  }
+  if (size < 0 && errno != EFAULT) failure_ = errno;
   return size == std::ssize(out);
 }
 

@@ -1,6 +1,7 @@
 // Another process's memory, which may change or vanish at any moment.
 #pragma once
 
+#include <cerrno>
 #include <cstdint>
 #include <cstring>
 #include <span>
@@ -14,6 +15,9 @@ class Memory {
 
   // All of it, or nothing.
   virtual bool Read(uint64_t address, std::span<char> out) = 0;
+
+  // Each read takes at least one. Reads fail once this is negative.
+  virtual int64_t pages_left() const = 0;
 
   // These give 0 or an empty string for what cannot be read.
   template <typename T = uint64_t>
@@ -38,17 +42,17 @@ T FieldAt(std::string_view bytes, uint64_t offset) {
 // abandoned. Unlike /proc/PID/mem, it lets go of the process's mmap lock meanwhile.
 class ProcessMemory final : public Memory {
  public:
-  // Reads fail once they have used up `most_pages`, of which each takes at least one.
   ProcessMemory(int32_t tid, int64_t most_pages) : tid_(tid), pages_left_(most_pages) {}
 
   bool Read(uint64_t address, std::span<char> out) override;
 
-  bool denied() const { return denied_; }
+  int64_t pages_left() const override { return pages_left_; }
+  bool denied() const { return failure_ == EPERM; }
 
  private:
   int32_t tid_;
   int64_t pages_left_;
-  bool denied_ = false;
+  int failure_ = 0;  // One that no other address would mend.
 };
 
 }  // namespace profd

@@ -10,6 +10,7 @@ namespace profd {
 namespace {
 
 constexpr size_t kMostRecentBytes = 4 * kMiB;
+constexpr size_t kMostNewBytesInAStack = 96 * kKiB;
 constexpr size_t kBytesPerText = 128;
 // The program runs just before or just after its sample is stamped, but a virtual CPU may pause.
 constexpr Nanos kMostApart = 50 * kMillisecond;
@@ -32,6 +33,11 @@ size_t BytesOf(const PythonLines& lines) { return lines.bytes(); }
 }  // namespace
 
 void PythonStacks::Add(std::string_view record) {
+  if (recent_bytes_ >= kMostRecentBytes) {
+    older_ = std::exchange(recent_, {});
+    recent_bytes_ = 0;
+    forget_(0);
+  }
   if (record.starts_with(char{kStackRecord})) return AddStack(record);
   ByteReader in(record);
   const auto head = in.Raw<PythonText>();
@@ -62,10 +68,11 @@ const T* PythonStacks::FindSent(uint64_t key) {
   return text;
 }
 
-RuntimeFunction PythonStacks::FunctionOf(const PythonFrame& frame) {
+RuntimeFunction PythonStacks::FunctionOf(const PythonFrame& frame, bool may_add) {
   // The keys of texts are odd.
   const uint64_t key = WordsHash()(std::array{frame.name, frame.file}) << 1;
   if (const auto* known = Find<RuntimeFunction>(key)) return *known;
+  if (!may_add) return unknown_;
   const auto* name = FindSent<std::string>(frame.name);
   const auto* file = FindSent<std::string>(frame.file);
   if (name == nullptr || file == nullptr) return unknown_;
@@ -83,9 +90,10 @@ void PythonStacks::AddStack(std::string_view record) {
                    .each_is_a_call = head.entries == kEveryFrameEnters,
                    .absent = head.absent});
   stack->frames.reserve(in.rest().size() / sizeof(PythonFrame));
+  const size_t most_bytes = recent_bytes_ + kMostNewBytesInAStack;
   while (in.rest().size() >= sizeof(PythonFrame)) {
     const auto frame = in.Raw<PythonFrame>();
-    RuntimeFunction function = FunctionOf(frame);
+    RuntimeFunction function = FunctionOf(frame, recent_bytes_ < most_bytes);
     const PythonLines* lines = function != unknown_ ? FindSent<PythonLines>(frame.lines) : nullptr;
     stack->has_unknown |= lines == nullptr;
     const uint32_t line = lines != nullptr ? lines->LineAt(frame.position, frame.first_line) : 0;
@@ -119,10 +127,6 @@ void PythonStacks::Expire(Nanos drained) {
     while (!held.empty() && held.front().time < drained - kMostApart) held.pop_front();
     return held.empty();
   });
-  if (recent_bytes_ < kMostRecentBytes) return;
-  older_ = std::exchange(recent_, {});
-  recent_bytes_ = 0;
-  forget_(0);
 }
 
 }  // namespace profd

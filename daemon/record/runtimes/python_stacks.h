@@ -54,7 +54,7 @@ class PythonStacks {
   const T* Find(uint64_t key);
   template <typename T>
   const T* FindSent(uint64_t key);
-  RuntimeFunction FunctionOf(const PythonFrame& frame);
+  RuntimeFunction FunctionOf(const PythonFrame& frame, bool may_add);
 
   const std::function<void(uint64_t)> forget_;
   const RuntimeFunction unknown_ = NewRuntimeFunction(BinaryKind::kPython, "py::[unknown]");

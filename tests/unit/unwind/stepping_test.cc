@@ -24,8 +24,9 @@ Argv Words(const std::string& text) {
   return words;
 }
 
-std::string Build(const TempDir& dir, const std::string& options, bool with_assembly = false) {
-  Argv command = Words("gcc -O2 -fno-builtin -fno-optimize-sibling-calls " + options);
+std::string Build(const TempDir& dir, const std::string& options, bool with_assembly = false,
+                  const std::string& compiler = "gcc") {
+  Argv command = Words(compiler + " -O2 -fno-builtin -fno-optimize-sibling-calls " + options);
   command = command + Argv{"-o", dir / "steps", SourcePath("tests/workloads/stacks/steps.c")};
   if (with_assembly) {
     command = command + Argv{"-DWITH_ASSEMBLY", SourcePath("tests/workloads/stacks/frames.S")};
@@ -62,6 +63,16 @@ TEST(Assembly, IsUnwoundWhereverItKeepsItsCfaAndRegisters) {
 TEST(Assembly, GetsNoCallerFromARegisterThatACalleeChanged) {
   const TempDir dir;
   EXPECT_GT(ExpectNoWrongCaller(StepThrough(Build(dir, "-pie", true), "clobbered")), 0U);
+}
+
+TEST(Musl, IsUnwoundAtAlmostEveryInstructionAndNeverWrongly) {
+  for (const char* options : {"-static", "-static -s", "-pie"}) {
+    SCOPED_TRACE(options);
+    const TempDir dir;
+    const Steps steps = StepThrough(Build(dir, options, false, "musl-gcc"), "library");
+    EXPECT_GT(steps.size(), 3000U);
+    EXPECT_LE(ExpectNoWrongCaller(steps), steps.size() / 100);
+  }
 }
 
 class Plt : public testing::TestWithParam<std::string> {

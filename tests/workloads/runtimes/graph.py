@@ -134,6 +134,27 @@ def simple() -> None:
     start("plain", do_plain)
 
 
+def stale() -> None:
+    """The names of running functions point at secrets, as stale pointers might."""
+    texts = [SECRET * 11 + str(number) for number in range(100)]
+    as_bytes, raw = SECRET.encode(), ctypes.create_string_buffer(SECRET.encode() * 8)
+    targets = [id(as_bytes), ctypes.addressof(raw), id(texts[50])]
+    steps = []
+    for number in range(len(targets)):
+        names: Dict[str, Any] = {"do_leaf": do_leaf}
+        exec(f"def victim{number}():\n while True: do_leaf()", names)
+        steps.append(names[f"victim{number}"])
+    for step, target in zip(steps, targets):
+        words = (ctypes.c_size_t * 20).from_address(id(step.__code__))
+        for index, word in enumerate(words):
+            if word in (id(step.__name__), id(step.__qualname__)):
+                words[index] = target
+    del texts[10:90]
+    for step in steps:
+        start("stale", step)
+    threading.Event().wait()
+
+
 print("ready", flush=True)
-{"busy": busy, "gil": gil, "simple": simple}[sys.argv[1]]()
+{scene.__name__: scene for scene in (busy, gil, simple, stale)}[sys.argv[1]]()
 threading.Event().wait()

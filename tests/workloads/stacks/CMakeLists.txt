@@ -30,6 +30,9 @@ paths_program(fp fp bfd)
 paths_program(no_id eh_frame bfd -Wl,--build-id=none)
 
 profd_workload(stolen_time stolen_time.c)
+add_library(stolen_time_library SHARED stolen_time.c)
+target_compile_options(stolen_time_library PRIVATE -O1)
+add_dependencies(workloads stolen_time_library)
 profd_workload(paths_32 paths_32.c -m32 -fno-omit-frame-pointer)
 target_link_options(paths_32 PRIVATE -m32 -fuse-ld=bfd)
 

@@ -1,7 +1,9 @@
 // steps MODE: a short run between two breakpoints, for a test to step through. The test compiles
 // and links it, with frames.S if it defines WITH_ASSEMBLY.
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #define FRAME __attribute__((noipa))
 #define KEEP(value) __asm__ volatile("" : : "r"(value) : "memory")
@@ -49,11 +51,25 @@ FRAME void registers(size_t size) {
 }
 #endif
 
+static int compare(const void* a, const void* b) { return *(const char*)a - *(const char*)b; }
+
+// Switches, a callback, assembly, a system call and frames of variable size.
+FRAME void library(void) {
+  char text[64];
+  snprintf(text, sizeof text, "%s %5d %f %x", "text", 42, 1.5, 255);
+  qsort(text, 8, 1, compare);
+  char* copy = strdup(text);
+  KEEP(strtod("1.25e3", NULL) > 0);
+  KEEP(write(-1, copy, 1));
+  free(copy);
+}
+
 // Its frame record is what a wrong rbp would lead to.
 FRAME void run(const char* mode, size_t size) {
   char variable[size];
   KEEP(variable);
   if (mode[0] == 's') stubs(mode);
+  if (mode[0] == 'l') library();
 #ifdef WITH_ASSEMBLY
   if (mode[0] == 'r') registers(size);
   if (mode[0] == 'c') in_a_clobbered_register();

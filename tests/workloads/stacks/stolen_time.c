@@ -21,12 +21,13 @@ static long preemptions(void) {
   return usage.ru_nivcsw;
 }
 
-int main(int argc, char** argv) {
+// Python calls this too, in a library, to measure what its frames add.
+double stolen_time(double seconds) {
   char depth[1 << 16];
   memset(depth, 1, sizeof depth);
   __asm__ volatile("" : : "r"(depth) : "memory");
 
-  const double wanted = (argc > 1 ? strtod(argv[1], NULL) : 1) * 1e9;
+  const double wanted = seconds * 1e9;
   long watched = 0;
   long stolen = 0;
   for (long seen = preemptions(), last = now(); (double)watched < wanted;) {
@@ -45,6 +46,10 @@ int main(int argc, char** argv) {
     seen = count;
     last = now();
   }
-  printf("%.1f\n", 1e6 * (double)stolen / (double)watched);
+  return 1e6 * (double)stolen / (double)watched;
+}
+
+int main(int argc, char** argv) {
+  printf("%.1f\n", stolen_time(argc > 1 ? strtod(argv[1], NULL) : 1));
   return 0;
 }

@@ -20,11 +20,19 @@ static __always_inline __s32 IntIn(const struct Walk* walk, __u64 offset) {
   return *(const __s32*)(walk->object + (offset & 0xfc));
 }
 
+// A program that embeds CPython may have its own copy of a type, with the same pointer to its name.
+static __always_inline bool IsType(__u64 found, __u64 type) {
+  enum { kTypeName = 24 };
+  if (found == type) return true;
+  const __u64 name = WordAt(type + kTypeName);
+  return name != 0 && WordAt(found + kTypeName) == name;
+}
+
 // For the few instructions in which a frame is half made. A freed object has no references, or in
 // their place a pointer to the next free block.
 static __always_inline bool IsLive(const struct Walk* walk, __u64 type) {
   const __u64 references = WordIn(walk, 0);
-  return WordIn(walk, kObjectType) == type && (__u32)references != 0 &&
+  return IsType(WordIn(walk, kObjectType), type) && (__u32)references != 0 &&
          (references >> 32 & 0xffff) == 0;
 }
 
@@ -107,8 +115,9 @@ __noinline __u64 SendObject(struct Walk* walk, __u64 address, bool is_string) {
 __noinline bool AddFrame(struct Walk* walk, __u64 code, __u64 position) {
   if (!walk || !FETCH(walk, object, kCodeBytes, code)) return false;
   const struct PythonLayout* layout = &walk->layout;
+  if (!IsLive(walk, layout->code_type)) return false;
   const __u64 count = walk->count;
-  if (!IsLive(walk, layout->code_type) || count >= kMostPythonFrames) return false;
+  if (count >= kMostPythonFrames) return false;
   struct PythonFrame* frame = &walk->stack.frames[count];
   frame->position = (__s32)position * (layout->lines_format == kLines310 ? 2 : 1);
   if (layout->code_instructions != 0) {

@@ -17,9 +17,15 @@ __noinline bool FetchInto(__u64 offset, __u64 size, __u64 address) {
     __u64 part = kPageBytes - address % kPageBytes;
     if (part > size) part = size;
     barrier_var(part);
+    const __u64 source = Locate(address);
     if (part > kPageBytes ||
-        bpf_probe_read_kernel(python.room + (offset & 0x7fff), part, (void*)Locate(address)) != 0) {
+        bpf_probe_read_kernel(python.room + (offset & 0x7fff), part, (void*)source) != 0) {
       return false;
+    }
+    // Nothing pins the page. A text becomes a name, so it must not be from the page's next owner.
+    if (offset >= __builtin_offsetof(struct Walk, text)) {
+      memory.page = 1;
+      if (Locate(address) != source) return false;
     }
     offset += part, address += part, size -= part;
   }

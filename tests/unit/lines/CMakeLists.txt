@@ -1,0 +1,1 @@
+profd_test(unit_lines profd_names)

@@ -1,0 +1,1 @@
+profd_test(unit_runtimes profd_runtimes)
