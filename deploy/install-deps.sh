@@ -29,8 +29,8 @@ test=(
   # Loads, and ways to look at them.
   bpftool debuginfod iproute2 libpython3.11 nodejs openjdk-17-jdk-headless postgresql procps
   python3-lib2to3 redis-server redis-tools strace
-  # Tools that link or rewrite programs.
-  bolt-16 dwz mold musl-tools patchelf
+  # Tools that link, read or rewrite programs.
+  bolt-16 dwz llvm-14 mold musl-tools patchelf
   # The package and the guest.
   bash-completion fish groff-base zsh
   ca-certificates e2fsprogs git mmdebstrap qemu-system-x86 qemu-utils systemd

@@ -27,7 +27,7 @@ _profctl() {
     -i | --input | --baseline-input) _filedir ;;
     -o | --output | --socket | --hosts-file | --cert | --key | --ca) _filedir ;;
     --format) _profctl_offer < <(printf '%s\n' perf pprof folded html bundle) ;;
-    --by) _profctl_offer < <(printf '%s\n' function stack binary process thread parent user cgroup reason) ;;
+    --by) _profctl_offer < <(printf '%s\n' function line stack binary process thread parent user cgroup reason) ;;
     --reason) _profctl_offer < <(printf '%s\n' cpu throttled lock condition disk memory network pipe \
       child sleep poll stopped other) ;;
     --sort) _profctl_offer < <(printf '%s\n' self total) ;;

@@ -27,7 +27,7 @@ function __profctl_words
         case --format
             string split ' ' 'perf pprof folded html bundle'
         case --by
-            string split ' ' 'function stack binary process thread parent user cgroup reason'
+            string split ' ' 'function line stack binary process thread parent user cgroup reason'
         case --reason
             string split ' ' 'cpu throttled lock condition disk memory network pipe child sleep poll stopped other'
         case --sort

@@ -19,7 +19,7 @@ case $words[CURRENT-1] in
   -i | --input | --baseline-input) _files ;;
   -o | --output | --socket | --hosts-file | --cert | --key | --ca) _files ;;
   --format) compadd perf pprof folded html bundle ;;
-  --by) compadd function stack binary process thread parent user cgroup reason ;;
+  --by) compadd function line stack binary process thread parent user cgroup reason ;;
   --reason) compadd cpu throttled lock condition disk memory network pipe child sleep poll stopped other ;;
   --sort) compadd self total ;;
   --host) _hosts ;;

@@ -14,12 +14,23 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from rig import LOAD, MIB, Bench, Profd, output_of, own_cpu_seconds, profd, running
+from rig import (
+    LOAD,
+    MIB,
+    UNLIMITED,
+    Bench,
+    Profd,
+    kernel_microseconds_a_sample,
+    output_of,
+    own_cpu_seconds,
+    profd,
+    running,
+)
+from runtimes import runtimes
 from waits import waits
 from whole_stacks import count_stacks
 
 WARM_UP = 6  # Seconds in which new binaries are read. Reported apart.
-UNLIMITED = "sampling.max_cpu_percent=0"
 CPUS = os.cpu_count() or 1
 
 
@@ -172,18 +183,6 @@ def export(bench: Bench) -> None:
     bench.row("  perf script --no-inline", f"{script:.3f} s")
 
 
-def kernel_microseconds_a_sample(bench: Bench) -> float:
-    """At 9,999 Hz, since fewer samples drown among other interrupts and a hypervisor's work."""
-
-    def stolen() -> list[float]:
-        return [float(output_of([bench.workload("stolen_time"), "0.5"])) for _ in range(7)]
-
-    without = stolen()
-    with profd(bench, "sampling.frequency=9999", "sampling.ring_memory=64MiB", UNLIMITED):
-        sampled = stolen()
-    return max(statistics.median(sampled) - statistics.median(without + stolen()), 0) / 9999
-
-
 def defaults(bench: Bench) -> None:
     """cost, memory, rings and retention with the default settings"""
     run = run_profd(bench, 60)
@@ -244,7 +243,7 @@ def top(bench: Bench) -> None:
     run_program(bench, "bench_top")
 
 
-USUAL = (stacks, unwind, fp, export, defaults, replay, history, scale, top, waits)
+USUAL = (stacks, unwind, fp, export, defaults, replay, history, scale, top, waits, runtimes)
 MEASUREMENTS: dict[str, Callable[[Bench], None]] = {
     each.__name__: each for each in (*USUAL, lasting)
 }

@@ -2,6 +2,7 @@
 
 import json
 import os
+import statistics
 import subprocess
 import tempfile
 import time
@@ -14,6 +15,7 @@ from typing import Any
 MIB = 1 << 20
 PAGE = os.sysconf("SC_PAGE_SIZE")
 TICKS = os.sysconf("SC_CLK_TCK")
+UNLIMITED = "sampling.max_cpu_percent=0"
 LOAD = str(Path(__file__).resolve().parent / "load/mixed.sh")
 
 
@@ -127,3 +129,16 @@ def profd(bench: Bench, *settings: str) -> Iterator[Profd]:
                     raise RuntimeError(f"profd did not start:\n{(directory / 'log').read_text()}")
                 time.sleep(0.1)
             yield daemon
+
+
+def kernel_microseconds_a_sample(bench: Bench, command: list[str] | None = None) -> float:
+    """At 9,999 Hz, since fewer samples drown among other interrupts and a hypervisor's work."""
+    program = command or [bench.workload("stolen_time")]
+
+    def stolen() -> list[float]:
+        return [float(output_of([*program, "0.5"])) for _ in range(7)]
+
+    without = stolen()
+    with profd(bench, "sampling.frequency=9999", "sampling.ring_memory=64MiB", UNLIMITED):
+        sampled = stolen()
+    return max(statistics.median(sampled) - statistics.median(without + stolen()), 0) / 9999

@@ -86,7 +86,7 @@ INSTANTIATE_TEST_SUITE_P(
 TEST_F(Lines, StayInCapturesAndBundlesOnceTheBinaryIsGone) {
   Build("c", kCompile);
   const Argv selection = Run();
-  const std::string id = Ask(Argv{"snapshot", "--keep"} + selection)["id"];
+  const std::string id = Ask(Argv{"snapshot", "--keep"} + selection)["capture"]["id"];
   const std::string bundle = daemon_.Snapshot(selection, "b.tar.zst");
   std::filesystem::remove(desk_ / "app");
   ExpectTheHotLine({"--capture", id});

@@ -32,7 +32,7 @@ TEST_F(Runtimes, ThatAreOlderThanProfdAndInAContainerAreInEveryOutput) {
     AwaitFrame(window, "Graph.do_leaf");
     window = window + Next(kSecond);
   }
-  const std::string id = Ask(Argv{"snapshot", "--keep"} + window)["id"];
+  const std::string id = Ask(Argv{"snapshot", "--keep"} + window)["capture"]["id"];
   daemon_.Stop(SIGTERM);
   daemon_.Start();
 

@@ -1,4 +1,4 @@
-// Lines agree with binutils on optimised builds of profd's own code.
+// Lines agree with addr2line on optimised builds of profd's own code.
 #include <fcntl.h>
 #include <fmt/format.h>
 
@@ -22,7 +22,7 @@ std::string Place(std::string_view file, std::string_view line) {
              : fmt::format("{}:{}", std::filesystem::path(file).filename().string(), line);
 }
 
-void ExpectAgreement(const std::string& binary) {
+void ExpectAgreement(const std::string& binary, const std::string& reader) {
   const UniqueFd fd = Must(OpenFile(binary, O_RDONLY));
   const ElfFile file = Must(ElfFile::Open(fd.get()));
   const CodeSegment code = CodeSegmentsOf(file).at(0);
@@ -38,7 +38,7 @@ void ExpectAgreement(const std::string& binary) {
 
   const TempDir dir;
   const std::string answer =
-      OutputOf({"addr2line", "-ia", "-e", binary, "@" + dir.Write("addresses", addresses)});
+      OutputOf({reader, "-ia", "-e", binary, "@" + dir.Write("addresses", addresses)});
   std::map<uint64_t, Argv> theirs;
   Argv* places = nullptr;
   for (std::string_view line : Split(Trim(answer), '\n')) {
@@ -62,19 +62,27 @@ void ExpectAgreement(const std::string& binary) {
   EXPECT_GT(inlined, 500);
 }
 
-class Addr2line : public testing::TestWithParam<std::string> {};
+struct Tools {
+  std::string name, compiler, format, reader;
+};
+void PrintTo(const Tools& tools, std::ostream* out) { *out << tools.name; }
+
+class Addr2line : public testing::TestWithParam<Tools> {};
 
 TEST_P(Addr2line, AgreesOnOptimisedCode) {
   const TempDir dir;
-  OutputOf({GetParam(), "-std=c++20", "-O2", "-g", "-shared", "-fPIC", "-I", SourcePath(""), "-o",
+  OutputOf({GetParam().compiler, GetParam().format, "-std=c++20", "-O2", "-shared", "-fPIC", "-I", SourcePath(""), "-o",
             dir / "code.so", SourcePath("lib/symbols/line_table.cc"),
             SourcePath("daemon/record/runtimes/hotspot_layout.cc")});
-  ExpectAgreement(dir / "code.so");
+  ExpectAgreement(dir / "code.so", GetParam().reader);
 }
 
-INSTANTIATE_TEST_SUITE_P(, Addr2line, testing::Values("g++", "clang++-19"), [](const auto& test) {
-  return test.param.substr(0, test.param.find('+'));
-});
+// For DWARF 5, binutils 2.40 gives some lines the wrong file and misses clang's inlined functions.
+INSTANTIATE_TEST_SUITE_P(, Addr2line,
+                         testing::Values(Tools{"Gcc4", "g++", "-gdwarf-4", "addr2line"},
+                                         Tools{"Gcc5", "g++", "-gdwarf-5", "llvm-addr2line-14"},
+                                         Tools{"Clang5", "clang++-19", "-gdwarf-5", "llvm-addr2line-14"}),
+                         testing::PrintToStringParamName());
 
 }  // namespace
 }  // namespace profd::test

@@ -1,11 +1,12 @@
 // Usage: java Graph SCENE LIBRARY. A known call graph, for any JDK from 11 on.
 //
 // The names that tests look for begin with do_. Each thread that they ask about prints "ROLE ID".
+// Each has its own loop: where HotSpot inlines two callees at one call, its tables may give either.
 import java.nio.charset.StandardCharsets;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.concurrent.locks.ReentrantLock;
-import java.util.function.LongUnaryOperator;
+import java.util.function.LongSupplier;
 
 public class Graph {
   static final String SECRET = new StringBuilder("a7f3-terces-detnalp").reverse().toString();
@@ -24,7 +25,7 @@ public class Graph {
     new Thread(() -> {
       try {
         announce(role);
-        while (true) step.run();
+        step.run();
       } catch (Exception error) {
         throw new IllegalStateException(error);
       }
@@ -51,30 +52,43 @@ public class Graph {
   static int generation;
   static byte[] template;
 
-  // Each new class deoptimizes this method, and the old ones are unloaded with their code. A class
-  // that never runs takes their memory. The thread is named after the one that runs.
+  static volatile LongSupplier latest = () -> 0;
+
+  // Each new class deoptimizes this.
+  static void do_shift() { sink = latest.getAsLong(); }
+
+  // Old classes are unloaded with their code, and one that never runs takes their memory. The
+  // thread is named after the one that runs.
   static void do_churn() throws Exception {
     final String number = Integer.toString(10000 + generation++);
     announce("gen" + number);
     define("nev" + number);
-    final LongUnaryOperator made = define("gen" + number);
-    for (int i = 0; i < 20000; i++) sink = made.applyAsLong(sink);
+    final Object made = define("gen" + number);
+    latest = (LongSupplier) made;
+    ((Runnable) made).run();
     if (generation % 4 == 0) System.gc();
   }
 
-  static LongUnaryOperator define(String name) throws Exception {
+  static Object define(String name) throws Exception {
     final byte[] bytes = new String(template, StandardCharsets.ISO_8859_1)
         .replace("do_template", "do_" + name).getBytes(StandardCharsets.ISO_8859_1);
     final Class<?> type = new ClassLoader(Graph.class.getClassLoader()) {
       Class<?> define() { return defineClass(null, bytes, 0, bytes.length); }
     }.define();
-    return (LongUnaryOperator) type.getConstructor().newInstance();
+    return type.getConstructor().newInstance();
   }
 
-  public static class Made implements LongUnaryOperator {
-    public long applyAsLong(long value) { return do_template(value); }
+  public static class Made implements Runnable, LongSupplier {
+    long value;
 
-    long do_template(long value) { return do_leaf(value) + 1; }
+    public void run() {
+      for (int i = 0; i < 20000; i++) do_template(i);
+    }
+
+    // The compiler leaves out the branch that it has not seen taken, which deoptimizes it later.
+    void do_template(int round) { value = round < 18000 ? do_leaf(value) : do_leaf(value + 1); }
+
+    public long getAsLong() { return do_leaf(value); }
   }
 
   static final Object monitor = new Object();
@@ -100,12 +114,13 @@ public class Graph {
       start("waiter", () -> do_enter());
       start("parked", () -> do_lock());
     } else {
-      start("plain", () -> do_plain());
+      start("plain", () -> { while (true) do_plain(); });
     }
     if (arguments[0].equals("busy")) {
-      start("deep", () -> sink = do_deep(150));
-      start("jni", () -> do_jni());
-      start("churn", () -> do_churn());
+      start("deep", () -> { while (true) sink = do_deep(150); });
+      start("jni", () -> { while (true) do_jni(); });
+      start("churn", () -> { while (true) do_churn(); });
+      start("shift", () -> { while (true) do_shift(); });
       start("sleep", () -> do_sleep());
     }
     System.out.println("ready");
