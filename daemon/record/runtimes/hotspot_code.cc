@@ -121,6 +121,12 @@ bool CodeBlob::HasSiteAt(uint64_t address) const {
   return site != sites.end() && code + site->offset == address;
 }
 
+bool CodeBlob::MayPostdate(Nanos sample_time, uint64_t address, bool is_return_address) const {
+  return replaced_other && known_since >= sample_time &&
+         (!is_return_address || !HasSiteAt(address) ||
+          std::ranges::count(shared_sites, address) > 0);
+}
+
 CodeBlob* HotSpotCode::Find(const HotSpotReading& reading, uint64_t address) {
   if (const auto known = blobs_.upper_bound(address);
       known != blobs_.end() && known->second.start <= address) {
@@ -138,6 +144,10 @@ CodeBlob* HotSpotCode::Find(const HotSpotReading& reading, uint64_t address) {
        old != blobs_.end() && old->second.start < end;) {
     // What no sample has met since classes were unloaded has most likely gone with them.
     blob->replaced_other |= old->second.checked_at >= reading.quiet_since;
+    for (const CodeBlob::Site& site : old->second.sites) {
+      const uint64_t at = old->second.code + site.offset;
+      if (blob->HasSiteAt(at)) blob->shared_sites.push_back(at);
+    }
     old = blobs_.erase(old);
   }
   blob->known_since = blob->checked_at = reading.time;
@@ -147,11 +157,7 @@ CodeBlob* HotSpotCode::Find(const HotSpotReading& reading, uint64_t address) {
 
 std::span<const RuntimeFrame> HotSpotCode::FramesOf(const HotSpotReading& reading, CodeBlob& blob,
                                                     int32_t scope, Nanos sample_time) {
-  // The sample may have run in what was there before.
-  if (blob.replaced_other ? blob.known_since >= sample_time
-                          : !reading.Vouches(blob.known_since, sample_time)) {
-    return {};
-  }
+  if (!reading.Vouches(blob.known_since, sample_time)) return {};
   if (const auto known = blob.frames.find(scope); known != blob.frames.end()) return known->second;
   std::vector<RuntimeFrame> frames = ReadScope(reading, blob, scope, sample_time);
   if (frames.empty()) return {};

@@ -33,11 +33,14 @@ struct CodeBlob {
 
   Nanos known_since = 0;
   bool replaced_other = false;
+  std::vector<uint64_t> shared_sites;  // The addresses at which that had a site too.
   Nanos checked_at = 0;
 
   // The first at or after the address; `sites.end()` if there is none.
   std::vector<Site>::const_iterator SiteFrom(uint64_t address) const;
   bool HasSiteAt(uint64_t address) const;
+  // Whether a sample that has this address could be from code that was there before.
+  bool MayPostdate(Nanos sample_time, uint64_t address, bool is_return_address) const;
 };
 
 class HotSpotCode {

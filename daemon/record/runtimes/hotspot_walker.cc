@@ -135,7 +135,9 @@ class Walker {
     const FramePart part =
         at.interrupted ? FramePartAt(reading_.memory, *blob, at.ip) : FramePart::kWhole;
     leaf_is_known_ = blob->known_since < sample_.time;
-    if (part != FramePart::kWhole) {
+    if (blob->MayPostdate(sample_.time, at.ip, !at.interrupted)) {
+      run_.frames.push_back({UnknownMethod()});
+    } else if (part != FramePart::kWhole) {
       AddCompiled(*blob, 0);
     } else if (at.interrupted) {
       AddNear(*blob, at.ip + 1);
@@ -221,7 +223,11 @@ class Walker {
     const bool exact = blob->HasSiteAt(ip);
     if (!exact && frame.called_java && !blob->sites.empty()) return std::nullopt;
     confirmed_ += exact;
-    AddNear(*blob, ip);
+    if (blob->MayPostdate(sample_.time, ip, true)) {
+      run_.frames.push_back({UnknownMethod()});
+    } else {
+      AddNear(*blob, ip);
+    }
     return CallerAt(frame.sp + blob->frame_bytes);
   }
 

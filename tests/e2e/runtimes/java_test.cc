@@ -13,7 +13,8 @@ class Java : public Runtimes, public testing::WithParamInterface<std::string> {
                                         {"deep", Repeated("deep ", 151) + "leaf"},
                                         {"jni", "jni native_call callback leaf"},
                                         {"jni", "jni native_call native_leaf"},
-                                        {"shift", "shift leaf"}, {"gen", "churn gen leaf"}});
+                                        {"shift", "shift leaf"},
+                                        {"gen", "churn gen leaf"}});
     const Json line = HottestLine(selection, "do_leaf");
     EXPECT_EQ(line["name"], "Graph.do_leaf");
     EXPECT_EQ(line["file"], "Graph.java");

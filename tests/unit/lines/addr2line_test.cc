@@ -71,8 +71,8 @@ class Addr2line : public testing::TestWithParam<Tools> {};
 
 TEST_P(Addr2line, AgreesOnOptimisedCode) {
   const TempDir dir;
-  OutputOf({GetParam().compiler, GetParam().format, "-std=c++20", "-O2", "-shared", "-fPIC", "-I", SourcePath(""), "-o",
-            dir / "code.so", SourcePath("lib/symbols/line_table.cc"),
+  OutputOf({GetParam().compiler, GetParam().format, "-std=c++20", "-O2", "-shared", "-fPIC", "-I",
+            SourcePath(""), "-o", dir / "code.so", SourcePath("lib/symbols/line_table.cc"),
             SourcePath("daemon/record/runtimes/hotspot_layout.cc")});
   ExpectAgreement(dir / "code.so", GetParam().reader);
 }
@@ -81,7 +81,8 @@ TEST_P(Addr2line, AgreesOnOptimisedCode) {
 INSTANTIATE_TEST_SUITE_P(, Addr2line,
                          testing::Values(Tools{"Gcc4", "g++", "-gdwarf-4", "addr2line"},
                                          Tools{"Gcc5", "g++", "-gdwarf-5", "llvm-addr2line-14"},
-                                         Tools{"Clang5", "clang++-19", "-gdwarf-5", "llvm-addr2line-14"}),
+                                         Tools{"Clang5", "clang++-19", "-gdwarf-5",
+                                               "llvm-addr2line-14"}),
                          testing::PrintToStringParamName());
 
 }  // namespace

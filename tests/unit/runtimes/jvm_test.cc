@@ -66,6 +66,14 @@ TEST_F(LateReading, GivesASampleNoCodeThatCameAfterIt) {
   EXPECT_EQ(Read(), "a.Shop.sell:5 a.Price.of:3 a.Main.main:5 ");
 }
 
+TEST_F(LateReading, NamesNewCodeAtAReturnAddressThatTheOldDidNotHave) {
+  memory_.Put<int32_t>(FakeJvm::kBlob + 112, 16);
+  Read();
+  const Nanos sampled = MonotonicNow();
+  memory_.Compile(sell_, price_, 2);
+  EXPECT_EQ(Read(sampled), kWhole);
+}
+
 TEST_F(LateReading, KeepsTheNamesOfClassesThatOutliveAnUnloading) {
   ASSERT_EQ(Read(), kWhole);
   const Nanos sampled = MonotonicNow();
