@@ -23,9 +23,12 @@ class Java : public Runtimes, public testing::WithParamInterface<std::string> {
   }
 };
 
-TEST_P(Java, HasItsCallGraphWhileCodeIsMadeAndFreed) { ExpectGraph({}); }
+// The share of unloaded methods that are read in time depends on the host's load.
+TEST_P(Java, HasItsCallGraphOnAQuietHostWhileCodeIsMadeAndFreed) { ExpectGraph({}); }
 TEST_P(Java, HasItsCallGraphInTheInterpreter) { ExpectGraph({"-Xint"}); }
-TEST_P(Java, HasItsCallGraphInASmallCodeCache) { ExpectGraph({"-XX:ReservedCodeCacheSize=3m"}); }
+TEST_P(Java, HasItsCallGraphOnAQuietHostInASmallCodeCache) {
+  ExpectGraph({"-XX:ReservedCodeCacheSize=3m"});
+}
 
 TEST_P(Java, ShowsWhoOwnsAMonitor) {
   const Player program(Argv{GetParam()} + JavaGraph(desk_, "monitor"));

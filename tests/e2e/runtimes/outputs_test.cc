@@ -8,7 +8,10 @@ namespace profd::test {
 namespace {
 
 void ExpectBoth(const std::string& text, const std::string& output) {
-  for (const char* name : {"py::Shop.do_method", "Graph.do_inlined"}) {
+  Argv names = {"py::do_leaf", "Graph.do_leaf"};
+  // The page's table lists functions by their own time.
+  if (output != "page") names = names + Argv{"py::Shop.do_method", "Graph.do_inlined"};
+  for (const std::string& name : names) {
     EXPECT_NE(text.find(name), text.npos) << name << " in " << output;
   }
   EXPECT_EQ(text.find(kSecret), text.npos) << output;

@@ -125,7 +125,8 @@ class Symbols : public testing::Test {
   Samples FromPlainSnapshot() { return PerfScript(Export("plain.data")); }
   std::string Folded() { return Must(ReadFile(Export("s.folded"))); }
 
-  const Argv settings_ = {"sampling.frequency=199"};
+  // Java stands for a runtime that profd does not read, and that writes its map on request.
+  const Argv settings_ = {"sampling.frequency=199", "sampling.runtimes=[]"};
   Daemon daemon_{settings_};
   TempDir dir_;
   Argv pids_;

@@ -91,7 +91,7 @@ TEST(SegmentCodec, ReadsWholeDespiteUnknownPartsEntriesAndKinds) {
   const uint32_t process = dictionary.InternProcess({{7, 1}, static_cast<ProcessOrigin>(9)});
   const uint32_t thread = dictionary.InternThread({process, 7, "app", dictionary.InternCgroup({})});
   const uint32_t module = dictionary.InternSharedModule(
-      dictionary.InternBinary({{static_cast<BinaryKind>(7), "a.py"}, {static_cast<IdOrigin>(9)}}));
+      dictionary.InternBinary({{static_cast<BinaryKind>(99), "a.py"}, {static_cast<IdOrigin>(9)}}));
   const FrameKey frame{module, 42};
   writer.Add(Sample{kStart, 1, thread, dictionary.InternStack({&frame, 1})});
   const ExecCount execs{kStart, thread, "true", 3};

@@ -95,6 +95,9 @@ static __always_inline void ExplainOtherCall(__u64 number, const struct pt_regs*
       break;
     case __NR_select:
     case __NR_pselect6:
+      // Without descriptors, it is how CPython slept before 3.11.
+      Conclude(call->di == 0 ? kReasonSleep : kReasonPoll, kAwaitsWork);
+      break;
     case __NR_epoll_wait:
     case __NR_epoll_pwait:
     case __NR_epoll_pwait2:
