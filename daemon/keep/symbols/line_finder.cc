@@ -145,8 +145,9 @@ Status LineFinder::AddFiles(Search& search, const std::vector<std::string>& path
   search.wants_download = true;
   if (!remote) return {};
   Result<UniqueFd> fetched = debuginfod_.Fetch(build_id);
-  if (fetched.ok()) search.files.push_back(*std::move(fetched));
-  return fetched.ok() || fetched.error().code == Code::kNotFound ? Status() : fetched.error();
+  if (!fetched.ok()) return fetched.error().code == Code::kNotFound ? Status() : fetched.error();
+  search.files.push_back(*std::move(fetched));
+  return {};
 }
 
 Result<Extracted> LineFinder::RunJob(const Search& search) {

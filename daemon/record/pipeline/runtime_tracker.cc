@@ -240,7 +240,7 @@ void RuntimeTracker::StartReading(const std::shared_ptr<Process>& process) {
   const int32_t tid = model_.Find(pid) == process.get() ? model_.HandleFor(*process, pid).tid : 0;
   const size_t most_bytes = std::clamp(kBytesForAllJvms / std::max<size_t>(jvms_, 1),
                                        kLeastBytesForOne, kMostBytesForOne);
-  const auto read = [this, budget = budget_, process, reading, tid, user,
+  const auto read = [this, budget = budget_, process = process, reading, tid, user,
                      most_bytes]() mutable -> ProcReaders::Merge {
     reading->Run(tid, most_bytes);
     budget->Charge(user, Allowance::kRuntimes, TakeThreadCost());

@@ -70,13 +70,15 @@ def do_asyncio() -> None:
     asyncio.run(do_task())
 
 
-@ctypes.CFUNCTYPE(None)
 def do_callback() -> None:
     do_leaf()
 
 
+callback = ctypes.CFUNCTYPE(None)(do_callback)
+
+
 def do_c() -> None:
-    bridge.do_native(do_callback)
+    bridge.do_native(callback)
 
 
 def do_deep(depth: int = 40) -> None:
@@ -120,8 +122,8 @@ def busy() -> None:
         announce("forked")
         while True:
             do_plain()
-    for step in (do_plain, do_generator, do_asyncio, do_c, do_deep, do_churn, do_sleep):
-        start(step.__name__[3:], step)
+    for role in ("plain", "generator", "asyncio", "c", "deep", "churn", "sleep"):
+        start(role, globals()[f"do_{role}"])
 
 
 def gil() -> None:
