@@ -22,7 +22,7 @@ void AbsentPages::BringIn(int32_t tid, uint32_t user, uint64_t address, Nanos ti
   }
   if (tids_.size() == kMostThreadsASecond || !tids_.insert(tid).second) return;
   const auto read = [budget = budget_, tid, address] {
-    ProcessMemory(tid, kPagesAtOnce + 1).Bytes(address, kPagesAtOnce * kPageBytes);
+    ProcessMemory(tid, kPagesAtOnce + 1).Bytes(address, kPagesAtOnce * Memory::kPageBytes);
     budget->Charge(CostPart::kTracking, TakeThreadCost());
   };
   readers_.Submit(0, MonotonicNow() + kSecond, read, user);

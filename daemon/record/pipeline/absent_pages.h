@@ -13,8 +13,6 @@ namespace profd {
 // For the recording thread. No call waits for a process.
 class AbsentPages {
  public:
-  static constexpr uint64_t kPageBytes = 4096;
-
   explicit AbsentPages(std::shared_ptr<CpuBudget> budget);
 
   // At most once a second for a thread.

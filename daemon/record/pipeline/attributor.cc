@@ -101,7 +101,7 @@ void Attributor::Attribute(const RawSample& sample, std::shared_ptr<LiveWait> wa
   const std::shared_ptr<const Cgroup>* cgroup = CgroupOf(sample, **thread);
 
   const bool in_doubt = !model.Trusts(process);
-  SampleRuntimes runtimes{runtimes_.TakePython(sample, wait != nullptr)};
+  SampleRuntimes runtimes{runtimes_.TakePython(sample)};
   StackBuilder::Stack stack;
   if (trusted) {
     stack = Build(sample, **thread, process.space, state_.kernel.maps(), runtimes);
@@ -334,7 +334,7 @@ void Attributor::Store(const RawSample& sample, const Thread& thread, const Cgro
   ++totals_.samples_total;
   if (stack.unwound) ++totals_.stack_ends_total[static_cast<size_t>(*stack.unwound)];
   totals_.frame_pointer_stacks_total += stack.by_frame_pointer;
-  runtimes_.Count(thread.process, runtimes, stack.in_evaluator);
+  runtimes_.Count(*thread.process, runtimes, stack.in_evaluator);
   // Only for code that runs, since a sleeping process may stay in swap.
   const uint64_t absent =
       stack.absent == 0 && runtimes.python ? runtimes.python->absent : stack.absent;
@@ -348,7 +348,7 @@ void Attributor::StoreWait(const std::shared_ptr<LiveWait>& wait,
                            std::shared_ptr<const Thread> thread,
                            std::shared_ptr<const Cgroup> cgroup, const StackBuilder::Stack& stack,
                            const SampleRuntimes& runtimes, Nanos time) {
-  runtimes_.Count(thread->process, runtimes, false);
+  runtimes_.Count(*thread->process, runtimes, false);
   FollowUp(*thread, stack, runtimes, time);
   // It may have started while the pass was under way.
   if (const Process& process = *thread->process; process.origin != ProcessOrigin::kFound) {

@@ -94,7 +94,6 @@ void RuntimeTracker::Configure(const SamplingConfig& config) {
   if (config.runtimes == wanted_ && unwinds == unwinds_) return;
   wanted_ = config.runtimes;
   unwinds_ = unwinds;
-  reads_java_ = std::ranges::count(wanted_, "java") > 0;
   for (const auto& [pid, process] : std::exchange(processes_, {})) {
     Forget(*process);
     process->runtimes.reset();
@@ -111,8 +110,7 @@ bool RuntimeTracker::Notice(const std::shared_ptr<Process>& process, const Mappi
   const std::optional<uint64_t> bias = BiasOf(mapping, exports);
   // Until it has given frames, it may have been found through a stale mapping.
   if (!bias || (known != nullptr && (known->bias == *bias || known->misses < kMissesToReport)) ||
-      std::ranges::count(wanted_, is_java ? "java" : "python") == 0 ||
-      model_.Find(process->key.pid) != process.get()) {
+      !Reads(is_java ? "java" : "python") || model_.Find(process->key.pid) != process.get()) {
     return false;
   }
   std::shared_ptr<Process>& tracked = processes_[process->key.pid];
@@ -159,15 +157,14 @@ void RuntimeTracker::Forget(Process& process) {
   if (process.runtimes->published_at != 0) (*probe_)->Withdraw(process.key.pid);
 }
 
-std::shared_ptr<const PythonFrames> RuntimeTracker::TakePython(const RawSample& sample,
-                                                               bool is_wait) {
-  if (processes_.empty() || !probe_.ok() || sample.registers.empty()) return nullptr;
-  // A wait's frames are sent a moment after its time.
-  if (sample.time > python_drained_ || is_wait) {
-    python_drained_ = sample.time;
-    (*probe_)->Drain([this](std::string_view record) { python_.Add(record); });
-  }
+std::shared_ptr<const PythonFrames> RuntimeTracker::TakePython(const RawSample& sample) {
+  if (processes_.empty() || sample.registers.empty()) return nullptr;
+  DrainPython();
   return python_.Take(sample.tid, sample.time, sample.ip);
+}
+
+void RuntimeTracker::DrainPython() {
+  if (probe_.ok()) (*probe_)->Drain([this](std::string_view record) { python_.Add(record); });
 }
 
 void RuntimeTracker::RequestJava(const std::shared_ptr<Process>& process,
@@ -182,12 +179,12 @@ void RuntimeTracker::List(const std::shared_ptr<Process>& process) {
   if (!std::exchange(process->runtimes->listed, true)) listed_.push_back(process);
 }
 
-void RuntimeTracker::Count(const std::shared_ptr<Process>& process, const SampleRuntimes& sample,
+void RuntimeTracker::Count(const Process& process, const SampleRuntimes& sample,
                            bool in_evaluator) {
   const bool has_java = sample.java && !sample.java->stack.runs.empty();
   python_stacks_ += sample.python != nullptr;
   java_stacks_ += has_java;
-  ProcessRuntimes* runtimes = process->runtimes.get();
+  ProcessRuntimes* runtimes = process.runtimes.get();
   if (runtimes == nullptr) return;
   if (runtimes->java && sample.java && sample.java->done && !sample.java->deferred) {
     ++(has_java ? runtimes->java->stacks : runtimes->java->misses);
@@ -214,7 +211,7 @@ void RuntimeTracker::Dispatch(Nanos drained) {
         runtimes.being_read || users_read_.count(process->user) >= kMostReadingsOfAUser;
     waits ? List(process) : StartReading(process);
   }
-  if (probe_.ok()) (*probe_)->Drain([this](std::string_view record) { python_.Add(record); });
+  DrainPython();
   python_.Expire(drained);
   if (drained < next_sweep_) return;
   next_sweep_ = drained + kSecond;

@@ -1,6 +1,7 @@
 // Follows the processes that run Python or Java, and gets their frames for each sample.
 #pragma once
 
+#include <algorithm>
 #include <map>
 #include <set>
 
@@ -63,17 +64,16 @@ class RuntimeTracker {
   RuntimeTracker(Setup setup, ProcessModel& model);
 
   void Configure(const SamplingConfig& config);
-  bool reads_java() const { return reads_java_; }
+  bool Reads(std::string_view runtime) const { return std::ranges::count(wanted_, runtime) > 0; }
 
   // For a mapping whose binary has a runtime. Returns whether the process's JVM is new.
   bool Notice(const std::shared_ptr<Process>& process, const Mapping& mapping);
 
-  std::shared_ptr<const PythonFrames> TakePython(const RawSample& sample, bool is_wait);
+  std::shared_ptr<const PythonFrames> TakePython(const RawSample& sample);
   void RequestJava(const std::shared_ptr<Process>& process, std::shared_ptr<JavaRequest> request);
 
   // For each stack that is stored. `in_evaluator` tells of a CPU sample in CPython's own loop.
-  void Count(const std::shared_ptr<Process>& process, const SampleRuntimes& runtimes,
-             bool in_evaluator);
+  void Count(const Process& process, const SampleRuntimes& runtimes, bool in_evaluator);
 
   // Call after each round's drain: takes the readers' answers, and then gives them new work.
   void Collect(Nanos drained);
@@ -86,6 +86,7 @@ class RuntimeTracker {
 
   void NoticePython(Process& process, const RuntimeExports& exports);
   Status Publish(Process& process);
+  void DrainPython();
   void List(const std::shared_ptr<Process>& process);
   void StartReading(const std::shared_ptr<Process>& process);
   void FinishReading(const std::shared_ptr<Process>& process, Reading& reading, bool read_memory);
@@ -97,13 +98,11 @@ class RuntimeTracker {
   const uint64_t secret_;
   std::vector<std::string> wanted_;
   bool unwinds_ = false;
-  bool reads_java_ = false;
   std::map<int32_t, std::shared_ptr<Process>> processes_;
   size_t jvms_ = 0;
   std::multiset<uint32_t> users_read_;  // One for each reading under way.
   std::vector<std::shared_ptr<Process>> listed_;
   PythonStacks python_;
-  Nanos python_drained_ = 0;
   Nanos next_sweep_ = 0;
   uint64_t python_stacks_ = 0;
   uint64_t java_stacks_ = 0;

@@ -1,8 +1,8 @@
 #include "daemon/record/pipeline/stack_builder.h"
 
 #include "daemon/record/binaries/image.h"
-#include "daemon/record/pipeline/absent_pages.h"
 #include "daemon/record/pipeline/python_weaver.h"
+#include "daemon/record/runtimes/process_memory.h"
 
 namespace profd {
 namespace {
@@ -101,7 +101,7 @@ void StackBuilder::Unwind(const Subject& subject, Stack& stack) {
   const UnwindResult result = UnwindNative(subject, state, stack);
   stack.unwound = result.end;
   if (const uint64_t end = result.stack_base + sample.stack.size();
-      result.end == StackEnd::kStackTooShort && end % AbsentPages::kPageBytes == 0) {
+      result.end == StackEnd::kStackTooShort && end % Memory::kPageBytes == 0) {
     stack.absent = end;
   }
   if (!result.stopped_at) return;
@@ -162,7 +162,7 @@ bool StackBuilder::LookAtFiles(const Subject& subject, size_t first, Stack& stac
     found_jvm |= LookAtFile(subject, *checked, stack);
   }
   Process& process = *subject.thread.process;
-  if (in_jit && !found_jvm && runtimes_.reads_java() && model_.Trusts(process)) {
+  if (in_jit && !found_jvm && runtimes_.Reads("java") && model_.Trusts(process)) {
     const Mapping* library = JvmLibraryOf(process, subject.space);
     found_jvm = library != nullptr && LookAtFile(subject, *library, stack);
   }

@@ -10,7 +10,6 @@
 namespace profd {
 namespace {
 
-constexpr uint64_t kPageBytes = 4096;
 constexpr size_t kMostEntries = 4096;
 constexpr size_t kMostPages = 1024;
 constexpr size_t kLongestName = 128;
@@ -58,10 +57,10 @@ class Tables {
 
   // From there to the end of its page.
   std::string_view From(uint64_t address) {
-    const uint64_t page = address / kPageBytes * kPageBytes;
+    const uint64_t page = address / Memory::kPageBytes * Memory::kPageBytes;
     if (!pages_.contains(page) && pages_.size() == kMostPages) return {};
     const auto [known, added] = pages_.try_emplace(page);
-    if (added) known->second = memory_.Bytes(page, kPageBytes);
+    if (added) known->second = memory_.Bytes(page, Memory::kPageBytes);
     return std::string_view(known->second).substr(std::min(address - page, known->second.size()));
   }
 

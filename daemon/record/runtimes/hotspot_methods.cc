@@ -111,7 +111,7 @@ const JavaMethod* HotSpotMethods::Find(const HotSpotReading& reading, uint64_t a
   const auto [place, added] = methods_.try_emplace(address);
   Entry& entry = place->second;
   if (added) bytes_ += kBytesPerEntry;
-  if (entry.read_in != reading.number && !reading.gone &&
+  if (entry.read_at != reading.time && !reading.gone &&
       (entry.alive_at != reading.unloads ||
        (recheck && reading.memory.Get(address + reading.layout.method.constant_part) !=
                        entry.method.constant_part))) {
@@ -120,7 +120,7 @@ const JavaMethod* HotSpotMethods::Find(const HotSpotReading& reading, uint64_t a
       if (method.function) bytes_ += BytesOf(method.function) + 4 * method.lines.size();
       entry = {std::move(method), reading.time};
     }
-    entry.read_in = reading.number;
+    entry.read_at = reading.time;
   }
   // The names of a class that has been unloaded are freed memory, and may hold anything.
   if (!entry.method.function || !reading.Vouches(entry.known_since, sample_time)) return nullptr;

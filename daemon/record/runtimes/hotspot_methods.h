@@ -32,7 +32,7 @@ class HotSpotMethods {
   struct Entry {
     JavaMethod method;
     Nanos known_since = 0;
-    uint64_t read_in = 0;
+    Nanos read_at = 0;
     std::optional<uint32_t> alive_at;  // The count of unloads at which its class was surely loaded.
   };
 

@@ -10,7 +10,6 @@ namespace profd {
 struct HotSpotReading {
   Memory& memory;
   const HotSpotLayout& layout;
-  uint64_t number = 0;  // From 1.
   Nanos time = 0;
   uint32_t unloads = 0;
   Nanos quiet_since = kNever;  // No class has been unloaded from then on.

@@ -32,8 +32,7 @@ std::vector<JavaStack> Jvm::Walk(Memory& memory, std::span<const JavaSample> sam
   for (int tries = 0; tries < 3; ++tries) {
     const Nanos now = MonotonicNow();
     if (!unloads && now - std::max(quiet_since_, code_.last_freed()) < kCalmAfter) break;
-    const HotSpotReading reading{memory,   *layout_,     ++readings_, now,
-                                 unloads_, quiet_since_, !unloads};
+    const HotSpotReading reading{memory, *layout_, now, unloads_, quiet_since_, !unloads};
     std::vector<JavaStack> stacks;
     for (const JavaSample& sample : samples) {
       if (memory.pages_left() < kPagesForOneStack || code_.bytes() > 2 * most_bytes) break;

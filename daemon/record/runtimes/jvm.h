@@ -33,7 +33,6 @@ class Jvm {
   const uint64_t types_;
   std::optional<HotSpotLayout> layout_;
   HotSpotCode code_;
-  uint64_t readings_ = 0;
   uint32_t interpreter_size_ = 0;
   uint32_t unloads_ = 0;
   Nanos quiet_since_ = 0;

@@ -16,7 +16,6 @@ std::string Memory::Bytes(uint64_t address, uint64_t size) {
 }
 
 bool ProcessMemory::Read(uint64_t address, std::span<char> out) {
-  constexpr size_t kPageBytes = 4096;
   pages_left_ -= static_cast<int64_t>(1 + out.size() / kPageBytes);
   if (pages_left_ < 0 || failure_ != 0 || address < kPageBytes) return false;
   const iovec local{out.data(), out.size()};

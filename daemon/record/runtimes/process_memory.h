@@ -11,6 +11,8 @@ namespace profd {
 
 class Memory {
  public:
+  static constexpr uint64_t kPageBytes = 4096;
+
   virtual ~Memory() = default;
 
   // All of it, or nothing.
