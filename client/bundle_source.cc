@@ -7,6 +7,7 @@
 #include "lib/base/file.h"
 #include "lib/base/proto_time.h"
 #include "lib/base/text.h"
+#include "lib/explain/explain.h"
 #include "lib/output/bundle_reader.h"
 #include "lib/output/snapshot.h"
 #include "lib/output/symbol_download.h"
@@ -76,6 +77,10 @@ Result<T> BundleSource::Explained(Result<T> result) const {
 
 Result<v1::SummarizeResponse> BundleSource::Summarize(const v1::SummarizeRequest& request) {
   return Explained(recording_.Summarize(request));
+}
+
+Result<v1::ExplainResponse> BundleSource::Explain(const v1::ExplainRequest& request) {
+  return Explained(profd::Explain(recording_, request));
 }
 
 Result<v1::SnapshotSummary> BundleSource::Snapshot(const v1::SnapshotRequest& request, Sink& sink) {

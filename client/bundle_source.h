@@ -20,6 +20,7 @@ class BundleSource final : public Source {
 
   Status CheckAccess() override { return {}; }
   Result<v1::SummarizeResponse> Summarize(const v1::SummarizeRequest& request) override;
+  Result<v1::ExplainResponse> Explain(const v1::ExplainRequest& request) override;
   Result<v1::SnapshotSummary> Snapshot(const v1::SnapshotRequest& request, Sink& sink) override;
   Status DownloadSymbols(const v1::DownloadSymbolsRequest& request, Sink& sink) override;
 

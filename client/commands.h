@@ -9,6 +9,7 @@ namespace profd::client {
 
 Command StatusCommand();
 Command SnapshotCommand();
+Command ExplainCommand();
 Command TopCommand();
 Command DiffCommand();
 Command ThreadsCommand();
@@ -17,8 +18,8 @@ Command GetCommand();
 Command RmCommand();
 
 inline std::vector<Command> AllCommands() {
-  return {StatusCommand(),  SnapshotCommand(), TopCommand(), DiffCommand(),
-          ThreadsCommand(), ListCommand(),     GetCommand(), RmCommand()};
+  return {ExplainCommand(), StatusCommand(), SnapshotCommand(), TopCommand(), DiffCommand(),
+          ThreadsCommand(), ListCommand(),   GetCommand(),      RmCommand()};
 }
 
 }  // namespace profd::client

@@ -208,6 +208,10 @@ Result<v1::SummarizeResponse> Connection::Summarize(const v1::SummarizeRequest& 
   return Call(*this, Work::kExport, request.window()).Ask(&v1::Profiler::Stub::Summarize, request);
 }
 
+Result<v1::ExplainResponse> Connection::Explain(const v1::ExplainRequest& request) {
+  return Call(*this, Work::kExport, request.window()).Ask(&v1::Profiler::Stub::Explain, request);
+}
+
 Result<v1::CreateCaptureResponse> Connection::CreateCapture(
     const v1::CreateCaptureRequest& request) {
   PROFD_TRY(RequireRevision(NewOptionIn(request.filter())));

@@ -30,6 +30,7 @@ class Connection final : public Source {
   Result<v1::GetStatusResponse> GetStatus();
   Status CheckAccess() override;
   Result<v1::SummarizeResponse> Summarize(const v1::SummarizeRequest& request) override;
+  Result<v1::ExplainResponse> Explain(const v1::ExplainRequest& request) override;
   Result<v1::CreateCaptureResponse> CreateCapture(const v1::CreateCaptureRequest& request);
   // As many pages as it takes.
   Result<v1::ListCapturesResponse> ListCaptures(v1::ListCapturesRequest request, int limit);

@@ -59,12 +59,6 @@ void Console::ShowProgress(std::string_view line) {
   std::ignore = WriteAll(STDERR_FILENO, fmt::format("{}{}", kEraseLine, line));
 }
 
-std::string FormatCount(uint64_t count) { return fmt::format("{}", fmt::group_digits(count)); }
-
-std::string Counted(uint64_t count, std::string_view noun) {
-  return fmt::format("{} {}{}", FormatCount(count), noun, count == 1 ? "" : "s");
-}
-
 size_t CharactersIn(std::string_view text) {
   return std::ranges::count_if(text, [](char byte) { return (byte & 0xc0) != 0x80; });
 }

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "lib/base/result.h"
+#include "lib/base/units.h"
 
 namespace profd::client {
 
@@ -38,10 +39,6 @@ class Console {
   bool quiet_ = false;
   bool progress_shown_ = false;
 };
-
-// "1,234,567", and "1 sample" or "2 samples".
-std::string FormatCount(uint64_t count);
-std::string Counted(uint64_t count, std::string_view noun);
 
 size_t CharactersIn(std::string_view text);  // Of UTF-8.
 

@@ -1,25 +1,9 @@
 #include "client/json.h"
 
-#include <google/protobuf/util/json_util.h>
-
 #include "lib/base/text.h"
+#include "lib/output/message_json.h"
 
 namespace profd::client {
-namespace {
-
-nlohmann::ordered_json JsonOf(const google::protobuf::Message& message) {
-  google::protobuf::util::JsonPrintOptions options;
-  options.always_print_primitive_fields = true;
-  options.preserve_proto_field_names = true;
-  std::string text;
-  const bool printed = google::protobuf::util::MessageToJsonString(message, &text, options).ok();
-  // Only a time beyond the year 9999 and a string that is not UTF-8 have no JSON.
-  auto json = nlohmann::ordered_json::parse(text, nullptr, /*allow_exceptions=*/false);
-  if (!printed || json.is_discarded()) return nullptr;
-  return json;
-}
-
-}  // namespace
 
 JsonObject& JsonObject::AddFieldsOf(const google::protobuf::Message& message) {
   if (const auto fields = JsonOf(message); fields.is_object()) members_.update(fields);

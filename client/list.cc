@@ -30,7 +30,11 @@ std::string CommandOutcomeOf(const v1::Capture& capture) {
 std::string DetailsOf(const v1::Capture& capture) {
   const bool command_failed = capture.command().state() == v1::CaptureCommand::STATE_FAILED;
   std::vector<std::string> details = {
-      capture.error(), capture.note(), capture.reason(), FormatLabels(capture.labels()),
+      capture.error(),
+      capture.finding(),
+      capture.note(),
+      capture.reason(),
+      FormatLabels(capture.labels()),
       command_failed ? "command: " + capture.command().detail() : ""};
   std::erase(details, "");
   return fmt::format("{}", fmt::join(details, "; "));

@@ -27,8 +27,8 @@ test=(
   chromium curl hotspot jq openssl prometheus prometheus-alertmanager python3 python3-grpcio
   python3-protobuf sqlite3 xz-utils zstd
   # Loads, and ways to look at them.
-  bpftool debuginfod iproute2 libpython3.11 nodejs openjdk-17-jdk-headless postgresql procps
-  python3-lib2to3 redis-server redis-tools strace
+  bpftool debuginfod iproute2 libpython3.11 nginx nodejs openjdk-17-jdk-headless postgresql
+  procps python3-lib2to3 redis-server redis-tools strace
   # Tools that link, read or rewrite programs.
   bolt-16 dwz llvm-14 mold musl-tools patchelf
   # The package and the guest.
@@ -38,7 +38,7 @@ test=(
 full=(libc6-dbg libclang-rt-19-dev)
 lint=(clang-format-19 clang-tidy-19 git mypy python3 shellcheck)
 # Debian starts and enables these on installation. Tests run their own copies.
-services=(postgresql prometheus prometheus-alertmanager redis-server)
+services=(nginx postgresql prometheus prometheus-alertmanager redis-server)
 
 # PROGRAM=PACKAGE, or PROGRAM=PACKAGE=VERSION for a program that Debian has too. That one gets a
 # prefix of its own and a link named PROGRAM, so that it does not hide Debian's.

@@ -2,7 +2,7 @@
 # Usage: sudo deploy/quickstart.sh [--bin DIR] [--keep DIR]
 #
 # Installs the dependencies, builds profd in build/ and starts a private copy. It then runs a small
-# load and, once that has exited, asks what it was doing. Nothing is left running.
+# shop that has an incident, and asks profd what happened. Nothing is left running.
 #   --bin DIR   uses the profd and profctl in DIR, and neither installs nor builds
 #   --keep DIR  leaves the snapshot and its HTML report in DIR
 set -euo pipefail
@@ -49,8 +49,7 @@ build() (
 
 start_daemon() {
   local deadline=$((SECONDS + 60))
-  # A few seconds need more samples than an always-on recorder takes.
-  printf '[sampling]\nfrequency = 499\nmax_cpu_percent = 0\n' >profd.toml
+  : >profd.toml
   "$bin/profd" --config profd.toml --socket "$work/profd.sock" --state-dir "$work/state" \
     >profd.log 2>&1 &
   daemon=$!
@@ -90,16 +89,14 @@ fi
 trap clean_up EXIT
 work=$(mktemp -d -t profd-quickstart.XXXXXX)
 cd "$work"
-cc -O2 -o shop "$source_dir/deploy/demo_load.c"
+cc -O2 -pthread -o shop "$source_dir/deploy/demo_load.c"
 
 step "Starting a private profd"
 start_daemon
 
-step "Running a small load for 6 seconds, with no profiler attached"
-query=(--since "$(now)")
-./shop 6 >pids
-query+=(--until "$(now)")
-while read -r pid; do query+=(--pid "$pid"); done <pids
+step "Running a small shop for 15 seconds, with no profiler attached. It hangs for 5 of them."
+query=(--since "$(now)" --comm shop)
+./shop
 await_symbols
 
 step "It has exited. What was it doing?"
@@ -117,5 +114,8 @@ if [[ $keep ]]; then
   install -m 600 -o "${SUDO_UID:-0}" -g "${SUDO_GID:-0}" --backup=numbered \
     perf.data profile.html "$keep"
 fi
+
+step "Why did it hang? This needs neither a time nor a process."
+show profctl explain --limit 1
 
 step "Done. docs/operations.md says how to run profd as a service."

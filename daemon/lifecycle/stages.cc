@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "lib/explain/summarizer.h"
+
 namespace profd {
 
 Result<std::unique_ptr<Stages>> Stages::Start(const Config& config) {
@@ -26,7 +28,12 @@ Status Stages::StartRecording(const Config& config) {
   PROFD_ASSIGN(symbols_, SymbolStore::Open(config.state_dir, *worker_, config.symbols));
   const auto on_file = [this](const InspectedFile& file) { symbols_->OnFile(file); };
   PROFD_ASSIGN(inspector_, Inspector::Create(*worker_, {.on_file = on_file}));
-  history_ = History::Open(config.state_dir, config.history);
+  const auto summarize = [this](const Segment& segment) {
+    Symbolizer names(segment.header->host.boot_id,
+                     std::bind_front(&SymbolStore::HeldTable, symbols_.get()));
+    return SummarizeSegment(segment, {}, names);
+  };
+  history_ = History::Open(config.state_dir, config.history, {.summarize = summarize});
 
   Recorder::Hooks hooks;
   hooks.on_block = [this](const auto& header, const auto& block, bool last) {

@@ -23,9 +23,19 @@ void WorkloadMonitor::Run() {
   pthread_setname_np(pthread_self(), "profd-vitals");
   CgroupSampler cgroups(CgroupTree(roots_).Directory("unified", ""));
   ResidentSampler processes(roots_.proc);
+  const auto count_kills = [this] {
+    return ReadKeyed(roots_.proc + "/vmstat", "oom_kill").value_or(0);
+  };
+  uint64_t kills = count_kills();
   do {
     const Nanos now = MonotonicNow();
     WorkloadReading reading{now, cgroups.Sample(now), processes.Sample(now)};
+    // Only the host's count has the kills under cgroup v1, and in a cgroup that went with its
+    // victim.
+    if (const uint64_t counted = count_kills(); counted > kills) {
+      const auto added = static_cast<double>(counted - std::exchange(kills, counted));
+      reading.cgroups.push_back({{.path = "/"}, kWorkloadInterval, {.oom_kills = added}});
+    }
     if (!reading.cgroups.empty() || !reading.processes.empty()) on_reading_(std::move(reading));
   } while (Pause());
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <boost/algorithm/hex.hpp>
 #include <boost/locale/utf.hpp>
+#include <cctype>
 #include <cstdint>
 #include <iterator>
 
@@ -65,6 +66,21 @@ std::string Printable(std::string_view bytes) {
     bytes.remove_prefix(std::max<size_t>(length, 1));
   }
   return text;
+}
+
+bool StartsWithAny(std::string_view text, std::initializer_list<std::string_view> starts) {
+  return std::ranges::any_of(starts,
+                             [&](std::string_view start) { return text.starts_with(start); });
+}
+
+std::string ShellWord(std::string_view text) {
+  const auto plain = [](char c) {
+    return std::isalnum(static_cast<unsigned char>(c)) || Contains("@+:,./_-", {&c, 1});
+  };
+  if (!text.empty() && std::ranges::all_of(text, plain)) return std::string(text);
+  std::string word = "'";
+  for (const char c : text) word += c == '\'' ? "'\\''" : std::string(1, c);
+  return word + "'";
 }
 
 std::string ToHex(std::string_view bytes) {

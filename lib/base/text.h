@@ -23,6 +23,14 @@ std::string_view BaseName(std::string_view path);
 // from a profiled process fit for terminals, logs, JSON and protobuf strings.
 std::string Printable(std::string_view bytes);
 
+inline bool Contains(std::string_view text, std::string_view part) {
+  return text.find(part) != text.npos;
+}
+bool StartsWithAny(std::string_view text, std::initializer_list<std::string_view> starts);
+
+// One word for a POSIX shell, quoted if it has to be.
+std::string ShellWord(std::string_view text);
+
 std::string ToHex(std::string_view bytes);
 std::optional<std::string> FromHex(std::string_view hex);
 

@@ -1,6 +1,6 @@
 #include "lib/base/units.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cmath>
 #include <optional>
@@ -147,6 +147,12 @@ std::string FormatDuration(Nanos duration) {
     if (count > 0) text += fmt::format("{}{}", count, unit);
   }
   return text;
+}
+
+std::string FormatCount(uint64_t count) { return fmt::format("{}", fmt::group_digits(count)); }
+
+std::string Counted(uint64_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", FormatCount(count), noun, count == 1 ? "" : "s");
 }
 
 std::string FormatSize(uint64_t bytes) {

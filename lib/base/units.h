@@ -18,6 +18,10 @@ Result<Nanos> ParseDuration(std::string_view text);
 Result<uint64_t> ParseSize(std::string_view text);
 Result<Nanos> ParseWallTime(std::string_view text, Nanos wall_now);
 
+// "1,234,567", and "1 sample" or "2 samples".
+std::string FormatCount(uint64_t count);
+std::string Counted(uint64_t count, std::string_view noun);
+
 // Rounded for reading: "1m30s", "1.5 MiB", "2026-03-01 14:32:10.250 +01:00" in local time.
 std::string FormatDuration(Nanos duration);
 std::string FormatSize(uint64_t bytes);

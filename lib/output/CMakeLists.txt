@@ -1,4 +1,4 @@
-profd_layer(output profd_query PkgConfig::archive nlohmann_json::nlohmann_json)
+profd_layer(output profd_explain PkgConfig::archive nlohmann_json::nlohmann_json)
 
 # The HTML page's parts become string constants. The scripts are joined in this order.
 function(read_page_parts variable)

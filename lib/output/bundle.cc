@@ -128,7 +128,8 @@ class BundleWriter {
 }  // namespace
 
 Result<PerfDataResult> WriteBundle(const Window& window, const WindowFacts& facts,
-                                   const ExportRequest& request, Symbolizer& symbolizer,
+                                   const ExportRequest& request,
+                                   std::span<const v1::Finding> findings, Symbolizer& symbolizer,
                                    const std::function<Status(Sink&)>& write_report, Sink& sink) {
   // A file from the future makes tar complain.
   const Nanos wall_time = std::min(window.end + window.wall_offset, WallNow());
@@ -140,7 +141,8 @@ Result<PerfDataResult> WriteBundle(const Window& window, const WindowFacts& fact
   std::ranges::copy(remarks, std::back_inserter(result.warnings));
   PROFD_TRY(writer.AddSymbols(result));
   PROFD_TRY(archive->AddFile("report.html", write_report));
-  const BundleContents contents{result.samples, writer.listed(), AllWarnings(result, symbolizer)};
+  const BundleContents contents{result.samples, writer.listed(), AllWarnings(result, symbolizer),
+                                findings};
   PROFD_TRY(archive->AddFile("manifest.json", [&](Sink& file) {
     return file.Write(
         BundleManifest(window, WithLostNames(facts, symbolizer.lacking()), request, contents));

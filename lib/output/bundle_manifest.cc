@@ -7,6 +7,7 @@
 #include "lib/base/version.h"
 #include "lib/output/bundle_index.h"
 #include "lib/output/coverage_json.h"
+#include "lib/output/message_json.h"
 
 namespace profd {
 namespace {
@@ -76,6 +77,7 @@ std::string BundleManifest(const Window& window, const WindowFacts& facts,
       {"note", Printable(request.note)},
       {"filter", FilterJson(request.filter)},
       {"warnings", contents.warnings},
+      {"findings", FindingsJson(contents.findings)},
       {"events", ManifestJson::array()},
       {"labels", ManifestJson::object()},
       {"host", DescribeHost(facts.host)},

@@ -7,6 +7,7 @@
 
 #include "lib/output/export_request.h"
 #include "lib/recording/window.h"
+#include "profd/v1/explain.pb.h"
 
 namespace profd {
 
@@ -24,6 +25,7 @@ struct BundleContents {
   uint64_t samples = 0;
   std::vector<BundledBinary> binaries;
   std::vector<std::string> warnings;  // Printable.
+  std::span<const v1::Finding> findings;
 };
 
 std::string BundleManifest(const Window& window, const WindowFacts& facts,

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "lib/base/text.h"
+#include "lib/explain/explain.h"
 #include "lib/output/bundle.h"
 #include "lib/output/folded.h"
 #include "lib/output/html.h"
@@ -122,20 +123,25 @@ Result<ExportResult> ExportProfile(const Window& window, const ExportRequest& re
   return result;
 }
 
-Result<PerfDataResult> ExportBundle(const Window& window, const WindowFacts& facts,
-                                    const ExportRequest& request, Symbolizer& symbolizer,
-                                    Sink& sink) {
-  const auto write_report = [&](Sink& report) -> Status {
-    PROFD_TRY(ExportPage(window, request, symbolizer, report));
-    return {};
-  };
-  return WriteBundle(window, facts, request, symbolizer, write_report, sink);
-}
-
 Result<ExportResult> ToExportResult(Result<PerfDataResult> written, const Symbolizer& symbolizer) {
   if (!written.ok()) return written.error();
   return ExportResult{written->samples, std::move(written->binaries),
                       AllWarnings(*written, symbolizer)};
+}
+
+Result<ExportResult> ExportBundle(const Window& window, const WindowFacts& facts,
+                                  const ExportRequest& request, Symbolizer& symbolizer,
+                                  Sink& sink) {
+  const auto write_report = [&](Sink& report) -> Status {
+    PROFD_TRY(ExportPage(window, request, symbolizer, report));
+    return {};
+  };
+  PROFD_ASSIGN(std::vector<v1::Finding> findings, FindingsOf(window, request.filter, symbolizer));
+  PROFD_ASSIGN(ExportResult result, ToExportResult(WriteBundle(window, facts, request, findings,
+                                                               symbolizer, write_report, sink),
+                                                   symbolizer));
+  result.findings = std::move(findings);
+  return result;
 }
 
 }  // namespace
@@ -150,7 +156,7 @@ Result<ExportResult> Export(const Window& window, const WindowFacts& facts,
     case ExportFormat::kHtml:
       return ExportPage(window, request, symbolizer, sink);
     case ExportFormat::kBundle:
-      return ToExportResult(ExportBundle(window, facts, request, symbolizer, sink), symbolizer);
+      return ExportBundle(window, facts, request, symbolizer, sink);
     case ExportFormat::kPerf:
     case ExportFormat::kPerfPipe:
       break;

@@ -31,6 +31,7 @@ class Accumulator {
 
   // For what is not interned: events, hosts and time.
   Profile& profile() { return profile_; }
+  const Profile& profile() const { return profile_; }
 
  private:
   struct Indexes;

@@ -213,12 +213,14 @@ Result<WindowFacts> ProfileBuilder::Add(const Window& window, const Filter& filt
                                         Symbolizer& symbolizer) {
   Profile& profile = accumulator_.profile();
   const bool events_chosen = !profile.events.empty();
-  const Nanos span = std::max<Nanos>(window.held_end() - window.held_begin(), 1);
+  const Nanos begin = shared_span_ ? shared_span_->first - window.wall_offset : window.held_begin();
+  const Nanos end = shared_span_ ? shared_span_->second - window.wall_offset : window.held_end();
+  const Nanos span = std::max<Nanos>(end - begin, 1);
   const auto most = static_cast<Nanos>(spec_.most_slices);
-  const SlicePlan plan{window.held_begin(),
+  const SlicePlan plan{begin,
                        spec_.round_slices ? RoundStep(span, spec_.most_slices)
                                           : std::max((span + most - 1) / most, kShortestSlice),
-                       profile.slices.size()};
+                       shared_span_ ? 0 : profile.slices.size()};
   profile.slices.resize(plan.first + (span + plan.step - 1) / plan.step);
   const bool asks_for_lines = spec_.lines || filter.inlined;
   if (asks_for_lines || spec_.addresses) PROFD_TRY(symbolizer.LoadLines(window, filter));
@@ -239,10 +241,14 @@ Result<WindowFacts> ProfileBuilder::Add(const Window& window, const Filter& filt
   const bool understates_waits =
       filter.measure == Measure::kWall &&
       std::erase_if(gaps, [](const Hole& hole) { return hole.cause == HoleCause::kNoWaits; }) > 0;
+  gaps.insert(gaps.begin(), {HoleCause::kNotRecording, begin, window.held_begin()});
+  if (shared_span_) gaps.push_back({HoleCause::kNotRecording, window.held_end(), end});
   auto filled = profile.slices.begin() + static_cast<ptrdiff_t>(plan.first);
   for (Slice slice : CutIntoSlices(plan.begin, plan.begin + span, plan.step, window.wall_offset,
                                    gaps, facts.vitals)) {
     slice.weight = filled->weight;
+    if (slice.recorded < filled->recorded) slice.vitals = filled->vitals;
+    slice.recorded += filled->recorded;
     *filled++ = slice;
   }
   profile.hosts.front().name = Printable(facts.host.hostname);

@@ -50,12 +50,16 @@ class ProfileBuilder {
   // once.
   Result<WindowFacts> Add(const Window& window, const Filter& filter, Symbolizer& symbolizer);
 
+  // Makes all windows share the slices of this span of wall time. Call it before the first Add.
+  void ShareSlices(Nanos wall_begin, Nanos wall_end) { shared_span_ = {wall_begin, wall_end}; }
+
   size_t slice_count() { return accumulator_.profile().slices.size(); }
 
   Profile Finish();
 
  private:
   ProfileSpec spec_;
+  std::optional<std::pair<Nanos, Nanos>> shared_span_;
   Accumulator accumulator_;
   JitTally jit_;
   ExecTally execs_;

@@ -2,19 +2,11 @@
 
 #include <algorithm>
 
+#include "lib/base/text.h"
 #include "lib/symbols/lock_functions.h"
 
 namespace profd {
 namespace {
-
-enum class Rank : uint8_t { kKernel, kSystem, kRuntime, kRuntimeLibrary, kProgram, kLock };
-
-bool StartsWithAny(std::string_view name, std::initializer_list<std::string_view> starts) {
-  return std::ranges::any_of(starts,
-                             [&](std::string_view start) { return name.starts_with(start); });
-}
-
-bool Contains(std::string_view text, std::string_view part) { return text.find(part) != text.npos; }
 
 bool IsSystemLibrary(std::string_view name) {
   return StartsWithAny(name, {"libc.so", "libc-", "libpthread", "librt", "ld-", "libstdc++",
@@ -40,14 +32,6 @@ bool IsRuntimeLibrary(std::string_view function, std::string_view binary) {
   return binary == "[python]" &&
          (Contains(function, ":<frozen ") ||
           (Contains(function, "/python3.") && !Contains(function, "-packages/")));
-}
-
-Rank RankOf(const Profile::Function& function, const Profile::Binary& binary) {
-  if (binary.kernel) return Rank::kKernel;
-  if (IsSystemLibrary(binary.name) || IsStandardWrapper(function.name)) return Rank::kSystem;
-  if (IsRuntime(binary.name)) return Rank::kRuntime;
-  if (IsRuntimeLibrary(function.name, binary.name)) return Rank::kRuntimeLibrary;
-  return LockBitsOf(function.name) == kAnyLock ? Rank::kLock : Rank::kProgram;
 }
 
 std::vector<uint32_t> WaitingSites(const Profile& profile) {
@@ -82,6 +66,14 @@ std::vector<uint32_t> RunningSites(const Profile& profile) {
 }
 
 }  // namespace
+
+Rank RankOf(const Profile::Function& function, const Profile::Binary& binary) {
+  if (binary.kernel) return Rank::kKernel;
+  if (IsSystemLibrary(binary.name) || IsStandardWrapper(function.name)) return Rank::kSystem;
+  if (IsRuntime(binary.name)) return Rank::kRuntime;
+  if (IsRuntimeLibrary(function.name, binary.name)) return Rank::kRuntimeLibrary;
+  return LockBitsOf(function.name) == kAnyLock ? Rank::kLock : Rank::kProgram;
+}
 
 Sites::Sites(const Profile& profile) : running_(RunningSites(profile)) {
   if (profile.events.front().in_threads()) waiting_ = WaitingSites(profile);

@@ -7,6 +7,10 @@
 
 namespace profd {
 
+// Whose code a function is. kLock is a lock function in the program itself.
+enum class Rank : uint8_t { kKernel, kSystem, kRuntime, kRuntimeLibrary, kProgram, kLock };
+Rank RankOf(const Profile::Function& function, const Profile::Binary& binary);
+
 class Sites {
  public:
   explicit Sites(const Profile& profile);

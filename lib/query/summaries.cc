@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "lib/query/boots.h"
 #include "lib/query/convert.h"
 #include "lib/query/diff.h"
 #include "lib/query/filter_advice.h"
@@ -83,6 +84,47 @@ Result<v1::SummarizeResponse> ResponseAbout(const NamedWindow& source, const Win
   return response;
 }
 
+// Each part is of one boot.
+Result<v1::SummarizeResponse> SummarizeParts(std::span<const NamedWindow> parts,
+                                             const v1::TopOptions& options) {
+  const ProfileSpec spec{
+      .tasks = DetailFor(options.by()),
+      .lines = options.by() == v1::GROUPING_LINE,
+      .holders = true,
+      .skip_idle = !options.idle(),
+      .most_slices = options.points() == 0 ? kDefaultTopPoints : options.points()};
+  const NamedWindow& source = parts.back();
+  ProfileBuilder builder(spec);
+  if (parts.size() > 1) {
+    // A host may boot with a clock that is behind.
+    Nanos wall_begin = kNever;
+    Nanos wall_end = 0;
+    for (const NamedWindow& part : parts) {
+      wall_begin = std::min(wall_begin, part.window.held_begin() + part.window.wall_offset);
+      wall_end = std::max(wall_end, part.window.held_end() + part.window.wall_offset);
+    }
+    builder.ShareSlices(wall_begin, wall_end);
+  }
+  BootJoiner joiner;
+  for (const NamedWindow& part : parts) {
+    PROFD_ASSIGN(WindowFacts own, builder.Add(part.window, part.filter, part.symbolizer));
+    joiner.Add(part.window, WithLostNames(std::move(own), part.symbolizer.lacking()));
+  }
+  const Profile profile = builder.Finish();
+  const WindowFacts& facts = joiner.facts();
+  PROFD_ASSIGN(v1::SummarizeResponse response, ResponseAbout(source, facts, profile, spec));
+  *response.mutable_coverage() = ToCoverage(joiner.window(), facts);
+  TopAnswer answer = MakeTop(profile, options);
+  AddWorkloads(facts, profile.slices, source.window.wall_offset, answer.top);
+  *response.mutable_top() = std::move(answer.top);
+  for (const std::string& warning : answer.warnings) response.add_warnings(warning);
+  if (options.by() == v1::GROUPING_PARENT && !source.filter.CanMatchExecs()) {
+    response.add_warnings(
+        "execs are left out, since --tid, --cpu, --function and --reason cannot select them");
+  }
+  return response;
+}
+
 }  // namespace
 
 Status CheckSummaryOptions(const v1::SummarizeRequest& request) {
@@ -109,24 +151,18 @@ Status CheckSummaryOptions(const v1::SummarizeRequest& request) {
 
 Result<v1::SummarizeResponse> SummarizeTop(const NamedWindow& source,
                                            const v1::TopOptions& options) {
-  const ProfileSpec spec{
-      .tasks = DetailFor(options.by()),
-      .lines = options.by() == v1::GROUPING_LINE,
-      .holders = true,
-      .skip_idle = !options.idle(),
-      .most_slices = options.points() == 0 ? kDefaultTopPoints : options.points()};
-  PROFD_ASSIGN(const WindowProfile built,
-               BuildProfile(spec, source.window, source.filter, source.symbolizer));
-  const auto& [profile, facts] = built;
-  PROFD_ASSIGN(v1::SummarizeResponse response, ResponseAbout(source, facts, profile, spec));
-  TopAnswer answer = MakeTop(profile, options);
-  AddWorkloads(facts, profile.slices, source.window.wall_offset, answer.top);
-  *response.mutable_top() = std::move(answer.top);
-  for (const std::string& warning : answer.warnings) response.add_warnings(warning);
-  if (options.by() == v1::GROUPING_PARENT && !source.filter.CanMatchExecs()) {
-    response.add_warnings(
-        "execs are left out, since --tid, --cpu, --function and --reason cannot select them");
+  return SummarizeParts({&source, 1}, options);
+}
+
+Result<v1::SummarizeResponse> SummarizeBoots(const v1::SummarizeRequest& request,
+                                             std::span<const Recording> boots) {
+  std::vector<std::unique_ptr<Symbolizer>> symbolizers;
+  std::vector<NamedWindow> parts;
+  for (const Recording& boot : boots) {
+    parts.push_back({boot.window, *symbolizers.emplace_back(boot.new_symbolizer()), boot.filter});
   }
+  PROFD_ASSIGN(v1::SummarizeResponse response, SummarizeParts(parts, request.top()));
+  *response.mutable_now() = ToTimestamp(WallNow());
   return response;
 }
 

@@ -27,6 +27,10 @@ Result<v1::SummarizeResponse> Summarize(const v1::SummarizeRequest& request,
                                         const Recording& recording,
                                         const Recording* baseline = nullptr);
 
+// A top of a live window, from its part in each boot, oldest first.
+Result<v1::SummarizeResponse> SummarizeBoots(const v1::SummarizeRequest& request,
+                                             std::span<const Recording> boots);
+
 // The three kinds. Each checks the filter.
 Result<v1::SummarizeResponse> SummarizeTop(const NamedWindow& source,
                                            const v1::TopOptions& options);

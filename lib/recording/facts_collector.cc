@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "lib/recording/event_names.h"
+#include "lib/recording/hole_list.h"
 #include "lib/recording/sample_codec.h"
 #include "lib/recording/wait_holes.h"
 #include "lib/recording/workload_collector.h"
@@ -11,49 +12,12 @@ namespace profd {
 namespace {
 
 constexpr size_t kMostVitals = 4096;
-constexpr size_t kMostHoles = 4096;
-// Converting between clocks is a little inexact, which must not show as a hole.
-constexpr Nanos kShortestGap = kMillisecond;
 
 bool IsAboutCpuSamples(HoleCause cause) {
   using enum HoleCause;
   return cause == kLostSamples || cause == kThrottled || cause == kCpuOffline ||
          cause == kLowerFrequency || cause == kShorterStacks;
 }
-
-// Clips holes to the window, and joins ever more distant ones to bound their number.
-class HoleList {
- public:
-  explicit HoleList(const Window& window) : begin_(window.begin), end_(window.end) {}
-
-  void Add(const Hole& hole) {
-    const std::optional<Hole> part = ClipHole(hole, begin_, end_);
-    if (!part) return;
-    AppendHole(holes_, *part, gap_);
-    while (holes_.size() > kMostHoles && gap_ < end_ - begin_) {
-      gap_ = std::max(gap_ * 4, kSecond);
-      for (const Hole& old : std::exchange(holes_, {})) AppendHole(holes_, old, gap_);
-    }
-  }
-
-  // Holes of many CPUs or levels cannot be joined. So many say enough, and more would be slow.
-  bool full() const { return holes_.size() > 2 * kMostHoles; }
-
-  void AddGap(HoleCause cause, Nanos begin, Nanos end) {
-    if (std::min(end, end_) - std::max(begin, begin_) >= kShortestGap) Add({cause, begin, end});
-  }
-
-  std::vector<Hole> Finish() {
-    std::ranges::stable_sort(holes_, {}, &Hole::begin);
-    return std::move(holes_);
-  }
-
- private:
-  Nanos begin_;
-  Nanos end_;
-  Nanos gap_ = 0;
-  std::vector<Hole> holes_;
-};
 
 // Averages vital signs over buckets that are wide enough to bound their number.
 class VitalsSeries {
@@ -115,8 +79,7 @@ FactsCollector::~FactsCollector() = default;
 
 Status FactsCollector::Add(const SegmentRef& ref, const std::optional<Segment>& segment) {
   HoleList& holes = series_->holes;
-  holes.AddGap(HoleCause::kNotRecording, covered_, std::min(ref.run_started, ref.begin));
-  holes.AddGap(HoleCause::kEvicted, std::max(covered_, ref.run_started), ref.begin);
+  holes.AddGapBefore(ref, covered_);
   covered_ = ref.end;
   holes.AddGap(HoleCause::kDamaged, segment ? segment->end() : ref.begin, ref.end);
   if (!segment) return {};

@@ -51,8 +51,8 @@ struct SegmentHeader {
   bool operator==(const SegmentHeader&) const = default;
 };
 
-// The tags of a block's further parts. docs/formats.md lists those that are reserved.
-enum class PartTag : uint64_t { kExecs = 1, kWaits = 2, kWorkloadVitals = 4 };
+// The tags of a block's further parts.
+enum class PartTag : uint64_t { kExecs = 1, kWaits = 2, kSummary = 3, kWorkloadVitals = 4 };
 
 struct BlockPart {
   PartTag tag{};

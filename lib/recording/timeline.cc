@@ -24,7 +24,11 @@ std::vector<SegmentRef> Gather(const std::vector<const SegmentSource*>& sources,
   });
   std::vector<SegmentRef> distinct;
   for (SegmentRef& ref : all) {
-    if (distinct.empty() || ref.begin >= distinct.back().end) distinct.push_back(std::move(ref));
+    if (distinct.empty() || ref.begin >= distinct.back().end) {
+      distinct.push_back(std::move(ref));
+    } else if (ref.end == distinct.back().end && ref.load_summary) {
+      distinct.back().load_summary = std::move(ref.load_summary);
+    }
   }
   return distinct;
 }
@@ -132,6 +136,32 @@ Result<Window> Timeline::Open(const std::string& boot_id, Nanos begin, Nanos end
   }
   window.wall_offset = window.segments.back().wall_offset;
   return window;
+}
+
+Result<std::vector<Window>> Timeline::OpenEachBoot(const WindowSpec& spec, Now now) const {
+  PROFD_TRY(EndOf(spec, now));
+  std::vector<Window> windows;
+  const std::vector<BootSpan> boots = Boots();
+  // Whatever the wall clock did, a length that fits into this boot stays there.
+  const bool may_span = !spec.boot && (spec.wall_since || spec.last > now.monotonic);
+  for (size_t i = 0; may_span && i < boots.size(); ++i) {
+    WindowSpec part = spec;
+    part.boot = BootNumber(boots, i, boot_id_);
+    if (part.boot != 0) {
+      part.wall_since = std::max<Nanos>(spec.wall_since.value_or(now.wall - spec.last), 0);
+      part.wall_until = spec.wall_until.value_or(now.wall) + std::exchange(part.after, 0);
+    }
+    if (Result<Window> window = Open(part, now); window.ok()) windows.push_back(*std::move(window));
+  }
+  if (windows.empty()) {
+    PROFD_ASSIGN(Window window, Open(spec, now));
+    windows.push_back(std::move(window));
+  }
+  for (size_t i = 1; i < windows.size(); ++i) {
+    windows[i - 1].end = windows[i - 1].held_end();
+    windows[i].begin = windows[i].held_begin();
+  }
+  return windows;
 }
 
 Result<Window> Timeline::Open(const WindowSpec& spec, Now now) const {

@@ -65,6 +65,9 @@ class Timeline {
   Result<Window> Open(const WindowSpec& spec, Now now) const;
   Result<Window> Open(const std::string& boot_id, Nanos begin, Nanos end) const;
 
+  // As Open, with a part for each boot, oldest first. The time between their recordings is in none.
+  Result<std::vector<Window>> OpenEachBoot(const WindowSpec& spec, Now now) const;
+
   // Of all sources together, oldest first.
   std::vector<BootSpan> Boots() const;
 

@@ -15,6 +15,7 @@
 #include "lib/recording/filter.h"
 #include "lib/recording/hole.h"
 #include "lib/recording/segment.h"
+#include "lib/recording/segment_summary.h"
 #include "lib/recording/text_poke.h"
 #include "lib/recording/vitals.h"
 #include "lib/recording/workload_facts.h"
@@ -30,6 +31,8 @@ struct SegmentRef {
   // Thread-safe. Of a damaged segment it gives the readable prefix, or an error. A file may fail
   // at one call and not at the next, so readers use LoadSegment.
   std::function<Result<Segment>()> load;
+  // Its stored summary, if it has one. Unset unless the segment is in the history.
+  std::function<std::optional<SegmentSummary>()> load_summary;
   // How many blocks LoadSegment first found, for this reference and its copies.
   static constexpr int64_t kNotLoaded = -2;
   static constexpr int64_t kUnreadable = -1;

@@ -47,8 +47,8 @@ std::vector<OomKills> WithoutDescendants(const std::map<std::string, OomKills>& 
   for (const auto& [path, kills] : totals) {
     for (std::string above = path; above.find('/') != std::string::npos;) {
       above.resize(above.rfind('/'));
-      const auto ancestor = own.find(above);
-      if (ancestor == own.end()) continue;
+      const auto ancestor = own.find(above.empty() ? "/" : above);
+      if (ancestor == own.end() || ancestor->first == path) continue;
       ancestor->second.count -= std::min(ancestor->second.count, kills.count);
       break;
     }

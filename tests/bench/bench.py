@@ -243,7 +243,12 @@ def top(bench: Bench) -> None:
     run_program(bench, "bench_top")
 
 
-USUAL = (stacks, unwind, fp, export, defaults, replay, history, scale, top, waits, runtimes)
+def explain(bench: Bench) -> None:
+    """explain over a simulated week of 64 CPUs"""
+    run_program(bench, "bench_explain")
+
+
+USUAL = (stacks, unwind, fp, export, defaults, replay, history, scale, top, explain, waits, runtimes)
 MEASUREMENTS: dict[str, Callable[[Bench], None]] = {
     each.__name__: each for each in (*USUAL, lasting)
 }

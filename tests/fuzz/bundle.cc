@@ -7,6 +7,7 @@
 #include "lib/base/bytes.h"
 #include "lib/base/compress.h"
 #include "lib/base/text.h"
+#include "lib/explain/explain.h"
 #include "lib/output/bundle_archive.h"
 #include "lib/output/bundle_index.h"
 #include "lib/output/bundle_reader.h"
@@ -73,6 +74,8 @@ bool AskEverything(const KeptRecording& bundle) {
   request.mutable_filter()->add_functions("*f*");
   request.mutable_filter()->set_no_kernel(true);
   answered &= Accepted(bundle.Summarize(request));
+
+  answered &= Accepted(Explain(bundle, {}));
 
   // A bundle has perf.data and the page in it.
   for (const v1::Format format : {v1::FORMAT_PPROF, v1::FORMAT_FOLDED, v1::FORMAT_BUNDLE}) {

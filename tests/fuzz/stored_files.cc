@@ -7,9 +7,12 @@
 #include "daemon/keep/history/segment_index.h"
 #include "fuzz/fuzz.h"
 #include "lib/base/bytes.h"
+#include "lib/base/compress.h"
 #include "lib/base/file.h"
+#include "lib/explain/scan.h"
 #include "lib/output/perf_cache_file.h"
 #include "lib/symbols/jit_name.h"
+#include "lib/symbols/symbolizer.h"
 #include "lib/symbols/table_builder.h"
 #include "support/paths.h"
 
@@ -146,10 +149,37 @@ bool CheckSymbolTable(std::string_view input) {
   return listed.ok();
 }
 
+bool CheckSummary(std::string_view unpacked) {
+  std::string part = Compress(unpacked);
+  const std::array footer = {static_cast<uint32_t>(part.size()), Checksum(part)};
+  PutRaw(part, footer);
+  const Result<SegmentSummary> summary = DecodeSummary(part);
+  if (!Accepted(summary)) return false;
+  const Window window{
+      .begin = summary->begin,
+      .end = summary->end,
+      .segments = {{.begin = summary->begin, .end = summary->end, .load_summary = [&] {
+                      return *summary;
+                    }}}};
+  Symbolizer names("", [](const std::string& /*key*/) { return nullptr; });
+  return Accepted(explain::ScanWindow(window, {window.begin, window.end}, {}, names));
+}
+
+std::string SummarySeed() {
+  SegmentSummary summary{0, kMinute};
+  for (const Signal signal : {Signal::kCpu, Signal::kResident, Signal::kEnds}) {
+    summary.series.push_back({{{"app"}, "/", signal}, {7}, std::vector<float>(summary.steps(), 1)});
+    std::fill_n(&summary.series.back().values[30], 10, 900);
+  }
+  const std::string part = EncodeSummary(summary);
+  return ValueOf(Decompress(part.substr(0, part.size() - 2 * sizeof(uint32_t)), kMiB));
+}
+
 bool RunStoredFiles(std::string_view input) {
   const std::string_view kind = TakePart(input);
   if (kind == "capture") return CheckCaptureRecord(kFirstCaptureFormat, input);
   if (kind == "capture2") return CheckCaptureRecord(kCaptureFormat, input);
+  if (kind == "summary") return CheckSummary(input);
   if (kind == "ages") return CheckAges(input);
   if (kind == "catalog") return CheckCatalog(input);
   return kind == "symbols" && CheckSymbolTable(input);
@@ -186,7 +216,7 @@ std::vector<std::string> StoredFilesSeeds() {
       JoinParts({"capture", PayloadOf(first_capture, kFirstCaptureFormat)}),
       JoinParts({"capture2", PayloadOf(capture, kCaptureFormat)}),
       JoinParts({"ages", PayloadOf(EncodeAges({{"a", kDay}, {"b", 0}}), kAgesFormat)}),
-      JoinParts({"catalog", rows})};
+      JoinParts({"catalog", rows}), JoinParts({"summary", SummarySeed()})};
   for (const uint64_t count : {2U, kSymbolsPerBlock + 1}) {
     SymbolList list{.segments = {{0x1000, 0x200, 16 * count}}};
     for (uint64_t i = 0; i < count; ++i)

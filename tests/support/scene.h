@@ -65,15 +65,27 @@ class Scene {
 
   // The load's thread waits throughout its time. `holder` is a thread of its process, or 0.
   void PlayWait(const Load& load, WaitKind kind, int32_t holder = 0) {
-    const uint32_t process = ProcessOf(load);
     Load other = load;
     other.tid = holder;
+    PlayWait(load, kind, holder == 0 ? std::nullopt : std::optional(other));
+  }
+
+  void PlayWait(const Load& load, WaitKind kind, const std::optional<Load>& holder) {
+    const uint32_t process = ProcessOf(load);
     const Wait wait{ThreadOf(load, process), StackOf(load, process),
-                    holder == 0 ? kNoHolder : ThreadOf(other, process), kind, load.from};
+                    holder ? ThreadOf(*holder, ProcessOf(*holder)) : kNoHolder, kind, load.from};
     const int32_t tid = load.tid == 0 ? load.pid : load.tid;
     writer_.waits().Add({load.from, tid, wait});
     writer_.waits().Add({load.to, tid});
   }
+
+  // A reading of the resident memory of the load's process, at its `from`.
+  void PlayResize(const Load& load, uint64_t before, uint64_t after) {
+    writer_.Add(WorkloadVitals{load.from, {}, {{ThreadOf(load, ProcessOf(load)), before, after}}});
+  }
+
+  // Ends the load's process, at its `to`.
+  void End(const Load& load) { writer_.dictionary().EndProcess({load.pid, 1}, load.to); }
 
   // Ends the recording. Call it once, before what follows.
   void Seal(Nanos end) {
@@ -83,9 +95,13 @@ class Scene {
       list.symbols.push_back({start, start + kFunctionBytes, name});
     }
     FlattenByOrder(list.symbols);
-    const auto table = Must(TableFromBytes(Must(EncodeTable(list))));
-    symbolizer_.emplace(writer_.sealed().header->host.boot_id,
-                        [table](const std::string&) { return table; });
+    table_ = Must(TableFromBytes(Must(EncodeTable(list))));
+    symbolizer_ = NewSymbolizer();
+  }
+
+  std::unique_ptr<Symbolizer> NewSymbolizer() const {
+    return std::make_unique<Symbolizer>(writer_.sealed().header->host.boot_id,
+                                        [table = table_](const std::string&) { return table; });
   }
 
   Symbolizer& symbolizer() { return *symbolizer_; }
@@ -168,7 +184,8 @@ class Scene {
   std::mt19937_64 random_;
   SegmentWriter writer_;
   std::map<std::string, uint64_t> starts_;
-  std::optional<Symbolizer> symbolizer_;
+  TablePtr table_;
+  std::unique_ptr<Symbolizer> symbolizer_;
 };
 
 }  // namespace profd::test

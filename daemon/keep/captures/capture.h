@@ -69,6 +69,7 @@ struct Capture {
   Nanos held_end = 0;
   std::vector<Hole> holes;  // At most the 256 longest; an export declares all.
   uint64_t samples = 0;     // That pass the filter.
+  std::string finding;      // As in the API. Empty for a person's.
 
   uint64_t bytes = 0;  // Of all its files, shared or not.
   CommandOutcome command;

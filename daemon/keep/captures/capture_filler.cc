@@ -6,6 +6,7 @@
 
 #include "daemon/keep/captures/capture_symbolizer.h"
 #include "daemon/keep/symbols/symbol_store.h"
+#include "lib/explain/explain.h"
 #include "lib/symbols/function_filter.h"
 
 namespace profd {
@@ -85,6 +86,11 @@ Status Complete(const Window& kept, const KeptNames& names, Symbolizer& symboliz
   capture.held_end = facts.held_end;
   capture.holes = std::move(facts.holes);
   capture.samples = counter.count;
+  if (capture.manual()) return {};
+  // The evidence matters more than what is made of it.
+  if (const auto findings = FindingsOf(kept, capture.details.filter, symbolizer); findings.ok()) {
+    capture.finding = findings->empty() ? "Nothing changed." : FirstSentence(findings->front());
+  }
   return {};
 }
 

@@ -7,6 +7,7 @@
 #include "lib/base/rfc3339.h"
 #include "lib/base/text.h"
 #include "lib/output/coverage_json.h"
+#include "lib/output/message_json.h"
 
 namespace profd {
 namespace {
@@ -15,7 +16,7 @@ using Json = nlohmann::ordered_json;
 
 }  // namespace
 
-std::string CaptureJson(const Capture& capture) {
+std::string CaptureJson(const Capture& capture, std::span<const v1::Finding> findings) {
   const auto time = [&](Nanos monotonic) { return Rfc3339(monotonic + capture.wall_offset); };
   const CaptureDetails& details = capture.details;
   Json json;
@@ -35,6 +36,7 @@ std::string CaptureJson(const Capture& capture) {
   json["samples"] = capture.samples;
   json["coverage"] =
       CoverageJson(capture.held_begin, capture.held_end, capture.holes, capture.wall_offset);
+  json["findings"] = FindingsJson(findings);
   return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
 }
 

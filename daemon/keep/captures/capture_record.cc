@@ -38,6 +38,7 @@ void Fields(auto& io, CaptureRecord& record) {
   io(12, capture.hostname, capture.held_begin, capture.held_end, capture.holes, capture.samples);
   io(17, capture.bytes, capture.command.state, capture.command.attempts, capture.command.message);
   io(21, record.segments);
+  io(kFirstNewTag, capture.finding);
 }
 
 struct Encoder {

@@ -19,14 +19,13 @@ namespace {
 constexpr Nanos kLongestRetryDelay = kHour;
 constexpr uid_t kNobodyUid = 65534;
 
-Status WriteCaptureBundle(const OpenCapture& open, SymbolStore* symbols, Sink& sink) {
+Result<ExportResult> WriteCaptureBundle(const OpenCapture& open, SymbolStore* symbols, Sink& sink) {
   const Capture& capture = open.capture;
   PROFD_ASSIGN(const WindowFacts facts, ReadFacts(open.window, capture.details.filter));
   const auto symbolizer = CaptureSymbolizer(symbols, capture, open.symbols_directory);
   const ExportRequest request{ExportFormat::kBundle, capture.details.filter, capture.details.labels,
                               capture.id, capture.details.note};
-  PROFD_TRY(Export(open.window, facts, request, *symbolizer, sink));
-  return {};
+  return Export(open.window, facts, request, *symbolizer, sink);
 }
 
 }  // namespace
@@ -105,11 +104,13 @@ Status CommandQueue::Attempt(const std::string& id, const CapturesConfig& config
   PROFD_ASSIGN(OpenCapture open, OpenStored(store_, id));
   open.window.cancelled = stopping;
   PROFD_ASSIGN(const auto spool, Spool::Create(spool_prefix_, account.uid));
-  PROFD_ASSIGN(const std::string bundle, spool->Add(id + ".tar.zst", [&](Sink& sink) {
-    return WriteCaptureBundle(open, options_.symbols, sink);
+  ExportResult written;
+  PROFD_ASSIGN(const std::string bundle, spool->Add(id + ".tar.zst", [&](Sink& sink) -> Status {
+    PROFD_ASSIGN(written, WriteCaptureBundle(open, options_.symbols, sink));
+    return {};
   }));
   PROFD_ASSIGN(const std::string metadata, spool->Add(id + ".json", [&](Sink& sink) {
-    return sink.Write(CaptureJson(open.capture));
+    return sink.Write(CaptureJson(open.capture, written.findings));
   }));
   open.pin.reset();
 

@@ -35,6 +35,7 @@ struct QueuedSegment {
   Segment segment;
   bool ended = false;
   size_t synced_blocks = 0;
+  bool lacks_summary = false;  // Its last block has come, and is not written until it has one.
 };
 
 // Of a segment that is partly written, the queue has the longer copy.
@@ -90,6 +91,7 @@ class DiskHistory final : public History {
     }
     queue_.back().segment.blocks.push_back(block);
     queue_.back().ended = last;
+    queue_.back().lacks_summary = last && options_.summarize;
     status_.queued_bytes += block->bytes();
     while (status_.queued_bytes > options_.queue_bytes && queue_.size() > 1) {
       status_.dropped_blocks_total +=
@@ -162,6 +164,7 @@ class DiskHistory final : public History {
   Status Work(const HistoryConfig& config, bool sync);
   Status Load();
   Status WriteQueue(const HistoryConfig& config, bool sync);
+  void SummarizeFront(std::unique_lock<std::mutex>& lock);
   bool DiscardQueue();
   void Publish(const Status& outcome, const HistoryConfig& config);
 
@@ -264,9 +267,28 @@ bool DiskHistory::DiscardQueue() {
   return queue_.size() < before;
 }
 
+// If that fails, the segment's readers make the summary themselves.
+void DiskHistory::SummarizeFront(std::unique_lock<std::mutex>& lock) {
+  queue_.front().lacks_summary = false;
+  const Segment segment = queue_.front().segment;
+  lock.unlock();
+  auto last = std::make_shared<Block>(*segment.blocks.back());
+  if (const auto summary = options_.summarize(segment); summary.ok()) {
+    last->parts.push_back({PartTag::kSummary, EncodeSummary(*summary)});
+  }
+  lock.lock();
+  if (queue_.front().segment.header != segment.header) return;  // Add dropped it.
+  status_.queued_bytes += last->bytes() - segment.blocks.back()->bytes();
+  queue_.front().segment.blocks.back() = std::move(last);
+}
+
 Status DiskHistory::WriteQueue(const HistoryConfig& config, bool sync) {
   std::unique_lock lock(mutex_);
   while (!queue_.empty()) {
+    if (queue_.front().lacks_summary) {
+      SummarizeFront(lock);
+      continue;
+    }
     const QueuedSegment queued = queue_.front();
     busy_since_ = MonotonicNow();
     lock.unlock();

@@ -49,6 +49,8 @@ struct HistoryOptions {
   Nanos retry_interval = 3 * kSecond;
   Nanos slow_after = 10 * kSecond;  // A disk that holds a block back for longer is reported.
   uint64_t queue_bytes = 16 * kMiB;
+  // Called on the history's thread, for each segment that ends. May be empty.
+  std::function<Result<SegmentSummary>(const Segment&)> summarize;
 };
 
 // Thread-safe. One thread of its own does all the writing, and no method but Sync and the

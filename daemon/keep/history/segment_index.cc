@@ -58,6 +58,9 @@ std::vector<SegmentRef> SegmentIndex::Overlapping(const Boot& boot, Nanos begin,
     found.push_back({info.begin, info.end, info.wall_offset, info.run_started,
                      [file = next->second.file, bytes = info.bytes, until = info.end] {
                        return file->Load(bytes, until);
+                     },
+                     [file = next->second.file, bytes = info.bytes] {
+                       return ReadSummaryOfFile(file->path, bytes);
                      }});
   }
   return found;

@@ -273,9 +273,13 @@ class Store final : public SymbolStore {
         boot_id, std::make_unique<StoredTables>(parts_, boot_id, directory, false));
   }
 
+  TablePtr HeldTable(const std::string& key) override {
+    return parts_->shelf.Find(key).value_or(nullptr);
+  }
+
   bool HasOnlyExports(const std::string& key) override {
     if (parts_->tasks.Pending(key)) return false;
-    const TablePtr table = parts_->shelf.Find(key).value_or(nullptr);
+    const TablePtr table = HeldTable(key);
     return table && table->header().source == SymbolSource::kDynamic;
   }
 

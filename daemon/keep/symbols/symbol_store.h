@@ -53,6 +53,9 @@ class SymbolStore {
   virtual std::unique_ptr<Symbolizer> NewSymbolizer(const std::string& boot_id,
                                                     const std::string& directory = "") = 0;
 
+  // The table that is held now, without a wait for any other. Null if there is none.
+  virtual TablePtr HeldTable(const std::string& /*key*/) { return nullptr; }
+
   // Whether the table that is held now has no more than the file exports, and no other is on its
   // way.
   virtual bool HasOnlyExports(const std::string& key) = 0;

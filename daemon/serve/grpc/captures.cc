@@ -31,6 +31,7 @@ v1::Capture ToMessage(const Capture& capture) {
   out.set_cause(static_cast<v1::Capture::Cause>(static_cast<int>(details.cause) + 1));
   out.set_state(static_cast<v1::Capture::State>(static_cast<int>(capture.state) + 1));
   out.set_reason(Printable(details.reason));
+  out.set_finding(Printable(capture.finding));
   out.set_error(Printable(capture.error));
   *out.mutable_created() = ToTimestamp(capture.created.wall);
   out.set_creator(Printable(details.creator));

@@ -33,12 +33,19 @@ Status AwaitRecording(Backend& backend, const Call& call, Nanos end) {
   return {};
 }
 
-Result<Window> OpenTimes(Backend& backend, const Call& call, const v1::Window& request) {
+// With the moment of the request.
+Result<std::pair<WindowSpec, Now>> AwaitTimes(Backend& backend, const Call& call,
+                                              const v1::Window& request) {
   const Now now{MonotonicNow(), WallNow()};
   PROFD_ASSIGN(const WindowSpec spec, FromProto(request));
   PROFD_ASSIGN(const Nanos end, Timeline::EndOf(spec, now));
   PROFD_TRY(AwaitRecording(backend, call, end));
-  return backend.timeline.Open(spec, now);
+  return std::pair(spec, now);
+}
+
+Result<Window> OpenTimes(Backend& backend, const Call& call, const v1::Window& request) {
+  PROFD_ASSIGN(const auto times, AwaitTimes(backend, call, request));
+  return backend.timeline.Open(times.first, times.second);
 }
 
 Result<Window> OpenCommand(Backend& backend, const Call& call, const v1::Window& request,
@@ -89,6 +96,20 @@ Result<Recording> OpenLive(Backend& backend, const Call& call, const v1::Window&
   return LiveRecording(backend, call, std::move(opened), std::move(taken));
 }
 
+Result<std::vector<Recording>> OpenEachBoot(Backend& backend, const Call& call,
+                                            const v1::Window& window, const v1::Filter& filter) {
+  std::vector<Recording> boots;
+  if (window.has_command()) {
+    PROFD_ASSIGN(boots.emplace_back(), OpenLive(backend, call, window, filter));
+    return boots;
+  }
+  PROFD_ASSIGN(const Filter taken, FromProto(filter));
+  PROFD_ASSIGN(const auto times, AwaitTimes(backend, call, window));
+  PROFD_ASSIGN(std::vector<Window> parts, backend.timeline.OpenEachBoot(times.first, times.second));
+  for (Window& part : parts) boots.push_back(LiveRecording(backend, call, std::move(part), taken));
+  return boots;
+}
+
 Recording LiveRecording(Backend& backend, const Call& call, Window window, Filter filter) {
   Recording live{std::move(window), std::move(filter)};
   live.window.cancelled = [&call] { return call.cancelled(); };
@@ -115,6 +136,12 @@ Result<KeptRecording> OpenKept(Backend& backend, const Call& call, const std::st
                         .capture_id = open.capture.id,
                         .note = details.note,
                         .pin = open.pin}};
+}
+
+std::string Describe(std::span<const Recording> boots) {
+  std::string text;
+  for (const Recording& boot : boots) text += (text.empty() ? "" : " and ") + Describe(boot.window);
+  return text;
 }
 
 std::string Describe(const Window& window) {

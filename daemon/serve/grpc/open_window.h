@@ -18,6 +18,10 @@ Result<Quota::Ticket> AdmitWaiter(Backend& backend);
 // ExportPool::Run. Reading the result stops when the call is cancelled.
 Result<Recording> OpenLive(Backend& backend, const Call& call, const v1::Window& window,
                            const v1::Filter& filter);
+// The same for a window that may span reboots: a recording for each boot, oldest first.
+Result<std::vector<Recording>> OpenEachBoot(Backend& backend, const Call& call,
+                                            const v1::Window& window, const v1::Filter& filter);
+
 // The same for a window that is open already.
 Recording LiveRecording(Backend& backend, const Call& call, Window window, Filter filter);
 
@@ -26,5 +30,6 @@ Result<KeptRecording> OpenKept(Backend& backend, const Call& call, const std::st
 
 // For the audit log: "2026-03-01 14:32:10.250 +30s".
 std::string Describe(const Window& window);
+std::string Describe(std::span<const Recording> boots);
 
 }  // namespace profd

@@ -12,6 +12,7 @@
 #include "daemon/serve/grpc/chunk_sink.h"
 #include "daemon/serve/grpc/dispatcher.h"
 #include "daemon/serve/grpc/download_symbols.h"
+#include "daemon/serve/grpc/explain.h"
 #include "daemon/serve/grpc/health.h"
 #include "daemon/serve/grpc/liveness.h"
 #include "daemon/serve/grpc/snapshot.h"
@@ -76,6 +77,11 @@ class Profiler final
           if (response.ByteSizeLong() <= kChunkBytes) return call.Send(response);
           return backend_.exports.Run(call, [&](Call& slow) { return slow.Send(response); });
         });
+  }
+
+  grpc::Status Explain(Context* context, const v1::ExplainRequest* request,
+                       v1::ExplainResponse* response) override {
+    return Unary("Explain", context, request, response, AnswerExplain);
   }
 
   grpc::Status WatchCommand(Context* context, const v1::WatchCommandRequest* request,

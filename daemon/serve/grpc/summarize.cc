@@ -69,6 +69,11 @@ Result<Response> Summarize(Backend& backend, Call& call, const v1::SummarizeRequ
                   [&] { return capture.Summarize(request); });
   }
 
+  if (request.has_top() || request.kind_case() == v1::SummarizeRequest::KIND_NOT_SET) {
+    PROFD_ASSIGN(const auto boots, OpenEachBoot(backend, call, request.window(), request.filter()));
+    return Answer(backend, call, request, Describe(boots),
+                  [&] { return SummarizeBoots(request, boots); });
+  }
   PROFD_ASSIGN(const Recording live, OpenLive(backend, call, request.window(), request.filter()));
   std::optional<Recording> baseline;
   if (request.has_diff()) {

@@ -16,22 +16,9 @@
 namespace profd::test {
 namespace {
 
-constexpr int kRounds = 5;
 constexpr Nanos kLength = 14 * kSimulatedSegment;
 constexpr double kLeastSpeedUp = 20;
 constexpr uint64_t kMostMemory = 256 * kMiB;
-
-double MedianSeconds(const Argv& command, const std::string& directory = "") {
-  std::vector<Nanos> times;
-  for (int round = 0; round < kRounds; ++round) {
-    const Nanos began = MonotonicNow();
-    const Outcome outcome = Child(command, directory).Wait(kHour);
-    if (outcome.status != 0) throw std::runtime_error(outcome.err);
-    times.push_back(MonotonicNow() - began);
-  }
-  std::ranges::sort(times);
-  return ToSeconds(times[kRounds / 2]);
-}
 
 // How often the command has any one file below the directory opened.
 int MostOpenings(const std::string& directory, const Argv& command) {
@@ -53,12 +40,6 @@ int MostOpenings(const std::string& directory, const Argv& command) {
     at += static_cast<ssize_t>(sizeof *event + event->len);
   }
   return most;
-}
-
-bool Judge(const std::string& measure, const std::string& value, const std::string& target,
-           bool met) {
-  PrintRow(measure, value, target, met ? "ok" : "MISSED");
-  return met;
 }
 
 struct Figures {

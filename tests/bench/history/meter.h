@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <ctime>
 #include <fstream>
 #include <string>
@@ -12,6 +13,19 @@
 namespace profd::test {
 
 inline const Argv kLeastRecording = {"sampling.frequency=1", "sampling.stacks=none"};
+
+inline double MedianSeconds(const Argv& command, const std::string& directory = "") {
+  constexpr int kRounds = 5;
+  std::vector<Nanos> times;
+  for (int round = 0; round < kRounds; ++round) {
+    const Nanos began = MonotonicNow();
+    const Outcome outcome = Child(command, directory).Wait(kHour);
+    if (outcome.status != 0) throw std::runtime_error(outcome.err);
+    times.push_back(MonotonicNow() - began);
+  }
+  std::ranges::sort(times);
+  return ToSeconds(times[kRounds / 2]);
+}
 
 struct Cost {
   double cpu_seconds = 0;

@@ -14,6 +14,12 @@ inline void PrintRow(const std::string& measure, const std::string& value,
   fflush(stdout);
 }
 
+inline bool Judge(const std::string& measure, const std::string& value, const std::string& target,
+                  bool met) {
+  PrintRow(measure, value, target, met ? "ok" : "MISSED");
+  return met;
+}
+
 // `run` says whether all targets were met.
 inline int ExitStatusOf(const char* program, bool (*run)()) {
   try {

@@ -98,17 +98,12 @@ class SimulatedLoad {
   Path offsets_;
 };
 
-// The benchmark syncs once, at the end.
-struct UnsyncedDisk final : Disk {
-  Status Sync(const WritableFile&) override { return {}; }
-  Status SyncDirectory(const std::string&) override { return {}; }
-};
-
 }  // namespace
 
-Segment SimulateSegment() {
+Segment SimulateSegment(const std::function<void(SegmentWriter&)>& add_more) {
   SimulatedLoad load;
   SegmentWriter writer(SimulatedHeader());
+  if (add_more) add_more(writer);
   for (Nanos tick = kStart; tick + kPeriod <= kStart + kSimulatedSegment; tick += kPeriod) {
     if (tick >= writer.sealed().end() + kBlock) writer.Seal(tick);
     load.Tick(tick, [&](Nanos time, uint16_t cpu, int process, const Path& offsets) {
@@ -188,7 +183,7 @@ void WriteHistory(const std::string& state_dir, const Segment& model, Nanos leng
   WriteTables(state_dir, {});
 }
 
-void NameFunctions(const std::string& state_dir) {
+TablePtr NameFunctions(const std::string& state_dir) {
   SymbolList list{.source = SymbolSource::kSymtab, .segments = {{0, 0, 0x10000000}}};
   for (uint64_t i = 0; i < kFunctions; ++i) {
     const uint64_t start = kFirstFunction + i * kFunctionBytes - kFunctionBytes / 2;
@@ -196,6 +191,7 @@ void NameFunctions(const std::string& state_dir) {
         {start, start + kFunctionBytes, list.Keep("service::Handler::Step" + std::to_string(i))});
   }
   WriteTables(state_dir, list);
+  return Must(TableFromBytes(Must(EncodeTable(list))));
 }
 
 }  // namespace profd::test

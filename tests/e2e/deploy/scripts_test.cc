@@ -12,7 +12,7 @@ namespace {
 
 bool Has(const std::string& text, const std::string& part) { return text.find(part) != text.npos; }
 
-TEST(Quickstart, ShowsTheHotFunctionsOfALoadThatHasExitedAndCleansUp) {
+TEST(Quickstart, QuietExplainsTheIncidentOfALoadThatHasExitedAndCleansUp) {
   const TempDir scratch;
   const TempDir kept;
   const std::string out =
@@ -21,7 +21,12 @@ TEST(Quickstart, ShowsTheHotFunctionsOfALoadThatHasExitedAndCleansUp) {
   const size_t by_perf = out.find("$ perf report");
   ASSERT_NE(by_perf, out.npos) << out;
   EXPECT_PRED2(Has, out.substr(0, by_perf), "regex_backtrack");
-  EXPECT_PRED2(Has, out.substr(by_perf), "regex_backtrack");
+  const size_t by_explain = out.find("$ profctl explain");
+  ASSERT_NE(by_explain, out.npos) << out;
+  EXPECT_PRED2(Has, out.substr(by_perf, by_explain - by_perf), "regex_backtrack");
+  EXPECT_PRED2(Has, out.substr(by_explain),
+               "8 threads of shop waited for a lock in `look_up_price`");
+  EXPECT_PRED2(Has, out.substr(by_explain), "running in `regex_backtrack`, under `reload_prices`");
   EXPECT_TRUE(std::filesystem::is_empty(scratch.path()));
   EXPECT_TRUE(std::filesystem::exists(kept / "perf.data"));
   EXPECT_TRUE(std::filesystem::exists(kept / "profile.html"));

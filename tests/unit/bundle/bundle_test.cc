@@ -57,7 +57,7 @@ class Bundle : public testing::Test {
     const Window window = WindowOver({writer_.sealed()});
     Symbolizer symbolizer("boot-a", [&](const std::string& key) { return tables_[key]; });
     const auto report = [](Sink& page) { return page.Write("<html>"); };
-    PROFD_TRY(WriteBundle(window, Must(ReadFacts(window)), {.labels = {{"team", "\"a\"\n"}}},
+    PROFD_TRY(WriteBundle(window, Must(ReadFacts(window)), {.labels = {{"team", "\"a\"\n"}}}, {},
                           symbolizer, report, sink));
     return {};
   }

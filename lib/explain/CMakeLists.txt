@@ -1,0 +1,1 @@
+profd_layer(explain profd_query)

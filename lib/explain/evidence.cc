@@ -1,0 +1,169 @@
+#include "lib/explain/evidence.h"
+
+#include "lib/query/stack_namer.h"
+#include "lib/query/task_names.h"
+#include "lib/recording/name_pattern.h"
+
+namespace profd::explain {
+
+class Evidence::Reader final : public Observer {
+ public:
+  Reader(Evidence& evidence, std::vector<Activity>& activities)
+      : evidence_(evidence), activities_(activities) {}
+
+ private:
+  void OnDictionary() override {
+    stacks_.emplace(dictionary(), evidence_.symbolizer_, evidence_.accumulator_, FrameDetail());
+    actors_.resize(dictionary().threads.size());
+    latest_parts_.assign(dictionary().waits.spans.size(), kUnresolved);
+  }
+
+  void OnDeed(const Deed& deed, const Sample& sample) override {
+    const bool waits = deed.reason != WaitReason::kRunning;
+    // A thread that stays in one wait takes one entry.
+    if (const uint32_t latest = waits ? latest_parts_[sample.span] : kUnresolved;
+        latest != kUnresolved && activities_[latest].span.end == deed.span.begin &&
+        activities_[latest].idle == deed.idle && activities_[latest].newborn == deed.newborn) {
+      activities_[latest].span.end = deed.span.end;
+      return;
+    }
+    const uint32_t process = dictionary().threads[sample.thread].process;
+    Activity activity{deed, ActorOf(sample.thread)};
+    activity.starter = ActorOf(StarterOf(sample.thread, sample.time))->life;
+    activity.stack = stacks_->NodeOf(sample.stack, process, sample.time).index;
+    if (waits) latest_parts_[sample.span] = activities_.size();
+    if (waits && sample.has_holder) {
+      const WaitSpan& wait = dictionary().waits.spans[sample.span];
+      activity.holder = ActorOf(wait.holder);
+      activity.holder_is_process = wait.kind.holder_is_process;
+    }
+    activities_.push_back(activity);
+  }
+
+  void OnExecs(const ExecCount& execs) override {
+    evidence_.execs_.push_back({execs.time, ActorOf(StarterOf(execs.parent, execs.time))->life,
+                                Printable(execs.program), execs.count,
+                                evidence_.selection_.Matches(execs, dictionary())});
+  }
+
+  void OnWorkloads(const WorkloadVitals& vitals) override {
+    for (const auto& [cgroup, span, signs] : vitals.cgroups) {
+      evidence_.cgroups_.push_back(
+          {{vitals.time - span, vitals.time}, dictionary().cgroups[cgroup].path, signs});
+    }
+    for (const auto& resized : vitals.processes) {
+      evidence_.resizes_.push_back({vitals.time, ActorOf(resized.thread)->life, resized.to});
+    }
+  }
+
+  const Actor* ActorOf(uint32_t index) {
+    if (actors_[index] != nullptr) return actors_[index];
+    const StoredThread& thread = dictionary().threads[index];
+    const StoredProcess& process = ProcessOf(index);
+    const ProgramName* program = &*evidence_.programs_.insert(ProgramOf(process)).first;
+    const Life first{program, process.key.pid, process.parent_pid, process.born};
+    Life& life =
+        evidence_.lives_.try_emplace({first.pid, first.born, program}, first).first->second;
+    life.ended = std::min(life.ended, process.ended);
+    life.kernel = IsKernelThread(process);
+    // A holder's entry has none.
+    const std::string& cgroup = dictionary().cgroups[thread.cgroup].path;
+    if (!cgroup.empty()) life.cgroup = cgroup;
+    const std::string name = TaskName(thread.name);
+    Actor& actor =
+        evidence_.actors_.try_emplace({&life, thread.tid, name}, Actor{&life, thread.tid, name})
+            .first->second;
+    actor.selected |= evidence_.selection_.Matches(thread, dictionary());
+    life.selected |= actor.selected;
+    return actors_[index] = &actor;
+  }
+
+  Evidence& evidence_;
+  std::vector<Activity>& activities_;
+  std::optional<StackNamer> stacks_;
+  std::vector<const Actor*> actors_;    // By thread.
+  std::vector<uint32_t> latest_parts_;  // By wait.
+};
+
+std::vector<std::pair<const SegmentRef*, Span>> Evidence::Lacking(Span span) const {
+  span = span.Within({window_.begin, window_.end});
+  std::vector<std::pair<const SegmentRef*, Span>> lacking;
+  for (auto ref = std::ranges::upper_bound(window_.segments, span.begin, {}, &SegmentRef::end);
+       ref != window_.segments.end() && ref->begin < span.end; ++ref) {
+    Span rest = span.Within({ref->begin, ref->end});
+    for (const auto& [begin, stretch] : stretches_) {
+      if (!stretch.span.Overlaps(rest)) continue;
+      if (begin > rest.begin) lacking.emplace_back(&*ref, Span{rest.begin, begin});
+      rest.begin = stretch.span.end;
+    }
+    if (rest.length() > 0) lacking.emplace_back(&*ref, rest);
+  }
+  return lacking;
+}
+
+Span InWallTime(const Window& window, Span span) {
+  const auto offset_at = [&](Nanos time) {
+    const auto ref = std::ranges::upper_bound(window.segments, time, {}, &SegmentRef::end);
+    return ref != window.segments.end() ? ref->wall_offset : window.wall_offset;
+  };
+  return {span.begin + offset_at(span.begin), span.end + offset_at(span.end - 1)};
+}
+
+Status Evidence::Read(Span span) {
+  for (const auto& [ref, part] : Lacking(span)) {
+    if (window_.cancelled && window_.cancelled()) return Error{Code::kCancelled, "cancelled"};
+    Stretch& stretch = stretches_[part.begin] = {part};
+    PROFD_ASSIGN(const std::optional<Segment> segment, LoadSegment(*ref));
+    if (!segment) continue;
+    PROFD_TRY(Reader(*this, stretch.activities).Observe(*segment, part, universe_, symbolizer_));
+    size_ += stretch.activities.size();
+  }
+  return {};
+}
+
+Status Evidence::Load(std::vector<Span> spans) {
+  // Each reading decodes a whole dictionary, which costs more than a few further seconds.
+  constexpr Nanos kBridged = 10 * kSecond;
+  std::ranges::sort(spans, {}, &Span::begin);
+  for (size_t i = 0; i < spans.size();) {
+    Span joined = spans[i];
+    while (++i < spans.size() && spans[i].begin <= joined.end + kBridged)
+      joined.end = std::max(joined.end, spans[i].end);
+    PROFD_TRY(Read(joined));
+  }
+  for (const Profile::Function& function :
+       std::span(names().functions).subspan(ownerships_.size())) {
+    ownerships_.push_back(explain::OwnershipOf(function, names().binaries[function.binary]));
+    wanted_functions_.push_back(std::ranges::any_of(selection_.functions, [&](const auto& pattern) {
+      return MatchesFunction(pattern, function.name);
+    }));
+  }
+  return {};
+}
+
+double Evidence::RecordedSeconds(Span span) const {
+  Nanos recorded = 1;
+  for (const auto& [begin, stretch] : stretches_) recorded += stretch.span.Within(span).length();
+  return ToSeconds(recorded);
+}
+
+bool Evidence::Selects(const Activity& activity) const {
+  const std::vector<WaitReason>& reasons = selection_.reasons;
+  if (!activity.actor->selected ||
+      (!reasons.empty() && std::ranges::count(reasons, activity.reason) == 0)) {
+    return false;
+  }
+  bool has_function = selection_.functions.empty();
+  if (!has_function) {
+    names().ForEachFunction(
+        activity.stack, [&](uint32_t function) { has_function |= wanted_functions_[function]; });
+  }
+  return has_function;
+}
+
+const ProgramName* Evidence::Find(const ProgramName& program) const {
+  const auto found = programs_.find(program);
+  return found == programs_.end() ? nullptr : &*found;
+}
+
+}  // namespace profd::explain

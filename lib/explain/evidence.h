@@ -1,0 +1,132 @@
+// What every thread did around some symptoms, with names.
+#pragma once
+
+#include <map>
+#include <set>
+
+#include "lib/explain/observer.h"
+#include "lib/explain/own_code.h"
+#include "lib/query/accumulator.h"
+
+namespace profd::explain {
+
+// A process while it ran one program.
+struct Life {
+  const ProgramName* program = nullptr;  // One object for each name, so pointers compare.
+  int32_t pid = 0;
+  int32_t parent_pid = 0;
+  Nanos born = 0;
+  Nanos ended = kNever;
+  bool kernel = false;
+  std::string cgroup;
+  bool selected = false;  // One of its threads passes the filter's lists about threads.
+};
+
+struct Actor {
+  const Life* life = nullptr;
+  int32_t tid = 0;
+  std::string name;
+  bool selected = false;
+};
+
+struct Activity : Deed {
+  const Actor* actor = nullptr;
+  const Actor* holder = nullptr;
+  const Life* starter = nullptr;  // The actor's own, unless that is newborn.
+  uint32_t stack = 0;             // A node of Evidence::names.
+  bool holder_is_process = false;
+
+  const ProgramName* program() const { return actor->life->program; }
+  bool running() const { return reason == WaitReason::kRunning; }
+};
+
+struct Execs {
+  Nanos time = 0;
+  const Life* starter = nullptr;
+  std::string program;
+  uint32_t count = 0;
+  bool selected = false;
+};
+
+struct Resize {
+  Nanos time = 0;
+  const Life* life = nullptr;
+  uint64_t to = 0;
+};
+
+struct CgroupReading {
+  Span span;
+  std::string cgroup;
+  CgroupSigns signs;
+};
+
+// By the wall clock of that time.
+Span InWallTime(const Window& window, Span span);
+
+// Of one boot. Its arguments must outlive it.
+class Evidence {
+ public:
+  Evidence(const Window& window, const Filter& universe, const Filter& selection,
+           Symbolizer& symbolizer)
+      : window_(window), universe_(universe), selection_(selection), symbolizer_(symbolizer) {}
+
+  // Reads what it lacks of those times.
+  Status Load(std::vector<Span> spans);
+  const Window& window() const { return window_; }
+  size_t size() const { return size_ + names().nodes.size(); }
+
+  // Calls visit(activity, its mean number of threads over the span) for those that overlap it.
+  template <typename Visit>
+  void ForEach(Span span, Visit&& visit) const {
+    const double recorded = RecordedSeconds(span);
+    for (const auto& [begin, stretch] : stretches_) {
+      if (!stretch.span.Overlaps(span)) continue;
+      for (const Activity& activity : stretch.activities) {
+        const Span part = activity.span.Within(span);
+        if (part.length() > 0) visit(activity, part.seconds() / recorded);
+      }
+    }
+  }
+  double RecordedSeconds(Span span) const;
+
+  const Profile& names() const { return accumulator_.profile(); }
+  Ownership OwnershipOf(uint32_t function) const { return ownerships_[function]; }
+  // Whether it passes the filter that was asked with.
+  bool Selects(const Activity& activity) const;
+  const Filter& selection() const { return selection_; }
+  // Null if it was not seen.
+  const ProgramName* Find(const ProgramName& program) const;
+
+  const auto& lives() const { return lives_; }
+  const std::vector<Execs>& execs() const { return execs_; }
+  const std::vector<Resize>& resizes() const { return resizes_; }
+  const std::vector<CgroupReading>& cgroups() const { return cgroups_; }
+
+ private:
+  class Reader;
+  struct Stretch {
+    Span span;
+    std::vector<Activity> activities;
+  };
+
+  std::vector<std::pair<const SegmentRef*, Span>> Lacking(Span span) const;
+  Status Read(Span span);
+
+  const Window& window_;
+  const Filter& universe_;
+  const Filter& selection_;
+  Symbolizer& symbolizer_;
+  Accumulator accumulator_;
+  std::vector<Ownership> ownerships_;  // These two are by function.
+  std::vector<bool> wanted_functions_;
+  std::set<ProgramName> programs_;
+  std::map<std::tuple<int32_t, Nanos, const ProgramName*>, Life> lives_;
+  std::map<std::tuple<const Life*, int32_t, std::string>, Actor> actors_;
+  std::map<Nanos, Stretch> stretches_;  // By their begin.
+  size_t size_ = 0;
+  std::vector<Execs> execs_;
+  std::vector<Resize> resizes_;
+  std::vector<CgroupReading> cgroups_;
+};
+
+}  // namespace profd::explain

@@ -1,0 +1,18 @@
+// The second half of explain: from symptoms to findings, through the samples around them.
+#pragma once
+
+#include "lib/explain/finding.h"
+
+namespace profd::explain {
+
+struct Examination {
+  std::vector<Finding> findings;  // Those that the selection is involved in, the weightiest first.
+  size_t unexamined = 0;          // Symptoms.
+};
+
+// Takes the weightiest symptoms first, and reads samples at no more than `most_readings` times.
+Result<Examination> Examine(std::vector<Symptom> symptoms, const Window& window,
+                            const Filter& universe, const Filter& selection, Symbolizer& symbolizer,
+                            size_t most_readings);
+
+}  // namespace profd::explain

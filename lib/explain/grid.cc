@@ -1,0 +1,250 @@
+#include "lib/explain/grid.h"
+
+#include <boost/container_hash/hash.hpp>
+#include <cmath>
+#include <map>
+
+#include "lib/explain/episodes.h"
+
+namespace profd::explain {
+namespace {
+
+constexpr size_t kMostRows = 4096;
+constexpr double kLeastGrowth = 64;  // MiB.
+constexpr double kLeastGrowthShare = 0.25;
+// Any program takes some memory as it starts.
+constexpr double kLeastStartingGrowth = 512;
+constexpr Nanos kLongestStart = 8 * kSecond;
+constexpr Nanos kNewcomerAge = 3 * kSecond;
+
+bool IsWait(Signal signal) {
+  return signal == Signal::kWait || signal == Signal::kLongWait || signal == Signal::kIdleWait;
+}
+
+// For points of a second. The noise is that of 99 samples and of 9 passes in one.
+Sensitivity SensitivityFor(const SeriesKey& key) {
+  switch (key.signal) {
+    case Signal::kCpu:
+      return {.least = 0.12, .least_area = 1.5, .least_share = 0.4, .noise = 0.05, .dips = true};
+    case Signal::kFunctionCpu:
+      return {.least = 0.25, .least_area = 2, .least_share = 1, .noise = 0.05, .dips = true};
+    case Signal::kNewbornCpu:
+      return {.least = 0.2, .least_area = 2, .least_share = 1, .noise = 0.05};
+    case Signal::kIdleWait:
+      return {.least = 0.4, .least_area = 2.5, .least_share = 3, .noise = 0.15, .dips = true};
+    case Signal::kExecs:
+      return {.least = 20, .least_area = 200, .least_share = 1, .noise = 0.5};
+    case Signal::kSteal:
+      return {.least = 0.1, .least_area = 0.5, .least_share = 1, .noise = 0.03};
+    default:
+      return {.least = 0.25, .least_area = 2, .least_share = 0.75, .noise = 0.15};
+  }
+}
+
+}  // namespace
+
+bool HappenedAllAlong(size_t count, Nanos first, Nanos last, Span watched) {
+  if (count < 3) return false;
+  const Nanos gap = (last - first) / static_cast<Nanos>(count - 1);
+  return first - watched.begin <= std::max(2 * gap, watched.length() / 6);
+}
+
+bool IsSmall(const Symptom& symptom) {
+  const double size = std::abs(symptom.level - symptom.usual);
+  switch (symptom.key.signal) {
+    case Signal::kResident:
+      return size < 1024;
+    case Signal::kExecs:
+      return size * symptom.span.seconds() < 3000;
+    case Signal::kEnds:
+      return true;
+    case Signal::kOomKills:
+      return false;
+    default:
+      return size * symptom.span.seconds() < 20;
+  }
+}
+
+size_t Grid::KeyHash::operator()(const SeriesKey& key) const {
+  return boost::hash_value(std::tie(key.program.name, key.program.script, key.cgroup, key.signal,
+                                    key.reason, key.detail));
+}
+
+Grid::Grid(Span span, Nanos step)
+    : span_(span),
+      step_(step),
+      origin_(span.begin / kSummaryStep * kSummaryStep),
+      recorded_((span.end - origin_ + step - 1) / step),
+      without_waits_(recorded_.size()) {}
+
+void Grid::Add(const SegmentSummary& summary) {
+  std::vector<std::pair<size_t, size_t>> moves;  // From the summary's steps to the grid's.
+  for (size_t i = 0; i < summary.steps(); ++i) {
+    const Nanos begin = (summary.first_step() + static_cast<Nanos>(i)) * kSummaryStep;
+    const Span held = Span{begin, begin + kSummaryStep}.Within({summary.begin, summary.end});
+    // What a bundle lacks of a step would count as idle time.
+    if (held.Within(span_).length() < held.length()) continue;
+    const size_t to = (begin - origin_) / step_;
+    moves.emplace_back(i, to);
+    recorded_[to] += static_cast<float>(held.seconds());
+    Nanos missing = 0;
+    for (const Hole& hole : summary.holes) {
+      if (hole.cause == HoleCause::kNoWaits)
+        missing += held.Within({hole.begin, hole.end}).length();
+    }
+    without_waits_[to] += static_cast<float>(ToSeconds(missing));
+  }
+  if (moves.empty()) return;
+  for (const auto& [key, pids, values] : summary.series) {
+    if (rows_.size() == kMostRows && !rows_.contains(key)) {
+      overflowed_ = true;
+      continue;
+    }
+    Row& row = rows_[key];
+    row.values.resize(recorded_.size());
+    for (const int32_t pid : pids) {
+      if (row.pids.size() == kMostSummaryPids) break;
+      if (std::ranges::count(row.pids, pid) == 0) row.pids.push_back(pid);
+    }
+    const bool is_size = key.signal == Signal::kResident;
+    for (const auto& [from, to] : moves) {
+      row.values[to] =
+          is_size ? std::max(row.values[to], values[from]) : row.values[to] + values[from];
+    }
+  }
+}
+
+// Of one row, without the steps that were not recorded.
+class Grid::Search {
+ public:
+  Search(const Grid& grid, const SeriesKey& key, const Row& row, Nanos program_began,
+         Nanos asked_begin)
+      : grid_(grid),
+        key_(key),
+        row_(row),
+        program_began_(program_began),
+        asked_begin_(asked_begin) {
+    const bool is_rate = key.signal != Signal::kResident && !CountsEvents();
+    const auto least_recorded = static_cast<float>(is_rate ? ToSeconds(grid.step_) / 2 : 0);
+    steps_.reserve(row.values.size());
+    values_.reserve(row.values.size());
+    for (uint32_t step = 0; step < row.values.size(); ++step) {
+      const float seconds =
+          grid.recorded_[step] - (IsWait(key.signal) ? grid.without_waits_[step] : 0);
+      if (seconds <= least_recorded) continue;
+      steps_.push_back(step);
+      values_.push_back(is_rate ? row.values[step] / seconds : row.values[step]);
+    }
+  }
+
+  void AddTo(std::vector<Symptom>& symptoms) const {
+    if (CountsEvents()) return AddEvents(symptoms);
+    if (key_.signal == Signal::kResident) return AddGrowths(symptoms);
+    const double seconds = ToSeconds(grid_.step_);
+    Sensitivity sensitivity = SensitivityFor(key_);
+    sensitivity.noise /= std::sqrt(seconds);
+    sensitivity.least_area /= seconds;
+    // Traffic swells and ebbs with the day.
+    if (grid_.step_ > kSummaryStep)
+      sensitivity.least_share = std::max(sensitivity.least_share, 1.0);
+    bool stuck = false;
+    for (const Episode& episode : FindEpisodes(values_, sensitivity)) {
+      if (!episode.rises() && key_.signal != Signal::kCpu) continue;
+      stuck |= episode.end == values_.size();
+      AddUnlessNoise(episode, symptoms);
+    }
+    // A deadlock may be older than the window.
+    const bool has_holders = key_.reason == WaitReason::kLock || key_.reason == WaitReason::kPipe;
+    if (key_.signal == Signal::kLongWait && has_holders && !stuck && values_.size() > 1 &&
+        values_.back() > 0) {
+      symptoms.emplace_back(SymptomOf({0, 1, 0, values_.size(), 0, values_.back()})).standing =
+          true;
+    }
+  }
+
+ private:
+  bool CountsEvents() const {
+    return key_.signal == Signal::kEnds || key_.signal == Signal::kOomKills;
+  }
+
+  Span SpanOf(size_t begin, size_t end) const {
+    return Span{grid_.origin_ + steps_[begin] * grid_.step_,
+                grid_.origin_ + (steps_[std::max(end, begin + 1) - 1] + 1) * grid_.step_}
+        .Within(grid_.span_);
+  }
+
+  Symptom SymptomOf(const Episode& episode) const {
+    const Span span = SpanOf(episode.begin, episode.end);
+    return {.key = key_,
+            .pids = row_.pids,
+            .span = span,
+            .baseline = SpanOf(episode.baseline, episode.calm_until),
+            .usual = episode.usual,
+            .level = episode.level,
+            .ongoing = episode.end == values_.size(),
+            .newcomer = !key_.program.name.empty() && span.begin <= program_began_ + kNewcomerAge};
+  }
+
+  void AddUnlessNoise(const Episode& episode, std::vector<Symptom>& symptoms) const {
+    Symptom symptom = SymptomOf(episode);
+    // Before its program began, a series is no measure of how low it goes.
+    size_t first = 0;
+    while (first < episode.begin && SpanOf(first, first + 1).end <= program_began_) ++first;
+    Episode shifted = episode;
+    shifted.begin -= first;
+    shifted.end -= first;
+    const Likes likes = FindLikes(std::span(values_).subspan(first), shifted);
+    const Span watched{std::max(asked_begin_, program_began_), grid_.span_.end};
+    if (HappenedAllAlong(likes.count, SpanOf(first + likes.first, 0).begin,
+                         SpanOf(first + likes.last, 0).begin, watched)) {
+      const bool frequent = likes.count > 3 && likes.points * 10 >= values_.size() - first;
+      if (frequent || IsSmall(symptom)) return;
+    }
+    symptoms.push_back(std::move(symptom));
+  }
+
+  void AddEvents(std::vector<Symptom>& symptoms) const {
+    for (size_t at = 0; at < values_.size(); ++at) {
+      if (values_[at] == 0) continue;
+      Symptom& symptom = symptoms.emplace_back(SymptomOf({0, at, at, at + 1, 0, values_[at]}));
+      symptom.ongoing = symptom.newcomer = false;
+    }
+  }
+
+  void AddGrowths(std::vector<Symptom>& symptoms) const {
+    constexpr size_t kReadingPoints = 3;
+    for (const Episode& growth : FindGrowths(values_)) {
+      Symptom symptom = SymptomOf(growth);
+      symptom.ongoing = growth.end + kReadingPoints >= values_.size();
+      symptom.newcomer |= growth.usual <= 1;
+      const bool starts = symptom.newcomer && symptom.span.length() < kLongestStart;
+      const double least = std::max(starts ? kLeastStartingGrowth : kLeastGrowth,
+                                    std::min(growth.usual * kLeastGrowthShare, 1024.0));
+      if (growth.level - growth.usual >= least) symptoms.push_back(std::move(symptom));
+    }
+  }
+
+  const Grid& grid_;
+  const SeriesKey& key_;
+  const Row& row_;
+  Nanos program_began_;
+  Nanos asked_begin_;
+  std::vector<uint32_t> steps_;
+  std::vector<float> values_;
+};
+
+std::vector<Symptom> Grid::FindSymptoms(Nanos asked_begin) const {
+  std::map<ProgramName, Nanos> began;
+  for (const auto& [key, row] : rows_) {
+    const auto first = std::ranges::find_if(row.values, [](float value) { return value > 0; });
+    Nanos& time = began.try_emplace(key.program, kNever).first->second;
+    time = std::min(time, origin_ + (first - row.values.begin()) * step_);
+  }
+  std::vector<Symptom> symptoms;
+  for (const auto& [key, row] : rows_) {
+    Search(*this, key, row, began[key.program], asked_begin).AddTo(symptoms);
+  }
+  return symptoms;
+}
+
+}  // namespace profd::explain

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <boost/unordered/unordered_flat_map.hpp>
+
+#include "lib/explain/symptom.h"
+
+namespace profd::explain {
+
+// The series of some summaries, side by side in equal steps.
+class Grid {
+ public:
+  // `step` is a multiple of kSummaryStep.
+  Grid(Span span, Nanos step);
+
+  void Add(const SegmentSummary& summary);
+
+  // Whether something has happened all along is judged from `asked_begin` on.
+  std::vector<Symptom> FindSymptoms(Nanos asked_begin) const;
+
+  bool overflowed() const { return overflowed_; }
+
+ private:
+  struct Row {
+    std::vector<int32_t> pids;
+    std::vector<float> values;
+  };
+  struct KeyHash {
+    size_t operator()(const SeriesKey& key) const;
+  };
+  class Search;
+
+  Span span_;
+  Nanos step_;
+  Nanos origin_;
+  std::vector<float> recorded_;  // The seconds of each step.
+  std::vector<float> without_waits_;
+  boost::unordered_flat_map<SeriesKey, Row, KeyHash> rows_;
+  bool overflowed_ = false;
+};
+
+// Whether things that began from `first` to `last` were as frequent from the start of `watched`.
+bool HappenedAllAlong(size_t count, Nanos first, Nanos last, Span watched);
+
+// Whether it is no more than a periodic job may well cause.
+bool IsSmall(const Symptom& symptom);
+
+}  // namespace profd::explain

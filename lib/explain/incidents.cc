@@ -1,0 +1,183 @@
+#include "lib/explain/incidents.h"
+
+namespace profd::explain {
+namespace {
+
+using enum Kind;
+
+constexpr Nanos kSlack = 3 * kSecond;
+constexpr size_t kMostEffects = 2;
+
+bool IsAny(const Finding& finding, std::initializer_list<Kind> kinds) {
+  return std::ranges::count(kinds, finding.kind) > 0;
+}
+
+// It says that something is wrong, and not what.
+bool IsVague(const Finding& finding) { return IsAny(finding, {kStall, kCpuWait, kDip}); }
+
+// Nothing that profd records can cause these.
+bool IsFinal(const Finding& finding) { return IsAny(finding, {kOom, kDeadlock, kStopped, kQuota}); }
+
+// Among the findings of one program and time, the highest leads.
+double Claim(const Finding& finding) {
+  const auto factor = [&]() -> double {
+    if (finding.side_effect) return finding.kind == kMemory ? 0.3 : 1e-2;
+    switch (finding.kind) {
+      case kOom:
+      case kDeadlock:
+        return 1e4;
+      case kStopped:
+      case kQuota:
+        return 1e2;
+      case kExit:
+      case kRestart:
+      case kGc:
+      case kProcessStorm:
+        return 10;
+      case kMemory:
+        return 4;
+      case kLock:
+        return 2;
+      case kStall:
+        return 0.1;
+      case kCpuWait:
+      case kDip:
+        return 1e-2;
+      default:
+        return 1;
+    }
+  };
+  return factor() * finding.message.weight();
+}
+
+bool BeginTogether(const Finding& cause, const Finding& effect) {
+  // Samples show a small effect only some time after it began.
+  return effect.span.begin >= cause.span.begin - kSlack &&
+         effect.span.begin <= cause.span.begin + 2 * kSlack &&
+         effect.span.begin < cause.span.end + kSlack;
+}
+
+bool Follows(const Finding& cause, const Finding& effect) {
+  if (BeginTogether(cause, effect)) return true;
+  // A program that started and runs on is the background of all that comes later.
+  const bool background = cause.newcomer && cause.message.ongoing() && cause.kind == kCpu;
+  return !background && effect.message.weight() <= cause.message.weight() &&
+         Span{cause.span.begin, cause.span.end + kSlack}.Holds(effect.span.begin);
+}
+
+bool LastsAlike(const Finding& cause, const Finding& effect) {
+  return BeginTogether(cause, effect) &&
+         effect.span.end <= cause.span.end + kSlack + cause.span.length() / 2;
+}
+
+// The process that ended lived just for that time.
+bool IsEndOfJob(const Finding& cause, const Finding& end) {
+  return end.kind == kExit && !IsAny(cause, {kExit, kRestart}) &&
+         std::abs(end.born - cause.span.begin) <= kSlack &&
+         std::abs(end.span.begin - cause.span.end) <= kSlack;
+}
+
+bool ExplainsWithinProgram(const Finding& cause, const Finding& effect) {
+  constexpr double kMildCores = 0.5;
+  // What ran quietly from its start to its end was a service, and its end is the news.
+  const auto mild = [](const Finding& work) {
+    return work.kind == kCpu && work.message.level() < kMildCores;
+  };
+  if (IsEndOfJob(cause, effect)) return !mild(cause);
+  if (IsEndOfJob(effect, cause)) return mild(effect);
+  if (Claim(cause) < Claim(effect)) return false;
+  const bool touch = cause.span.Widened(kSlack).Overlaps(effect.span);
+  if (IsAny(cause, {kOom, kGc, kMemory}) && effect.kind == kMemory) return touch;
+  if (cause.kind == kOom || cause.kind == effect.kind) {
+    const bool inside =
+        cause.span.Widened(kSlack).Within(effect.span).length() * 2 > effect.span.length();
+    if (cause.kind == kOom ? touch && !effect.message.ongoing() : inside && !cause.newcomer)
+      return true;
+  }
+  return Follows(cause, effect) ||
+         (IsVague(effect) && touch && effect.span.begin >= cause.span.begin);
+}
+
+bool Explains(const Finding& cause, const Finding& effect) {
+  if (cause.program == effect.program) return ExplainsWithinProgram(cause, effect);
+  if (IsEndOfJob(cause, effect)) return true;
+  const auto leads_its_holder = [](const Finding& waiter, const Finding& holder) {
+    return !IsFinal(holder) &&
+           (IsVague(holder) || IsAny(waiter, {kLock, kDeadlock, kProcessStorm}));
+  };
+  if (effect.holders.contains(cause.program) && !leads_its_holder(effect, cause))
+    return Follows(cause, effect);
+  if (cause.holders.contains(effect.program))
+    return leads_its_holder(cause, effect) && Follows(cause, effect);
+  if (IsFinal(effect) && effect.kind != cause.kind) return false;
+  if (effect.kind == kMemory && !effect.grew && (cause.grew || cause.kind == kOom)) {
+    return cause.span.Widened(kSlack).Overlaps(effect.span);
+  }
+
+  // From here on, only the time ties them.
+  const bool heavier = cause.message.weight() >= effect.message.weight();
+  if (IsVague(cause))
+    return IsVague(effect) && Claim(cause) >= Claim(effect) && LastsAlike(cause, effect);
+  if (IsVague(effect) || (effect.kernel && !cause.kernel)) {
+    return LastsAlike(cause, effect) ||
+           (IsAny(cause, {kExit, kRestart, kOom}) && BeginTogether(cause, effect));
+  }
+  if (!LastsAlike(cause, effect) || cause.kernel) return false;
+  if (effect.kind == cause.kind && !IsAny(effect, {kCpu, kLock, kGc, kMemory})) return heavier;
+  // A peer that was not recorded may be any program that was in trouble for just that time.
+  if (effect.kind == kPeer && effect.holders.empty()) return LastsAlike(effect, cause);
+  if (cause.kind == kPeer && cause.holders.empty()) return false;
+  return cause.message.weight() >= 3 * effect.message.weight();
+}
+
+void Absorb(Finding& cause, const Finding& effect) {
+  const bool same = cause.program == effect.program;
+  const bool told = cause.holders.contains(effect.program) ||
+                    (same && (IsVague(effect) || cause.kind == effect.kind)) || effect.kernel ||
+                    IsAny(effect, {kCpuWait}) || IsEndOfJob(cause, effect) ||
+                    IsEndOfJob(effect, cause) ||
+                    (same && IsAny(cause, {kOom, kQuota, kGc}) && !effect.grew) ||
+                    (same && IsAny(effect, {kCpu, kNoisyNeighbour}) && cause.message.has_holder());
+  if (!told && !cause.mentioned.contains({effect.program, effect.kind}) &&
+      cause.effects.size() < kMostEffects) {
+    std::string text = effect.headline;
+    if (text.starts_with("The ")) text[0] = 't';
+    cause.effects.push_back("Meanwhile " + text);
+    cause.mentioned.insert({effect.program, effect.kind});
+  }
+  if (same && cause.kind == effect.kind && BeginTogether(cause, effect)) {
+    cause.span.end = std::max(cause.span.end, std::min(effect.span.end, cause.span.end + kSlack));
+  }
+  if (cause.kind == kOom && effect.grew && same)
+    cause.span.begin = std::min(cause.span.begin, effect.span.begin);
+  cause.selected |= effect.selected;
+  cause.harm = std::max(cause.harm, effect.harm) + std::min(cause.harm, effect.harm) / 10;
+}
+
+}  // namespace
+
+std::vector<Finding> MergeIntoIncidents(std::vector<Finding> findings) {
+  std::ranges::stable_sort(findings, std::greater(), Claim);
+  for (Finding& finding : findings) finding.harm = finding.message.weight();
+  // First within each program, so that only its leading finding speaks for it.
+  for (const bool across : {false, true}) {
+    for (size_t effect = 0; effect < findings.size();) {
+      const auto cause = std::ranges::find_if(findings, [&](const Finding& other) {
+        return &other != &findings[effect] &&
+               (other.program != findings[effect].program) == across &&
+               Explains(other, findings[effect]);
+      });
+      if (cause == findings.end()) {
+        ++effect;
+        continue;
+      }
+      Absorb(*cause, findings[effect]);
+      findings.erase(findings.begin() + static_cast<ptrdiff_t>(effect));
+    }
+    for (Finding& finding : findings) finding.message.set_weight(finding.harm);
+  }
+  std::ranges::stable_sort(findings, std::greater(), &Finding::harm);
+  return findings;
+}
+
+}  // namespace profd::explain

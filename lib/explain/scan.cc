@@ -1,0 +1,210 @@
+#include "lib/explain/scan.h"
+
+#include <cmath>
+#include <map>
+
+#include "lib/explain/grid.h"
+#include "lib/explain/summarizer.h"
+#include "lib/recording/hole_list.h"
+
+namespace profd::explain {
+namespace {
+
+// Seconds are searched in chunks, each with a margin for context. What outlasts a margin shows in
+// the overview, which has longer steps.
+constexpr Nanos kChunk = 40 * kMinute;
+constexpr Nanos kMargin = 10 * kMinute;
+constexpr Nanos kOverviewSteps = 2016;
+constexpr size_t kMostSymptoms = 20'000;
+constexpr size_t kMostRemarks = 8;
+
+double AreaOf(const Symptom& symptom) {
+  const bool is_rate = symptom.key.signal != Signal::kResident;
+  return std::abs(symptom.level - symptom.usual) * (is_rate ? symptom.span.seconds() : 1);
+}
+
+class Scanner {
+ public:
+  Scanner(Span held, Span asked) : held_(held), asked_(asked) {
+    if (held.length() <= kChunk) return;
+    overview_.emplace(held, (held.length() / kOverviewSteps / kMinute + 1) * kMinute);
+  }
+
+  // In order of time.
+  void Add(const SegmentSummary& summary) {
+    while (!chunks_.empty() && CoreOf(chunks_.begin()->first).end + kMargin <= summary.begin) {
+      SearchOldestChunk();
+    }
+    const Span near = Span{summary.begin, summary.end}.Widened(kMargin).Within(held_);
+    for (Nanos chunk = ChunkOf(near.begin); chunk <= ChunkOf(near.end - 1); ++chunk) {
+      chunks_.try_emplace(chunk, CoreOf(chunk).Widened(kMargin).Within(held_), kSummaryStep)
+          .first->second.Add(summary);
+    }
+    if (overview_) overview_->Add(summary);
+  }
+
+  std::vector<Symptom> Finish() {
+    while (!chunks_.empty()) SearchOldestChunk();
+    if (overview_) AddLongSymptoms();
+    for (Symptom& symptom : symptoms_) symptom.ongoing &= symptom.span.end + kMargin > held_.end;
+    FoldRepeats();
+    std::erase_if(symptoms_, [&](const Symptom& symptom) {
+      // Trouble that began earlier still is trouble, but a new level of work has become the usual.
+      const bool trouble = symptom.key.signal == Signal::kWait ||
+                           symptom.key.signal == Signal::kLongWait ||
+                           symptom.key.signal == Signal::kResident;
+      const bool earlier = symptom.ongoing && symptom.span.begin + kSummaryStep < asked_.begin;
+      return !symptom.span.Overlaps(asked_) ||
+             (earlier && !symptom.standing && (!trouble || symptom.newcomer));
+    });
+    return std::move(symptoms_);
+  }
+
+  bool overflowed = false;
+
+ private:
+  Nanos ChunkOf(Nanos time) const { return (time - held_.begin) / kChunk; }
+  Span CoreOf(Nanos chunk) const {
+    return {held_.begin + chunk * kChunk, held_.begin + (chunk + 1) * kChunk};
+  }
+
+  void SearchOldestChunk() {
+    const auto chunk = chunks_.extract(chunks_.begin());
+    const Span core = CoreOf(chunk.key());
+    overflowed |= chunk.mapped().overflowed();
+    for (Symptom& symptom :
+         chunk.mapped().FindSymptoms(std::max(asked_.begin, core.begin - kMargin))) {
+      if (symptom.standing ? core.end >= held_.end : core.Holds(symptom.span.begin)) {
+        symptoms_.push_back(std::move(symptom));
+      }
+    }
+    if (symptoms_.size() <= kMostSymptoms) return;
+    std::ranges::stable_sort(symptoms_, std::greater(), &Symptom::Weight);
+    symptoms_.resize(kMostSymptoms / 2);
+  }
+
+  void AddLongSymptoms() {
+    std::multimap<SeriesKey, size_t> fine;
+    for (size_t i = 0; i < symptoms_.size(); ++i) fine.emplace(symptoms_[i].key, i);
+    for (Symptom& coarse : overview_->FindSymptoms(asked_.begin)) {
+      const Signal signal = coarse.key.signal;
+      if (coarse.standing || coarse.span.length() < kMargin || signal == Signal::kEnds ||
+          signal == Signal::kOomKills) {
+        continue;
+      }
+      bool known = false;
+      for (auto [entry, end] = fine.equal_range(coarse.key); entry != end; ++entry) {
+        Symptom& symptom = symptoms_[entry->second];
+        if (symptom.standing || symptom.dips() != coarse.dips() ||
+            !symptom.span.Overlaps(coarse.span))
+          continue;
+        // It ran to the end of its chunk, and so has the better start but no end.
+        if (symptom.ongoing && symptom.span.end < coarse.span.end) {
+          symptom.span.end = coarse.span.end;
+          symptom.level = coarse.level;
+          symptom.ongoing = coarse.ongoing;
+        }
+        known |= AreaOf(symptom) * 2 >= AreaOf(coarse);
+      }
+      if (!known) symptoms_.push_back(std::move(coarse));
+    }
+  }
+
+  // The latest of several alike stands for all. Each run of a job may have a new cgroup and pid.
+  void FoldRepeats() {
+    std::map<std::pair<SeriesKey, bool>, std::vector<Symptom>> groups;
+    for (Symptom& symptom : std::exchange(symptoms_, {})) {
+      SeriesKey key = symptom.key;
+      key.cgroup.clear();
+      if (key.signal == Signal::kResident) key.detail.clear();
+      groups[{key, symptom.dips()}].push_back(std::move(symptom));
+    }
+    for (auto& [unused, group] : groups) {
+      std::ranges::stable_sort(group, std::greater(), AreaOf);
+      for (auto first = group.begin(); first != group.end();) {
+        const auto end = std::find_if(first + 1, group.end(), [&](const Symptom& other) {
+          return AreaOf(other) * 3 < AreaOf(*first);
+        });
+        Fold({first, end});
+        first = end;
+      }
+    }
+  }
+
+  void Fold(std::span<Symptom> alike) {
+    const bool small = IsSmall(alike[alike.size() / 2]);
+    std::ranges::stable_sort(alike, {}, [](const Symptom& one) { return one.span.begin; });
+    // Those of one time are of different processes, and no repeats.
+    std::vector<size_t> starts = {0};
+    for (size_t i = 1; i < alike.size(); ++i) {
+      if (alike[i].span.begin > alike[i - 1].span.end + kSummaryStep) starts.push_back(i);
+    }
+    const bool routine = HappenedAllAlong(starts.size(), alike.front().span.begin,
+                                          alike.back().span.begin, asked_.Within(held_));
+    const bool ends = alike.front().key.signal == Signal::kEnds;
+    if (routine && small && !ends) return;
+    const bool folded = starts.size() > (small ? 1 : 2);
+    for (Symptom& symptom : alike.subspan(folded ? starts.back() : 0)) {
+      symptom.occurrences = folded ? starts.size() : 1;
+      symptom.routine = routine;
+      symptoms_.push_back(std::move(symptom));
+    }
+  }
+
+  Span held_;
+  Span asked_;
+  std::map<Nanos, Grid> chunks_;
+  std::optional<Grid> overview_;
+  std::vector<Symptom> symptoms_;
+};
+
+// Empty if the segment is damaged.
+Result<std::optional<SegmentSummary>> SummaryOf(const SegmentRef& ref, const Filter& universe,
+                                                Symbolizer& symbolizer) {
+  if (auto stored = ref.load_summary ? ref.load_summary() : std::nullopt;
+      stored && stored->begin == ref.begin) {
+    return stored;
+  }
+  PROFD_ASSIGN(const std::optional<Segment> segment, LoadSegment(ref));
+  if (!segment || segment->end() <= ref.begin) return std::nullopt;
+  PROFD_ASSIGN(SegmentSummary summary, SummarizeSegment(*segment, universe, symbolizer));
+  return summary;
+}
+
+}  // namespace
+
+Result<Scan> ScanWindow(const Window& window, Span asked, const Filter& universe,
+                        Symbolizer& symbolizer) {
+  const Span held{std::max<Nanos>(window.held_begin(), 0), window.held_end()};
+  Scan scan;
+  if (held.length() == 0) return scan;
+  Scanner scanner(held, asked);
+  HoleList holes({.begin = asked.begin, .end = asked.end});
+  Nanos covered = asked.begin;
+  for (const SegmentRef& ref : window.segments) {
+    if (window.cancelled && window.cancelled()) return Error{Code::kCancelled, "cancelled"};
+    holes.AddGapBefore(ref, std::exchange(covered, ref.end));
+    PROFD_ASSIGN(const auto summary, SummaryOf(ref, universe, symbolizer));
+    holes.AddGap(HoleCause::kDamaged, summary ? summary->end : ref.begin, ref.end);
+    if (!summary || !held.Overlaps({summary->begin, summary->end})) continue;
+    scanner.Add(*summary);
+    for (const Hole& hole : summary->holes) {
+      if (!holes.full()) holes.Add(hole);
+    }
+    for (const std::string& remark : summary->remarks) {
+      if (summary->end > asked.begin && scan.remarks.size() < kMostRemarks &&
+          std::ranges::count(scan.remarks, remark) == 0) {
+        scan.remarks.push_back(remark);
+      }
+    }
+  }
+  holes.AddGap(HoleCause::kNotRecording, covered, asked.end);
+  scan.holes = holes.Finish();
+  scan.symptoms = scanner.Finish();
+  if (scanner.overflowed) {
+    scan.remarks.emplace_back("the window has too many programs to search all; ask for less time");
+  }
+  return scan;
+}
+
+}  // namespace profd::explain

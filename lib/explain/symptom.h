@@ -1,0 +1,30 @@
+#pragma once
+
+#include <vector>
+
+#include "lib/explain/span.h"
+#include "lib/recording/segment_summary.h"
+
+namespace profd::explain {
+
+// A change in one series of the summaries. Only the samples tell whether it is one, and its cause.
+struct Symptom {
+  SeriesKey key;
+  std::vector<int32_t> pids;  // As in the summaries.
+  Span span;
+  Span baseline;
+  double usual = 0;  // These two are rates a second, or MiB.
+  double level = 0;
+  bool ongoing = false;
+  bool standing = false;  // It is a long wait that was there all the time.
+  bool newcomer = false;  // Its program began with it.
+  uint32_t occurrences = 1;
+  bool routine = false;  // The like has happened all along.
+
+  bool dips() const { return level < usual; }
+
+  // How much it would matter to a person, if it is what it seems. A core for a second is 1.
+  double Weight() const;
+};
+
+}  // namespace profd::explain

@@ -1,0 +1,1 @@
+profd_test(explain_test profd_output profd_history)
