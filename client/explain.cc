@@ -22,7 +22,8 @@ std::string SourceWords(const Arguments& arguments, const std::string& host) {
   for (const char* option :
        {"--input", "--capture", "--socket", "--host", "--cert", "--key", "--ca"}) {
     if (!arguments.Has(option) || (option == std::string_view("--host") && !host.empty())) continue;
-    words += fmt::format(" {} {}", option, ShellWord(Printable(arguments.Text(option))));
+    const std::string value = arguments.Text(option);
+    words += fmt::format(" {} {}", option, value == "-" ? "FILE" : ShellWord(Printable(value)));
   }
   return words;
 }

@@ -2,6 +2,8 @@
 
 #include <pthread.h>
 
+#include <utility>
+
 #include "daemon/watch/cgroup_sampler.h"
 #include "daemon/watch/resident_sampler.h"
 
@@ -23,17 +25,16 @@ void WorkloadMonitor::Run() {
   pthread_setname_np(pthread_self(), "profd-vitals");
   CgroupSampler cgroups(CgroupTree(roots_).Directory("unified", ""));
   ResidentSampler processes(roots_.proc);
-  const auto count_kills = [this] {
-    return ReadKeyed(roots_.proc + "/vmstat", "oom_kill").value_or(0);
-  };
-  uint64_t kills = count_kills();
+  uint64_t kills = UINT64_MAX;
   do {
     const Nanos now = MonotonicNow();
     WorkloadReading reading{now, cgroups.Sample(now), processes.Sample(now)};
     // Only the host's count has the kills under cgroup v1, and in a cgroup that went with its
     // victim.
-    if (const uint64_t counted = count_kills(); counted > kills) {
-      const auto added = static_cast<double>(counted - std::exchange(kills, counted));
+    const uint64_t before =
+        std::exchange(kills, ReadKeyed(roots_.proc + "/vmstat", "oom_kill").value_or(kills));
+    if (kills > before) {
+      const auto added = static_cast<double>(kills - before);
       reading.cgroups.push_back({{.path = "/"}, kWorkloadInterval, {.oom_kills = added}});
     }
     if (!reading.cgroups.empty() || !reading.processes.empty()) on_reading_(std::move(reading));

@@ -6,6 +6,7 @@ namespace profd::explain {
 namespace {
 
 constexpr Nanos kLongestFocus = 30 * kSecond;
+constexpr Nanos kLongestStep = 6 * kMinute;
 // A process may start again only after a delay.
 constexpr Nanos kAfterEnd = 30 * kSecond;
 constexpr Nanos kAroundKill = 4 * kSecond;
@@ -63,10 +64,19 @@ Comparison::Comparison(const Evidence& evidence, const Symptom& symptom)
     baseline_ = {focus_.begin - kLongestFocus, focus_.begin};
   } else if (focus_.length() > kLongestFocus) {
     // The start of an episode from the overview is known only to a step.
-    if (focus_.length() > 10 * kMinute) focus_.begin += focus_.length() / 2;
+    if (focus_.length() > 2 * kLongestStep) focus_.begin += kLongestStep;
     focus_.end = focus_.begin + kLongestFocus;
   }
+  // A change may begin in the second before it shows.
+  if (baseline_.end == symptom.span.begin && baseline_.length() > 5 * kSecond)
+    baseline_.end -= kSecond;
   baseline_.begin = std::max(baseline_.begin, baseline_.end - kLongestFocus);
+}
+
+bool Comparison::IsAbout(const Life& life) const {
+  const SeriesKey& key = symptom_.key;
+  return *life.program == key.program &&
+         (key.cgroup.empty() || std::ranges::count(life.cgroups, key.cgroup) > 0);
 }
 
 Shift Comparison::Total(const Selector& selects) const {
@@ -96,11 +106,15 @@ GrownCode Comparison::FindGrownCode(const Selector& selects) const {
   const Ownership best = ownership(*std::ranges::max_element(leading, {}, ownership));
   std::erase_if(leading, [&](const Candidate& one) { return ownership(one) != best; });
   // A helper that all the code uses says less than the caller that is new.
-  double least_usual = leading.front().shift.usual;
-  for (const Candidate& candidate : leading)
-    least_usual = std::min(least_usual, candidate.shift.usual);
-  std::erase_if(leading,
-                [&](const Candidate& one) { return one.shift.usual > least_usual + most / 50; });
+  const Shift helper = leading.front().shift;
+  const auto is_newer = [&](const Candidate& one) {
+    return one.shift.usual < std::min(helper.usual / 4, helper.usual - most / 50) &&
+           one.shift.growth() > 0.8 * helper.growth();
+  };
+  if (const auto newer = std::ranges::find_if(leading, is_newer); newer != leading.end())
+    leading.erase(leading.begin(), newer);
+  const double usual = leading.front().shift.usual;
+  std::erase_if(leading, [&](const Candidate& one) { return one.shift.usual > usual + most / 50; });
 
   const Candidate& chosen = leading.front();
   GrownCode code{names.functions[chosen.function].name, chosen.shift};

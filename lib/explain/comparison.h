@@ -48,6 +48,10 @@ class Comparison {
     return shifts;
   }
 
+  // Whether the symptom's series is of that process. One that was moved is in both cgroups.
+  bool IsAbout(const Life& life) const;
+  bool IsAbout(const Activity& activity) const { return IsAbout(*activity.actor->life); }
+
   Shift Total(const Selector& selects) const;
   GrownCode FindGrownCode(const Selector& selects) const;
   // The part of that in stacks with a function that matches any of the patterns.

@@ -28,7 +28,9 @@ Selector InProcess(int32_t pid) {
 }
 
 bool IsInCgroup(const Life& life, const std::string& cgroup) {
-  return cgroup == "/" || (life.cgroup + "/").starts_with(cgroup + "/");
+  return cgroup == "/" || std::ranges::any_of(life.cgroups, [&](const std::string& own) {
+           return (own + "/").starts_with(cgroup + "/");
+         });
 }
 
 }  // namespace
@@ -81,8 +83,8 @@ std::optional<Finding> DiagnoseKill(const Comparison& comparison) {
 
   // The kernel names its victim only in its log. It picks the largest, which may take a while to
   // go.
-  const Span deaths{innermost->span.end - kWorkloadInterval - kSecond / 2,
-                    innermost->span.end + kSecond / 2};
+  const Span deaths =
+      innermost->span.Within(comparison.focus().Widened(kSecond)).Widened(kSecond / 2);
   const auto died = [&](const Life* life) {
     return deaths.Holds(life->ended) && IsInCgroup(*life, innermost->cgroup);
   };
@@ -106,17 +108,21 @@ std::optional<Finding> DiagnoseKill(const Comparison& comparison) {
   Finding finding =
       FindingAbout(comparison, Kind::kOom, InProcess(victim != nullptr ? victim->pid : -1));
   finding.selected = true;  // A shortage of memory may touch anyone.
-  SetAmounts(finding, "processes", symptom.level, 0);
+  const double kills = innermost->signs.oom_kills;
+  SetAmounts(finding, "processes", kills, 0);
+  if (symptom.level > kills)
+    finding.effects.push_back(
+        fmt::format("It ended {:.0f} more elsewhere.", symptom.level - kills));
   const double limit = innermost->signs.memory_limit;
-  finding.headline =
-      fmt::format("The kernel's OOM killer ended {:.0f} {}{}{}.", symptom.level,
-                  symptom.level > 1 ? "processes" : "process",
-                  innermost->cgroup == "/" ? "" : " in cgroup " + Printable(innermost->cgroup),
-                  limit > 0 ? ", whose limit is " + FormatSize(static_cast<uint64_t>(limit)) : "");
+  finding.headline = fmt::format(
+      "The kernel's OOM killer ended {:.0f} {}{}{}.", kills, kills > 1 ? "processes" : "process",
+      innermost->cgroup == "/" ? "" : " in cgroup " + Printable(innermost->cgroup),
+      limit > 0 ? ", whose limit is " + FormatSize(static_cast<uint64_t>(limit)) : "");
   finding.message.set_command(TopCommand(comparison, "--by process"));
   finding.cause = "Which one was not recorded.";
   if (victim == nullptr) return finding;
   SetProcess(finding, *victim);
+  finding.span = {victim->ended, victim->ended + kSecond};
   finding.selected = victim->selected || innermost->cgroup == "/" ||
                      evidence.selection().MatchesCgroup(innermost->cgroup);
   const GrownCode code = FaultingCode(comparison, victim->pid);
@@ -133,6 +139,8 @@ std::optional<Finding> DiagnoseKill(const Comparison& comparison) {
 std::optional<Finding> DiagnoseEnd(const Comparison& comparison) {
   constexpr Nanos kOverlap = 2 * kSecond;  // A successor may start a little before.
   constexpr Nanos kShortestLife = 5 * kSecond;
+  constexpr Nanos kLongestJob = 10 * kMinute;
+  constexpr double kLeastIdleThreads = 0.02;
   const Evidence& evidence = comparison.evidence();
   const Symptom& symptom = comparison.symptom();
   const ProgramName* program = evidence.Find(symptom.key.program);
@@ -141,22 +149,35 @@ std::optional<Finding> DiagnoseEnd(const Comparison& comparison) {
                     [](const Activity& one) { return one.actor->life; });
   const Life* gone = nullptr;
   const Life* successor = nullptr;
+  size_t successors = 0;
   size_t survivors = 0;
   for (const auto& [key, life] : evidence.lives()) {
-    if (life.program != program || life.ended - kShortestLife < life.born) continue;
-    if (symptom.span.Holds(life.ended)) {
-      if (gone == nullptr || cores[&life].usual > cores[gone].usual) gone = &life;
-    } else if (comparison.focus().Holds(life.born + kOverlap)) {
+    if (life.program != program) continue;
+    if (symptom.span.Holds(life.ended) && life.ended - kShortestLife >= life.born) {
+      if (comparison.IsAbout(life) && (gone == nullptr || cores[&life].usual > cores[gone].usual))
+        gone = &life;
+    } else if (comparison.focus().Holds(life.born + kOverlap) && life.ended >= symptom.span.end) {
       if (successor == nullptr || life.born < successor->born) successor = &life;
+      ++successors;
     } else if (life.born < symptom.span.begin && life.ended > symptom.span.end + kOverlap &&
-               life.cgroup == symptom.key.cgroup) {
+               comparison.IsAbout(life)) {
       ++survivors;
     }
   }
+  if (gone == nullptr) return std::nullopt;
+  // A service waits for requests, and a job computes until it is done.
+  const bool young = gone->ended - kLongestJob < gone->born;
+  const bool job = young && comparison
+                                    .Total([&](const Activity& one) {
+                                      return one.actor->life == gone && one.awaits_work;
+                                    })
+                                    .usual < kLeastIdleThreads;
   // Jobs and a server's workers come and go, but a service that keeps restarting is in trouble.
   const bool restarts =
-      gone != nullptr && successor != nullptr && successor->born - kShortestLife <= gone->ended;
-  if (gone == nullptr || (symptom.routine && (survivors > 0 || !restarts))) return std::nullopt;
+      successor != nullptr && successor->born - gone->ended <= gone->ended - gone->born;
+  if ((job && symptom.occurrences > 1) ||
+      (symptom.routine && (survivors > 0 || (young && !restarts))))
+    return std::nullopt;
 
   Finding finding = FindingAbout(comparison, successor != nullptr ? Kind::kRestart : Kind::kExit,
                                  InProcess(gone->pid));
@@ -166,8 +187,8 @@ std::optional<Finding> DiagnoseEnd(const Comparison& comparison) {
   finding.span = {gone->ended,
                   std::max(gone->ended, successor != nullptr ? successor->born : 0) + kSecond};
   SetAmounts(finding, "cores", 0, cores[gone].usual);
-  const double worth =
-      (1 + 2 * cores[gone].usual) * (successor != nullptr ? 1.5 : 1) * (survivors > 0 ? 0.4 : 1);
+  const double worth = (1 + 2 * cores[gone].usual) * (successor != nullptr ? 1.5 : 1) *
+                       (survivors > 0 ? 0.4 : 1) * (job ? 0.2 : 1);
   finding.message.set_weight(finding.message.weight() * worth);
   finding.headline = fmt::format(
       "{} (pid {}) ended{}, and {}.", Label(*program), gone->pid,
@@ -182,6 +203,10 @@ std::optional<Finding> DiagnoseEnd(const Comparison& comparison) {
                       : "no other took its place");
   finding.cause = fmt::format("It had been using {} cores. Its exit status was not recorded.",
                               Amount(cores[gone].usual));
+  if (successors > 1 && successor->ended < comparison.focus().end && survivors == 0) {
+    finding.cause +=
+        fmt::format(" That one ended too, and at least {} were started in all.", successors);
+  }
   finding.message.set_command(ThreadsCommand(comparison, gone->ended - kSecond / 4,
                                              fmt::format("--pid {} --idle", gone->pid)));
   return finding;

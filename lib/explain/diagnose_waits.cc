@@ -14,6 +14,7 @@ namespace {
 using enum WaitReason;
 
 constexpr double kLeastGrowth = 0.15;  // Threads.
+constexpr double kLeastHung = 1.5;
 constexpr std::string_view kGil[] = {kGilFrame, "take_gil*"};
 constexpr std::string_view kReclaim[] = {"try_to_free_*pages", "mem_cgroup_handle_over_high",
                                          "__mem_cgroup_handle_over_high", "reclaim_throttle",
@@ -136,12 +137,12 @@ void TellOfDeadlock(const Comparison& comparison, const Deadlock& deadlock, Find
                     Who(*wait->actor, finding.program), WaitedFor(wait->reason),
                     Code(SiteName(evidence, wait->stack)), wait->holder->tid);
   }
-  Nanos closed = first.since;
+  Nanos since = first.since;
   for (const Activity* wait : deadlock.cycle) {
-    closed = std::max(closed, wait->since);
+    since = std::min(since, wait->since);
     finding.holders.insert(*wait->program());
   }
-  if (comparison.symptom().standing) finding.span.begin = closed;
+  if (comparison.symptom().standing) finding.span.begin = since;
   finding.headline = fmt::format("{} was in a deadlock of {}.", Label(finding.program),
                                  Counted(deadlock.cycle.size(), "thread"));
   finding.message.set_function(SiteName(evidence, first.stack));
@@ -171,8 +172,8 @@ std::string TellOfTransfers(const Comparison& comparison) {
                      FormatSize(rate));
 }
 
-void TellOfQuota(const Comparison& comparison, const ProgramName* program, Finding& finding) {
-  const auto runs = [&](const Activity& one) { return one.running() && one.program() == program; };
+void TellOfQuota(const Comparison& comparison, Finding& finding) {
+  const auto runs = [&](const Activity& one) { return one.running() && comparison.IsAbout(one); };
   const Shift cores = comparison.Total(runs);
   const GrownCode code = comparison.FindGrownCode(runs);
   const bool grew = code.shift.growth() >= cores.now / 4 && code.shift.now > 1.5 * code.shift.usual;
@@ -204,7 +205,7 @@ void TellOfCause(const Comparison& comparison, const Selector& waits, uint32_t s
           (call.empty() ? "" : "The call was " + Code(call) + ".") + TellOfTransfers(comparison);
       break;
     case Kind::kQuota:
-      return TellOfQuota(comparison, program, finding);
+      return TellOfQuota(comparison, finding);
     case Kind::kMemory:
       finding.cause = comparison.Within(waits, kReclaim).now > finding.message.level() / 3
                           ? "The kernel had to reclaim memory first."
@@ -231,18 +232,21 @@ void TellOfCause(const Comparison& comparison, const Selector& waits, uint32_t s
 // work.
 bool IsStuckAtNewPlace(const Comparison& comparison, const Selector& waits, Shift shift,
                        Kind kind) {
-  constexpr double kLeastCores = 0.002;
+  constexpr double kLeastActiveShare = 0.4;
   if (shift.usual > shift.now / 4) return false;
   const auto actors = comparison.By(waits, &Activity::actor);
-  const ProgramName* program = actors.begin()->first->life->program;
   // A server may start a thread for each request.
   const bool whole_program = kind != Kind::kStall;
-  return comparison
-             .Total([&](const Activity& one) {
-               return !one.newborn && (one.running() || !one.long_wait) &&
-                      one.program() == program && (whole_program || actors.contains(one.actor));
-             })
-             .usual >= kLeastCores;
+  const Span baseline = comparison.baseline();
+  std::set<Nanos> active_seconds;
+  comparison.evidence().ForEach(baseline, [&](const Activity& one, double /*threads*/) {
+    const Nanos time = one.running() ? one.span.begin : one.since;
+    if (baseline.Holds(time) && comparison.IsAbout(one) &&
+        (whole_program || actors.contains(one.actor))) {
+      active_seconds.insert(time / kSecond);
+    }
+  });
+  return static_cast<double>(active_seconds.size()) >= kLeastActiveShare * baseline.seconds();
 }
 
 }  // namespace
@@ -251,9 +255,10 @@ std::optional<Finding> DiagnoseWaits(const Comparison& comparison) {
   const Evidence& evidence = comparison.evidence();
   const Symptom& symptom = comparison.symptom();
   const SeriesKey& key = symptom.key;
+  if (YieldsByDesign(key.program) && !symptom.IsTrouble()) return std::nullopt;
   const ProgramName* program = evidence.Find(key.program);
   const auto alike = [&](const Activity& one) {
-    return one.program() == program && one.reason == key.reason && !one.newborn &&
+    return comparison.IsAbout(one) && one.reason == key.reason && !one.newborn &&
            one.awaits_work == (key.signal == Signal::kIdleWait) &&
            (one.long_wait || key.signal != Signal::kLongWait);
   };
@@ -281,6 +286,8 @@ std::optional<Finding> DiagnoseWaits(const Comparison& comparison) {
         !IsStuckAtNewPlace(comparison, waits, threads, finding.kind)) {
       return std::nullopt;
     }
+    // A server that waits for its clients has nothing to do. Only a Unix socket may be either end.
+    if (reason == kNetwork && FollowHolders(comparison, waits).empty()) return std::nullopt;
     Symptom certain = symptom;
     certain.key.signal = Signal::kWait;
     if (finding.kind == Kind::kLock) finding.message.set_weight(certain.Weight());
@@ -290,16 +297,17 @@ std::optional<Finding> DiagnoseWaits(const Comparison& comparison) {
   finding.side_effect =
       reason == kLock && (gil || evidence.OwnershipOf(site) <= Ownership::kSystem);
   const GrownCode place = PlaceOf(evidence, stack);
-  std::string what = "were stopped by a signal, a debugger or a freezer";
+  std::string what = "stood stopped by a signal, a debugger or a freezer";
   if (reason != kStopped) {
     // Where waits only grew longer, the figures are of the long ones.
     const bool longer = key.signal == Signal::kLongWait;
     what =
         fmt::format("waited{} {}{}", longer ? " long" : "", gil ? "for the GIL" : WaitedFor(reason),
                     reason == kCpu || reason == kThrottled ? "" : InCode(place));
-    finding.message.set_function(place.function);
+    if (evidence.OwnershipOf(site) >= Ownership::kNameless)
+      finding.message.set_function(place.function);
   }
-  finding.headline = fmt::format("{} threads of {} {}, {}.", Amount(threads.now), Label(*program),
+  finding.headline = fmt::format("{} of {} {}, {}.", Threads(threads.now), Label(*program),
                                  what, UpFrom(threads.usual));
   finding.message.set_command(TopCommand(
       comparison,
@@ -310,7 +318,15 @@ std::optional<Finding> DiagnoseWaits(const Comparison& comparison) {
     TellOfDeadlock(comparison, deadlock, finding);
     return finding;
   }
-  if (symptom.standing) return std::nullopt;
+  if (symptom.standing) {
+    // One thread may be a standby, and waits that come and go are the usual contention.
+    const Shift hung = comparison.Total([&](const Activity& one) {
+      return waits(one) && one.holder != nullptr && one.since < comparison.focus().begin + kSecond;
+    });
+    if (reason != kLock || hung.now < kLeastHung) return std::nullopt;
+    finding.message.set_weight(hung.now);
+    finding.headline = fmt::format("{} of {} {}, for as far back as was searched.", Threads(threads.now), Label(*program), what);
+  }
   TellOfCause(comparison, waits, stack, finding);
   return finding;
 }

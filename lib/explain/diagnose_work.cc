@@ -42,8 +42,8 @@ Delayed FindDelayed(const Comparison& comparison, const ProgramName* culprit) {
   if (MostGrown(running)->second.growth() > 2 * running.at(culprit).growth()) return {};
   const auto queues = [&](const Activity& one) {
     return one.reason == WaitReason::kCpu && one.program() != culprit && !one.newborn &&
-           !one.actor->life->kernel && running.contains(one.program()) &&
-           running.at(one.program()).usual > 0;
+           !one.actor->life->kernel && !YieldsByDesign(*one.program()) &&
+           running.contains(one.program()) && running.at(one.program()).usual > 0;
   };
   const auto programs = comparison.By(queues, &Activity::program);
   const Shift all = comparison.Total(queues);
@@ -60,8 +60,7 @@ void AddDelays(const Comparison& comparison, const ProgramName* culprit, Shift c
   const Delayed delayed = FindDelayed(comparison, culprit);
   if (delayed.most == nullptr) return;
   finding.effects.push_back(
-      fmt::format("{} threads of other programs waited for a CPU, {}, most of them in {}.",
-                  Amount(delayed.shift.now), UpFrom(delayed.shift.usual), Label(*delayed.most)));
+      fmt::format("{} of other programs waited for a CPU, {}, most of all in {}.", Threads(delayed.shift.now), UpFrom(delayed.shift.usual), Label(*delayed.most)));
   const double harm = delayed.shift.growth();
   const bool stranger =
       finding.newcomer || (cores.usual < kIdleCores / 4 && harm >= 3 * kLeastGrowth);
@@ -78,7 +77,7 @@ void AddDelays(const Comparison& comparison, const ProgramName* culprit, Shift c
 std::optional<Finding> DiagnoseWork(const Comparison& comparison) {
   const Symptom& symptom = comparison.symptom();
   const ProgramName* program = comparison.evidence().Find(symptom.key.program);
-  const auto runs = [&](const Activity& one) { return one.running() && one.program() == program; };
+  const auto runs = [&](const Activity& one) { return one.running() && comparison.IsAbout(one); };
   const Shift cores = comparison.Total(runs);
   GrownCode code = comparison.FindGrownCode(runs);
   const double growth = symptom.key.signal == Signal::kCpu ? cores.growth() : code.shift.growth();
@@ -87,7 +86,7 @@ std::optional<Finding> DiagnoseWork(const Comparison& comparison) {
   Finding finding = FindingAbout(comparison, Kind::kCpu, runs);
   SetAmounts(finding, "cores", cores.now, cores.usual);
   finding.message.set_command(DiffCommand(comparison, finding.kernel ? "" : CommOption(*program)));
-  if (symptom.newcomer) {
+  if (finding.newcomer) {
     finding.headline =
         fmt::format("{} started, and used {} cores.", Label(*program), Amount(cores.now));
   } else if (cores.growth() >= kLeastGrowth) {
@@ -129,7 +128,7 @@ std::optional<Finding> DiagnoseWork(const Comparison& comparison) {
 std::optional<Finding> DiagnoseDip(const Comparison& comparison) {
   const Evidence& evidence = comparison.evidence();
   const ProgramName* program = evidence.Find(comparison.symptom().key.program);
-  const auto runs = [&](const Activity& one) { return one.running() && one.program() == program; };
+  const auto runs = [&](const Activity& one) { return one.running() && comparison.IsAbout(one); };
   const Shift cores = comparison.Total(runs);
   if (cores.growth() > -kLeastGrowth || cores.now > cores.usual / 2) return std::nullopt;
   Finding finding = FindingAbout(comparison, Kind::kDip, runs);
@@ -138,7 +137,7 @@ std::optional<Finding> DiagnoseDip(const Comparison& comparison) {
                                  Amount(cores.now), Amount(cores.usual));
   finding.message.set_command(DiffCommand(comparison, "--wall " + CommOption(*program)));
   const auto waits =
-      comparison.By([&](const Activity& one) { return !one.running() && one.program() == program; },
+      comparison.By([&](const Activity& one) { return !one.running() && comparison.IsAbout(one); },
                     [&](const Activity& one) {
                       return std::pair(one.reason, SiteFunctionOf(evidence, one.stack));
                     });
@@ -157,7 +156,7 @@ std::optional<Finding> DiagnoseStorm(const Comparison& comparison) {
   const Evidence& evidence = comparison.evidence();
   const ProgramName* program = evidence.Find(comparison.symptom().key.program);
   const auto young = [&](const Activity& one) {
-    return one.running() && one.newborn && one.starter->program == program;
+    return one.running() && one.newborn && comparison.IsAbout(*one.starter);
   };
   Finding finding = FindingAbout(comparison, Kind::kProcessStorm, young);
   const Shift cores = comparison.Total(young);
@@ -167,7 +166,7 @@ std::optional<Finding> DiagnoseStorm(const Comparison& comparison) {
   const double seconds = evidence.RecordedSeconds(comparison.focus());
   const double seconds_before = evidence.RecordedSeconds(comparison.baseline());
   for (const Execs& some : evidence.execs()) {
-    if (some.starter->program != program) continue;
+    if (!comparison.IsAbout(*some.starter)) continue;
     const Shift rate{comparison.focus().Holds(some.time) ? some.count / seconds : 0,
                      comparison.baseline().Holds(some.time) ? some.count / seconds_before : 0};
     execs += rate;
@@ -176,13 +175,23 @@ std::optional<Finding> DiagnoseStorm(const Comparison& comparison) {
     finding.selected |= some.selected && rate.now > 0;
   }
   constexpr double kLeastExecs = 10;
-  if (cores.growth() < kLeastGrowth && execs.growth() < kLeastExecs) return std::nullopt;
+  constexpr size_t kLeastProcesses = 5;
+  const size_t sampled =
+      comparison.By(young, [](const Activity& one) { return one.actor->life->pid; }).size();
+  if ((cores.growth() < kLeastGrowth || sampled < kLeastProcesses) && execs.growth() < kLeastExecs)
+    return std::nullopt;
   SetProcess(finding, *MostGrown(starters)->first);
   finding.selected |= MostGrown(starters)->first->selected;
   for (const auto& [child, shift] : comparison.By(young, &Activity::program))
     finding.holders.insert(*child);
   children.erase("");
-  if (execs.growth() >= 1) {
+  if (const Life& starter = *MostGrown(starters)->first;
+      starter.ended - 2 * kNewbornAge < starter.born) {
+    SetAmounts(finding, "cores", cores.now, cores.usual);
+    finding.headline = fmt::format("Short processes of {} used {} cores, {}.", Label(*program),
+                                   Amount(cores.now), UpFrom(cores.usual));
+    finding.cause = "Who started them was not recorded.";
+  } else if (execs.growth() >= 1) {
     SetAmounts(finding, "execs/s", execs.now, execs.usual);
     finding.headline = fmt::format("{} started {} short processes a second, {}{}.", Label(*program),
                                    Amount(execs.now), UpFrom(execs.usual),

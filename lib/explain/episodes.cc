@@ -10,8 +10,9 @@ namespace {
 
 constexpr double kLeastDeviations = 5;
 constexpr size_t kShortestBaseline = 4;
-// Programs start with a burst, whose end is no dip.
-constexpr size_t kShortestBaselineOfDip = 15;
+constexpr size_t kShortestWarmUp = 15;
+constexpr size_t kLongestWarmUp = 120;
+
 constexpr double kShareOfDip = 0.6;
 constexpr size_t kLongestPause = 5;  // Within an episode.
 constexpr int kDeepestNesting = 4;
@@ -38,14 +39,18 @@ class Sums {
   std::vector<double> sums_;
 };
 
+double MedianOf(std::vector<float> values) {
+  const auto median = values.begin() + std::ssize(values) / 2;
+  std::ranges::nth_element(values, median);
+  return *median;
+}
+
 // From the steps between neighbours, of which episodes make only a few.
 double NoiseOf(std::span<const float> values) {
   constexpr double kMedianStepInDeviations = 0.954;
   std::vector<float> steps(values.size() - 1);
   for (size_t i = 0; i < steps.size(); ++i) steps[i] = std::abs(values[i + 1] - values[i]);
-  const auto median = steps.begin() + std::ssize(steps) / 2;
-  std::ranges::nth_element(steps, median);
-  return *median / kMedianStepInDeviations;
+  return MedianOf(std::move(steps)) / kMedianStepInDeviations;
 }
 
 // The run within `whole` that differs most from the rest. Its level is the square of by how much,
@@ -104,12 +109,6 @@ class EpisodeFinder {
   std::vector<Episode> found;
 
  private:
-  // Above 1 for a rise that counts, and under -1 for such a fall.
-  double Departure(double usual, double level) const {
-    const double share = level > usual ? sensitivity_.least_share : kShareOfDip;
-    return (level - usual) / std::max(sensitivity_.least, share * usual);
-  }
-
   const Sums& sums_;
   const Sensitivity& sensitivity_;
 };
@@ -119,7 +118,7 @@ void EpisodeFinder::Walk(std::span<const Piece> pieces, int depth) {
   size_t held = calm.size();    // How long that level has held in all.
   for (size_t i = 1; i < pieces.size();) {
     const Piece& piece = pieces[i];
-    const double departure = Departure(calm.level, piece.level);
+    const double departure = Departure(calm.level, piece.level, sensitivity_);
     if (std::abs(departure) < 1) {
       held += piece.size();
       calm.level += (piece.level - calm.level) * static_cast<double>(piece.size()) /
@@ -129,8 +128,10 @@ void EpisodeFinder::Walk(std::span<const Piece> pieces, int depth) {
       ++i;
       continue;
     }
-    if (held < (departure > 0 ? kShortestBaseline : kShortestBaselineOfDip) ||
-        (departure < 0 && !sensitivity_.dips)) {
+    const Falls falls = sensitivity_.falls;
+    if (departure > 0 ? held < kShortestBaseline
+                      : falls == Falls::kSetTheLevel ||
+                            (falls == Falls::kAreDipsOnceWarm && held < kShortestWarmUp)) {
       calm = pieces[i++];
       held = calm.size();
       continue;
@@ -140,7 +141,8 @@ void EpisodeFinder::Walk(std::span<const Piece> pieces, int depth) {
     const size_t longest_pause = std::min(kLongestPause, held / 3);
     for (size_t next = i + 1; next < pieces.size(); ++next) {
       if (pieces[next].begin - pieces[last].end > longest_pause) break;
-      const double out = Departure(calm.level, pieces[next].level) * std::copysign(1, departure);
+      const double out =
+          Departure(calm.level, pieces[next].level, sensitivity_) * std::copysign(1, departure);
       const bool adjoins = next == last + 1;
       // A long tail that is barely out is the usual level again.
       const bool tail = out < 1 && (!adjoins || std::abs(departure) > 2);
@@ -153,7 +155,34 @@ void EpisodeFinder::Walk(std::span<const Piece> pieces, int depth) {
     if (area >= sensitivity_.least_area) found.push_back(episode);
     if (depth < kDeepestNesting) Walk(pieces.subspan(i, last + 1 - i), depth + 1);
     i = last + 1;
+    // A program that warms up for long, or a recording that begins in a spike.
+    if (const size_t length = episode.end - episode.begin;
+        !episode.rises() && falls == Falls::kAreDipsOnceWarm && held < kLongestWarmUp &&
+        2 * length > 3 * held) {
+      calm = {episode.begin, episode.end, episode.level};
+      held = length;
+    }
   }
+}
+
+// A heap grows in bursts. Three or more of like size, with no fall between them, are one growth.
+std::vector<Episode> JoinStairs(const std::vector<Episode>& growths) {
+  std::vector<Episode> joined;
+  for (auto first = growths.begin(); first != growths.end();) {
+    auto last = first;
+    double highest = first->level - first->usual;
+    for (; last + 1 != growths.end() && last[1].usual > std::midpoint(last->usual, last->level);
+         ++last) {
+      highest = std::max(highest, last[1].level - last[1].usual);
+    }
+    if (last - first >= 2 && 2 * highest < last->level - first->usual) {
+      joined.push_back({0, first->calm_until, first->begin, last->end, first->usual, last->level});
+    } else {
+      joined.insert(joined.end(), first, last + 1);
+    }
+    first = last + 1;
+  }
+  return joined;
 }
 
 }  // namespace
@@ -168,6 +197,21 @@ std::vector<Episode> FindEpisodes(std::span<const float> values, const Sensitivi
   EpisodeFinder finder(sums, sensitivity);
   finder.Walk(CutIntoLevels(values, sums, sensitivity.noise), 0);
   return std::move(finder.found);
+}
+
+double TypicalLevel(std::span<const float> values, const Episode& episode) {
+  const size_t length = episode.end - episode.begin;
+  if (values.size() < 3 * length) return episode.usual;
+  std::vector<float> others(values.begin(), values.end());
+  others.erase(others.begin() + static_cast<ptrdiff_t>(episode.begin),
+               others.begin() + static_cast<ptrdiff_t>(episode.end));
+  const double median = MedianOf(std::move(others));
+  return episode.rises() ? std::max(episode.usual, median) : std::min(episode.usual, median);
+}
+
+double Departure(double usual, double level, const Sensitivity& sensitivity) {
+  const double share = level > usual ? sensitivity.least_share : kShareOfDip;
+  return (level - usual) / std::max(sensitivity.least, share * usual);
 }
 
 Likes FindLikes(std::span<const float> values, const Episode& episode) {
@@ -218,7 +262,7 @@ std::vector<Episode> FindGrowths(std::span<const float> sizes) {
     growing = growing && sizes[at] > std::midpoint(growths.back().usual, growths.back().level);
     previous = sizes[at];
   }
-  return growths;
+  return JoinStairs(growths);
 }
 
 }  // namespace profd::explain

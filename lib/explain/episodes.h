@@ -6,14 +6,16 @@
 
 namespace profd::explain {
 
+// A rise after a dip only ends that. After a fall that set the level, it is an episode.
+enum class Falls { kSetTheLevel, kAreDips, kAreDipsOnceWarm };
+
 // What counts as a change.
 struct Sensitivity {
   double least = 0;        // In the series' unit.
   double least_area = 0;   // The same, times points.
   double least_share = 0;  // Of the level before.
   double noise = 0;        // The standard deviation of a point's square root from sampling alone.
-  // Whether a fall is an episode that a later rise ends. If not, that rise is an episode itself.
-  bool dips = false;
+  Falls falls = Falls::kSetTheLevel;
 };
 
 struct Episode {
@@ -29,6 +31,13 @@ struct Episode {
 
 // An episode within another comes after it.
 std::vector<Episode> FindEpisodes(std::span<const float> values, const Sensitivity& sensitivity);
+
+// Above 1 for a rise that counts, and under -1 for such a fall.
+double Departure(double usual, double level, const Sensitivity& sensitivity);
+
+// The episode's `usual`, or the median of the rest of the series if that lies toward its level. A
+// series that wanders may just have been low before.
+double TypicalLevel(std::span<const float> values, const Episode& episode);
 
 // The places at which the series rises at least about as far and as long as in an episode.
 struct Likes {

@@ -27,8 +27,9 @@ class Evidence::Reader final : public Observer {
       activities_[latest].span.end = deed.span.end;
       return;
     }
-    const uint32_t process = dictionary().threads[sample.thread].process;
     Activity activity{deed, ActorOf(sample.thread)};
+    if (!SurvivesThinning(activity)) return;
+    const uint32_t process = dictionary().threads[sample.thread].process;
     activity.starter = ActorOf(StarterOf(sample.thread, sample.time))->life;
     activity.stack = stacks_->NodeOf(sample.stack, process, sample.time).index;
     if (waits) latest_parts_[sample.span] = activities_.size();
@@ -38,6 +39,19 @@ class Evidence::Reader final : public Observer {
       activity.holder_is_process = wait.kind.holder_is_process;
     }
     activities_.push_back(activity);
+    if (activities_.size() < kLargestEvidence / 2 || one_in_ == kThinnest) return;
+    one_in_ *= 2;
+    std::erase_if(activities_, [&](Activity& kept) { return !SurvivesThinning(kept); });
+    std::ranges::fill(latest_parts_, kUnresolved);
+  }
+
+  // Long waits are few, and each may be a link of a chain.
+  bool SurvivesThinning(Activity& activity) const {
+    if (activity.long_wait && one_in_ < kThinnest / 64) return true;
+    activity.count = one_in_;
+    const uint64_t mixed =
+        (static_cast<uint64_t>(activity.span.begin) + activity.actor->tid) * 0x9e3779b97f4a7c15;
+    return (mixed >> 40) % one_in_ == 0;
   }
 
   void OnExecs(const ExecCount& execs) override {
@@ -49,7 +63,9 @@ class Evidence::Reader final : public Observer {
   void OnWorkloads(const WorkloadVitals& vitals) override {
     for (const auto& [cgroup, span, signs] : vitals.cgroups) {
       evidence_.cgroups_.push_back(
-          {{vitals.time - span, vitals.time}, dictionary().cgroups[cgroup].path, signs});
+          {{vitals.time - span, vitals.time},
+           *evidence_.paths_.insert(dictionary().cgroups[cgroup].path).first,
+           signs});
     }
     for (const auto& resized : vitals.processes) {
       evidence_.resizes_.push_back({vitals.time, ActorOf(resized.thread)->life, resized.to});
@@ -68,7 +84,8 @@ class Evidence::Reader final : public Observer {
     life.kernel = IsKernelThread(process);
     // A holder's entry has none.
     const std::string& cgroup = dictionary().cgroups[thread.cgroup].path;
-    if (!cgroup.empty()) life.cgroup = cgroup;
+    if (!cgroup.empty() && std::ranges::count(life.cgroups, cgroup) == 0)
+      life.cgroups.push_back(cgroup);
     const std::string name = TaskName(thread.name);
     Actor& actor =
         evidence_.actors_.try_emplace({&life, thread.tid, name}, Actor{&life, thread.tid, name})
@@ -78,8 +95,11 @@ class Evidence::Reader final : public Observer {
     return actors_[index] = &actor;
   }
 
+  static constexpr uint16_t kThinnest = 4096;
+
   Evidence& evidence_;
   std::vector<Activity>& activities_;
+  uint16_t one_in_ = 1;
   std::optional<StackNamer> stacks_;
   std::vector<const Actor*> actors_;    // By thread.
   std::vector<uint32_t> latest_parts_;  // By wait.
@@ -112,10 +132,15 @@ Span InWallTime(const Window& window, Span span) {
 Status Evidence::Read(Span span) {
   for (const auto& [ref, part] : Lacking(span)) {
     if (window_.cancelled && window_.cancelled()) return Error{Code::kCancelled, "cancelled"};
-    Stretch& stretch = stretches_[part.begin] = {part};
+    if (size() > 4 * kLargestEvidence)
+      return Error{Code::kResourceExhausted,
+                   "too much happened at once to explain; use top and diff"};
     PROFD_ASSIGN(const std::optional<Segment> segment, LoadSegment(*ref));
-    if (!segment) continue;
-    PROFD_TRY(Reader(*this, stretch.activities).Observe(*segment, part, universe_, symbolizer_));
+    const Span whole = part.Within({part.begin, segment ? segment->end() : part.begin});
+    if (whole.end < part.end) unread_.push_back({std::max(whole.end, part.begin), part.end});
+    if (whole.length() == 0) continue;
+    Stretch& stretch = stretches_[whole.begin] = {whole};
+    PROFD_TRY(Reader(*this, stretch.activities).Observe(*segment, whole, universe_, symbolizer_));
     size_ += stretch.activities.size();
   }
   return {};

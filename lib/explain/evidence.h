@@ -18,8 +18,8 @@ struct Life {
   Nanos born = 0;
   Nanos ended = kNever;
   bool kernel = false;
-  std::string cgroup;
-  bool selected = false;  // One of its threads passes the filter's lists about threads.
+  std::vector<std::string> cgroups;  // Those that it was seen in.
+  bool selected = false;             // One of its threads passes the filter's lists about threads.
 };
 
 struct Actor {
@@ -35,6 +35,7 @@ struct Activity : Deed {
   const Life* starter = nullptr;  // The actor's own, unless that is newborn.
   uint32_t stack = 0;             // A node of Evidence::names.
   bool holder_is_process = false;
+  uint16_t count = 1;  // It stands for this many, where there were too many to keep.
 
   const ProgramName* program() const { return actor->life->program; }
   bool running() const { return reason == WaitReason::kRunning; }
@@ -56,12 +57,15 @@ struct Resize {
 
 struct CgroupReading {
   Span span;
-  std::string cgroup;
+  const std::string& cgroup;
   CgroupSigns signs;
 };
 
 // By the wall clock of that time.
 Span InWallTime(const Window& window, Span span);
+
+inline constexpr size_t kLargestEvidence =
+    400'000;  // Entries. One reading may add a few times that.
 
 // Of one boot. Its arguments must outlive it.
 class Evidence {
@@ -73,7 +77,10 @@ class Evidence {
   // Reads what it lacks of those times.
   Status Load(std::vector<Span> spans);
   const Window& window() const { return window_; }
-  size_t size() const { return size_ + names().nodes.size(); }
+  size_t size() const {
+    return size_ + names().nodes.size() + execs_.size() + resizes_.size() + cgroups_.size();
+  }
+  const std::vector<Span>& unread() const { return unread_; }  // For damage.
 
   // Calls visit(activity, its mean number of threads over the span) for those that overlap it.
   template <typename Visit>
@@ -83,7 +90,7 @@ class Evidence {
       if (!stretch.span.Overlaps(span)) continue;
       for (const Activity& activity : stretch.activities) {
         const Span part = activity.span.Within(span);
-        if (part.length() > 0) visit(activity, part.seconds() / recorded);
+        if (part.length() > 0) visit(activity, activity.count * part.seconds() / recorded);
       }
     }
   }
@@ -126,7 +133,9 @@ class Evidence {
   size_t size_ = 0;
   std::vector<Execs> execs_;
   std::vector<Resize> resizes_;
+  std::set<std::string> paths_;
   std::vector<CgroupReading> cgroups_;
+  std::vector<Span> unread_;
 };
 
 }  // namespace profd::explain

@@ -7,7 +7,7 @@ namespace profd::explain {
 namespace {
 
 constexpr size_t kMostAtOneTime = 64;
-constexpr size_t kLargestEvidence = 600'000;
+
 // Causes and their effects begin about this near to each other.
 constexpr Nanos kOneTime = 10 * kSecond;
 
@@ -23,6 +23,11 @@ bool MayBeSelected(const Symptom& symptom, const Filter& selection) {
           std::ranges::any_of(selection.comms, [&](const std::string& comm) {
             return MatchesComm(comm, symptom.key.program.name);
           }));
+}
+
+bool NeedsBaseline(const Symptom& symptom) {
+  const Signal signal = symptom.key.signal;
+  return signal != Signal::kResident && signal != Signal::kEnds && signal != Signal::kOomKills;
 }
 
 std::optional<Finding> Diagnose(const Comparison& comparison) {
@@ -62,6 +67,7 @@ Result<Examination> Examine(std::vector<Symptom> symptoms, const Window& window,
     return order(a) != order(b) ? order(a) > order(b) : a.key < b.key;
   });
   std::vector<Finding> findings;
+  std::vector<Hole> damage;
   std::optional<Evidence> evidence;
   for (size_t readings = 0; readings < most_readings && !symptoms.empty(); ++readings) {
     const Symptom first = symptoms.front();
@@ -79,13 +85,21 @@ Result<Examination> Examine(std::vector<Symptom> symptoms, const Window& window,
       spans.insert(spans.end(), {comparison.baseline(), comparison.focus()});
     }
     PROFD_TRY(evidence->Load(std::move(spans)));
+    for (const Span unread : evidence->unread()) {
+      AppendHole(damage, {HoleCause::kDamaged, unread.begin, unread.end}, 0);
+    }
     for (const Comparison& comparison : comparisons) {
+      if (window.cancelled && window.cancelled()) return Error{Code::kCancelled, "cancelled"};
+      const bool has_baseline = comparison.baseline().length() == 0 ||
+                                evidence->RecordedSeconds(comparison.baseline()) >= 1;
+      if (!has_baseline && NeedsBaseline(comparison.symptom())) continue;
       if (std::optional<Finding> finding = Diagnose(comparison))
         findings.push_back(*std::move(finding));
     }
     symptoms.erase(at_that_time.begin(), at_that_time.end());
   }
-  Examination examination{MergeIntoIncidents(std::move(findings)), symptoms.size()};
+  Examination examination{MergeIntoIncidents(std::move(findings)), symptoms.size(),
+                          std::move(damage)};
   std::erase_if(examination.findings, [](const Finding& finding) { return !finding.selected; });
   return examination;
 }

@@ -8,6 +8,7 @@ namespace profd::explain {
 struct Examination {
   std::vector<Finding> findings;  // Those that the selection is involved in, the weightiest first.
   size_t unexamined = 0;          // Symptoms.
+  std::vector<Hole> damage;       // Samples that could not be read, though their summary could.
 };
 
 // Takes the weightiest symptoms first, and reads samples at no more than `most_readings` times.

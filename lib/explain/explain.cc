@@ -74,6 +74,11 @@ Result<OfBoot> ExplainBoot(const Window& window, const Window& asked, const Filt
                           .remarks = std::move(scan.remarks)}};
   for (Finding& finding : examination.findings)
     answer.findings.push_back(ToMessage(std::move(finding), window));
+  for (const Hole& hole : examination.damage) {
+    if (const auto part = ClipHole(hole, asked.begin, asked.end))
+      AppendHole(answer.facts.holes, *part, 0);
+  }
+  std::ranges::stable_sort(answer.facts.holes, {}, &Hole::begin);
   answer.facts = WithLostNames(std::move(answer.facts), symbolizer.lacking());
   std::ranges::move(symbolizer.Warnings(), std::back_inserter(answer.facts.remarks));
   if (examination.unexamined > 0) {

@@ -32,7 +32,7 @@ Finding FindingAbout(const Comparison& comparison, Kind kind, const Selector& se
   const Symptom& symptom = comparison.symptom();
   Finding finding{kind, symptom.span, symptom.key.program, symptom.newcomer};
   finding.message.set_ongoing(symptom.ongoing);
-  finding.message.set_weight(symptom.Weight());
+
   finding.message.set_occurrences(symptom.occurrences);
   const double direction = symptom.dips() ? -1 : 1;
   const auto lives = comparison.By(selects, [&](const Activity& activity) {
@@ -45,16 +45,30 @@ Finding FindingAbout(const Comparison& comparison, Kind kind, const Selector& se
     const double change = shift.growth() * direction;
     // Other processes of the name go on as before, and vary a little.
     finding.selected |= selected && change > 0.2 * std::min(shift.now, shift.usual);
-    if (change > std::exchange(most, std::max(most, change))) SetProcess(finding, *life);
+    if (change <= most) continue;
+    most = change;
+    SetProcess(finding, *life);
   }
+  for (const auto& [key, shift] : lives) {
+    const auto& [pid, life, selected] = key;
+    if (pid != finding.message.pid()) continue;
+    finding.selected |= selected;
+    // Summaries may lack a program that does nothing.
+    finding.newcomer &= life->born == 0 || life->born >= symptom.baseline.end - kNewcomerAge;
+  }
+  Symptom confirmed = symptom;
+  confirmed.newcomer = finding.newcomer;
+  finding.message.set_weight(confirmed.Weight());
+  if (!symptom.key.cgroup.empty()) finding.message.set_cgroup(Printable(symptom.key.cgroup));
   return finding;
 }
 
 void SetProcess(Finding& finding, const Life& life) {
   finding.program = *life.program;
   finding.kernel = life.kernel;
+  finding.parent_pid = life.parent_pid;
   finding.message.set_pid(life.pid);
-  finding.message.set_cgroup(Printable(life.cgroup));
+  if (!life.cgroups.empty()) finding.message.set_cgroup(Printable(life.cgroups.back()));
 }
 
 void SetAmounts(Finding& finding, std::string_view unit, double level, double baseline) {

@@ -38,6 +38,7 @@ struct Finding {
   ProgramName program;
   bool newcomer = false;  // As in Symptom.
   bool kernel = false;
+  int32_t parent_pid = 0;
   bool selected = false;  // A thread that it involves passes the filter.
   // Others whose trouble or work it tells of, such as holders and a storm's children.
   std::set<ProgramName> holders;
@@ -60,6 +61,11 @@ struct Finding {
 Finding FindingAbout(const Comparison& comparison, Kind kind, const Selector& selects);
 void SetProcess(Finding& finding, const Life& life);
 void SetAmounts(Finding& finding, std::string_view unit, double level, double baseline);
+
+// profd does most of its own work at the lowest priority, so its waits harm no one.
+inline bool YieldsByDesign(const ProgramName& program) {
+  return program.name == "profd" || program.name == "profd-worker";
+}
 
 // These give nothing if the samples do not bear the symptom out.
 std::optional<Finding> DiagnoseWork(const Comparison& comparison);

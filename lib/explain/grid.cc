@@ -10,12 +10,12 @@ namespace profd::explain {
 namespace {
 
 constexpr size_t kMostRows = 4096;
+constexpr double kThreadsOfConvoy = 2;
 constexpr double kLeastGrowth = 64;  // MiB.
 constexpr double kLeastGrowthShare = 0.25;
 // Any program takes some memory as it starts.
 constexpr double kLeastStartingGrowth = 512;
 constexpr Nanos kLongestStart = 8 * kSecond;
-constexpr Nanos kNewcomerAge = 3 * kSecond;
 
 bool IsWait(Signal signal) {
   return signal == Signal::kWait || signal == Signal::kLongWait || signal == Signal::kIdleWait;
@@ -25,13 +25,25 @@ bool IsWait(Signal signal) {
 Sensitivity SensitivityFor(const SeriesKey& key) {
   switch (key.signal) {
     case Signal::kCpu:
-      return {.least = 0.12, .least_area = 1.5, .least_share = 0.4, .noise = 0.05, .dips = true};
+      return {.least = 0.12,
+              .least_area = 1.5,
+              .least_share = 0.4,
+              .noise = 0.05,
+              .falls = Falls::kAreDipsOnceWarm};
     case Signal::kFunctionCpu:
-      return {.least = 0.25, .least_area = 2, .least_share = 1, .noise = 0.05, .dips = true};
+      return {.least = 0.25,
+              .least_area = 2,
+              .least_share = 1,
+              .noise = 0.05,
+              .falls = Falls::kAreDipsOnceWarm};
     case Signal::kNewbornCpu:
       return {.least = 0.2, .least_area = 2, .least_share = 1, .noise = 0.05};
     case Signal::kIdleWait:
-      return {.least = 0.4, .least_area = 2.5, .least_share = 3, .noise = 0.15, .dips = true};
+      return {.least = 0.4,
+              .least_area = 2.5,
+              .least_share = 3,
+              .noise = 0.15,
+              .falls = Falls::kAreDips};
     case Signal::kExecs:
       return {.least = 20, .least_area = 200, .least_share = 1, .noise = 0.5};
     case Signal::kSteal:
@@ -43,10 +55,13 @@ Sensitivity SensitivityFor(const SeriesKey& key) {
 
 }  // namespace
 
-bool HappenedAllAlong(size_t count, Nanos first, Nanos last, Span watched) {
+bool HappenedAllAlong(size_t count, Span starts, Span watched, Nanos asked_begin) {
   if (count < 3) return false;
-  const Nanos gap = (last - first) / static_cast<Nanos>(count - 1);
-  return first - watched.begin <= std::max(2 * gap, watched.length() / 6);
+  const Nanos gap = starts.length() / static_cast<Nanos>(count - 1);
+  const Nanos margin = watched.length() / 6;
+  return (starts.begin < asked_begin ||
+          starts.begin - watched.begin <= std::max(2 * gap, margin)) &&
+         watched.end - starts.end <= std::max(4 * gap, margin);
 }
 
 bool IsSmall(const Symptom& symptom) {
@@ -58,10 +73,9 @@ bool IsSmall(const Symptom& symptom) {
       return size * symptom.span.seconds() < 3000;
     case Signal::kEnds:
       return true;
-    case Signal::kOomKills:
-      return false;
+
     default:
-      return size * symptom.span.seconds() < 20;
+      return size * symptom.span.seconds() < 12;
   }
 }
 
@@ -76,6 +90,18 @@ Grid::Grid(Span span, Nanos step)
       origin_(span.begin / kSummaryStep * kSummaryStep),
       recorded_((span.end - origin_ + step - 1) / step),
       without_waits_(recorded_.size()) {}
+
+// Jobs come and go under ever new pids and cgroups.
+void Grid::DropBriefRows() {
+  overflowed_ = true;
+  std::vector<std::pair<ptrdiff_t, SeriesKey>> lengths;
+  for (const auto& [key, row] : rows_) {
+    lengths.emplace_back(std::ranges::count_if(row.values, [](float value) { return value > 0; }),
+                         key);
+  }
+  std::ranges::sort(lengths);
+  for (const auto& [length, key] : std::span(lengths).first(kMostRows / 2)) rows_.erase(key);
+}
 
 void Grid::Add(const SegmentSummary& summary) {
   std::vector<std::pair<size_t, size_t>> moves;  // From the summary's steps to the grid's.
@@ -96,10 +122,7 @@ void Grid::Add(const SegmentSummary& summary) {
   }
   if (moves.empty()) return;
   for (const auto& [key, pids, values] : summary.series) {
-    if (rows_.size() == kMostRows && !rows_.contains(key)) {
-      overflowed_ = true;
-      continue;
-    }
+    if (rows_.size() == kMostRows && !rows_.contains(key)) DropBriefRows();
     Row& row = rows_[key];
     row.values.resize(recorded_.size());
     for (const int32_t pid : pids) {
@@ -147,15 +170,14 @@ class Grid::Search {
     // Traffic swells and ebbs with the day.
     if (grid_.step_ > kSummaryStep)
       sensitivity.least_share = std::max(sensitivity.least_share, 1.0);
-    bool stuck = false;
+
     for (const Episode& episode : FindEpisodes(values_, sensitivity)) {
       if (!episode.rises() && key_.signal != Signal::kCpu) continue;
-      stuck |= episode.end == values_.size();
-      AddUnlessNoise(episode, symptoms);
+      AddUnlessNoise(episode, sensitivity, symptoms);
     }
     // A deadlock may be older than the window.
     const bool has_holders = key_.reason == WaitReason::kLock || key_.reason == WaitReason::kPipe;
-    if (key_.signal == Signal::kLongWait && has_holders && !stuck && values_.size() > 1 &&
+    if (key_.signal == Signal::kLongWait && has_holders && values_.size() > 1 &&
         values_.back() > 0) {
       symptoms.emplace_back(SymptomOf({0, 1, 0, values_.size(), 0, values_.back()})).standing =
           true;
@@ -182,10 +204,12 @@ class Grid::Search {
             .usual = episode.usual,
             .level = episode.level,
             .ongoing = episode.end == values_.size(),
-            .newcomer = !key_.program.name.empty() && span.begin <= program_began_ + kNewcomerAge};
+            .newcomer = !key_.program.name.empty() && span.begin <= program_began_ + kNewcomerAge,
+            .program_began = key_.program.name.empty() ? grid_.span_.begin : program_began_};
   }
 
-  void AddUnlessNoise(const Episode& episode, std::vector<Symptom>& symptoms) const {
+  void AddUnlessNoise(const Episode& episode, const Sensitivity& sensitivity,
+                      std::vector<Symptom>& symptoms) const {
     Symptom symptom = SymptomOf(episode);
     // Before its program began, a series is no measure of how low it goes.
     size_t first = 0;
@@ -193,12 +217,17 @@ class Grid::Search {
     Episode shifted = episode;
     shifted.begin -= first;
     shifted.end -= first;
-    const Likes likes = FindLikes(std::span(values_).subspan(first), shifted);
-    const Span watched{std::max(asked_begin_, program_began_), grid_.span_.end};
-    if (HappenedAllAlong(likes.count, SpanOf(first + likes.first, 0).begin,
-                         SpanOf(first + likes.last, 0).begin, watched)) {
-      const bool frequent = likes.count > 3 && likes.points * 10 >= values_.size() - first;
-      if (frequent || IsSmall(symptom)) return;
+    const std::span life = std::span(values_).subspan(first);
+    shifted.usual = TypicalLevel(life, shifted);
+    if (Departure(shifted.usual, episode.level, sensitivity) * (episode.rises() ? 1 : -1) < 0.75)
+      return;
+    const Likes likes = FindLikes(life, shifted);
+    const Span starts{SpanOf(first + likes.first, 0).begin, SpanOf(first + likes.last, 0).begin};
+    if (HappenedAllAlong(likes.count, starts, {symptom.program_began, grid_.span_.end},
+                         asked_begin_)) {
+      const bool convoy = symptom.IsTrouble() && episode.level - episode.usual >= kThreadsOfConvoy;
+      const bool frequent = likes.count > 3 && likes.points * 10 >= life.size();
+      if ((frequent && !convoy) || IsSmall(symptom)) return;
     }
     symptoms.push_back(std::move(symptom));
   }

@@ -14,7 +14,6 @@ class Grid {
 
   void Add(const SegmentSummary& summary);
 
-  // Whether something has happened all along is judged from `asked_begin` on.
   std::vector<Symptom> FindSymptoms(Nanos asked_begin) const;
 
   bool overflowed() const { return overflowed_; }
@@ -29,6 +28,8 @@ class Grid {
   };
   class Search;
 
+  void DropBriefRows();
+
   Span span_;
   Nanos step_;
   Nanos origin_;
@@ -38,8 +39,9 @@ class Grid {
   bool overflowed_ = false;
 };
 
-// Whether things that began from `first` to `last` were as frequent from the start of `watched`.
-bool HappenedAllAlong(size_t count, Nanos first, Nanos last, Span watched);
+// Whether things of which the first and the last began at `starts` were as frequent all the time.
+// What began before the window needs no earlier ones.
+bool HappenedAllAlong(size_t count, Span starts, Span watched, Nanos asked_begin);
 
 // Whether it is no more than a periodic job may well cause.
 bool IsSmall(const Symptom& symptom);

@@ -11,8 +11,10 @@ namespace {
 
 constexpr size_t kLongestChain = 4;
 constexpr double kLeastHeldShare = 0.3;
-// A pass does not see all threads at one instant, and locks may have time limits.
+// A pass does not see all threads at one instant, and a JVM's thread wakes now and then to try
+// again.
 constexpr Nanos kShortestDeadlock = 2 * kSecond;
+constexpr double kShareOfDeadlock = 0.8;
 
 using Activities = std::vector<const Activity*>;
 
@@ -148,18 +150,18 @@ std::vector<Link> FollowHolders(const Comparison& comparison, const Selector& wa
 }
 
 Deadlock FindDeadlock(const Comparison& comparison, const Selector& waits) {
-  const Span focus = comparison.focus();
-  Deadlock deadlock{.moment = focus.end - std::min(focus.length() / 2, 3 * kSecond / 2)};
+  const Nanos end = comparison.focus().end - kSecond / 2;
+  const Span span{end - kShortestDeadlock, end};
+  Deadlock deadlock{.moment = end};
   std::map<int32_t, const Activity*> stuck;
   std::map<int32_t, std::set<int32_t>> threads_of;
-  for (const Activity* one : InFocus(comparison, [](const Activity& /*one*/) { return true; })) {
-    if (!one->running() && !one->span.Holds(deadlock.moment)) continue;
-    threads_of[one->actor->life->pid].insert(one->actor->tid);
-    if (one->holder != nullptr && one->span.end - kShortestDeadlock >= one->since &&
-        (!one->awaits_work || one->reason == WaitReason::kChild)) {
-      stuck[one->actor->tid] = one;
-    }
-  }
+  std::map<std::pair<int32_t, int32_t>, double> shares;  // By waiter and holder.
+  comparison.evidence().ForEach(span, [&](const Activity& one, double share) {
+    threads_of[one.actor->life->pid].insert(one.actor->tid);
+    if (one.holder == nullptr || (one.awaits_work && one.reason != WaitReason::kChild)) return;
+    if ((shares[{one.actor->tid, one.holder->tid}] += share) >= kShareOfDeadlock)
+      stuck[one.actor->tid] = &one;
+  });
   std::map<int32_t, int32_t> holders;
   for (const auto& [tid, wait] : stuck) {
     // Another thread of a process may yet release what the process holds.

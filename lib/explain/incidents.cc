@@ -18,6 +18,12 @@ bool IsVague(const Finding& finding) { return IsAny(finding, {kStall, kCpuWait, 
 // Nothing that profd records can cause these.
 bool IsFinal(const Finding& finding) { return IsAny(finding, {kOom, kDeadlock, kStopped, kQuota}); }
 
+// Too little to keep anyone waiting.
+bool IsMildWork(const Finding& finding) {
+  constexpr double kMildCores = 0.5;
+  return finding.kind == kCpu && finding.message.level() < kMildCores;
+}
+
 // Among the findings of one program and time, the highest leads.
 double Claim(const Finding& finding) {
   const auto factor = [&]() -> double {
@@ -57,17 +63,32 @@ bool BeginTogether(const Finding& cause, const Finding& effect) {
          effect.span.begin < cause.span.end + kSlack;
 }
 
-bool Follows(const Finding& cause, const Finding& effect) {
-  if (BeginTogether(cause, effect)) return true;
+bool BeginsDuring(const Finding& cause, const Finding& effect) {
   // A program that started and runs on is the background of all that comes later.
-  const bool background = cause.newcomer && cause.message.ongoing() && cause.kind == kCpu;
-  return !background && effect.message.weight() <= cause.message.weight() &&
-         Span{cause.span.begin, cause.span.end + kSlack}.Holds(effect.span.begin);
+  const bool background = cause.newcomer && cause.message.ongoing() && !IsFinal(cause);
+  return BeginTogether(cause, effect) ||
+         (!background && Span{cause.span.begin, cause.span.end + kSlack}.Holds(effect.span.begin));
+}
+
+bool Follows(const Finding& cause, const Finding& effect) {
+  return BeginTogether(cause, effect) ||
+         (BeginsDuring(cause, effect) && effect.message.weight() <= cause.message.weight());
 }
 
 bool LastsAlike(const Finding& cause, const Finding& effect) {
   return BeginTogether(cause, effect) &&
          effect.span.end <= cause.span.end + kSlack + cause.span.length() / 2;
+}
+
+bool Coincide(const Finding& one, const Finding& other) {
+  return std::abs(one.span.begin - other.span.begin) < kSlack &&
+         std::abs(one.span.end - other.span.end) < kSlack;
+}
+
+bool AreKin(const Finding& one, const Finding& other) {
+  const std::string& cgroup = one.message.cgroup();
+  return one.parent_pid == other.message.pid() || other.parent_pid == one.message.pid() ||
+         (cgroup.size() > 1 && cgroup == other.message.cgroup());
 }
 
 // The process that ended lived just for that time.
@@ -78,13 +99,10 @@ bool IsEndOfJob(const Finding& cause, const Finding& end) {
 }
 
 bool ExplainsWithinProgram(const Finding& cause, const Finding& effect) {
-  constexpr double kMildCores = 0.5;
   // What ran quietly from its start to its end was a service, and its end is the news.
-  const auto mild = [](const Finding& work) {
-    return work.kind == kCpu && work.message.level() < kMildCores;
-  };
-  if (IsEndOfJob(cause, effect)) return !mild(cause);
-  if (IsEndOfJob(effect, cause)) return mild(effect);
+
+  if (IsEndOfJob(cause, effect)) return !IsMildWork(cause);
+  if (IsEndOfJob(effect, cause)) return IsMildWork(effect);
   if (Claim(cause) < Claim(effect)) return false;
   const bool touch = cause.span.Widened(kSlack).Overlaps(effect.span);
   if (IsAny(cause, {kOom, kGc, kMemory}) && effect.kind == kMemory) return touch;
@@ -106,7 +124,7 @@ bool Explains(const Finding& cause, const Finding& effect) {
            (IsVague(holder) || IsAny(waiter, {kLock, kDeadlock, kProcessStorm}));
   };
   if (effect.holders.contains(cause.program) && !leads_its_holder(effect, cause))
-    return Follows(cause, effect);
+    return BeginsDuring(cause, effect);
   if (cause.holders.contains(effect.program))
     return leads_its_holder(cause, effect) && Follows(cause, effect);
   if (IsFinal(effect) && effect.kind != cause.kind) return false;
@@ -119,15 +137,19 @@ bool Explains(const Finding& cause, const Finding& effect) {
   if (IsVague(cause))
     return IsVague(effect) && Claim(cause) >= Claim(effect) && LastsAlike(cause, effect);
   if (IsVague(effect) || (effect.kernel && !cause.kernel)) {
-    return LastsAlike(cause, effect) ||
-           (IsAny(cause, {kExit, kRestart, kOom}) && BeginTogether(cause, effect));
+    if (IsAny(cause, {kExit, kRestart, kOom})) return BeginTogether(cause, effect);
+    return LastsAlike(cause, effect) && 2 * cause.message.weight() >= effect.message.weight();
   }
   if (!LastsAlike(cause, effect) || cause.kernel) return false;
-  if (effect.kind == cause.kind && !IsAny(effect, {kCpu, kLock, kGc, kMemory})) return heavier;
+  if (IsAny(effect, {kExit, kRestart}))
+    return IsAny(cause, {kExit, kRestart, kOom}) && heavier && AreKin(cause, effect);
+  if (effect.kind == cause.kind && IsAny(effect, {kDisk, kPeer, kQuota, kStopped, kOom}))
+    return heavier;
   // A peer that was not recorded may be any program that was in trouble for just that time.
-  if (effect.kind == kPeer && effect.holders.empty()) return LastsAlike(effect, cause);
-  if (cause.kind == kPeer && cause.holders.empty()) return false;
-  return cause.message.weight() >= 3 * effect.message.weight();
+  if (effect.kind == kPeer && effect.holders.empty() && !IsMildWork(cause))
+    return LastsAlike(effect, cause);
+  if (cause.kind == kPeer && cause.holders.empty() && !IsMildWork(effect)) return false;
+  return Coincide(cause, effect) && cause.message.weight() >= 3 * effect.message.weight();
 }
 
 void Absorb(Finding& cause, const Finding& effect) {

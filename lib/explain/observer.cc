@@ -41,6 +41,7 @@ Status Observer::Observe(const Segment& segment, Span span, const Filter& univer
   const Window window{
       header.host.boot_id, span.begin, span.end, header.wall_offset, {PinSegment(segment)}};
   const Filter filter = universe.Measuring(Measure::kEverything);
+  universe_ = &universe;
   FunctionFilter filtered(filter, symbolizer, *this);
   KeptSegments kept{.room = SIZE_MAX};  // For the dictionary, after the samples.
   PROFD_TRY(ReadSamples(window, filter, filtered, &kept));
@@ -57,7 +58,10 @@ const StoredProcess& Observer::ProcessOf(uint32_t thread) const {
 
 bool Observer::IsNewborn(uint32_t thread, Nanos time) const {
   const StoredProcess& process = ProcessOf(thread);
-  return process.born > 0 && time - kNewbornAge < process.born && !IsKernelThread(process);
+  // What a process was before its exec has no end of its own.
+  const bool brief =
+      process.origin == ProcessOrigin::kFork || process.ended - 2 * kNewbornAge < process.born;
+  return brief && process.born > 0 && time - kNewbornAge < process.born && !IsKernelThread(process);
 }
 
 uint32_t Observer::StarterOf(uint32_t thread, Nanos time) const {
@@ -82,6 +86,7 @@ Status Observer::OnSegment(const SegmentHeader& header, const Dictionary& dictio
   }
   threads_.clear();
   for (uint32_t thread = 0; thread < dictionary.threads.size(); ++thread) {
+    if (!universe_->Matches(dictionary.threads[thread], dictionary)) continue;
     threads_[{ProcessOf(thread).key.pid, ProcessOf(thread).key.started}] = thread;
   }
   OnDictionary();
@@ -104,6 +109,9 @@ Status Observer::OnSamples(std::span<const Sample> samples) {
       deed.span.end = deed.span.begin + static_cast<Nanos>(sample.period);
       deed.since = wait.since;
       deed.idle = sample.idle;
+      // Short processes may queue in any number.
+      deed.newborn &= sample.reason != WaitReason::kLock && sample.reason != WaitReason::kDisk &&
+                      sample.reason != WaitReason::kThrottled;
       deed.awaits_work = wait.kind.awaits_work && sample.reason != WaitReason::kLock;
       deed.long_wait = dictionary_->waits.passes[wait.end_pass - 1] - kLongWait >= wait.since;
     }

@@ -9,7 +9,7 @@
 
 namespace profd::explain {
 
-// Most processes end before this age. Until then, their work counts for whoever started them.
+// The work of a short process counts for whoever started it, up to this age.
 inline constexpr Nanos kNewbornAge = kSecond;
 
 // A sample, or a part of a wait.
@@ -53,6 +53,7 @@ class Observer : private SampleVisitor {
   Status OnSamples(std::span<const Sample> samples) override;
   bool IsNewborn(uint32_t thread, Nanos time) const;
 
+  const Filter* universe_ = nullptr;
   const Dictionary* dictionary_ = nullptr;
   std::vector<EventInfo> events_;
   std::map<std::pair<int32_t, Nanos>, uint32_t> threads_;  // By their process's pid and start.

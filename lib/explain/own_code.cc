@@ -18,9 +18,20 @@ bool IsLinkedRuntime(std::string_view name) {
                               "internal/", "syscall.", "v8::", "node::", "Builtins_", "uv_"});
 }
 
+// Rust's, and Go's.
 bool IsLinkedStandard(std::string_view name) {
-  return StartsWithAny(name, {"core::", "alloc::", "<core::", "<alloc::", "<std::", "sync.", "os.",
-                              "net.", "io.", "bufio.", "bytes.", "strings.", "time."});
+  constexpr std::string_view kPackages[] = {
+      "bufio", "bytes", "compress", "container", "context", "crypto", "database", "encoding",
+      "fmt",   "hash",  "html",     "io",        "log",     "maps",   "math",     "net",
+      "os",    "path",  "reflect",  "regexp",    "slices",  "sort",   "strconv",  "strings",
+      "sync",  "text",  "time",     "unicode",   "vendor"};
+  const size_t end = name.find_first_of("./");
+  // A C compiler's copies of a function have endings such as ".part.0".
+  const bool of_go = end != name.npos && std::ranges::count(kPackages, name.substr(0, end)) > 0 &&
+                     !name.ends_with(".0") && !name.ends_with(".cold");
+  return of_go ||
+         StartsWithAny(name.substr(name.starts_with('<') ? 1 : 0),
+                       {"core::", "alloc::", "std::", "hashbrown::", "parking_lot", "tokio::"});
 }
 
 bool IsInstalledLibrary(const Profile::Function& function, const Profile::Binary& binary) {
@@ -38,7 +49,8 @@ Ownership OwnershipOf(const Profile::Function& function, const Profile::Binary& 
     return Ownership::kSystem;
   }
   if (function.name.starts_with(binary.name + "+0x")) return Ownership::kNameless;
-  if (rank != Rank::kProgram || IsLinkedStandard(function.name)) return Ownership::kStandard;
+  if (rank == Rank::kRuntimeLibrary || IsLinkedStandard(function.name)) return Ownership::kStandard;
+  if (rank == Rank::kLock) return Ownership::kOwnLock;
   return IsInstalledLibrary(function, binary) ? Ownership::kLibrary : Ownership::kOwn;
 }
 

@@ -10,9 +10,10 @@ enum class Ownership : uint8_t {
   kKernel,
   kSystem,  // The C library, or a runtime's native code.
   kNameless,
-  kStandard,  // A language's standard library, or a lock.
+  kStandard,  // A language's standard library.
   kLibrary,
   kOwn,
+  kOwnLock,  // What it calls is the same for all of the program's waits.
 };
 
 Ownership OwnershipOf(const Profile::Function& function, const Profile::Binary& binary);

@@ -22,7 +22,8 @@ uint32_t SiteFunctionOf(const Evidence& evidence, uint32_t stack) {
 std::string CallerOf(const Evidence& evidence, uint32_t node) {
   const Profile& names = evidence.names();
   const uint32_t callee = names.nodes[node].function;
-  const Ownership least = std::max(evidence.OwnershipOf(callee), Ownership::kLibrary);
+  const Ownership least =
+      std::clamp(evidence.OwnershipOf(callee), Ownership::kLibrary, Ownership::kOwn);
   for (; node != 0; node = names.nodes[node].parent) {
     const uint32_t function = names.nodes[node].function;
     if (function != callee && evidence.OwnershipOf(function) >= least)

@@ -1,10 +1,14 @@
 #include "lib/explain/scan.h"
 
+#include <fmt/core.h>
+
 #include <cmath>
 #include <map>
 
+#include "lib/base/text.h"
 #include "lib/explain/grid.h"
 #include "lib/explain/summarizer.h"
+#include "lib/explain/wording.h"
 #include "lib/recording/hole_list.h"
 
 namespace profd::explain {
@@ -17,6 +21,7 @@ constexpr Nanos kMargin = 10 * kMinute;
 constexpr Nanos kOverviewSteps = 2016;
 constexpr size_t kMostSymptoms = 20'000;
 constexpr size_t kMostRemarks = 8;
+constexpr double kWeightWorthAHint = 2;
 
 double AreaOf(const Symptom& symptom) {
   const bool is_rate = symptom.key.signal != Signal::kResident;
@@ -50,17 +55,19 @@ class Scanner {
     FoldRepeats();
     std::erase_if(symptoms_, [&](const Symptom& symptom) {
       // Trouble that began earlier still is trouble, but a new level of work has become the usual.
-      const bool trouble = symptom.key.signal == Signal::kWait ||
-                           symptom.key.signal == Signal::kLongWait ||
-                           symptom.key.signal == Signal::kResident;
-      const bool earlier = symptom.ongoing && symptom.span.begin + kSummaryStep < asked_.begin;
-      return !symptom.span.Overlaps(asked_) ||
-             (earlier && !symptom.standing && (!trouble || symptom.newcomer));
+      const bool trouble =
+          !symptom.newcomer && (symptom.IsTrouble() || symptom.key.signal == Signal::kResident);
+      const bool usual = symptom.ongoing && !symptom.standing && !trouble &&
+                         symptom.span.begin + kSummaryStep < asked_.begin;
+      if (usual && symptom.Weight() > (earlier ? earlier->Weight() : kWeightWorthAHint))
+        earlier = symptom;
+      return usual || !symptom.span.Overlaps(asked_);
     });
     return std::move(symptoms_);
   }
 
   bool overflowed = false;
+  std::optional<Symptom> earlier;  // The weightiest that was left out as the usual.
 
  private:
   Nanos ChunkOf(Nanos time) const { return (time - held_.begin) / kChunk; }
@@ -72,8 +79,7 @@ class Scanner {
     const auto chunk = chunks_.extract(chunks_.begin());
     const Span core = CoreOf(chunk.key());
     overflowed |= chunk.mapped().overflowed();
-    for (Symptom& symptom :
-         chunk.mapped().FindSymptoms(std::max(asked_.begin, core.begin - kMargin))) {
+    for (Symptom& symptom : chunk.mapped().FindSymptoms(asked_.begin)) {
       if (symptom.standing ? core.end >= held_.end : core.Holds(symptom.span.begin)) {
         symptoms_.push_back(std::move(symptom));
       }
@@ -115,8 +121,13 @@ class Scanner {
     std::map<std::pair<SeriesKey, bool>, std::vector<Symptom>> groups;
     for (Symptom& symptom : std::exchange(symptoms_, {})) {
       SeriesKey key = symptom.key;
-      key.cgroup.clear();
+      if (symptom.newcomer) key.cgroup.clear();
       if (key.signal == Signal::kResident) key.detail.clear();
+      // Each may have had another victim.
+      if (key.signal == Signal::kOomKills || symptom.standing) {
+        symptoms_.push_back(std::move(symptom));
+        continue;
+      }
       groups[{key, symptom.dips()}].push_back(std::move(symptom));
     }
     for (auto& [unused, group] : groups) {
@@ -139,8 +150,10 @@ class Scanner {
     for (size_t i = 1; i < alike.size(); ++i) {
       if (alike[i].span.begin > alike[i - 1].span.end + kSummaryStep) starts.push_back(i);
     }
-    const bool routine = HappenedAllAlong(starts.size(), alike.front().span.begin,
-                                          alike.back().span.begin, asked_.Within(held_));
+    const Symptom& first = alike.front();
+    const bool routine =
+        HappenedAllAlong(starts.size(), {first.span.begin, alike.back().span.begin},
+                         {first.program_began, held_.end}, asked_.begin);
     const bool ends = alike.front().key.signal == Signal::kEnds;
     if (routine && small && !ends) return;
     const bool folded = starts.size() > (small ? 1 : 2);
@@ -159,15 +172,16 @@ class Scanner {
 };
 
 // Empty if the segment is damaged.
-Result<std::optional<SegmentSummary>> SummaryOf(const SegmentRef& ref, const Filter& universe,
-                                                Symbolizer& symbolizer) {
+Result<std::optional<SegmentSummary>> SummaryOf(const SegmentRef& ref, Span held,
+                                                const Filter& universe, Symbolizer& symbolizer) {
   if (auto stored = ref.load_summary ? ref.load_summary() : std::nullopt;
       stored && stored->begin == ref.begin) {
     return stored;
   }
   PROFD_ASSIGN(const std::optional<Segment> segment, LoadSegment(ref));
-  if (!segment || segment->end() <= ref.begin) return std::nullopt;
-  PROFD_ASSIGN(SegmentSummary summary, SummarizeSegment(*segment, universe, symbolizer));
+  if (!segment || !held.Overlaps({segment->header->begin, segment->end()})) return std::nullopt;
+  PROFD_ASSIGN(SegmentSummary summary,
+               SummarizeSegment(*segment, universe, symbolizer, held.begin, held.end));
   return summary;
 }
 
@@ -184,7 +198,7 @@ Result<Scan> ScanWindow(const Window& window, Span asked, const Filter& universe
   for (const SegmentRef& ref : window.segments) {
     if (window.cancelled && window.cancelled()) return Error{Code::kCancelled, "cancelled"};
     holes.AddGapBefore(ref, std::exchange(covered, ref.end));
-    PROFD_ASSIGN(const auto summary, SummaryOf(ref, universe, symbolizer));
+    PROFD_ASSIGN(const auto summary, SummaryOf(ref, held, universe, symbolizer));
     holes.AddGap(HoleCause::kDamaged, summary ? summary->end : ref.begin, ref.end);
     if (!summary || !held.Overlaps({summary->begin, summary->end})) continue;
     scanner.Add(*summary);
@@ -201,6 +215,12 @@ Result<Scan> ScanWindow(const Window& window, Span asked, const Filter& universe
   holes.AddGap(HoleCause::kNotRecording, covered, asked.end);
   scan.holes = holes.Finish();
   scan.symptoms = scanner.Finish();
+  if (const std::optional<Symptom>& earlier = scanner.earlier) {
+    scan.remarks.push_back(fmt::format(
+        "{} changed {} before the window, and has stayed so; ask for a longer window",
+        earlier->key.program.name.empty() ? "the host" : Printable(Label(earlier->key.program)),
+        FormatDuration((asked.begin - earlier->span.begin) / kSecond * kSecond)));
+  }
   if (scanner.overflowed) {
     scan.remarks.emplace_back("the window has too many programs to search all; ask for less time");
   }

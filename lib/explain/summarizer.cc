@@ -1,6 +1,7 @@
 #include "lib/explain/summarizer.h"
 
 #include <boost/unordered/unordered_flat_map.hpp>
+#include <cmath>
 #include <numeric>
 
 #include "lib/base/text.h"
@@ -142,7 +143,7 @@ class Summarizer final : public Observer {
 
   SeriesKey KeyOf(uint32_t thread, Signal signal) const {
     const std::string& cgroup = dictionary().cgroups[dictionary().threads[thread].cgroup].path;
-    return {ProgramOf(ProcessOf(thread)), cgroup.substr(0, kLongestText), signal};
+    return {ProgramOf(ProcessOf(thread)), cgroup, signal};
   }
 
   Series& SeriesOf(const SeriesKey& key) {
@@ -208,10 +209,21 @@ void Summarizer::Finish() {
     const std::span values(series.values);
     const float peak = std::ranges::max(values);
     const float least = steps_ > 2 ? std::ranges::min(values.subspan(1, steps_ - 2)) : 0;
-    if (Matters(key, peak))
-      kept.emplace_back(key.signal == Signal::kIdleWait ? peak - least : peak, &key);
+    if (!Matters(key, peak)) continue;
+    const bool is_event = key.signal == Signal::kEnds || key.program.name.empty();
+    const bool is_time = key.signal != Signal::kResident && key.signal != Signal::kExecs;
+    kept.emplace_back(is_event                          ? INFINITY
+                      : key.signal == Signal::kIdleWait ? peak - least
+                      : is_time                         ? peak
+                                                        : peak / 100,
+                      &key);
   }
   std::ranges::stable_sort(kept, std::greater(), [](const auto& one) { return one.first; });
+  constexpr float kWorthARemark = 0.25;
+  if (!overflow_.values.empty() ||
+      (kept.size() > kMostSummarySeries && kept[kMostSummarySeries].first >= kWorthARemark)) {
+    summary_.remarks.emplace_back("so much went on that the smaller changes were not searched");
+  }
   kept.resize(std::min(kept.size(), kMostSummarySeries));
   std::ranges::sort(kept, {}, [](const auto& one) -> const SeriesKey& { return *one.second; });
   for (const auto& [unused, key] : kept) {
@@ -225,10 +237,11 @@ void Summarizer::Finish() {
 namespace profd {
 
 Result<SegmentSummary> SummarizeSegment(const Segment& segment, const Filter& filter,
-                                        Symbolizer& symbolizer) {
-  const Nanos begin = segment.header->begin;
-  if (begin < 0 || segment.end() <= begin) return Error{Code::kDataLoss, "a segment has no time"};
-  SegmentSummary summary{begin, std::min(segment.end(), begin + kLongestSummary)};
+                                        Symbolizer& symbolizer, Nanos begin, Nanos end) {
+  begin = std::max(begin, segment.header->begin);
+  end = std::min({end, segment.end(), begin + kLongestSummary});
+  if (end <= begin) return Error{Code::kDataLoss, "a segment has no time"};
+  SegmentSummary summary{begin, end};
   explain::Summarizer summarizer(summary, symbolizer);
   PROFD_TRY(summarizer.Observe(segment, {summary.begin, summary.end}, filter, symbolizer));
 

@@ -6,8 +6,9 @@ namespace profd {
 
 class Symbolizer;
 
-// Of what passes the filter in the segment's first hour.
+// Of what passes the filter in [begin, end), and of at most an hour.
 Result<SegmentSummary> SummarizeSegment(const Segment& segment, const Filter& filter,
-                                        Symbolizer& symbolizer);
+                                        Symbolizer& symbolizer, Nanos begin = 0,
+                                        Nanos end = kNever);
 
 }  // namespace profd

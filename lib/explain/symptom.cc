@@ -15,7 +15,11 @@ double WeightOfLength(double seconds) {
 }  // namespace
 
 double Symptom::Weight() const {
-  const double size = std::abs(level - usual);
+  if (standing) return 0;
+  // How many threads a new service has in its ordinary waits says little.
+  const double most = key.reason == WaitReason::kLock ? 2 : 0.5;
+  const double size =
+      newcomer && ongoing && IsTrouble() ? std::min(level - usual, most) : std::abs(level - usual);
   // A program that starts and goes on running was mostly meant to.
   const double novelty = !newcomer ? 1 : ongoing ? 0.3 : 0.7;
   const double length = WeightOfLength(span.seconds()) * novelty;
@@ -26,9 +30,11 @@ double Symptom::Weight() const {
     case Signal::kNewbornCpu:
       return size * length;
     case Signal::kWait:
-    case Signal::kLongWait:
       // Threads queue for a CPU in any number, at little harm to each.
-      return (key.reason == WaitReason::kCpu ? std::sqrt(size) / 2 : 1.5 * size) * length;
+      return (key.reason == WaitReason::kCpu ? std::sqrt(size) / 4 : 1.5 * size) * length;
+    case Signal::kLongWait:
+      // Less, so that it leads only where the waits grew longer and not more.
+      return (key.reason == WaitReason::kCpu ? std::sqrt(size) / 5 : size) * length;
     case Signal::kIdleWait:
       return 0.5 * std::sqrt(size) * length;
     case Signal::kExecs:

@@ -4,6 +4,7 @@
 
 #include "lib/base/rfc3339.h"
 #include "lib/base/text.h"
+#include "lib/query/task_names.h"
 #include "lib/recording/name_pattern.h"
 
 namespace profd::explain {
@@ -26,6 +27,11 @@ std::string Label(const ProgramName& program) {
 
 std::string Amount(double amount) {
   return fmt::format("{:.{}f}", amount, amount < 1 ? 2 : amount < 10 ? 1 : 0);
+}
+
+std::string Threads(double mean) {
+  const bool whole = mean >= 0.95 && std::abs(mean - std::round(mean)) < 0.05 * std::sqrt(mean);
+  return whole ? Counted(std::llround(mean), "thread") : Amount(mean) + " threads";
 }
 
 std::string UpFrom(double usual) { return "up from " + (usual < 0.005 ? "none" : Amount(usual)); }
@@ -93,6 +99,7 @@ std::string ThreadsCommand(const Comparison& comparison, Nanos time, std::string
 }
 
 std::string CommOption(const ProgramName& program) {
+  if (program.name == TaskName("")) return "--comm ''";
   // The parser of options would take it for one.
   return (program.name.starts_with('-') ? "--comm=" : "--comm ") + ShellWord(program.name);
 }

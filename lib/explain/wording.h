@@ -11,6 +11,9 @@ std::string Label(const ProgramName& program);
 // "0.42", "3.1" or "120".
 std::string Amount(double amount);
 
+// "1 thread", "12 threads" or "0.42 threads".
+std::string Threads(double mean);
+
 // "up from 0.1" or "up from none".
 std::string UpFrom(double usual);
 

@@ -136,11 +136,16 @@ Result<ExportResult> ExportBundle(const Window& window, const WindowFacts& facts
     PROFD_TRY(ExportPage(window, request, symbolizer, report));
     return {};
   };
-  PROFD_ASSIGN(std::vector<v1::Finding> findings, FindingsOf(window, request.filter, symbolizer));
+  // The evidence matters more than what is made of it.
+  const Result<std::vector<v1::Finding>> explained = FindingsOf(window, request.filter, symbolizer);
+  std::vector<v1::Finding> findings = explained.value_or({});
   PROFD_ASSIGN(ExportResult result, ToExportResult(WriteBundle(window, facts, request, findings,
                                                                symbolizer, write_report, sink),
                                                    symbolizer));
   result.findings = std::move(findings);
+  if (!explained.ok())
+    result.warnings.push_back("the bundle has no findings: " +
+                              Printable(explained.error().message));
   return result;
 }
 

@@ -105,12 +105,28 @@ Result<v1::SummarizeResponse> SummarizeParts(std::span<const NamedWindow> parts,
     }
     builder.ShareSlices(wall_begin, wall_end);
   }
-  BootJoiner joiner;
-  for (const NamedWindow& part : parts) {
-    PROFD_ASSIGN(WindowFacts own, builder.Add(part.window, part.filter, part.symbolizer));
-    joiner.Add(part.window, WithLostNames(std::move(own), part.symbolizer.lacking()));
+  // The latest boot chooses the event.
+  std::vector<WindowFacts> of_parts(parts.size());
+  std::vector<std::string> left_out;
+  for (size_t i = parts.size(); i-- > 0;) {
+    const Window& window = parts[i].window;
+    Result<WindowFacts> own = builder.Add(window, parts[i].filter, parts[i].symbolizer);
+    if (!own.ok()) {
+      const Code code = own.error().code;
+      if (&parts[i] == &source || (code != Code::kFailedPrecondition && code != Code::kDataLoss))
+        return own.error();
+      left_out.push_back("an earlier boot is left out: " + own.error().message);
+      const HoleCause cause =
+          code == Code::kDataLoss ? HoleCause::kDamaged : HoleCause::kNotRecording;
+      own = WindowFacts{.held_begin = window.held_begin(),
+                        .holes = {{cause, window.begin, window.end}}};
+    }
+    of_parts[i] = WithLostNames(*std::move(own), parts[i].symbolizer.lacking());
   }
-  const Profile profile = builder.Finish();
+  BootJoiner joiner;
+  for (size_t i = 0; i < parts.size(); ++i) joiner.Add(parts[i].window, std::move(of_parts[i]));
+  Profile profile = builder.Finish();
+  std::ranges::move(left_out, std::back_inserter(profile.remarks));
   const WindowFacts& facts = joiner.facts();
   PROFD_ASSIGN(v1::SummarizeResponse response, ResponseAbout(source, facts, profile, spec));
   *response.mutable_coverage() = ToCoverage(joiner.window(), facts);

@@ -33,6 +33,7 @@ constexpr Known kKnown[] = {
     {"java.util.concurrent.locks.Reentrant*Lock.lock*", kAnyLock},
     {"java.util.concurrent.locks.Reentrant*Lock.tryLock", kAnyLock},
     {"java.util.concurrent.locks.StampedLock.acquire*", kAnyLock},
+    {"java.lang.Thread.sleep*", kSleeps},
     // CPython's global lock.
     {"take_gil*", kAnyLock},
     {kGilFrame, kAnyLock},

@@ -17,6 +17,8 @@ void WaitReader::Refine(Sample& sample) {
     // The other end of what it polls is not what holds the lock.
     sample.reason = WaitReason::kLock;
     sample.idle = sample.has_holder = false;
+  } else if ((bits & kSleeps) != 0) {
+    sample.reason = WaitReason::kSleep;
   }
 }
 

@@ -89,7 +89,8 @@ Status Complete(const Window& kept, const KeptNames& names, Symbolizer& symboliz
   if (capture.manual()) return {};
   // The evidence matters more than what is made of it.
   if (const auto findings = FindingsOf(kept, capture.details.filter, symbolizer); findings.ok()) {
-    capture.finding = findings->empty() ? "Nothing changed." : FirstSentence(findings->front());
+    capture.finding =
+        findings->empty() ? "No change within the capture." : FirstSentence(findings->front());
   }
   return {};
 }

@@ -99,7 +99,8 @@ Result<Recording> OpenLive(Backend& backend, const Call& call, const v1::Window&
 Result<std::vector<Recording>> OpenEachBoot(Backend& backend, const Call& call,
                                             const v1::Window& window, const v1::Filter& filter) {
   std::vector<Recording> boots;
-  if (window.has_command()) {
+  // An ID means another process in each boot.
+  if (window.has_command() || !filter.pids().empty() || !filter.tids().empty()) {
     PROFD_ASSIGN(boots.emplace_back(), OpenLive(backend, call, window, filter));
     return boots;
   }
