@@ -128,10 +128,7 @@ void EpisodeFinder::Walk(std::span<const Piece> pieces, int depth) {
       ++i;
       continue;
     }
-    const Falls falls = sensitivity_.falls;
-    if (departure > 0 ? held < kShortestBaseline
-                      : falls == Falls::kSetTheLevel ||
-                            (falls == Falls::kAreDipsOnceWarm && held < kShortestWarmUp)) {
+    if (held < kShortestBaseline) {
       calm = pieces[i++];
       held = calm.size();
       continue;
@@ -152,13 +149,14 @@ void EpisodeFinder::Walk(std::span<const Piece> pieces, int depth) {
                           pieces[last].end, calm.level, sums_.Mean(piece.begin, pieces[last].end)};
     const double area =
         std::abs(episode.level - episode.usual) * static_cast<double>(episode.end - episode.begin);
-    if (area >= sensitivity_.least_area) found.push_back(episode);
+    if (area >= sensitivity_.least_area && (episode.rises() || held >= kShortestWarmUp))
+      found.push_back(episode);
     if (depth < kDeepestNesting) Walk(pieces.subspan(i, last + 1 - i), depth + 1);
     i = last + 1;
     // A program that warms up for long, or a recording that begins in a spike.
     if (const size_t length = episode.end - episode.begin;
-        !episode.rises() && falls == Falls::kAreDipsOnceWarm && held < kLongestWarmUp &&
-        2 * length > 3 * held) {
+        !episode.rises() && sensitivity_.warms_up && held < kLongestWarmUp &&
+        length > held + (held < kShortestWarmUp ? 0 : held / 2)) {
       calm = {episode.begin, episode.end, episode.level};
       held = length;
     }
@@ -207,6 +205,29 @@ double TypicalLevel(std::span<const float> values, const Episode& episode) {
                others.begin() + static_cast<ptrdiff_t>(episode.end));
   const double median = MedianOf(std::move(others));
   return episode.rises() ? std::max(episode.usual, median) : std::min(episode.usual, median);
+}
+
+bool IsWithinWandering(std::span<const float> values, const Episode& episode) {
+  constexpr size_t kFewestPoints = 60;
+  constexpr size_t kFewestWindows = 12;
+  constexpr size_t kWidest = 20;  // Wider ones are too few to tell their spread.
+  constexpr double kDeviations = 4;
+  constexpr double kQuartileInDeviations = 0.674;
+  const size_t length = episode.end - episode.begin;
+  if (values.size() < std::max(2 * length, length + kFewestPoints)) return false;
+  const size_t width = std::min({length, (values.size() - length) / kFewestWindows, kWidest});
+  const Sums sums(values);
+  std::vector<double> means;
+  for (size_t at = 0; at + width <= values.size(); at += (width + 1) / 2) {
+    if (at + width <= episode.begin || at >= episode.end)
+      means.push_back(sums.Mean(at, at + width));
+  }
+  std::ranges::sort(means);
+  const double median = means[means.size() / 2];
+  // Other incidents widen one side only.
+  const double quartile =
+      std::min(median - means[means.size() / 4], means[means.size() * 3 / 4] - median);
+  return std::abs(episode.level - median) < kDeviations * quartile / kQuartileInDeviations;
 }
 
 double Departure(double usual, double level, const Sensitivity& sensitivity) {

@@ -6,16 +6,14 @@
 
 namespace profd::explain {
 
-// A rise after a dip only ends that. After a fall that set the level, it is an episode.
-enum class Falls { kSetTheLevel, kAreDips, kAreDipsOnceWarm };
-
 // What counts as a change.
 struct Sensitivity {
   double least = 0;        // In the series' unit.
   double least_area = 0;   // The same, times points.
   double least_share = 0;  // Of the level before.
   double noise = 0;        // The standard deviation of a point's square root from sampling alone.
-  Falls falls = Falls::kSetTheLevel;
+  // A rise after a dip only ends that, unless the level before the dip was a program's warm-up.
+  bool warms_up = true;
 };
 
 struct Episode {
@@ -38,6 +36,9 @@ double Departure(double usual, double level, const Sensitivity& sensitivity);
 // The episode's `usual`, or the median of the rest of the series if that lies toward its level. A
 // series that wanders may just have been low before.
 double TypicalLevel(std::span<const float> values, const Episode& episode);
+
+// Whether the rest of the series differs about as much from one such time to another.
+bool IsWithinWandering(std::span<const float> values, const Episode& episode);
 
 // The places at which the series rises at least about as far and as long as in an episode.
 struct Likes {

@@ -101,6 +101,7 @@ Result<Examination> Examine(std::vector<Symptom> symptoms, const Window& window,
   Examination examination{MergeIntoIncidents(std::move(findings)), symptoms.size(),
                           std::move(damage)};
   std::erase_if(examination.findings, [](const Finding& finding) { return !finding.selected; });
+  FoldRepeats(examination.findings);
   return examination;
 }
 

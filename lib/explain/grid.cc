@@ -25,25 +25,13 @@ bool IsWait(Signal signal) {
 Sensitivity SensitivityFor(const SeriesKey& key) {
   switch (key.signal) {
     case Signal::kCpu:
-      return {.least = 0.12,
-              .least_area = 1.5,
-              .least_share = 0.4,
-              .noise = 0.05,
-              .falls = Falls::kAreDipsOnceWarm};
+      return {.least = 0.12, .least_area = 2.5, .least_share = 0.4, .noise = 0.05};
     case Signal::kFunctionCpu:
-      return {.least = 0.25,
-              .least_area = 2,
-              .least_share = 1,
-              .noise = 0.05,
-              .falls = Falls::kAreDipsOnceWarm};
+      return {.least = 0.25, .least_area = 2.5, .least_share = 1, .noise = 0.05};
     case Signal::kNewbornCpu:
       return {.least = 0.2, .least_area = 2, .least_share = 1, .noise = 0.05};
     case Signal::kIdleWait:
-      return {.least = 0.4,
-              .least_area = 2.5,
-              .least_share = 3,
-              .noise = 0.15,
-              .falls = Falls::kAreDips};
+      return {.least = 0.4, .least_area = 2.5, .least_share = 3, .noise = 0.15, .warms_up = false};
     case Signal::kExecs:
       return {.least = 20, .least_area = 200, .least_share = 1, .noise = 0.5};
     case Signal::kSteal:
@@ -55,11 +43,14 @@ Sensitivity SensitivityFor(const SeriesKey& key) {
 
 }  // namespace
 
-bool HappenedAllAlong(size_t count, Span starts, Span watched, Nanos asked_begin) {
+bool HappenedAllAlong(const Symptom& first, size_t count, Span starts, Span asked) {
   if (count < 3) return false;
+  const Span watched{first.program_began, asked.end};
+  // Bursts of work come at random, so the first may well be late.
+  if (!first.IsTrouble() && starts.length() * 2 >= watched.length()) return true;
   const Nanos gap = starts.length() / static_cast<Nanos>(count - 1);
   const Nanos margin = watched.length() / 6;
-  return (starts.begin < asked_begin ||
+  return (starts.begin < asked.begin ||
           starts.begin - watched.begin <= std::max(2 * gap, margin)) &&
          watched.end - starts.end <= std::max(4 * gap, margin);
 }
@@ -221,10 +212,10 @@ class Grid::Search {
     shifted.usual = TypicalLevel(life, shifted);
     if (Departure(shifted.usual, episode.level, sensitivity) * (episode.rises() ? 1 : -1) < 0.75)
       return;
+    if (IsWithinWandering(life, shifted)) return;
     const Likes likes = FindLikes(life, shifted);
     const Span starts{SpanOf(first + likes.first, 0).begin, SpanOf(first + likes.last, 0).begin};
-    if (HappenedAllAlong(likes.count, starts, {symptom.program_began, grid_.span_.end},
-                         asked_begin_)) {
+    if (HappenedAllAlong(symptom, likes.count, starts, {asked_begin_, grid_.span_.end})) {
       const bool convoy = symptom.IsTrouble() && episode.level - episode.usual >= kThreadsOfConvoy;
       const bool frequent = likes.count > 3 && likes.points * 10 >= life.size();
       if ((frequent && !convoy) || IsSmall(symptom)) return;

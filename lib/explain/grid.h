@@ -39,9 +39,9 @@ class Grid {
   bool overflowed_ = false;
 };
 
-// Whether things of which the first and the last began at `starts` were as frequent all the time.
-// What began before the window needs no earlier ones.
-bool HappenedAllAlong(size_t count, Span starts, Span watched, Nanos asked_begin);
+// Whether a symptom's likes, which began within `starts`, were as frequent for all the time that
+// its program was watched. What began before the window needs no earlier ones.
+bool HappenedAllAlong(const Symptom& first, size_t count, Span starts, Span asked);
 
 // Whether it is no more than a periodic job may well cause.
 bool IsSmall(const Symptom& symptom);

@@ -18,6 +18,8 @@ bool IsVague(const Finding& finding) { return IsAny(finding, {kStall, kCpuWait, 
 // Nothing that profd records can cause these.
 bool IsFinal(const Finding& finding) { return IsAny(finding, {kOom, kDeadlock, kStopped, kQuota}); }
 
+bool IsWork(const Finding& finding) { return IsAny(finding, {kCpu, kNoisyNeighbour}); }
+
 // Too little to keep anyone waiting.
 bool IsMildWork(const Finding& finding) {
   constexpr double kMildCores = 0.5;
@@ -159,7 +161,7 @@ void Absorb(Finding& cause, const Finding& effect) {
                     IsAny(effect, {kCpuWait}) || IsEndOfJob(cause, effect) ||
                     IsEndOfJob(effect, cause) ||
                     (same && IsAny(cause, {kOom, kQuota, kGc}) && !effect.grew) ||
-                    (same && IsAny(effect, {kCpu, kNoisyNeighbour}) && cause.message.has_holder());
+                    (same && IsWork(effect) && (IsWork(cause) || cause.message.has_holder()));
   if (!told && !cause.mentioned.contains({effect.program, effect.kind}) &&
       cause.effects.size() < kMostEffects) {
     std::string text = effect.headline;
@@ -200,6 +202,30 @@ std::vector<Finding> MergeIntoIncidents(std::vector<Finding> findings) {
   }
   std::ranges::stable_sort(findings, std::greater(), &Finding::harm);
   return findings;
+}
+
+void FoldRepeats(std::vector<Finding>& findings) {
+  constexpr double kLight = 3;
+  for (size_t first = 0; first < findings.size(); ++first) {
+    const Finding model = findings[first];
+    const auto alike = [&](const Finding& other) {
+      return (other.kind == model.kind || (IsWork(other) && IsWork(model))) &&
+             other.program == model.program &&
+             other.message.function() == model.message.function() && 2 * other.harm >= model.harm &&
+             (other.newcomer || other.message.cgroup() == model.message.cgroup());
+    };
+    const auto rest = findings.begin() + static_cast<ptrdiff_t>(first) + 1;
+    if (std::count_if(rest, findings.end(), alike) < (model.harm < kLight ? 1 : 2)) continue;
+    uint32_t occurrences = model.message.occurrences();
+    for (const Finding& other : std::span(rest, findings.end())) {
+      if (!alike(other)) continue;
+      occurrences += other.message.occurrences();
+      if (other.span.begin > findings[first].span.begin) findings[first] = other;
+    }
+    findings[first].message.set_occurrences(occurrences);
+    findings[first].message.set_weight(model.harm);
+    findings.erase(std::remove_if(rest, findings.end(), alike), findings.end());
+  }
 }
 
 }  // namespace profd::explain

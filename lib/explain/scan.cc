@@ -21,6 +21,7 @@ constexpr Nanos kMargin = 10 * kMinute;
 constexpr Nanos kOverviewSteps = 2016;
 constexpr size_t kMostSymptoms = 20'000;
 constexpr size_t kMostRemarks = 8;
+constexpr size_t kMostExaminedAlike = 4;
 constexpr double kWeightWorthAHint = 2;
 
 double AreaOf(const Symptom& symptom) {
@@ -52,7 +53,7 @@ class Scanner {
     while (!chunks_.empty()) SearchOldestChunk();
     if (overview_) AddLongSymptoms();
     for (Symptom& symptom : symptoms_) symptom.ongoing &= symptom.span.end + kMargin > held_.end;
-    FoldRepeats();
+    FoldRoutine();
     std::erase_if(symptoms_, [&](const Symptom& symptom) {
       // Trouble that began earlier still is trouble, but a new level of work has become the usual.
       const bool trouble =
@@ -101,6 +102,12 @@ class Scanner {
       bool known = false;
       for (auto [entry, end] = fine.equal_range(coarse.key); entry != end; ++entry) {
         Symptom& symptom = symptoms_[entry->second];
+        // A chunk that began within it took its end for a change.
+        if (!symptom.standing && symptom.dips() != coarse.dips() && !coarse.ongoing &&
+            std::abs(symptom.span.begin - coarse.span.end) < kMargin &&
+            symptom.span.length() >= kMargin) {
+          symptom.span = {};
+        }
         if (symptom.standing || symptom.dips() != coarse.dips() ||
             !symptom.span.Overlaps(coarse.span))
           continue;
@@ -114,10 +121,11 @@ class Scanner {
       }
       if (!known) symptoms_.push_back(std::move(coarse));
     }
+    std::erase_if(symptoms_, [](const Symptom& symptom) { return symptom.span.length() == 0; });
   }
 
   // The latest of several alike stands for all. Each run of a job may have a new cgroup and pid.
-  void FoldRepeats() {
+  void FoldRoutine() {
     std::map<std::pair<SeriesKey, bool>, std::vector<Symptom>> groups;
     for (Symptom& symptom : std::exchange(symptoms_, {})) {
       SeriesKey key = symptom.key;
@@ -152,11 +160,12 @@ class Scanner {
     }
     const Symptom& first = alike.front();
     const bool routine =
-        HappenedAllAlong(starts.size(), {first.span.begin, alike.back().span.begin},
-                         {first.program_began, held_.end}, asked_.begin);
+        HappenedAllAlong(first, starts.size(), {first.span.begin, alike.back().span.begin},
+                         {asked_.begin, held_.end});
     const bool ends = alike.front().key.signal == Signal::kEnds;
     if (routine && small && !ends) return;
-    const bool folded = starts.size() > (small ? 1 : 2);
+    // A few may each have a cause of their own, which only their samples tell.
+    const bool folded = routine || starts.size() > (ends ? 1 : kMostExaminedAlike);
     for (Symptom& symptom : alike.subspan(folded ? starts.back() : 0)) {
       symptom.occurrences = folded ? starts.size() : 1;
       symptom.routine = routine;

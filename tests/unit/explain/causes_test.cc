@@ -210,6 +210,47 @@ TEST_F(Story, APeriodicJobIsRoutineUnlessItIsNew) {
   EXPECT_EQ(finding.occurrences(), 3);
 }
 
+TEST_F(Story, TwoSpikesWithTheirOwnCausesAreNoRepeat) {
+  scene_.Play(Api("main;export_all", 0.8, 20 * kSecond, 28 * kSecond));
+  scene_.Play(Api("main;reindex", 0.8, kFrom, kFrom + 8 * kSecond));
+  const v1::ExplainResponse answer = Ask();
+  ASSERT_EQ(answer.findings_size(), 2);
+  for (const v1::Finding& finding : answer.findings()) EXPECT_EQ(finding.occurrences(), 1);
+}
+
+TEST_F(Story, ASpikeAfterALongWarmUpIsFound) {
+  scene_.Play(Api("main;serve;parse", 1, 0, 16 * kSecond));
+  scene_.Play(Api("main;serve;parse"));
+  EXPECT_EQ(Gist(Ask().findings().at(0)), "cpu api parse");
+}
+
+TEST_F(Story, OneOfTwoContainersOfAProgramStandsAlone) {
+  Load other = Api("main;serve;parse", 2, 0, kLength);
+  other.pid = 300;
+  other.cgroup = "/other";
+  scene_.Play(other);
+  scene_.Play(Api("main;export_all", 0.5));
+  const v1::Finding finding = OnlyFinding();
+  EXPECT_EQ(finding.cgroup(), "/api.service");
+  EXPECT_NEAR(finding.level(), 0.8, 0.1);
+}
+
+TEST_F(Story, AClientsSmallSideEffectDoesNotLeadItsSlowPeer) {
+  for (int32_t tid = 101; tid < 110; ++tid)
+    scene_.PlayWait(OnThread(tid, Api("main;call_bank")), {kNetwork});
+  scene_.Play(Db("main;log_error", 0.2));
+  EXPECT_EQ(Gist(OnlyFinding()), "peer api call_bank");
+}
+
+TEST_F(Story, TooManySamplesAreThinnedAndKeepTheirAmount) {
+  Load dense = Api("main;export_all");
+  dense.period = 20 * kMicrosecond;
+  scene_.Play(dense);
+  // A block has a limit of its own.
+  for (Nanos end = kFrom + kSecond; end < kTo; end += kSecond) scene_.writer().Seal(end);
+  EXPECT_NEAR(OnlyFinding().level(), 1.3, 0.1);
+}
+
 TEST_F(Story, WhatACaptureWasNotKeptWithStaysUnseen) {
   scene_.Play(Db("main;scan_table"));
   const Filter api{.units = {"api"}};

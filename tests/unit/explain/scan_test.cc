@@ -38,6 +38,16 @@ class Scan : public testing::Test {
     return static_cast<float>(std::poisson_distribution(99 * cores)(random_)) / 99;
   }
 
+  // The rate jumps to a random level for a random time, and has random bursts on top.
+  std::function<float(Nanos)> Wandering(int kind) {
+    return [this, kind, level = 0.4, burst = false](Nanos /*time*/) mutable {
+      std::uniform_real_distribution<double> chance;
+      if (chance(random_) < 1.0 / (2 + kind % 20)) level = 0.1 + 0.6 * chance(random_);
+      burst = chance(random_) < (burst ? 0.5 : 0.01 * (kind % 4));
+      return Sampled(level + (burst ? 0.7 : 0));
+    };
+  }
+
   std::mt19937_64 random_{1};
 };
 
@@ -80,21 +90,26 @@ TEST_F(Scan, AnHourlyJobIsRoutine) {
               IsEmpty());
 }
 
-// The rate jumps to a random level for a random time, and has random bursts on top.
 TEST_F(Scan, HalfHoursOfNoiseSeldomGiveASymptom) {
   constexpr int kRuns = 100;
   size_t symptoms = 0;
-  for (int run = 0; run < kRuns; ++run) {
-    std::uniform_real_distribution<double> chance;
-    double level = 0.4;
-    bool burst = false;
-    symptoms += SymptomsOf(30 * kMinute, [&](Nanos /*time*/) {
-                  if (chance(random_) < 1.0 / (2 + run % 20)) level = 0.1 + 0.6 * chance(random_);
-                  burst = chance(random_) < (burst ? 0.5 : 0.01 * (run % 4));
-                  return Sampled(level + (burst ? 0.7 : 0));
-                }).size();
-  }
+  for (int run = 0; run < kRuns; ++run) symptoms += SymptomsOf(30 * kMinute, Wandering(run)).size();
   EXPECT_LE(symptoms, kRuns / 10);
+}
+
+TEST_F(Scan, ASpikeInThatNoiseIsMostlyFound) {
+  constexpr int kRuns = 100;
+  constexpr explain::Span kSpike{4 * kMinute, 4 * kMinute + 20 * kSecond};
+  int found = 0;
+  for (int run = 0; run < kRuns; ++run) {
+    const auto noise = Wandering(run);
+    const auto symptoms = SymptomsOf(
+        6 * kMinute, [&](Nanos time) { return noise(time) + (kSpike.Holds(time) ? 1.0F : 0); });
+    found += std::ranges::any_of(symptoms, [&](const Symptom& one) {
+      return one.span.Overlaps(kSpike) && one.span.length() < kMinute;
+    });
+  }
+  EXPECT_GE(found, kRuns * 8 / 10);
 }
 
 TEST_F(Story, TheHistoryStoresASummaryThatIsReadWithoutTheSegment) {
