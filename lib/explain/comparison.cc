@@ -65,7 +65,11 @@ Comparison::Comparison(const Evidence& evidence, const Symptom& symptom)
   } else if (focus_.length() > kLongestFocus) {
     // The start of an episode from the overview is known only to a step.
     if (focus_.length() > 2 * kLongestStep) focus_.begin += kLongestStep;
-    focus_.end = focus_.begin + kLongestFocus;
+    focus_.begin += kSummaryStep;
+    focus_.end = focus_.begin + kLongestFocus - kSummaryStep;
+  } else if (focus_.length() >= 4 * kSummaryStep) {
+    // Its first and last second are only partly in it.
+    focus_ = {focus_.begin + kSummaryStep, focus_.end - (symptom.ongoing ? 0 : kSummaryStep)};
   }
   // A change may begin in the second before it shows.
   if (baseline_.end == symptom.span.begin && baseline_.length() > 5 * kSecond)

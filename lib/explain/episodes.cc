@@ -187,10 +187,13 @@ std::vector<Episode> JoinStairs(const std::vector<Episode>& growths) {
 
 std::vector<Episode> FindEpisodes(std::span<const float> values, const Sensitivity& sensitivity) {
   if (values.size() <= kShortestBaseline) return {};
-  const auto [least, most] = std::ranges::minmax(values);
-  if (most - least < std::max(sensitivity.least, least * std::min(sensitivity.least_share, 1.0))) {
+  // Most series are level. A reduction may take them several at a time, which minmax does not.
+  const double least = std::reduce(values.begin(), values.end(), values[0],
+                                   [](float a, float b) { return std::min(a, b); });
+  const double most = std::reduce(values.begin(), values.end(), values[0],
+                                  [](float a, float b) { return std::max(a, b); });
+  if (Departure(least, most, sensitivity) < 1 && Departure(most, least, sensitivity) > -1)
     return {};
-  }
   const Sums sums(values);
   EpisodeFinder finder(sums, sensitivity);
   finder.Walk(CutIntoLevels(values, sums, sensitivity.noise), 0);

@@ -6,20 +6,55 @@
 
 namespace profd::explain {
 
+constexpr size_t kMostInStretch = 200'000;
+constexpr size_t kMostEntries = 1'600'000;
+
 class Evidence::Reader final : public Observer {
  public:
-  Reader(Evidence& evidence, std::vector<Activity>& activities)
-      : evidence_(evidence), activities_(activities) {}
+  Reader(Evidence& evidence, Stretch& stretch)
+      : evidence_(evidence), span_(stretch.span), activities_(stretch.activities) {}
 
  private:
   void OnDictionary() override {
     stacks_.emplace(dictionary(), evidence_.symbolizer_, evidence_.accumulator_, FrameDetail());
     actors_.resize(dictionary().threads.size());
     latest_parts_.assign(dictionary().waits.spans.size(), kUnresolved);
+    latest_seconds_.assign(dictionary().threads.size(), kUnresolved);
+    std::set<int32_t> holders;
+    for (const WaitSpan& wait : dictionary().waits.spans) {
+      if (wait.holder != kNoHolder) holders.insert(ProcessOf(wait.holder).key.pid);
+    }
+    for (const StoredProcess& process : dictionary().processes) {
+      bystanders_.push_back(evidence_.selection_.functions.empty() && process.ended == kNever &&
+                            !holders.contains(process.key.pid) &&
+                            !evidence_.suspects_.contains(ProgramOf(process)));
+    }
+  }
+
+  // One entry for each thread and second.
+  void AddToSecond(const Deed& deed, const Sample& sample) {
+    uint32_t& latest = latest_seconds_[sample.thread];
+    if (latest == kUnresolved || !activities_[latest].span.Holds(sample.time)) {
+      const Nanos second = sample.time / kSecond * kSecond;
+      latest = activities_.size();
+      Activity& added = activities_.emplace_back(Deed{span_.Within({second, second + kSecond})},
+                                                 ActorOf(sample.thread));
+      added.starter = added.actor->life;
+      added.threads = 0;
+    }
+    activities_[latest].threads +=
+        static_cast<float>(deed.span.seconds() / activities_[latest].span.seconds());
   }
 
   void OnDeed(const Deed& deed, const Sample& sample) override {
     const bool waits = deed.reason != WaitReason::kRunning;
+    const uint32_t process = dictionary().threads[sample.thread].process;
+    const bool bystander = bystanders_[process] && !deed.newborn;
+    if (bystander && deed.reason != WaitReason::kCpu) {
+      ActorOf(sample.thread);  // It may be the successor of one that ended.
+      if (waits) return;
+      if (one_in_ == 1 && activities_.size() < kMostInStretch) return AddToSecond(deed, sample);
+    }
     // A thread that stays in one wait takes one entry.
     if (const uint32_t latest = waits ? latest_parts_[sample.span] : kUnresolved;
         latest != kUnresolved && activities_[latest].span.end == deed.span.begin &&
@@ -28,10 +63,9 @@ class Evidence::Reader final : public Observer {
       return;
     }
     Activity activity{deed, ActorOf(sample.thread)};
-    if (!SurvivesThinning(activity)) return;
-    const uint32_t process = dictionary().threads[sample.thread].process;
+    if (!SurvivesThinning(activity, one_in_)) return;
     activity.starter = ActorOf(StarterOf(sample.thread, sample.time))->life;
-    activity.stack = stacks_->NodeOf(sample.stack, process, sample.time).index;
+    if (!bystander) activity.stack = stacks_->NodeOf(sample.stack, process, sample.time).index;
     if (waits) latest_parts_[sample.span] = activities_.size();
     if (waits && sample.has_holder) {
       const WaitSpan& wait = dictionary().waits.spans[sample.span];
@@ -39,16 +73,16 @@ class Evidence::Reader final : public Observer {
       activity.holder_is_process = wait.kind.holder_is_process;
     }
     activities_.push_back(activity);
-    if (activities_.size() < kLargestEvidence / 2 || one_in_ == kThinnest) return;
+    if (activities_.size() < kMostInStretch || one_in_ == kThinnest) return;
     one_in_ *= 2;
-    std::erase_if(activities_, [&](Activity& kept) { return !SurvivesThinning(kept); });
+    std::erase_if(activities_, [&](Activity& kept) { return !SurvivesThinning(kept, 2); });
     std::ranges::fill(latest_parts_, kUnresolved);
   }
 
   // Long waits are few, and each may be a link of a chain.
-  bool SurvivesThinning(Activity& activity) const {
+  bool SurvivesThinning(Activity& activity, float growth) const {
     if (activity.long_wait && one_in_ < kThinnest / 64) return true;
-    activity.count = one_in_;
+    activity.threads *= growth;
     const uint64_t mixed =
         (static_cast<uint64_t>(activity.span.begin) + activity.actor->tid) * 0x9e3779b97f4a7c15;
     return (mixed >> 40) % one_in_ == 0;
@@ -98,28 +132,15 @@ class Evidence::Reader final : public Observer {
   static constexpr uint16_t kThinnest = 4096;
 
   Evidence& evidence_;
+  Span span_;
   std::vector<Activity>& activities_;
   uint16_t one_in_ = 1;
   std::optional<StackNamer> stacks_;
-  std::vector<const Actor*> actors_;    // By thread.
-  std::vector<uint32_t> latest_parts_;  // By wait.
+  std::vector<const Actor*> actors_;      // By thread.
+  std::vector<uint32_t> latest_parts_;    // By wait.
+  std::vector<uint32_t> latest_seconds_;  // By thread.
+  std::vector<bool> bystanders_;          // By process.
 };
-
-std::vector<std::pair<const SegmentRef*, Span>> Evidence::Lacking(Span span) const {
-  span = span.Within({window_.begin, window_.end});
-  std::vector<std::pair<const SegmentRef*, Span>> lacking;
-  for (auto ref = std::ranges::upper_bound(window_.segments, span.begin, {}, &SegmentRef::end);
-       ref != window_.segments.end() && ref->begin < span.end; ++ref) {
-    Span rest = span.Within({ref->begin, ref->end});
-    for (const auto& [begin, stretch] : stretches_) {
-      if (!stretch.span.Overlaps(rest)) continue;
-      if (begin > rest.begin) lacking.emplace_back(&*ref, Span{rest.begin, begin});
-      rest.begin = stretch.span.end;
-    }
-    if (rest.length() > 0) lacking.emplace_back(&*ref, rest);
-  }
-  return lacking;
-}
 
 Span InWallTime(const Window& window, Span span) {
   const auto offset_at = [&](Nanos time) {
@@ -130,18 +151,22 @@ Span InWallTime(const Window& window, Span span) {
 }
 
 Status Evidence::Read(Span span) {
-  for (const auto& [ref, part] : Lacking(span)) {
+  span = span.Within({window_.begin, window_.end});
+  for (auto ref = std::ranges::upper_bound(window_.segments, span.begin, {}, &SegmentRef::end);
+       span.length() > 0 && ref != window_.segments.end() && ref->begin < span.end; ++ref) {
+    const Span part = span.Within({ref->begin, ref->end});
     if (window_.cancelled && window_.cancelled()) return Error{Code::kCancelled, "cancelled"};
-    if (size() > 4 * kLargestEvidence)
+    if (activities_ + names().nodes.size() + execs_.size() + resizes_.size() + cgroups_.size() >
+        kMostEntries)
       return Error{Code::kResourceExhausted,
                    "too much happened at once to explain; use top and diff"};
     PROFD_ASSIGN(const std::optional<Segment> segment, LoadSegment(*ref));
     const Span whole = part.Within({part.begin, segment ? segment->end() : part.begin});
     if (whole.end < part.end) unread_.push_back({std::max(whole.end, part.begin), part.end});
     if (whole.length() == 0) continue;
-    Stretch& stretch = stretches_[whole.begin] = {whole};
-    PROFD_TRY(Reader(*this, stretch.activities).Observe(*segment, whole, universe_, symbolizer_));
-    size_ += stretch.activities.size();
+    Stretch& stretch = stretches_.emplace_back(whole);
+    PROFD_TRY(Reader(*this, stretch).Observe(*segment, whole, universe_, symbolizer_));
+    activities_ += stretch.activities.size();
   }
   return {};
 }
@@ -168,7 +193,7 @@ Status Evidence::Load(std::vector<Span> spans) {
 
 double Evidence::RecordedSeconds(Span span) const {
   Nanos recorded = 1;
-  for (const auto& [begin, stretch] : stretches_) recorded += stretch.span.Within(span).length();
+  for (const Stretch& stretch : stretches_) recorded += stretch.span.Within(span).length();
   return ToSeconds(recorded);
 }
 

@@ -33,9 +33,9 @@ struct Activity : Deed {
   const Actor* actor = nullptr;
   const Actor* holder = nullptr;
   const Life* starter = nullptr;  // The actor's own, unless that is newborn.
-  uint32_t stack = 0;             // A node of Evidence::names.
+  uint32_t stack = 0;             // A node of Evidence::names, or 0 for a bystander's.
   bool holder_is_process = false;
-  uint16_t count = 1;  // It stands for this many, where there were too many to keep.
+  float threads = 1;  // That it stands for, where several were joined or thinned out.
 
   const ProgramName* program() const { return actor->life->program; }
   bool running() const { return reason == WaitReason::kRunning; }
@@ -64,33 +64,33 @@ struct CgroupReading {
 // By the wall clock of that time.
 Span InWallTime(const Window& window, Span span);
 
-inline constexpr size_t kLargestEvidence =
-    400'000;  // Entries. One reading may add a few times that.
-
-// Of one boot. Its arguments must outlive it.
+// Of one boot. Its arguments must outlive it. It has the stacks of the suspects, of holders and of
+// processes that ended. Of the others, the bystanders, it has little more than their CPU time.
 class Evidence {
  public:
   Evidence(const Window& window, const Filter& universe, const Filter& selection,
-           Symbolizer& symbolizer)
-      : window_(window), universe_(universe), selection_(selection), symbolizer_(symbolizer) {}
+           Symbolizer& symbolizer, std::set<ProgramName> suspects)
+      : window_(window),
+        universe_(universe),
+        selection_(selection),
+        symbolizer_(symbolizer),
+        suspects_(std::move(suspects)) {}
 
-  // Reads what it lacks of those times.
+  // Call it once, before any other use.
   Status Load(std::vector<Span> spans);
   const Window& window() const { return window_; }
-  size_t size() const {
-    return size_ + names().nodes.size() + execs_.size() + resizes_.size() + cgroups_.size();
-  }
+
   const std::vector<Span>& unread() const { return unread_; }  // For damage.
 
   // Calls visit(activity, its mean number of threads over the span) for those that overlap it.
   template <typename Visit>
   void ForEach(Span span, Visit&& visit) const {
     const double recorded = RecordedSeconds(span);
-    for (const auto& [begin, stretch] : stretches_) {
+    for (const Stretch& stretch : stretches_) {
       if (!stretch.span.Overlaps(span)) continue;
       for (const Activity& activity : stretch.activities) {
         const Span part = activity.span.Within(span);
-        if (part.length() > 0) visit(activity, activity.count * part.seconds() / recorded);
+        if (part.length() > 0) visit(activity, activity.threads * part.seconds() / recorded);
       }
     }
   }
@@ -116,21 +116,21 @@ class Evidence {
     std::vector<Activity> activities;
   };
 
-  std::vector<std::pair<const SegmentRef*, Span>> Lacking(Span span) const;
   Status Read(Span span);
 
   const Window& window_;
   const Filter& universe_;
   const Filter& selection_;
   Symbolizer& symbolizer_;
+  std::set<ProgramName> suspects_;
   Accumulator accumulator_;
   std::vector<Ownership> ownerships_;  // These two are by function.
   std::vector<bool> wanted_functions_;
   std::set<ProgramName> programs_;
   std::map<std::tuple<int32_t, Nanos, const ProgramName*>, Life> lives_;
   std::map<std::tuple<const Life*, int32_t, std::string>, Actor> actors_;
-  std::map<Nanos, Stretch> stretches_;  // By their begin.
-  size_t size_ = 0;
+  std::vector<Stretch> stretches_;
+  size_t activities_ = 0;
   std::vector<Execs> execs_;
   std::vector<Resize> resizes_;
   std::set<std::string> paths_;

@@ -7,6 +7,7 @@ namespace profd::explain {
 namespace {
 
 constexpr size_t kMostAtOneTime = 64;
+constexpr size_t kSpareReadings = 10;  // For symptoms that the samples do not bear out.
 
 // Causes and their effects begin about this near to each other.
 constexpr Nanos kOneTime = 10 * kSecond;
@@ -27,7 +28,8 @@ bool MayBeSelected(const Symptom& symptom, const Filter& selection) {
 
 bool NeedsBaseline(const Symptom& symptom) {
   const Signal signal = symptom.key.signal;
-  return signal != Signal::kResident && signal != Signal::kEnds && signal != Signal::kOomKills;
+  return !symptom.standing && signal != Signal::kResident && signal != Signal::kEnds &&
+         signal != Signal::kOomKills;
 }
 
 std::optional<Finding> Diagnose(const Comparison& comparison) {
@@ -54,11 +56,31 @@ std::optional<Finding> Diagnose(const Comparison& comparison) {
   return std::nullopt;
 }
 
+Result<std::vector<Finding>> DiagnoseAll(std::span<const Symptom> symptoms, Evidence& evidence) {
+  std::vector<Comparison> comparisons;
+  std::vector<Span> spans;
+  for (const Symptom& symptom : symptoms) {
+    const Comparison& comparison = comparisons.emplace_back(evidence, symptom);
+    spans.insert(spans.end(), {comparison.baseline(), comparison.focus()});
+  }
+  PROFD_TRY(evidence.Load(std::move(spans)));
+  std::vector<Finding> findings;
+  for (const Comparison& comparison : comparisons) {
+    const std::function<bool()>& cancelled = evidence.window().cancelled;
+    if (cancelled && cancelled()) return Error{Code::kCancelled, "cancelled"};
+    if (NeedsBaseline(comparison.symptom()) && evidence.RecordedSeconds(comparison.baseline()) < 1)
+      continue;
+    if (std::optional<Finding> finding = Diagnose(comparison))
+      findings.push_back(*std::move(finding));
+  }
+  return findings;
+}
+
 }  // namespace
 
 Result<Examination> Examine(std::vector<Symptom> symptoms, const Window& window,
                             const Filter& universe, const Filter& selection, Symbolizer& symbolizer,
-                            size_t most_readings) {
+                            size_t wanted) {
   std::ranges::stable_sort(symptoms, [&](const Symptom& a, const Symptom& b) {
     // A standing wait is seldom a deadlock, but all of them take one reading.
     const auto order = [&](const Symptom& one) {
@@ -68,34 +90,23 @@ Result<Examination> Examine(std::vector<Symptom> symptoms, const Window& window,
   });
   std::vector<Finding> findings;
   std::vector<Hole> damage;
-  std::optional<Evidence> evidence;
-  for (size_t readings = 0; readings < most_readings && !symptoms.empty(); ++readings) {
+  size_t fruitful = 0;
+  for (size_t readings = 0;
+       fruitful < wanted && readings < wanted + kSpareReadings && !symptoms.empty(); ++readings) {
     const Symptom first = symptoms.front();
     const auto at_that_time = std::ranges::stable_partition(symptoms, [&](const Symptom& other) {
       return first.standing ? !other.standing
                             : std::abs(other.span.begin - first.span.begin) > kOneTime;
     });
-    const std::span<const Symptom> batch(at_that_time);
-    if (!evidence || evidence->size() > kLargestEvidence)
-      evidence.emplace(window, universe, selection, symbolizer);
-    std::vector<Comparison> comparisons;
-    std::vector<Span> spans;
-    for (const Symptom& symptom : batch.first(std::min(batch.size(), kMostAtOneTime))) {
-      const Comparison& comparison = comparisons.emplace_back(*evidence, symptom);
-      spans.insert(spans.end(), {comparison.baseline(), comparison.focus()});
-    }
-    PROFD_TRY(evidence->Load(std::move(spans)));
-    for (const Span unread : evidence->unread()) {
+    const auto batch = std::span(at_that_time).first(std::min(at_that_time.size(), kMostAtOneTime));
+    std::set<ProgramName> suspects;
+    for (const Symptom& symptom : batch) suspects.insert(symptom.key.program);
+    Evidence evidence(window, universe, selection, symbolizer, std::move(suspects));
+    PROFD_ASSIGN(std::vector<Finding> found, DiagnoseAll(batch, evidence));
+    fruitful += std::ranges::any_of(found, &Finding::selected) ? 1 : 0;
+    std::ranges::move(found, std::back_inserter(findings));
+    for (const Span unread : evidence.unread())
       AppendHole(damage, {HoleCause::kDamaged, unread.begin, unread.end}, 0);
-    }
-    for (const Comparison& comparison : comparisons) {
-      if (window.cancelled && window.cancelled()) return Error{Code::kCancelled, "cancelled"};
-      const bool has_baseline = comparison.baseline().length() == 0 ||
-                                evidence->RecordedSeconds(comparison.baseline()) >= 1;
-      if (!has_baseline && NeedsBaseline(comparison.symptom())) continue;
-      if (std::optional<Finding> finding = Diagnose(comparison))
-        findings.push_back(*std::move(finding));
-    }
     symptoms.erase(at_that_time.begin(), at_that_time.end());
   }
   Examination examination{MergeIntoIncidents(std::move(findings)), symptoms.size(),

@@ -11,9 +11,9 @@ struct Examination {
   std::vector<Hole> damage;       // Samples that could not be read, though their summary could.
 };
 
-// Takes the weightiest symptoms first, and reads samples at no more than `most_readings` times.
+// Takes the weightiest symptoms first, until it has findings at `wanted` different times.
 Result<Examination> Examine(std::vector<Symptom> symptoms, const Window& window,
                             const Filter& universe, const Filter& selection, Symbolizer& symbolizer,
-                            size_t most_readings);
+                            size_t wanted);
 
 }  // namespace profd::explain

@@ -20,7 +20,7 @@ namespace {
 using namespace explain;
 
 constexpr Nanos kShortestCompared = 8 * kSecond;
-constexpr size_t kSpareReadings = 6;  // For symptoms that the samples do not bear out.
+
 constexpr double kWeightOfReboot = 50;
 
 v1::Finding ToMessage(Finding finding, const Window& window) {
@@ -66,8 +66,8 @@ Result<OfBoot> ExplainBoot(const Window& window, const Window& asked, const Filt
   if (universe.inlined && !universe.functions.empty())
     PROFD_TRY(symbolizer.LoadLines(window, universe));
   PROFD_ASSIGN(Scan scan, ScanWindow(window, {asked.begin, asked.end}, universe, symbolizer));
-  PROFD_ASSIGN(Examination examination, Examine(std::move(scan.symptoms), window, universe,
-                                                selection, symbolizer, limit + kSpareReadings));
+  PROFD_ASSIGN(Examination examination,
+               Examine(std::move(scan.symptoms), window, universe, selection, symbolizer, limit));
   OfBoot answer{.facts = {.held_begin = asked.held_begin(),
                           .held_end = asked.held_end(),
                           .holes = std::move(scan.holes),

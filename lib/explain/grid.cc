@@ -3,19 +3,22 @@
 #include <boost/container_hash/hash.hpp>
 #include <cmath>
 #include <map>
+#include <numeric>
 
 #include "lib/explain/episodes.h"
 
 namespace profd::explain {
 namespace {
 
-constexpr size_t kMostRows = 4096;
+constexpr size_t kMostRows = 2048;
 constexpr double kThreadsOfConvoy = 2;
 constexpr double kLeastGrowth = 64;  // MiB.
 constexpr double kLeastGrowthShare = 0.25;
 // Any program takes some memory as it starts.
 constexpr double kLeastStartingGrowth = 512;
 constexpr Nanos kLongestStart = 8 * kSecond;
+
+bool CountsEvents(Signal signal) { return signal == Signal::kEnds || signal == Signal::kOomKills; }
 
 bool IsWait(Signal signal) {
   return signal == Signal::kWait || signal == Signal::kLongWait || signal == Signal::kIdleWait;
@@ -95,14 +98,19 @@ void Grid::DropBriefRows() {
 }
 
 void Grid::Add(const SegmentSummary& summary) {
-  std::vector<std::pair<size_t, size_t>> moves;  // From the summary's steps to the grid's.
+  // The summary's steps from `first` on go to the grid's from `first_to` on, so many to each.
+  size_t first = 0;
+  size_t first_to = 0;
+  std::vector<uint32_t> counts;
   for (size_t i = 0; i < summary.steps(); ++i) {
     const Nanos begin = (summary.first_step() + static_cast<Nanos>(i)) * kSummaryStep;
     const Span held = Span{begin, begin + kSummaryStep}.Within({summary.begin, summary.end});
     // What a bundle lacks of a step would count as idle time.
     if (held.Within(span_).length() < held.length()) continue;
     const size_t to = (begin - origin_) / step_;
-    moves.emplace_back(i, to);
+    if (counts.empty()) std::tie(first, first_to) = std::pair(i, to);
+    counts.resize(to - first_to + 1);
+    ++counts.back();
     recorded_[to] += static_cast<float>(held.seconds());
     Nanos missing = 0;
     for (const Hole& hole : summary.holes) {
@@ -111,7 +119,7 @@ void Grid::Add(const SegmentSummary& summary) {
     }
     without_waits_[to] += static_cast<float>(ToSeconds(missing));
   }
-  if (moves.empty()) return;
+  if (counts.empty()) return;
   for (const auto& [key, pids, values] : summary.series) {
     if (rows_.size() == kMostRows && !rows_.contains(key)) DropBriefRows();
     Row& row = rows_[key];
@@ -120,39 +128,58 @@ void Grid::Add(const SegmentSummary& summary) {
       if (row.pids.size() == kMostSummaryPids) break;
       if (std::ranges::count(row.pids, pid) == 0) row.pids.push_back(pid);
     }
-    const bool is_size = key.signal == Signal::kResident;
-    for (const auto& [from, to] : moves) {
-      row.values[to] =
-          is_size ? std::max(row.values[to], values[from]) : row.values[to] + values[from];
+    const float* from = &values[first];
+    const std::span to(&row.values[first_to], counts.size());
+    if (step_ == kSummaryStep && key.signal != Signal::kResident) {
+      // Only the first may have a part from the summary before.
+      to[0] += *from;
+      std::copy_n(from + 1, to.size() - 1, to.begin() + 1);
+      continue;
+    }
+    for (size_t i = 0; i < to.size(); from += counts[i++]) {
+      to[i] = key.signal == Signal::kResident
+                  ? std::max(to[i], *std::max_element(from, from + counts[i]))
+                  : std::reduce(from, from + counts[i], to[i]);
     }
   }
+}
+
+// The steps that were recorded for one kind of series.
+struct Grid::Steps {
+  std::vector<uint32_t> places;
+  std::vector<float> scales;  // From amounts to rates.
+};
+
+Grid::Steps Grid::StepsFor(Signal signal) const {
+  const bool is_rate = signal != Signal::kResident && !CountsEvents(signal);
+  const auto least_recorded = static_cast<float>(is_rate ? ToSeconds(step_) / 2 : 0);
+  Steps steps;
+  for (uint32_t step = 0; step < recorded_.size(); ++step) {
+    const float seconds = recorded_[step] - (IsWait(signal) ? without_waits_[step] : 0);
+    if (seconds <= least_recorded) continue;
+    steps.places.push_back(step);
+    steps.scales.push_back(is_rate ? 1 / seconds : 1);
+  }
+  return steps;
 }
 
 // Of one row, without the steps that were not recorded.
 class Grid::Search {
  public:
-  Search(const Grid& grid, const SeriesKey& key, const Row& row, Nanos program_began,
-         Nanos asked_begin)
+  Search(const Grid& grid, const SeriesKey& key, const Row& row, const Steps& steps,
+         Nanos program_began, Nanos asked_begin)
       : grid_(grid),
         key_(key),
         row_(row),
         program_began_(program_began),
-        asked_begin_(asked_begin) {
-    const bool is_rate = key.signal != Signal::kResident && !CountsEvents();
-    const auto least_recorded = static_cast<float>(is_rate ? ToSeconds(grid.step_) / 2 : 0);
-    steps_.reserve(row.values.size());
-    values_.reserve(row.values.size());
-    for (uint32_t step = 0; step < row.values.size(); ++step) {
-      const float seconds =
-          grid.recorded_[step] - (IsWait(key.signal) ? grid.without_waits_[step] : 0);
-      if (seconds <= least_recorded) continue;
-      steps_.push_back(step);
-      values_.push_back(is_rate ? row.values[step] / seconds : row.values[step]);
-    }
+        asked_begin_(asked_begin),
+        steps_(steps.places),
+        values_(steps.scales) {
+    for (size_t i = 0; i < values_.size(); ++i) values_[i] *= row.values[steps_[i]];
   }
 
   void AddTo(std::vector<Symptom>& symptoms) const {
-    if (CountsEvents()) return AddEvents(symptoms);
+    if (CountsEvents(key_.signal)) return AddEvents(symptoms);
     if (key_.signal == Signal::kResident) return AddGrowths(symptoms);
     const double seconds = ToSeconds(grid_.step_);
     Sensitivity sensitivity = SensitivityFor(key_);
@@ -176,10 +203,6 @@ class Grid::Search {
   }
 
  private:
-  bool CountsEvents() const {
-    return key_.signal == Signal::kEnds || key_.signal == Signal::kOomKills;
-  }
-
   Span SpanOf(size_t begin, size_t end) const {
     return Span{grid_.origin_ + steps_[begin] * grid_.step_,
                 grid_.origin_ + (steps_[std::max(end, begin + 1) - 1] + 1) * grid_.step_}
@@ -249,7 +272,7 @@ class Grid::Search {
   const Row& row_;
   Nanos program_began_;
   Nanos asked_begin_;
-  std::vector<uint32_t> steps_;
+  const std::vector<uint32_t>& steps_;
   std::vector<float> values_;
 };
 
@@ -261,8 +284,10 @@ std::vector<Symptom> Grid::FindSymptoms(Nanos asked_begin) const {
     time = std::min(time, origin_ + (first - row.values.begin()) * step_);
   }
   std::vector<Symptom> symptoms;
+  std::map<Signal, Steps> steps;
   for (const auto& [key, row] : rows_) {
-    Search(*this, key, row, began[key.program], asked_begin).AddTo(symptoms);
+    if (!steps.contains(key.signal)) steps[key.signal] = StepsFor(key.signal);
+    Search(*this, key, row, steps[key.signal], began[key.program], asked_begin).AddTo(symptoms);
   }
   return symptoms;
 }

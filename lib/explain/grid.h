@@ -28,7 +28,10 @@ class Grid {
   };
   class Search;
 
+  struct Steps;
+
   void DropBriefRows();
+  Steps StepsFor(Signal signal) const;
 
   Span span_;
   Nanos step_;

@@ -48,6 +48,13 @@ class Holdups {
   std::map<Nanos, double> changes_;
 };
 
+// `threads` shows the last pass before a moment, which must be one of the wait's own.
+Nanos MomentOf(const Activity& wait, Span focus) {
+  const Span span = wait.span.Within(focus);
+  return span.length() > 2 * kPassReach ? std::midpoint(span.begin, span.end)
+                                        : span.end - kMillisecond;
+}
+
 // By pid, and by tid or 0 for a whole process.
 using HolderId = std::pair<int32_t, int32_t>;
 
@@ -98,11 +105,8 @@ std::optional<Link> NextLink(const Comparison& comparison, Activities& waits) {
     meanwhile.emplace_back(&one, seconds);
   });
 
-  const auto middle = [&](const Activity& one) {
-    const Span span = one.span.Within(comparison.focus());
-    return std::midpoint(span.begin, span.end);
-  };
-  Link link{longest->holder, holdups.size(), longest->holder_is_process, nullptr, middle(*longest)};
+  Link link{longest->holder, holdups.size(), longest->holder_is_process, nullptr,
+            MomentOf(*longest, comparison.focus())};
   waits.clear();
   if (places.empty()) return link;
   const auto place = KeyOfLargest(places);
@@ -119,7 +123,8 @@ std::optional<Link> NextLink(const Comparison& comparison, Activities& waits) {
     link.doing = one;
   }
   link.actor = link.doing->actor;
-  if (!link.doing->span.Holds(link.moment)) link.moment = middle(*link.doing);
+  if (!link.doing->running() && !link.doing->span.Holds(link.moment))
+    link.moment = MomentOf(*link.doing, comparison.focus());
   return link;
 }
 

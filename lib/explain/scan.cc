@@ -16,7 +16,7 @@ namespace {
 
 // Seconds are searched in chunks, each with a margin for context. What outlasts a margin shows in
 // the overview, which has longer steps.
-constexpr Nanos kChunk = 40 * kMinute;
+constexpr Nanos kChunk = 80 * kMinute;
 constexpr Nanos kMargin = 10 * kMinute;
 constexpr Nanos kOverviewSteps = 2016;
 constexpr size_t kMostSymptoms = 20'000;

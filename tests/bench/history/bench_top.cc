@@ -48,7 +48,7 @@ struct Figures {
   int openings = 0;
 };
 
-bool Judge(const std::string& source, const Figures& top, double perf_seconds) {
+bool JudgeTop(const std::string& source, const Figures& top, double perf_seconds) {
   PrintRow("top from " + source, fmt::format("{:.2f} s", top.seconds));
   const double speed_up = perf_seconds / top.seconds;
   bool met = Judge("  times as fast as perf report", fmt::format("{:.0f} x", speed_up),
@@ -92,8 +92,8 @@ bool Run() {
       {"perf", "--buildid-dir", ".debug", "report", "--stdio", "--children", "-g", "none"},
       dir.path());
   PrintRow("perf report --stdio --children -g none", fmt::format("{:.1f} s", perf_seconds));
-  const bool met = Judge("the daemon", of_daemon, perf_seconds);
-  return Judge("a bundle", of_bundle, perf_seconds) && met;
+  const bool met = JudgeTop("the daemon", of_daemon, perf_seconds);
+  return JudgeTop("a bundle", of_bundle, perf_seconds) && met;
 }
 
 }  // namespace

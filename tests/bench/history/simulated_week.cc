@@ -1,5 +1,9 @@
 #include "bench/history/simulated_week.h"
 
+#include <fmt/core.h>
+
+#include <random>
+
 #include "bench/history/simulated_host.h"
 #include "daemon/keep/history/history.h"
 #include "lib/explain/summarizer.h"

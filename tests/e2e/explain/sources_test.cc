@@ -1,4 +1,5 @@
 // One real incident, as each source tells it.
+#include <fmt/core.h>
 #include <sys/stat.h>
 
 #include <csignal>

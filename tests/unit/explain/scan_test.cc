@@ -53,7 +53,7 @@ class Scan : public testing::Test {
 
 TEST_F(Scan, FindsSixSecondsOfADayWhereverTheyLie) {
   for (const Nanos start :
-       {10 * kSecond, 40 * kMinute - 3 * kSecond, 50 * kMinute, kDay - 10 * kSecond}) {
+       {10 * kSecond, 80 * kMinute - 3 * kSecond, 90 * kMinute, kDay - 10 * kSecond}) {
     const auto symptoms = SymptomsOf(kDay, [&](Nanos time) {
       return Sampled(time >= start && time < start + 6 * kSecond ? 1.5 : 0.5);
     });
