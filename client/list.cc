@@ -29,9 +29,11 @@ std::string CommandOutcomeOf(const v1::Capture& capture) {
 
 std::string DetailsOf(const v1::Capture& capture) {
   const bool command_failed = capture.command().state() == v1::CaptureCommand::STATE_FAILED;
+  std::string finding = capture.finding();
+  if (finding.ends_with('.')) finding.pop_back();
   std::vector<std::string> details = {
       capture.error(),
-      capture.finding(),
+      finding,
       capture.note(),
       capture.reason(),
       FormatLabels(capture.labels()),

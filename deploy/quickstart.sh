@@ -95,7 +95,8 @@ step "Starting a private profd"
 start_daemon
 
 step "Running a small shop for 15 seconds, with no profiler attached. It hangs for 5 of them."
-query=(--since "$(now)" --comm shop)
+began=$(now)
+query=(--since "$began" --comm shop)
 ./shop
 await_symbols
 
@@ -115,7 +116,7 @@ if [[ $keep ]]; then
     perf.data profile.html "$keep"
 fi
 
-step "Why did it hang? This needs neither a time nor a process."
-show profctl explain --limit 1
+step "Why did it hang? explain is told neither when, nor in which process."
+show profctl explain --since "$began" --limit 1
 
 step "Done. docs/operations.md says how to run profd as a service."

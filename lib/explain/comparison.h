@@ -19,6 +19,10 @@ struct Shift {
 
 using Selector = std::function<bool(const Activity&)>;
 
+inline Selector InProcess(int32_t pid) {
+  return [pid](const Activity& one) { return one.actor->life->pid == pid; };
+}
+
 // Where some work grew. Names are empty where there is none.
 struct GrownCode {
   std::string function;  // The program's own, where it has one.

@@ -16,9 +16,6 @@ using enum WaitReason;
 constexpr double kLeastGrowth = 0.15;  // Threads.
 constexpr double kLeastHung = 1.5;
 constexpr std::string_view kGil[] = {kGilFrame, "take_gil*"};
-constexpr std::string_view kReclaim[] = {"try_to_free_*pages", "mem_cgroup_handle_over_high",
-                                         "__mem_cgroup_handle_over_high", "reclaim_throttle",
-                                         "do_swap_page"};
 
 const std::string& SiteName(const Evidence& evidence, uint32_t stack) {
   return evidence.names().functions[SiteFunctionOf(evidence, stack)].name;
@@ -181,7 +178,13 @@ void TellOfQuota(const Comparison& comparison, Finding& finding) {
       "Its cgroup {} was throttled at its CPU quota. It used {} cores, against {} before{}.",
       finding.message.cgroup(), Amount(cores.now), Amount(cores.usual),
       grew ? ", with new work" + InCode(code) : "");
-  if (grew) finding.message.set_function(code.function);
+  // A thread is throttled wherever the kernel next accounts for its time, which says little.
+  std::map<std::string, double> busy;
+  comparison.evidence().ForEach(comparison.focus(), [&](const Activity& one, double threads) {
+    if (runs(one)) busy[SiteName(comparison.evidence(), one.stack)] += threads;
+  });
+  if (grew || !busy.empty())
+    finding.message.set_function(grew ? code.function : KeyOfLargest(busy));
 }
 
 void TellOfCause(const Comparison& comparison, const Selector& waits, uint32_t stack,
@@ -207,7 +210,7 @@ void TellOfCause(const Comparison& comparison, const Selector& waits, uint32_t s
     case Kind::kQuota:
       return TellOfQuota(comparison, finding);
     case Kind::kMemory:
-      finding.cause = comparison.Within(waits, kReclaim).now > finding.message.level() / 3
+      finding.cause = comparison.Within(waits, kReclaimFunctions).now > finding.message.level() / 3
                           ? "The kernel had to reclaim memory first."
                           : "They were in page faults, or changing their mappings.";
       break;
@@ -307,8 +310,8 @@ std::optional<Finding> DiagnoseWaits(const Comparison& comparison) {
     if (evidence.OwnershipOf(site) >= Ownership::kNameless)
       finding.message.set_function(place.function);
   }
-  finding.headline = fmt::format("{} of {} {}, {}.", Threads(threads.now), Label(*program),
-                                 what, UpFrom(threads.usual));
+  finding.headline = fmt::format("{} of {} {}, {}.", Threads(threads.now), Label(*program), what,
+                                 UpFrom(threads.usual));
   finding.message.set_command(TopCommand(
       comparison,
       fmt::format("--reason {} {}{}", NameOf(key.reason),
@@ -325,7 +328,8 @@ std::optional<Finding> DiagnoseWaits(const Comparison& comparison) {
     });
     if (reason != kLock || hung.now < kLeastHung) return std::nullopt;
     finding.message.set_weight(hung.now);
-    finding.headline = fmt::format("{} of {} {}, for as far back as was searched.", Threads(threads.now), Label(*program), what);
+    finding.headline = fmt::format("{} of {} {}, for as far back as was searched.",
+                                   Threads(threads.now), Label(*program), what);
   }
   TellOfCause(comparison, waits, stack, finding);
   return finding;

@@ -22,8 +22,6 @@ constexpr std::string_view kCollectors[] = {
     "runtime.gcBgMarkWorker*", "runtime.gcAssistAlloc*", "runtime.bgsweep", "gc_collect*",
     "_PyGC_Collect*", "v8::internal::Heap::CollectGarbage*", "v8::internal::*Scaveng*",
     "v8::internal::*Marking*"};
-constexpr std::string_view kReclaim[] = {"try_to_free_*pages", "balance_pgdat", "compact_zone",
-                                         "do_swap_page"};
 
 // HotSpot's own names, for a JVM without symbols.
 bool IsCollectorThread(std::string_view name) {
@@ -60,7 +58,8 @@ void AddDelays(const Comparison& comparison, const ProgramName* culprit, Shift c
   const Delayed delayed = FindDelayed(comparison, culprit);
   if (delayed.most == nullptr) return;
   finding.effects.push_back(
-      fmt::format("{} of other programs waited for a CPU, {}, most of all in {}.", Threads(delayed.shift.now), UpFrom(delayed.shift.usual), Label(*delayed.most)));
+      fmt::format("{} of other programs waited for a CPU, {}, most of all in {}.",
+                  Threads(delayed.shift.now), UpFrom(delayed.shift.usual), Label(*delayed.most)));
   const double harm = delayed.shift.growth();
   const bool stranger =
       finding.newcomer || (cores.usual < kIdleCores / 4 && harm >= 3 * kLeastGrowth);
@@ -111,7 +110,8 @@ std::optional<Finding> DiagnoseWork(const Comparison& comparison) {
         fmt::format("Garbage collection took {} of them, {}.", Amount(gc.now), UpFrom(gc.usual));
     if (!code.function.empty())
       finding.cause += fmt::format(" Its own work grew most{}.", InCode(code));
-  } else if (const Shift reclaim = comparison.Within(runs, kReclaim); reclaim.growth() >= least) {
+  } else if (const Shift reclaim = comparison.Within(runs, kReclaimFunctions);
+             reclaim.growth() >= least) {
     finding.kind = Kind::kMemory;
     finding.cause = fmt::format("The kernel took {} of them to reclaim memory{}.",
                                 Amount(reclaim.now), InCode(code));

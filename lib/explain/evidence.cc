@@ -24,9 +24,10 @@ class Evidence::Reader final : public Observer {
     for (const WaitSpan& wait : dictionary().waits.spans) {
       if (wait.holder != kNoHolder) holders.insert(ProcessOf(wait.holder).key.pid);
     }
+    const bool of_host = evidence_.suspects_.contains({});
     for (const StoredProcess& process : dictionary().processes) {
-      bystanders_.push_back(evidence_.selection_.functions.empty() && process.ended == kNever &&
-                            !holders.contains(process.key.pid) &&
+      bystanders_.push_back(!of_host && evidence_.selection_.functions.empty() &&
+                            process.ended == kNever && !holders.contains(process.key.pid) &&
                             !evidence_.suspects_.contains(ProgramOf(process)));
     }
   }

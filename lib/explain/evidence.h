@@ -65,7 +65,8 @@ struct CgroupReading {
 Span InWallTime(const Window& window, Span span);
 
 // Of one boot. Its arguments must outlive it. It has the stacks of the suspects, of holders and of
-// processes that ended. Of the others, the bystanders, it has little more than their CPU time.
+// processes that ended. Of the others, the bystanders, it has little more than their CPU time. A
+// suspect without a name stands for all.
 class Evidence {
  public:
   Evidence(const Window& window, const Filter& universe, const Filter& selection,

@@ -50,6 +50,8 @@ std::optional<Finding> Diagnose(const Comparison& comparison) {
       return DiagnoseEnd(comparison);
     case Signal::kOomKills:
       return DiagnoseKill(comparison);
+    case Signal::kMemoryStall:
+      return DiagnoseMemoryStall(comparison);
     case Signal::kSteal:
       return DiagnoseSteal(comparison);
   }

@@ -73,6 +73,7 @@ std::optional<Finding> DiagnoseDip(const Comparison& comparison);
 std::optional<Finding> DiagnoseStorm(const Comparison& comparison);
 std::optional<Finding> DiagnoseWaits(const Comparison& comparison);
 std::optional<Finding> DiagnoseGrowth(const Comparison& comparison);
+std::optional<Finding> DiagnoseMemoryStall(const Comparison& comparison);
 std::optional<Finding> DiagnoseKill(const Comparison& comparison);
 std::optional<Finding> DiagnoseEnd(const Comparison& comparison);
 Finding DiagnoseSteal(const Comparison& comparison);

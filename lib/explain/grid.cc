@@ -37,6 +37,8 @@ Sensitivity SensitivityFor(const SeriesKey& key) {
       return {.least = 0.4, .least_area = 2.5, .least_share = 3, .noise = 0.15, .warms_up = false};
     case Signal::kExecs:
       return {.least = 20, .least_area = 200, .least_share = 1, .noise = 0.5};
+    case Signal::kMemoryStall:
+      return {.least = 0.025, .least_area = 0.2, .least_share = 1, .noise = 0.02};
     case Signal::kSteal:
       return {.least = 0.1, .least_area = 0.5, .least_share = 1, .noise = 0.03};
     default:

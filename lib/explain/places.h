@@ -18,6 +18,11 @@ std::string SystemCallOf(const Evidence& evidence, uint32_t stack);
 // Whether all of a program's code runs under it, as under main.
 bool IsEntryPoint(std::string_view function);
 
+// The kernel's, for want of memory.
+inline constexpr std::string_view kReclaimFunctions[] = {
+    "try_to_free_*pages",           "balance_pgdat",    "compact_zone",
+    "*mem_cgroup_handle_over_high", "reclaim_throttle", "do_swap_page"};
+
 class FunctionMatcher {
  public:
   // In a pattern, * stands for any text.

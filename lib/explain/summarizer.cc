@@ -42,10 +42,10 @@ class Summarizer final : public Observer {
   Summarizer(SegmentSummary& summary, Symbolizer& symbolizer)
       : summary_(summary), symbolizer_(symbolizer), steps_(summary.steps()) {}
 
-  void AddSteal(const Vitals& vitals) {
-    if (vitals.cpu_steal <= 0) return;
-    Spread(SeriesOf({.signal = Signal::kSteal}), {vitals.time - kSecond, vitals.time},
-           vitals.cpu_steal / 100);
+  void Add(const Vitals& vitals) {
+    const Span second{vitals.time - kSecond, vitals.time};
+    AddPercent({.signal = Signal::kSteal}, second, vitals.cpu_steal);
+    AddPercent({.signal = Signal::kMemoryStall}, second, vitals.memory_pressure);
   }
 
   void Finish();
@@ -70,7 +70,9 @@ class Summarizer final : public Observer {
     if (signal == Signal::kNewbornCpu) return add(signal, StarterOf(sample.thread, sample.time), 0);
     if (deed.newborn) return;
     if (signal == Signal::kCpu) {
-      work_[sample.thread] += deed.span.length();
+      // Any program takes some time to start.
+      if (sample.time - kNewbornAge > ProcessOf(sample.thread).born)
+        work_[sample.thread] += deed.span.length();
       add(signal, sample.thread, 0);
       return add(Signal::kFunctionCpu, sample.thread, SiteOf(sample));
     }
@@ -88,6 +90,8 @@ class Summarizer final : public Observer {
   void OnWorkloads(const WorkloadVitals& vitals) override {
     const size_t step = StepOf(vitals.time);
     for (const auto& busy : vitals.cgroups) {
+      AddPercent({.cgroup = dictionary().cgroups[busy.cgroup].path, .signal = Signal::kMemoryStall},
+                 {vitals.time - busy.span, vitals.time}, busy.signs.memory_pressure);
       if (busy.signs.oom_kills <= 0) continue;
       // Each ancestor counts the kill too.
       float& kills = SeriesOf({.signal = Signal::kOomKills}).values[step];
@@ -181,7 +185,12 @@ class Summarizer final : public Observer {
     }
   }
 
+  void AddPercent(const SeriesKey& key, Span span, double percent) {
+    if (percent > 0) Spread(SeriesOf(key), span, static_cast<float>(percent / 100));
+  }
+
   bool Matters(const SeriesKey& key, float peak) const {
+    if (key.signal == Signal::kMemoryStall) return peak >= kLeastPeak / 5;
     if (key.signal != Signal::kFunctionCpu) return peak >= kLeastPeak;
     const auto whole = series_.find({key.program, key.cgroup, Signal::kCpu});
     if (whole == series_.end()) return false;
@@ -253,7 +262,7 @@ Result<SegmentSummary> SummarizeSegment(const Segment& segment, const Filter& fi
   for (const auto& block : segment.blocks) {
     PROFD_ASSIGN(const Notes notes, DecodeNotes(*block));
     std::ranges::for_each(notes.holes, add_hole);
-    for (const Vitals& vitals : notes.vitals) summarizer.AddSteal(vitals);
+    for (const Vitals& vitals : notes.vitals) summarizer.Add(vitals);
   }
   WaitHoles waits(window, add_hole);
   PROFD_TRY(waits.Add(segment));

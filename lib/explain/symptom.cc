@@ -36,7 +36,11 @@ double Symptom::Weight() const {
       // Less, so that it leads only where the waits grew longer and not more.
       return (key.reason == WaitReason::kCpu ? std::sqrt(size) / 5 : size) * length;
     case Signal::kIdleWait:
-      return 0.5 * std::sqrt(size) * length;
+      // A shell waits for each command, and a thread that never resumes may simply be done.
+      return (key.reason == WaitReason::kChild ? 0.1
+              : ongoing                        ? 0.3
+                                               : 0.5) *
+             std::sqrt(size) * length;
     case Signal::kExecs:
       return std::sqrt(size / 200) * length;
     case Signal::kResident:
@@ -45,6 +49,8 @@ double Symptom::Weight() const {
       return 2;
     case Signal::kOomKills:
       return 100;
+    case Signal::kMemoryStall:
+      return 2 * std::sqrt(size) * length;
     case Signal::kSteal:
       return 3 * size * length;
   }

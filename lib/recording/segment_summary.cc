@@ -107,7 +107,7 @@ Result<SegmentSummary> DecodeSummary(std::string_view part) {
   if (!in.ok()) return Damaged();
   // A later profd may add kinds.
   std::erase_if(summary.series, [](const SegmentSummary::Series& series) {
-    return series.key.signal > Signal::kSteal || series.key.reason > WaitReason::kOther;
+    return series.key.signal > Signal::kMemoryStall || series.key.reason > WaitReason::kOther;
   });
   return summary;
 }

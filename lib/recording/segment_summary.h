@@ -30,6 +30,7 @@ enum class Signal : uint8_t {
   kEnds,         // A count of processes that had lived and worked for a while.
   kOomKills,     // A count for the host.
   kSteal,        // Seconds of the whole host's time.
+  kMemoryStall,  // Seconds in which some task of the cgroup or the host waited for memory.
 };
 
 // The processes of one name and script. Printable.

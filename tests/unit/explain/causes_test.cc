@@ -174,6 +174,13 @@ TEST_F(Story, ALeakAndItsKillAreOneFinding) {
   EXPECT_NEAR(SecondOf(finding.start()), 60, 2);
 }
 
+TEST_F(Story, MemoryPressureNamesTheCodeThatFaults) {
+  scene_.Play(Api("main;look_up;k:handle_mm_fault", 0.1));
+  for (Nanos time = kFrom + kSecond; time <= kTo; time += kSecond)
+    scene_.writer().Add(Vitals{.time = time, .memory_pressure = 5});
+  EXPECT_EQ(Gist(OnlyFinding()), "memory api look_up");
+}
+
 TEST_F(Story, AStormNamesItsParent) {
   for (Nanos time = kFrom; time < kTo; time += kSecond / 10)
     scene_.PlayExecs(Db("", 1, time), "curl", 30);

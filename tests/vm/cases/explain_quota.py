@@ -14,7 +14,7 @@ def run_normally(guest: Guest, arguments: str, options: str = "") -> None:
     program = "/usr/local/bin/guest_service"
     guest.write(program, (guest.build / "workloads/guest_service").read_bytes(), mode="755")
     guest.start_until_ready(SERVICE, f"{guest.alias(program, SERVICE)} {arguments}", options)
-    guest.start_profd(UNLIMITED)
+    guest.start_profd(UNLIMITED, frequency=99, stacks="unwind")
     guest.wait_for("names", lambda: guest.snapshot("warm.folded").count("serve_request", SERVICE))
     guest.run("sleep 20")
 

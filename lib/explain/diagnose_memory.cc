@@ -1,4 +1,4 @@
-// Findings about processes that grew, were killed or ended.
+// Findings about memory.
 #include <fmt/core.h>
 
 #include "lib/base/text.h"
@@ -21,10 +21,6 @@ GrownCode FaultingCode(const Comparison& comparison, int32_t pid) {
 
 std::string TellOfFaults(const GrownCode& code) {
   return code.function.empty() ? "" : fmt::format("It touched new memory{}.", InCode(code));
-}
-
-Selector InProcess(int32_t pid) {
-  return [pid](const Activity& one) { return one.actor->life->pid == pid; };
 }
 
 bool IsInCgroup(const Life& life, const std::string& cgroup) {
@@ -66,6 +62,45 @@ std::optional<Finding> DiagnoseGrowth(const Comparison& comparison) {
   };
   finding.side_effect =
       comparison.Within(runs, kFaults).growth() < comparison.Total(runs).growth() / 8;
+  return finding;
+}
+
+std::optional<Finding> DiagnoseMemoryStall(const Comparison& comparison) {
+  constexpr double kLeastThreads = 0.05;
+  const Evidence& evidence = comparison.evidence();
+  const Symptom& symptom = comparison.symptom();
+  const std::string& cgroup = symptom.key.cgroup;
+  FunctionMatcher faults(evidence, kFaults);
+  FunctionMatcher reclaim(evidence, kReclaimFunctions);
+  const auto stalls = [&](const Activity& one) {
+    return (cgroup.empty() || IsInCgroup(*one.actor->life, cgroup)) && !one.actor->life->kernel &&
+           (faults.In(one.stack) || reclaim.In(one.stack));
+  };
+  const auto programs = comparison.By(stalls, &Activity::program);
+  const auto* most = MostGrown(programs);
+  if (most == nullptr || most->second.growth() < kLeastThreads) return std::nullopt;
+  const auto own = [&](const Activity& one) { return one.program() == most->first && stalls(one); };
+  Finding finding = FindingAbout(comparison, Kind::kMemory, own);
+  const GrownCode code = comparison.FindGrownCode(own);
+  SetAmounts(finding, "percent", 100 * symptom.level, 100 * symptom.usual);
+  finding.message.set_function(code.function);
+  finding.headline = fmt::format(
+      "{} was short of memory, and stalled for it {:.0f}% of the time, up from {:.0f}%.",
+      cgroup.empty() ? "The host" : "The cgroup " + Printable(cgroup), 100 * symptom.level,
+      100 * symptom.usual);
+  finding.cause =
+      fmt::format("{} of {} stood in page faults and reclaim{}, {}.", Threads(most->second.now),
+                  Label(finding.program), InCode(code), UpFrom(most->second.usual));
+  double limit = 0;
+  for (const CgroupReading& reading : evidence.cgroups()) {
+    if (reading.cgroup == cgroup && comparison.focus().Holds(reading.span.end))
+      limit = std::max(limit, reading.signs.memory_limit);
+  }
+  if (limit > 0)
+    finding.cause += fmt::format(" The limit was {}.", FormatSize(static_cast<uint64_t>(limit)));
+  // Its ancestors and the host stall with it, and say less.
+  finding.message.set_weight(finding.message.weight() * (limit > 0 ? 1.5 : 1));
+  finding.message.set_command(DiffCommand(comparison, "--wall " + CommOption(finding.program)));
   return finding;
 }
 
@@ -133,82 +168,6 @@ std::optional<Finding> DiagnoseKill(const Comparison& comparison) {
                       ? ", after growing to " + FormatSize(static_cast<uint64_t>(sizes[victim]))
                       : "",
                   TellOfFaults(code));
-  return finding;
-}
-
-std::optional<Finding> DiagnoseEnd(const Comparison& comparison) {
-  constexpr Nanos kOverlap = 2 * kSecond;  // A successor may start a little before.
-  constexpr Nanos kShortestLife = 5 * kSecond;
-  constexpr Nanos kLongestJob = 10 * kMinute;
-  constexpr double kLeastIdleThreads = 0.02;
-  const Evidence& evidence = comparison.evidence();
-  const Symptom& symptom = comparison.symptom();
-  const ProgramName* program = evidence.Find(symptom.key.program);
-  auto cores =
-      comparison.By([&](const Activity& one) { return one.running() && one.program() == program; },
-                    [](const Activity& one) { return one.actor->life; });
-  const Life* gone = nullptr;
-  const Life* successor = nullptr;
-  size_t successors = 0;
-  size_t survivors = 0;
-  for (const auto& [key, life] : evidence.lives()) {
-    if (life.program != program) continue;
-    if (symptom.span.Holds(life.ended) && life.ended - kShortestLife >= life.born) {
-      if (comparison.IsAbout(life) && (gone == nullptr || cores[&life].usual > cores[gone].usual))
-        gone = &life;
-    } else if (comparison.focus().Holds(life.born + kOverlap) && life.ended >= symptom.span.end) {
-      if (successor == nullptr || life.born < successor->born) successor = &life;
-      ++successors;
-    } else if (life.born < symptom.span.begin && life.ended > symptom.span.end + kOverlap &&
-               comparison.IsAbout(life)) {
-      ++survivors;
-    }
-  }
-  if (gone == nullptr) return std::nullopt;
-  // A service waits for requests, and a job computes until it is done.
-  const bool young = gone->ended - kLongestJob < gone->born;
-  const bool job = young && comparison
-                                    .Total([&](const Activity& one) {
-                                      return one.actor->life == gone && one.awaits_work;
-                                    })
-                                    .usual < kLeastIdleThreads;
-  // Jobs and a server's workers come and go, but a service that keeps restarting is in trouble.
-  const bool restarts =
-      successor != nullptr && successor->born - gone->ended <= gone->ended - gone->born;
-  if ((job && symptom.occurrences > 1) ||
-      (symptom.routine && (survivors > 0 || (young && !restarts))))
-    return std::nullopt;
-
-  Finding finding = FindingAbout(comparison, successor != nullptr ? Kind::kRestart : Kind::kExit,
-                                 InProcess(gone->pid));
-  SetProcess(finding, *gone);
-  finding.selected = gone->selected || (successor != nullptr && successor->selected);
-  finding.born = gone->born;
-  finding.span = {gone->ended,
-                  std::max(gone->ended, successor != nullptr ? successor->born : 0) + kSecond};
-  SetAmounts(finding, "cores", 0, cores[gone].usual);
-  const double worth = (1 + 2 * cores[gone].usual) * (successor != nullptr ? 1.5 : 1) *
-                       (survivors > 0 ? 0.4 : 1) * (job ? 0.2 : 1);
-  finding.message.set_weight(finding.message.weight() * worth);
-  finding.headline = fmt::format(
-      "{} (pid {}) ended{}, and {}.", Label(*program), gone->pid,
-      gone->born > 0 ? " after " + FormatDuration((gone->ended - gone->born) / kSecond * kSecond)
-                     : "",
-      successor != nullptr
-          ? fmt::format("was restarted as pid {} within {}", successor->pid,
-                        FormatDuration(std::max<Nanos>(successor->born - gone->ended, 0) / kSecond *
-                                           kSecond +
-                                       kSecond))
-      : survivors > 0 ? fmt::format("{} of that name went on", survivors)
-                      : "no other took its place");
-  finding.cause = fmt::format("It had been using {} cores. Its exit status was not recorded.",
-                              Amount(cores[gone].usual));
-  if (successors > 1 && successor->ended < comparison.focus().end && survivors == 0) {
-    finding.cause +=
-        fmt::format(" That one ended too, and at least {} were started in all.", successors);
-  }
-  finding.message.set_command(ThreadsCommand(comparison, gone->ended - kSecond / 4,
-                                             fmt::format("--pid {} --idle", gone->pid)));
   return finding;
 }
 
