@@ -36,11 +36,9 @@ std::optional<Finding> DiagnoseEnd(const Comparison& comparison) {
   if (gone == nullptr) return std::nullopt;
   // A service waits for requests, and a job computes until it is done.
   const bool young = gone->ended - kLongestJob < gone->born;
-  const bool job = young && comparison
-                                    .Total([&](const Activity& one) {
-                                      return one.actor->life == gone && one.awaits_work;
-                                    })
-                                    .usual < kLeastIdleThreads;
+  const Shift idle = comparison.Total(
+      [&](const Activity& one) { return one.actor->life == gone && one.awaits_work; });
+  const bool job = young && idle.usual < kLeastIdleThreads;
   // Jobs and a server's workers come and go, but a service that keeps restarting is in trouble.
   const bool restarts =
       successor != nullptr && successor->born - gone->ended <= gone->ended - gone->born;
@@ -60,17 +58,18 @@ std::optional<Finding> DiagnoseEnd(const Comparison& comparison) {
   const double worth = (1 + 2 * cores[gone].usual) * (successor != nullptr ? 1.5 : 1) *
                        (survivors > 0 ? 0.4 : 1) * (job ? 0.2 : 1);
   finding.message.set_weight(finding.message.weight() * worth);
-  finding.headline = fmt::format(
-      "{} (pid {}) ended{}, and {}.", Label(*program), gone->pid,
-      gone->born > 0 ? " after " + FormatDuration((gone->ended - gone->born) / kSecond * kSecond)
-                     : "",
-      successor != nullptr
-          ? fmt::format("was restarted as pid {} within {}", successor->pid,
-                        FormatDuration(std::max<Nanos>(successor->born - gone->ended, 0) / kSecond *
-                                           kSecond +
-                                       kSecond))
-      : survivors > 0 ? fmt::format("{} of that name went on", survivors)
-                      : "no other took its place soon");
+  finding.side_effect = survivors > 0;
+  const auto in_seconds = [](Nanos time) { return FormatDuration(time / kSecond * kSecond); };
+  std::string sequel = survivors > 0 ? fmt::format("{} of that name went on", survivors)
+                                     : "no other took its place soon";
+  if (successor != nullptr) {
+    const Nanos down = std::max<Nanos>(successor->born - gone->ended, 0);
+    sequel = fmt::format("was restarted as pid {} within {}", successor->pid,
+                         in_seconds(down + kSecond));
+  }
+  finding.headline =
+      fmt::format("{} (pid {}) ended{}, and {}.", Label(*program), gone->pid,
+                  gone->born > 0 ? " after " + in_seconds(gone->ended - gone->born) : "", sequel);
   finding.cause = fmt::format("It had been using {} cores. Its exit status was not recorded.",
                               Amount(cores[gone].usual));
   if (successors > 1 && successor->ended < comparison.focus().end && survivors == 0) {

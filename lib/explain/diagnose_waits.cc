@@ -14,7 +14,6 @@ namespace {
 using enum WaitReason;
 
 constexpr double kLeastGrowth = 0.15;  // Threads.
-constexpr double kLeastHung = 1.5;
 constexpr std::string_view kGil[] = {kGilFrame, "take_gil*"};
 
 const std::string& SiteName(const Evidence& evidence, uint32_t stack) {
@@ -231,6 +230,22 @@ void TellOfCause(const Comparison& comparison, const Selector& waits, uint32_t s
   }
 }
 
+// False unless several have hung throughout. One thread may be a standby, and waits that come and
+// go are the usual contention.
+bool DateHungWaits(const Comparison& comparison, const Selector& waits, Finding& finding) {
+  constexpr double kLeastHung = 1.5;
+  double hung = 0;
+  finding.span.begin = comparison.focus().begin;
+  comparison.evidence().ForEach(comparison.focus(), [&](const Activity& one, double threads) {
+    if (!waits(one) || one.holder == nullptr || one.since > comparison.focus().begin + kSecond)
+      return;
+    hung += threads;
+    finding.span.begin = std::min(finding.span.begin, one.since);
+  });
+  finding.message.set_weight(3 * hung);
+  return hung >= kLeastHung;
+}
+
 // A pool that has nothing to do waits where it always did, and a new thread may never have had
 // work.
 bool IsStuckAtNewPlace(const Comparison& comparison, const Selector& waits, Shift shift,
@@ -280,6 +295,9 @@ std::optional<Finding> DiagnoseWaits(const Comparison& comparison) {
   const Shift threads = comparison.Total(waits);
   if (threads.growth() < std::max(kLeastGrowth, threads.usual / 3)) return std::nullopt;
 
+  // A job that has only just begun has no usual speed to fall short of.
+  const auto runs = [&](const Activity& one) { return one.running() && comparison.IsAbout(one); };
+  if (key.reason == kCpu && comparison.Total(runs).usual == 0) return std::nullopt;
   const uint32_t stack = MostGrown(comparison.By(at_site, &Activity::stack))->first;
   const WaitReason reason =
       key.reason == kCondition && IsPythonLock(evidence, stack) ? kLock : key.reason;
@@ -322,14 +340,9 @@ std::optional<Finding> DiagnoseWaits(const Comparison& comparison) {
     return finding;
   }
   if (symptom.standing) {
-    // One thread may be a standby, and waits that come and go are the usual contention.
-    const Shift hung = comparison.Total([&](const Activity& one) {
-      return waits(one) && one.holder != nullptr && one.since < comparison.focus().begin + kSecond;
-    });
-    if (reason != kLock || hung.now < kLeastHung) return std::nullopt;
-    finding.message.set_weight(hung.now);
-    finding.headline = fmt::format("{} of {} {}, for as far back as was searched.",
-                                   Threads(threads.now), Label(*program), what);
+    if (reason != kLock || !DateHungWaits(comparison, waits, finding)) return std::nullopt;
+    finding.headline =
+        fmt::format("{} of {} {}, without a break.", Threads(threads.now), Label(*program), what);
   }
   TellOfCause(comparison, waits, stack, finding);
   return finding;

@@ -67,7 +67,8 @@ Result<OfBoot> ExplainBoot(const Window& window, const Window& asked, const Filt
     PROFD_TRY(symbolizer.LoadLines(window, universe));
   PROFD_ASSIGN(Scan scan, ScanWindow(window, {asked.begin, asked.end}, universe, symbolizer));
   PROFD_ASSIGN(Examination examination,
-               Examine(std::move(scan.symptoms), window, universe, selection, symbolizer, limit));
+               Examine(std::move(scan.symptoms), window, universe, selection, symbolizer,
+                       std::max(limit, kDefaultFindings)));
   OfBoot answer{.facts = {.held_begin = asked.held_begin(),
                           .held_end = asked.held_end(),
                           .holes = std::move(scan.holes),

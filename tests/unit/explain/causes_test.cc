@@ -115,6 +115,28 @@ TEST_F(Story, ADeadlockIsFoundThoughItIsOlderThanTheRecording) {
   EXPECT_EQ(finding.holder().function(), "audit");
 }
 
+TEST_F(Story, ALongHangIsOneFinding) {
+  for (const int32_t tid : {101, 102, 103})
+    scene_.PlayWait(OnThread(tid, Api("main;get", 1, kFrom, kLength)), {kLock}, 120);
+  EXPECT_NEAR(SecondOf(OnlyFinding().start()), 60, 1);
+}
+
+TEST_F(Story, AHangIsFoundThoughItIsOlderThanTheRecording) {
+  for (const int32_t tid : {101, 102, 103})
+    scene_.PlayWait(OnThread(tid, Api("main;get", 1, 0, kLength)), {kLock}, 120);
+  EXPECT_EQ(OnlyFinding().holder().tid(), 120);
+}
+
+TEST_F(Story, AWorkerThatEndsDoesNotLeadASpike) {
+  Load worker = Api("main;serve;parse", 0.05, 0, kFrom);
+  worker.pid = 101;
+  scene_.Play(worker);
+  scene_.PlayWait(OnThread(102, worker), {.reason = kPoll, .awaits_work = true});
+  scene_.End(worker);
+  scene_.Play(Api("main;export_all"));
+  EXPECT_EQ(Gist(OnlyFinding()), "cpu api export_all");
+}
+
 TEST_F(Story, AStandbyThatAlwaysWaitsForALockIsNoFinding) {
   scene_.PlayWait(OnThread(101, Api("main;become_leader", 1, 0, kLength)), {kLock}, 102);
   EXPECT_THAT(Ask().findings(), IsEmpty());
