@@ -85,8 +85,9 @@ struct LateSymbols final : SymbolStore {
   void Reconfigure(const SymbolsConfig&) override {}
   SymbolUsage usage() const override { return {}; }
   bool HasOnlyExports(const std::string&) override { return false; }
-  std::unique_ptr<Symbolizer> NewSymbolizer(const std::string&, const std::string&) override {
-    return nullptr;
+  std::unique_ptr<Symbolizer> NewSymbolizer(const std::string& boot_id,
+                                            const std::string&) override {
+    return std::make_unique<Symbolizer>(boot_id, [](const std::string&) { return nullptr; });
   }
   Result<uint64_t> CopyForWindow(const Window&, const Filter&,
                                  const std::string& directory) override {
