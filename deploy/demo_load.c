@@ -9,6 +9,7 @@
 
 enum { kWorkers = 8, kCalmSeconds = 8, kIncidentSeconds = 5, kSecondsAfter = 2 };
 
+// NOLINTNEXTLINE(cppcoreguidelines-avoid-non-const-global-variables): all threads share it.
 static pthread_mutex_t prices = PTHREAD_MUTEX_INITIALIZER;
 
 static double now(void) {
