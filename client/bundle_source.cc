@@ -7,6 +7,7 @@
 #include "lib/base/file.h"
 #include "lib/base/proto_time.h"
 #include "lib/base/text.h"
+#include "lib/browse/browse.h"
 #include "lib/explain/explain.h"
 #include "lib/output/bundle_reader.h"
 #include "lib/output/snapshot.h"
@@ -65,6 +66,14 @@ Result<std::shared_ptr<BundleSource>> BundleSource::Open(const std::string& path
   return std::make_shared<BundleSource>(name, *std::move(recording));
 }
 
+std::unique_ptr<BundleSource> BundleSource::StoppedBy(std::stop_token stop) const {
+  auto copy = std::make_unique<BundleSource>(name_, recording_);
+  copy->recording_.whole.window.cancelled = [stop = std::move(stop)] {
+    return stop.stop_requested();
+  };
+  return copy;
+}
+
 template <typename T>
 Result<T> BundleSource::Explained(Result<T> result) const {
   if (result.ok()) return result;
@@ -81,6 +90,11 @@ Result<v1::SummarizeResponse> BundleSource::Summarize(const v1::SummarizeRequest
 
 Result<v1::ExplainResponse> BundleSource::Explain(const v1::ExplainRequest& request) {
   return Explained(profd::Explain(recording_, request));
+}
+
+Result<v1::Sheet> BundleSource::Browse(const v1::BrowseRequest& request) {
+  PROFD_ASSIGN(const Recording part, recording_.Select(request.window(), request.filter()));
+  return Explained(profd::Browse({&part, 1}, request));
 }
 
 Result<v1::SnapshotSummary> BundleSource::Snapshot(const v1::SnapshotRequest& request, Sink& sink) {

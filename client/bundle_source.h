@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <stop_token>
 #include <string>
 
 #include "client/source.h"
@@ -18,9 +19,13 @@ class BundleSource final : public Source {
   const std::string& name() const { return name_; }
   const Window& window() const { return recording_.whole.window; }
 
+  // The same bundle, whose queries end early when the token stops.
+  std::unique_ptr<BundleSource> StoppedBy(std::stop_token stop) const;
+
   Status CheckAccess() override { return {}; }
   Result<v1::SummarizeResponse> Summarize(const v1::SummarizeRequest& request) override;
   Result<v1::ExplainResponse> Explain(const v1::ExplainRequest& request) override;
+  Result<v1::Sheet> Browse(const v1::BrowseRequest& request) override;
   Result<v1::SnapshotSummary> Snapshot(const v1::SnapshotRequest& request, Sink& sink) override;
   Status DownloadSymbols(const v1::DownloadSymbolsRequest& request, Sink& sink) override;
 

@@ -15,6 +15,8 @@ namespace {
 
 constexpr std::string_view kOverview = R"(Examples:
   profctl status
+  profctl explain --last 1h
+  profctl ui
   profctl snapshot --last 30s && perf report
   profctl snapshot --around 14:32 -o spike.html
   profctl top --last 5m --by process

@@ -10,6 +10,7 @@ namespace profd::client {
 Command StatusCommand();
 Command SnapshotCommand();
 Command ExplainCommand();
+Command UiCommand();
 Command TopCommand();
 Command DiffCommand();
 Command ThreadsCommand();
@@ -18,8 +19,8 @@ Command GetCommand();
 Command RmCommand();
 
 inline std::vector<Command> AllCommands() {
-  return {ExplainCommand(), StatusCommand(), SnapshotCommand(), TopCommand(), DiffCommand(),
-          ThreadsCommand(), ListCommand(),   GetCommand(),      RmCommand()};
+  return {ExplainCommand(), UiCommand(),      StatusCommand(), SnapshotCommand(), TopCommand(),
+          DiffCommand(),    ThreadsCommand(), ListCommand(),   GetCommand(),      RmCommand()};
 }
 
 }  // namespace profd::client

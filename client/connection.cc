@@ -15,6 +15,7 @@
 #include "client/receiver.h"
 #include "client/selection.h"
 #include "client/unreachable.h"
+#include "lib/base/host_port.h"
 #include "lib/base/units.h"
 #include "lib/query/recording.h"
 #include "lib/query/status_codes.h"
@@ -43,11 +44,7 @@ void StartGrpc() {
 }
 
 std::string UriOf(const Target& target) {
-  std::string uri = target.remote() ? "dns:///" : "unix:";
-  for (const unsigned char c : target.name) {
-    uri += std::isalnum(c) ? std::string(1, static_cast<char>(c)) : fmt::format("%{:02X}", c);
-  }
-  return uri;
+  return (target.remote() ? "dns:///" : "unix:") + PercentEncoded(target.name);
 }
 
 std::shared_ptr<grpc::Channel> OpenChannel(const Target& target) {
@@ -173,10 +170,15 @@ class Connection::Call {
   std::optional<Nanos> limit_;
   Nanos deadline_ = kNever;
   grpc::ClientContext context_;
+  std::stop_callback<std::function<void()>> on_stop_{connection_.stop_,
+                                                     [this] { context_.TryCancel(); }};
 };
 
-Connection::Connection(Target target, std::optional<Nanos> timeout)
-    : target_(std::move(target)), timeout_(timeout), channel_(std::make_unique<Channel>(target_)) {}
+Connection::Connection(Target target, std::optional<Nanos> timeout, std::stop_token stop)
+    : target_(std::move(target)),
+      timeout_(timeout),
+      stop_(std::move(stop)),
+      channel_(std::make_unique<Channel>(target_)) {}
 
 Connection::~Connection() = default;
 
@@ -210,6 +212,10 @@ Result<v1::SummarizeResponse> Connection::Summarize(const v1::SummarizeRequest& 
 
 Result<v1::ExplainResponse> Connection::Explain(const v1::ExplainRequest& request) {
   return Call(*this, Work::kExport, request.window()).Ask(&v1::Profiler::Stub::Explain, request);
+}
+
+Result<v1::Sheet> Connection::Browse(const v1::BrowseRequest& request) {
+  return Call(*this, Work::kExport, request.window()).Ask(&v1::Profiler::Stub::Browse, request);
 }
 
 Result<v1::CreateCaptureResponse> Connection::CreateCapture(

@@ -3,6 +3,7 @@
 
 #include <memory>
 #include <optional>
+#include <stop_token>
 
 #include "client/source.h"
 #include "client/target.h"
@@ -21,8 +22,9 @@ inline constexpr int kMostListedCaptures = 1'000'000;
 
 class Connection final : public Source {
  public:
-  // It connects at the first call. Without a timeout, each kind of call has its own.
-  Connection(Target target, std::optional<Nanos> timeout);
+  // It connects at the first call. Without a timeout, each kind of call has its own. Calls are
+  // cancelled when the token stops.
+  Connection(Target target, std::optional<Nanos> timeout, std::stop_token stop = {});
   ~Connection() override;
 
   const Target& target() const { return target_; }
@@ -31,6 +33,7 @@ class Connection final : public Source {
   Status CheckAccess() override;
   Result<v1::SummarizeResponse> Summarize(const v1::SummarizeRequest& request) override;
   Result<v1::ExplainResponse> Explain(const v1::ExplainRequest& request) override;
+  Result<v1::Sheet> Browse(const v1::BrowseRequest& request) override;
   Result<v1::CreateCaptureResponse> CreateCapture(const v1::CreateCaptureRequest& request);
   // As many pages as it takes.
   Result<v1::ListCapturesResponse> ListCaptures(v1::ListCapturesRequest request, int limit);
@@ -53,6 +56,7 @@ class Connection final : public Source {
 
   Target target_;
   std::optional<Nanos> timeout_;
+  std::stop_token stop_;
   std::unique_ptr<Channel> channel_;
 };
 

@@ -117,8 +117,7 @@ Status Sources::ParseTimes(Arguments arguments) {
 
 Result<WallRange> Sources::KeptRange() const {
   if (bundle_) return RangeOf(bundle_->window());
-  Connection connection(session_->targets.front(), session_->timeout);
-  PROFD_ASSIGN(const auto listed, connection.ListCaptures({}, kMostListedCaptures));
+  PROFD_ASSIGN(const auto listed, Connect({})->ListCaptures({}, kMostListedCaptures));
   for (const v1::Capture& capture : listed.captures()) {
     if (!capture.id().starts_with(capture_id_)) continue;
     return WallRange{NanosOf(capture.coverage().held_start()),
@@ -136,6 +135,39 @@ std::vector<HostOutcome> Sources::ForEach(
   outcome.status = work(*bundle_, outcome);
   if (!outcome.status.ok()) session_->console.Fail(outcome.status.error().message);
   return outcomes;
+}
+
+std::unique_ptr<Source> Sources::Open(std::stop_token stop) const {
+  if (bundle_) return bundle_->StoppedBy(std::move(stop));
+  return Connect(std::move(stop));
+}
+
+std::unique_ptr<Connection> Sources::Connect(std::stop_token stop) const {
+  return std::make_unique<Connection>(session_->targets.front(), session_->timeout,
+                                      std::move(stop));
+}
+
+Result<Holdings> Sources::ReadHoldings(const std::stop_token& stop) const {
+  if (!kept_as().empty()) {
+    PROFD_ASSIGN(const WallRange range, KeptRange());
+    if (range.end == 0) return Error{Code::kNotFound, kept_as() + " is no longer on the daemon"};
+    return Holdings{range};
+  }
+  PROFD_ASSIGN(const v1::GetStatusResponse status, Connect(stop)->GetStatus());
+  const Nanos now = NanosOf(status.now());
+  Holdings held{{now - kSecond, now}};
+  int32_t first_boot = 0;
+  for (const v1::Boot& boot : status.boots()) first_boot = std::min(first_boot, boot.index());
+  for (const v1::Boot& boot : status.boots()) {
+    held.range.begin = std::min(held.range.begin, NanosOf(boot.oldest()));
+    if (boot.index() > first_boot) held.reboots.push_back(NanosOf(boot.oldest()));
+  }
+  return held;
+}
+
+std::string Sources::kept_as() const {
+  if (bundle_) return bundle_->name();
+  return capture_id_.empty() ? "" : "capture " + capture_id_;
 }
 
 Result<v1::SummarizeResponse> Sources::Summarize(Source& source,

@@ -16,6 +16,11 @@ struct WallRange {
   Nanos end = 0;
 };
 
+struct Holdings {
+  WallRange range;  // Of the live recording, up to the daemon's present.
+  std::vector<Nanos> reboots;
+};
+
 OptionGroup SourceOptions();
 Option BaselineInputOption();
 
@@ -31,6 +36,12 @@ class Sources {
 
   // As ForEachHost.
   std::vector<HostOutcome> ForEach(const std::function<Status(Source&, HostOutcome&)>& work) const;
+
+  // These four are for the first host, and thread-safe. Work ends early when the token stops.
+  std::unique_ptr<Source> Open(std::stop_token stop) const;
+  std::unique_ptr<Connection> Connect(std::stop_token stop) const;
+  Result<Holdings> ReadHoldings(const std::stop_token& stop) const;
+  std::string kept_as() const;  // "capture ID", the bundle's name, or empty if it is live.
 
   // The source's own answer, or its diff against --baseline-input.
   Result<v1::SummarizeResponse> Summarize(Source& source,

@@ -24,8 +24,8 @@ demo=(linux-perf)
 test_build=(gcc-multilib golang-go libbenchmark-dev libgmock-dev libgtest-dev lld rustc)
 test=(
   # Readers and peers that profd is tested against.
-  chromium curl hotspot jq openssl prometheus prometheus-alertmanager python3 python3-grpcio
-  python3-protobuf sqlite3 xz-utils zstd
+  chromium curl firefox-esr hotspot jq openssl prometheus prometheus-alertmanager python3
+  python3-grpcio python3-protobuf sqlite3 xz-utils zstd
   # Loads, and ways to look at them.
   bpftool debuginfod iproute2 libpython3.11 nginx nodejs openjdk-17-jdk-headless postgresql
   procps python3-lib2to3 redis-server redis-tools strace
@@ -36,7 +36,9 @@ test=(
   ca-certificates e2fsprogs git mmdebstrap qemu-system-x86 qemu-utils systemd
 )
 full=(libc6-dbg libclang-rt-19-dev)
-lint=(clang-format-19 clang-tidy-19 git mypy python3 shellcheck)
+lint=(clang-format-19 clang-tidy-19 git mypy nodejs python3 shellcheck)
+# Builds of Node.js other than Debian's bring their own.
+command -v npm >/dev/null || lint+=(npm)
 # Debian starts and enables these on installation. Tests run their own copies.
 services=(nginx postgresql prometheus prometheus-alertmanager redis-server)
 
@@ -135,3 +137,6 @@ for set in "${@:-build}"; do
 done
 install_debian_packages "${packages[@]}"
 install_conda_tools "${tools[@]}"
+if [[ " $* " == *" lint "* ]]; then
+  npm ci --prefix "$(dirname "$0")/../.ci" --ignore-scripts --no-audit --no-fund --loglevel=error
+fi

@@ -43,4 +43,12 @@ Result<HostPort> ParseHostPort(std::string_view text) {
   return HostPort{std::string(host), *port};
 }
 
+std::string PercentEncoded(std::string_view text) {
+  std::string encoded;
+  for (const unsigned char c : text) {
+    encoded += std::isalnum(c) ? std::string(1, static_cast<char>(c)) : fmt::format("%{:02X}", c);
+  }
+  return encoded;
+}
+
 }  // namespace profd

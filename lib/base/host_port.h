@@ -19,4 +19,7 @@ struct HostPort {
 // "web1:7443", "10.0.0.1:7443" or "[::1]:7443".
 Result<HostPort> ParseHostPort(std::string_view text);
 
+// For any part of an address.
+std::string PercentEncoded(std::string_view text);
+
 }  // namespace profd

@@ -156,7 +156,7 @@ Status Evidence::Read(Span span) {
   for (auto ref = std::ranges::upper_bound(window_.segments, span.begin, {}, &SegmentRef::end);
        span.length() > 0 && ref != window_.segments.end() && ref->begin < span.end; ++ref) {
     const Span part = span.Within({ref->begin, ref->end});
-    if (window_.cancelled && window_.cancelled()) return Error{Code::kCancelled, "cancelled"};
+    PROFD_TRY(CheckCancelled(window_));
     if (activities_ + names().nodes.size() + execs_.size() + resizes_.size() + cgroups_.size() >
         kMostEntries)
       return Error{Code::kResourceExhausted,

@@ -68,8 +68,7 @@ Result<std::vector<Finding>> DiagnoseAll(std::span<const Symptom> symptoms, Evid
   PROFD_TRY(evidence.Load(std::move(spans)));
   std::vector<Finding> findings;
   for (const Comparison& comparison : comparisons) {
-    const std::function<bool()>& cancelled = evidence.window().cancelled;
-    if (cancelled && cancelled()) return Error{Code::kCancelled, "cancelled"};
+    PROFD_TRY(CheckCancelled(evidence.window()));
     if (NeedsBaseline(comparison.symptom()) && evidence.RecordedSeconds(comparison.baseline()) < 1)
       continue;
     if (std::optional<Finding> finding = Diagnose(comparison))

@@ -102,17 +102,14 @@ void KeepWeightiest(uint32_t limit, v1::ExplainResponse& response) {
 // With the host, and advice if the filter is likely to be mistyped. The latest segment decides, so
 // that a long window is not read.
 Status DescribeSource(const Recording& recording, v1::ExplainResponse& response) {
-  for (const SegmentRef& ref : recording.window.segments | std::views::reverse) {
-    PROFD_ASSIGN(const std::optional<Segment> segment, LoadSegment(ref));
-    if (!segment) continue;
-    *response.mutable_host() = ToProto(segment->header->host);
-    PROFD_TRY(CheckFilter(recording.filter, segment->header->host, segment->header->events));
-    break;
+  PROFD_ASSIGN(const auto header, LatestHeader(recording.window));
+  if (header) {
+    *response.mutable_host() = ToProto(header->host);
+    PROFD_TRY(CheckFilter(recording.filter, header->host, header->events));
   }
   if (!response.findings().empty() || DescribeFilter(recording.filter).empty()) return {};
-  Window recent = recording.window;
-  recent.begin = std::max(recent.begin, recent.held_end() - kDefaultExplained);
-  std::erase_if(recent.segments, [&](const SegmentRef& ref) { return ref.end <= recent.begin; });
+  const Window recent =
+      PartOf(recording.window, recording.window.held_end() - kDefaultExplained, kNever);
   const auto symbolizer = recording.new_symbolizer();
   const Filter filter = recording.filter.Measuring(Measure::kEverything);
   PROFD_ASSIGN(const WindowProfile passed,
@@ -142,13 +139,10 @@ Result<v1::ExplainResponse> Explain(std::span<const Recording> boots, const Wind
   BootJoiner joiner;
   Nanos recorded = 0;
   for (const Recording& boot : boots) {
-    Window window = &boot == boots.data() && with_lead_in != nullptr ? *with_lead_in : boot.window;
-    window.begin = std::max(window.begin, boot.window.begin - kLeadIn);
-    window.end = boot.window.end;
+    Window window =
+        PartOf(&boot == boots.data() && with_lead_in != nullptr ? *with_lead_in : boot.window,
+               boot.window.begin - kLeadIn, boot.window.end);
     window.cancelled = boot.window.cancelled;
-    std::erase_if(window.segments, [&](const SegmentRef& ref) {
-      return ref.end <= window.begin || ref.begin >= window.end;
-    });
     recorded += window.held_end() - window.held_begin();
     PROFD_ASSIGN(OfBoot answer, ExplainBoot(window, boot.window, boot.kept_with, boot.filter,
                                             *boot.new_symbolizer(), limit));

@@ -1,5 +1,6 @@
 #include "lib/explain/finding.h"
 
+#include "lib/base/proto_time.h"
 #include "lib/base/text.h"
 
 namespace profd::explain {
@@ -34,6 +35,11 @@ Finding FindingAbout(const Comparison& comparison, Kind kind, const Selector& se
   finding.message.set_ongoing(symptom.ongoing);
 
   finding.message.set_occurrences(symptom.occurrences);
+  if (comparison.baseline().length() > 0) {
+    const Span baseline = InWallTime(comparison.evidence().window(), comparison.baseline());
+    SetNanos(finding.message.mutable_baseline_start(), baseline.begin);
+    SetNanos(finding.message.mutable_baseline_end(), baseline.end);
+  }
   const double direction = symptom.dips() ? -1 : 1;
   const auto lives = comparison.By(selects, [&](const Activity& activity) {
     return std::tuple(activity.actor->life->pid, activity.actor->life,

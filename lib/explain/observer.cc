@@ -22,7 +22,6 @@ Signal Deed::signal() const {
 }
 
 bool IsKernelThread(const StoredProcess& process) {
-  constexpr int32_t kKernelThreadsParent = 2;
   return process.parent_pid == kKernelThreadsParent || process.key.pid == 0;
 }
 

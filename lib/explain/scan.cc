@@ -7,9 +7,8 @@
 
 #include "lib/base/text.h"
 #include "lib/explain/grid.h"
-#include "lib/explain/summarizer.h"
+#include "lib/explain/summary_reader.h"
 #include "lib/explain/wording.h"
-#include "lib/recording/hole_list.h"
 
 namespace profd::explain {
 namespace {
@@ -20,7 +19,6 @@ constexpr Nanos kChunk = 80 * kMinute;
 constexpr Nanos kMargin = 10 * kMinute;
 constexpr Nanos kOverviewSteps = 2016;
 constexpr size_t kMostSymptoms = 20'000;
-constexpr size_t kMostRemarks = 8;
 constexpr size_t kMostExaminedAlike = 4;
 constexpr double kWeightWorthAHint = 2;
 
@@ -180,20 +178,6 @@ class Scanner {
   std::vector<Symptom> symptoms_;
 };
 
-// Empty if the segment is damaged.
-Result<std::optional<SegmentSummary>> SummaryOf(const SegmentRef& ref, Span held,
-                                                const Filter& universe, Symbolizer& symbolizer) {
-  if (auto stored = ref.load_summary ? ref.load_summary() : std::nullopt;
-      stored && stored->begin == ref.begin) {
-    return stored;
-  }
-  PROFD_ASSIGN(const std::optional<Segment> segment, LoadSegment(ref));
-  if (!segment || !held.Overlaps({segment->header->begin, segment->end()})) return std::nullopt;
-  PROFD_ASSIGN(SegmentSummary summary,
-               SummarizeSegment(*segment, universe, symbolizer, held.begin, held.end));
-  return summary;
-}
-
 }  // namespace
 
 Result<Scan> ScanWindow(const Window& window, Span asked, const Filter& universe,
@@ -202,27 +186,10 @@ Result<Scan> ScanWindow(const Window& window, Span asked, const Filter& universe
   Scan scan;
   if (held.length() == 0) return scan;
   Scanner scanner(held, asked);
-  HoleList holes({.begin = asked.begin, .end = asked.end});
-  Nanos covered = asked.begin;
-  for (const SegmentRef& ref : window.segments) {
-    if (window.cancelled && window.cancelled()) return Error{Code::kCancelled, "cancelled"};
-    holes.AddGapBefore(ref, std::exchange(covered, ref.end));
-    PROFD_ASSIGN(const auto summary, SummaryOf(ref, held, universe, symbolizer));
-    holes.AddGap(HoleCause::kDamaged, summary ? summary->end : ref.begin, ref.end);
-    if (!summary || !held.Overlaps({summary->begin, summary->end})) continue;
-    scanner.Add(*summary);
-    for (const Hole& hole : summary->holes) {
-      if (!holes.full()) holes.Add(hole);
-    }
-    for (const std::string& remark : summary->remarks) {
-      if (summary->end > asked.begin && scan.remarks.size() < kMostRemarks &&
-          std::ranges::count(scan.remarks, remark) == 0) {
-        scan.remarks.push_back(remark);
-      }
-    }
-  }
-  holes.AddGap(HoleCause::kNotRecording, covered, asked.end);
-  scan.holes = holes.Finish();
+  const auto add = [&](const SegmentRef& /*ref*/, const SegmentSummary& one) { scanner.Add(one); };
+  PROFD_ASSIGN(WindowFacts facts, ReadSummaries(window, asked, universe, symbolizer, add));
+  scan.holes = std::move(facts.holes);
+  scan.remarks = std::move(facts.remarks);
   scan.symptoms = scanner.Finish();
   if (const std::optional<Symptom>& earlier = scanner.earlier) {
     scan.remarks.push_back(fmt::format(

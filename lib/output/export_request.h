@@ -22,6 +22,9 @@ struct ExportRequest {
   std::set<std::string> derive_build_ids;  // Keys of tables.
 };
 
+// What the file is of, beside its host, window and labels. Printable.
+std::vector<std::string> DescribeRequest(const ExportRequest& request);
+
 // The profctl command that it amounts to, for a file's reader. Printable.
 std::vector<std::string> CommandLineOf(const ExportRequest& request);
 

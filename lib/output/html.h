@@ -1,26 +1,20 @@
+// The page. A saved one holds its data, and that of `profctl ui` asks its server.
 #pragma once
 
-#include <functional>
 #include <string>
 #include <vector>
 
 #include "lib/base/sink.h"
-#include "lib/query/profile.h"
+#include "lib/output/exporter.h"
 
 namespace profd {
 
-// What the page shows of one measure. The text is printable.
-struct PageView {
-  Profile profile;  // With one host, one event and rows by slice.
-  std::vector<std::string> facts;
-  std::vector<std::string> warnings;
-  uint64_t passes = 0;     // Over waiting threads.
-  std::string why_absent;  // If set, there is nothing else.
-};
+// One file that needs no network, with a sheet for each measure that the filter allows. The result
+// is of the measure that was asked for, on which the page opens.
+Result<ExportResult> WriteSavedPage(const Window& window, const ExportRequest& request,
+                                    const Result<std::vector<v1::Finding>>& findings,
+                                    Symbolizer& symbolizer, Sink& sink);
 
-// One page that needs no network, with views of kCpu, kWaits and kWall. They are made in that
-// order, and only one is held at a time. The one that it opens on must not be absent.
-Status WriteHtml(const std::function<Result<PageView>(Measure)>& make_view, Measure opening,
-                 Sink& sink);
+std::string LivePage();
 
 }  // namespace profd

@@ -4,15 +4,20 @@
 
 namespace profd {
 
-nlohmann::ordered_json JsonOf(const google::protobuf::Message& message) {
+Result<std::string> JsonTextOf(const google::protobuf::Message& message) {
   google::protobuf::util::JsonPrintOptions options;
   options.always_print_primitive_fields = true;
   options.preserve_proto_field_names = true;
   std::string text;
-  const bool printed = google::protobuf::util::MessageToJsonString(message, &text, options).ok();
-  // Only a time beyond the year 9999 and a string that is not UTF-8 have no JSON.
-  auto json = nlohmann::ordered_json::parse(text, nullptr, /*allow_exceptions=*/false);
-  if (!printed || json.is_discarded()) return nullptr;
+  if (google::protobuf::util::MessageToJsonString(message, &text, options).ok()) return text;
+  return Error{Code::kDataLoss,
+               "the answer has a time beyond the year 9999, or a name that is not UTF-8"};
+}
+
+nlohmann::ordered_json JsonOf(const google::protobuf::Message& message) {
+  auto json = nlohmann::ordered_json::parse(JsonTextOf(message).value_or(""), nullptr,
+                                            /*allow_exceptions=*/false);
+  if (json.is_discarded()) return nullptr;
   return json;
 }
 

@@ -12,7 +12,7 @@ constexpr uint32_t kNotCopied = UINT32_MAX;
 struct RowKey {
   uint32_t task;
   uint32_t node;
-  uint32_t event_and_slice;
+  uint64_t event_and_slices;
 
   bool operator==(const RowKey&) const = default;
 };
@@ -26,7 +26,7 @@ size_t HashFields(const Fields&... fields) {
 
 struct PartHash {
   size_t operator()(const RowKey& key) const {
-    return HashFields(uint64_t{key.task} << 32 | key.node, key.event_and_slice);
+    return HashFields(uint64_t{key.task} << 32 | key.node, key.event_and_slices);
   }
   size_t operator()(const Profile::Binary& binary) const {
     return HashFields(binary.path, binary.build_id);
@@ -37,7 +37,7 @@ struct PartHash {
   }
   size_t operator()(const Profile::Task& task) const {
     return HashFields(task.host, task.pid, task.tid, task.process, task.thread, task.cgroup,
-                      task.script, task.user, task.child, task.reason, task.holder);
+                      task.script, task.user, task.child, task.reason, task.holder, task.idle);
   }
 };
 
@@ -92,17 +92,20 @@ uint32_t Accumulator::InternNode(uint32_t parent, uint32_t function) {
 }
 
 void Accumulator::Add(const Profile::Row& row) {
-  const RowKey key{row.task, row.node, uint32_t{row.event} << 16 | row.slice};
+  const RowKey key{row.task, row.node,
+                   uint64_t{row.event} << 32 | uint64_t{row.extent} << 16 | row.slice};
   const auto [entry, added] = indexes_->rows.try_emplace(key, profile_.rows.size());
   if (added) return profile_.rows.push_back(row);
   profile_.rows[entry->second].samples += row.samples;
   profile_.rows[entry->second].weight += row.weight;
 }
 
+bool Accumulator::full() const {
+  return !ProfileSize{profile_.rows.size(), profile_.nodes.size(), text_bytes_}.Within(limit_);
+}
+
 bool Accumulator::ShrinkIfFull() {
-  if (ProfileSize{profile_.rows.size(), profile_.nodes.size(), text_bytes_}.Within(limit_)) {
-    return false;
-  }
+  if (!full()) return false;
   *indexes_ = {};
   Resample(profile_, {limit_.rows / 2, limit_.nodes / 2, limit_.text_bytes / 2});
 

@@ -26,6 +26,8 @@ class Accumulator {
   uint32_t InternNode(uint32_t parent, uint32_t function);
   void Add(const Profile::Row& row);
 
+  bool full() const;
+
   // Call it after each row. True if it had to resample, which voids all indexes.
   bool ShrinkIfFull();
 

@@ -31,9 +31,7 @@ void JoinWorkloads(const WorkloadFacts& earlier, WorkloadFacts& later) {
   if (later.cgroup == earlier.cgroup) Prepend(earlier.points, later.points);
   Prepend(earlier.oom_kills, later.oom_kills);
   Prepend(earlier.memory_changes, later.memory_changes);
-  std::ranges::stable_sort(later.memory_changes, std::greater(), [](const MemoryChange& change) {
-    return std::max(change.from, change.to) - std::min(change.from, change.to);
-  });
+  std::ranges::stable_sort(later.memory_changes, std::greater(), SizeOf);
   later.memory_changes.resize(std::min(later.memory_changes.size(), kMostMemoryChanges));
 }
 
@@ -59,6 +57,55 @@ void BootJoiner::Add(const Window& window, WindowFacts facts) {
   }
   window_ = {window.boot_id, begin, window.end, window.wall_offset};
   facts_ = std::move(facts);
+}
+
+NamedBoots::NamedBoots(std::span<const Recording> boots) {
+  for (const Recording& boot : boots) {
+    parts.push_back({boot.window, *symbolizers.emplace_back(boot.new_symbolizer()), boot.filter,
+                     boot.kept_with});
+  }
+}
+
+std::pair<Nanos, Nanos> HeldWallSpan(std::span<const NamedWindow> parts) {
+  // A host may boot with a clock that is behind.
+  Nanos begin = kNever;
+  Nanos end = 0;
+  for (const NamedWindow& part : parts) {
+    begin = std::min(begin, part.window.held_begin() + part.window.wall_offset);
+    end = std::max(end, part.window.held_end() + part.window.wall_offset);
+  }
+  return {begin, end};
+}
+
+Result<JoinedProfile> BuildProfileOfBoots(const ProfileSpec& spec,
+                                          std::span<const NamedWindow> parts) {
+  ProfileBuilder builder(spec);
+  if (parts.size() > 1) {
+    const auto [wall_begin, wall_end] = HeldWallSpan(parts);
+    builder.ShareSlices(wall_begin, wall_end);
+  }
+  std::vector<WindowFacts> of_parts(parts.size());
+  std::vector<std::string> left_out;
+  for (size_t i = parts.size(); i-- > 0;) {
+    const Window& window = parts[i].window;
+    Result<WindowFacts> own = builder.Add(window, parts[i].filter, parts[i].symbolizer);
+    if (!own.ok()) {
+      const Code code = own.error().code;
+      if (i + 1 == parts.size() || (code != Code::kFailedPrecondition && code != Code::kDataLoss))
+        return own.error();
+      left_out.push_back("an earlier boot is left out: " + own.error().message);
+      const HoleCause cause =
+          code == Code::kDataLoss ? HoleCause::kDamaged : HoleCause::kNotRecording;
+      own = WindowFacts{.held_begin = window.held_begin(),
+                        .holes = {{cause, window.begin, window.end}}};
+    }
+    of_parts[i] = WithLostNames(*std::move(own), parts[i].symbolizer.lacking());
+  }
+  BootJoiner joiner;
+  for (size_t i = 0; i < parts.size(); ++i) joiner.Add(parts[i].window, std::move(of_parts[i]));
+  JoinedProfile joined{builder.Finish(), joiner.facts(), joiner.window()};
+  std::ranges::move(left_out, std::back_inserter(joined.profile.remarks));
+  return joined;
 }
 
 }  // namespace profd

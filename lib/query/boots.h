@@ -1,6 +1,8 @@
 #pragma once
 
-#include "lib/recording/window.h"
+#include "lib/query/profile_builder.h"
+#include "lib/query/recording.h"
+#include "lib/symbols/symbolizer.h"
 
 namespace profd {
 
@@ -18,5 +20,26 @@ class BootJoiner {
   WindowFacts facts_;
   bool empty_ = true;
 };
+
+// Gives each boot's recording a symbolizer. The recordings must outlive it.
+struct NamedBoots {
+  explicit NamedBoots(std::span<const Recording> boots);
+
+  std::vector<std::unique_ptr<Symbolizer>> symbolizers;
+  std::vector<NamedWindow> parts;
+};
+
+// In wall time, from the first moment that any part holds to the last.
+std::pair<Nanos, Nanos> HeldWallSpan(std::span<const NamedWindow> parts);
+
+struct JoinedProfile {
+  Profile profile;
+  WindowFacts facts;  // These two are as a BootJoiner's.
+  Window window;
+};
+
+// Each part is of one boot, oldest first. The latest chooses the event.
+Result<JoinedProfile> BuildProfileOfBoots(const ProfileSpec& spec,
+                                          std::span<const NamedWindow> parts);
 
 }  // namespace profd

@@ -293,11 +293,13 @@ class ChangeFinder {
     }
     std::erase_if(strong, [&](const auto& entry) { return entry.second < kAboutAsWell * best; });
     if (strong.empty()) return nullptr;
-    return std::ranges::max(strong, {},
-                            [](const auto& entry) {
-                              return std::pair(std::lround(entry.first->depth()), entry.second);
-                            })
-        .first;
+    // A tie goes by name, so that the page's diff.js gives the same answer.
+    const auto merit = [&](const auto& entry) {
+      const Suspect& suspect = *entry.first;
+      return std::tuple(std::lround(suspect.depth()), std::lround(entry.second),
+                        identity_[suspect.function]);
+    };
+    return std::ranges::max(strong, {}, merit).first;
   }
 
   // A chain of callers has the same samples, and need not be tried one by one.

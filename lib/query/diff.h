@@ -1,4 +1,5 @@
-// What changed between two windows. docs/outputs.md describes the method.
+// What changed between two windows. docs/outputs.md describes the method, and
+// lib/output/page/diff.js must follow each change to it.
 #pragma once
 
 #include "lib/query/profile.h"

@@ -69,6 +69,7 @@ struct Profile {
     std::string child;   // If the task stands for the children of a process: their name.
     std::string reason;  // Empty unless waits were read.
     std::string holder;  // "ID (NAME)"
+    bool idle = false;
 
     bool waits() const { return !reason.empty() && reason != NameOf(WaitReason::kRunning); }
 
@@ -95,7 +96,8 @@ struct Profile {
     uint32_t task = 0;
     uint32_t node = 0;  // Never 0.
     uint16_t event = 0;
-    uint16_t slice = 0;  // 0 if rows do not tell time.
+    uint16_t slice = 0;   // 0 if rows do not tell time.
+    uint16_t extent = 1;  // How many slices it is spread evenly over, from that one on.
     uint64_t samples = 0;
     uint64_t weight = 0;  // The sum of their periods.
   };

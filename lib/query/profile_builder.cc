@@ -15,12 +15,7 @@ namespace profd {
 namespace {
 
 constexpr Nanos kShortestSlice = 50 * kMillisecond;
-
-// A hybrid CPU's "cpu_core/cycles/" and "cpu_atom/cycles/" are one event here.
-std::string PlainEventName(const EventInfo& event) {
-  const auto parts = Split(event.name, '/');
-  return Printable(parts.empty() ? event.name : parts.back());
-}
+constexpr size_t kMostOpenWaits = 100'000;
 
 std::string ParentName(const StoredProcess& process) {
   if (!process.details.parent_name.empty()) return Printable(process.details.parent_name);
@@ -96,28 +91,70 @@ class SampleAdder final : public SampleVisitor {
       profile.samples += sample.count;
       const Named stack = stacks_->NodeOf(sample.stack, thread.process, sample.time);
       jit_.Add(*dictionary_, dictionary_->processes[thread.process], stack.flaws);
-      AddRow(sample,
-             {TaskIndexOf(sample), stack.index, static_cast<uint16_t>(event), 0, sample.count});
-      if (accumulator_.ShrinkIfFull()) ForgetIndexes();
+      Add(sample, {.task = TaskIndexOf(sample),
+                   .node = stack.index,
+                   .event = static_cast<uint16_t>(event),
+                   .samples = sample.count,
+                   .weight = sample.period});
+      if (accumulator_.full() || open_waits_.size() > kMostOpenWaits) Flush();
     }
     return symbolizer_.status();
   }
 
   void OnExecs(const ExecCount& execs) override { execs_.Add(execs, *dictionary_); }
 
+  // Call it after the last sample too.
+  void Flush() {
+    for (const auto& [unused, wait] : std::exchange(open_waits_, {})) AddRows(wait, true);
+    if (accumulator_.ShrinkIfFull()) ForgetIndexes();
+  }
+
  private:
+  struct Stretch {
+    Nanos begin = 0;  // From that of the plan.
+    Profile::Row row;
+  };
+
+  void Add(const Sample& sample, const Profile::Row& row) {
+    const Stretch stretch{sample.time - sample.lead - plan_.begin, row};
+    const bool waits = sample.reason != WaitReason::kRunning;
+    if (!waits || !spec_.long_rows) return AddRows(stretch, waits);
+    const auto [entry, added] = open_waits_.try_emplace({row.task, row.node}, stretch);
+    if (added) return;
+    Stretch& open = entry->second;
+    if (open.begin + static_cast<Nanos>(open.row.weight) != stretch.begin) {
+      return AddRows(std::exchange(open, stretch), true);
+    }
+    open.row.samples += row.samples;
+    open.row.weight += row.weight;
+  }
+
   // A wait is spread over the slices that it lasted for.
-  void AddRow(const Sample& sample, Profile::Row row) {
+  void AddRows(const Stretch& stretch, bool waits) {
     std::vector<Slice>& slices = accumulator_.profile().slices;
-    Nanos time = std::max<Nanos>(sample.time - sample.lead - plan_.begin, 0);
-    for (uint64_t left = sample.period;; time += static_cast<Nanos>(row.weight), row.samples = 0) {
-      const size_t slice = std::min<size_t>(plan_.first + time / plan_.step, slices.size() - 1);
-      const bool spread = sample.reason != WaitReason::kRunning && slice + 1 < slices.size();
-      row.weight = spread ? std::min<uint64_t>(left, plan_.step - time % plan_.step) : left;
+    const auto step = static_cast<uint64_t>(plan_.step);
+    Profile::Row left = stretch.row;
+    for (uint64_t time = std::max<Nanos>(stretch.begin, 0);;) {
+      const size_t slice = std::min<size_t>(plan_.first + time / step, slices.size() - 1);
+      const size_t later_slices = slices.size() - 1 - slice;
+      Profile::Row row = left;
+      if (waits && later_slices > 0) {
+        row.weight = std::min(left.weight, step - time % step);
+        if (spec_.long_rows && row.weight == step) {
+          row.extent = std::min<uint64_t>(left.weight / step, later_slices);
+          row.weight *= row.extent;
+        }
+      }
+      if (row.weight < left.weight) {
+        const double share = static_cast<double>(row.weight) / static_cast<double>(left.weight);
+        row.samples = std::llround(static_cast<double>(left.samples) * share);
+      }
       if (row.event == 0) slices[slice].weight += row.weight;
       if (spec_.rows_by_slice) row.slice = slice;
       accumulator_.Add(row);
-      if ((left -= row.weight) == 0) return;
+      time += row.weight;
+      left.samples -= row.samples;
+      if ((left.weight -= row.weight) == 0) return;
     }
   }
 
@@ -131,10 +168,13 @@ class SampleAdder final : public SampleVisitor {
     const uint32_t holder = spec_.holders && sample.has_holder
                                 ? dictionary_->waits.spans[sample.span].holder
                                 : kNoHolder;
-    const auto [entry, added] = timed_tasks_.try_emplace({sample.thread, holder, sample.reason});
+    const bool idle = spec_.long_rows && sample.idle;
+    const auto [entry, added] =
+        timed_tasks_.try_emplace({sample.thread, holder, sample.reason, idle});
     if (!added) return entry->second;
     Profile::Task task = TaskOf(thread);
     task.reason = NameOf(sample.reason);
+    task.idle = idle;
     if (holder != kNoHolder) {
       const StoredThread& other = dictionary_->threads[holder];
       task.holder = fmt::format("{} ({})", other.tid, TaskName(other.name));
@@ -145,8 +185,10 @@ class SampleAdder final : public SampleVisitor {
   void ForgetIndexes() {
     timed_tasks_.clear();
     tasks_.assign(dictionary_->threads.size(), kUnresolved);
-    stacks_.emplace(*dictionary_, symbolizer_, accumulator_,
-                    FrameDetail{spec_.addresses, spec_.addresses || spec_.lines, filter_.inlined});
+    const bool all_lines = spec_.addresses || spec_.lines;
+    stacks_.emplace(
+        *dictionary_, symbolizer_, accumulator_,
+        FrameDetail{spec_.addresses, all_lines || spec_.own_lines, all_lines || filter_.inlined});
   }
 
   Profile::Task TaskOf(const StoredThread& thread) const {
@@ -190,12 +232,20 @@ class SampleAdder final : public SampleVisitor {
   const Dictionary* dictionary_ = nullptr;
   std::vector<uint32_t> events_;
   std::vector<uint32_t> tasks_;
-  // By thread, holder and reason.
-  boost::unordered_flat_map<std::tuple<uint32_t, uint32_t, WaitReason>, uint32_t> timed_tasks_;
+  // By thread, holder, reason and idleness.
+  boost::unordered_flat_map<std::tuple<uint32_t, uint32_t, WaitReason, bool>, uint32_t>
+      timed_tasks_;
+  // By task and node: the waits that the next pass may find again.
+  boost::unordered_flat_map<std::pair<uint32_t, uint32_t>, Stretch> open_waits_;
   std::optional<StackNamer> stacks_;
 };
 
 }  // namespace
+
+std::string PlainEventName(const EventInfo& event) {
+  const auto parts = Split(event.name, '/');
+  return Printable(parts.empty() ? event.name : parts.back());
+}
 
 ProfileBuilder::ProfileBuilder(ProfileSpec spec)
     : spec_(std::move(spec)), accumulator_(spec_.limit) {
@@ -223,10 +273,12 @@ Result<WindowFacts> ProfileBuilder::Add(const Window& window, const Filter& filt
                        shared_span_ ? 0 : profile.slices.size()};
   profile.slices.resize(plan.first + (span + plan.step - 1) / plan.step);
   const bool asks_for_lines = spec_.lines || filter.inlined;
-  if (asks_for_lines || spec_.addresses) PROFD_TRY(symbolizer.LoadLines(window, filter));
+  if (asks_for_lines || spec_.addresses || spec_.own_lines)
+    PROFD_TRY(symbolizer.LoadLines(window, filter));
   SampleAdder adder(spec_, filter, plan, symbolizer, accumulator_, jit_, execs_, idle_threads_);
   FunctionFilter filtered(filter, symbolizer, adder);
   PROFD_ASSIGN(const WindowFacts facts, ReadFactsAndSamples(window, filter, filtered));
+  adder.Flush();
   if (!events_chosen) PROFD_TRY(CheckFilter(filter, facts.host, facts.events));
   if (std::ranges::none_of(facts.events, [&](const EventInfo& event) {
         return filter.Matches(event) && PlainEventName(event) == profile.events.front().name;

@@ -29,15 +29,20 @@ struct ProfileSpec {
   TaskDetail tasks = TaskDetail::kThread;
   bool addresses = false;   // With lines, as far as they can be had.
   bool lines = false;       // With inlined functions, to which some of them belong.
+  bool own_lines = false;   // As far as they can be had. Inlined code has the line of its call.
   bool holders = false;     // Tells waits apart by their holders.
   bool skip_idle = false;   // Only counts idle waits.
   bool all_events = false;  // All that pass the filter, and not only the first.
   size_t most_slices = 1;   // For each window; no more than 30,000.
   bool round_slices = false;
   bool rows_by_slice = false;
+  bool long_rows = false;  // One row has all the slices that a wait fills, and tasks tell `idle`.
   std::map<std::string, std::string> labels;
   ProfileSize limit = kProfileLimit;
 };
+
+// A hybrid CPU's "cpu_core/cycles/" and "cpu_atom/cycles/" are one event in a profile.
+std::string PlainEventName(const EventInfo& event);
 
 class ProfileBuilder {
  public:

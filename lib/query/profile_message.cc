@@ -125,7 +125,7 @@ Result<Profile> ReadProfileMessage(const v1::Profile& message) {
     }
     const uint64_t weight = message.row_weights(i);
     const uint64_t samples = std::max<uint64_t>(ToSamples(weight, profile.events[event]), 1);
-    profile.rows.push_back({task, node, static_cast<uint16_t>(event), 0, samples, weight});
+    profile.rows.push_back({task, node, static_cast<uint16_t>(event), 0, 1, samples, weight});
   }
   return profile;
 }

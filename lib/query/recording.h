@@ -31,6 +31,14 @@ struct Recording {
   std::shared_ptr<const void> pin;  // Keeps its files readable.
 };
 
+// A recording with the symbolizer of one answer.
+struct NamedWindow {
+  const Window& window;
+  Symbolizer& symbolizer;
+  Filter filter;
+  Filter kept_with;
+};
+
 // Widens the coverage of the recording's window to what was asked for.
 void DeclareNotKept(const Recording& recording, v1::Coverage& coverage);
 

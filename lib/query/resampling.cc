@@ -77,6 +77,7 @@ bool PoolLightRows(Profile& profile, std::mt19937_64& random) {
     if (row.weight > 0 && random() % chosen.weight < row.weight) {
       chosen.task = row.task;
       chosen.node = row.node;
+      chosen.extent = row.extent;
     }
   }
   rows.resize(kept);

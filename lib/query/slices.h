@@ -14,15 +14,18 @@ struct Slice {
   Nanos wall_begin = 0;
   Nanos length = 0;     // The last of a window may be shorter than the others.
   Nanos recorded = 0;   // Its length without the holes in which nothing at all was sampled.
-  uint64_t weight = 0;  // Of the profile's first event.
+  uint64_t weight = 0;  // Of the rows of the profile's first event that begin in it.
   Vitals vitals;        // Averages; its time is not used.
 };
+
+// Whether its time counts as not recorded, in an answer that has the hole.
+bool StopsAllSampling(const Hole& hole);
 
 // The slices of [begin, end), with no weight yet. Holes and vitals are in order of time.
 std::vector<Slice> CutIntoSlices(Nanos begin, Nanos end, Nanos step, Nanos wall_offset,
                                  std::span<const Hole> holes, std::span<const Vitals> vitals);
 
-// The shortest step of 10 ms, 20 ms, 50 ms, 100 ms and so on that makes at most `most` slices.
+// The shortest step of 1 ms, 2 ms, 5 ms, 10 ms and so on that makes at most `most` slices.
 Nanos RoundStep(Nanos span, size_t most);
 
 Nanos RecordedTime(std::span<const Slice> slices);

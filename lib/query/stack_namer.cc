@@ -58,6 +58,7 @@ Named StackNamer::ExpansionOf(const Frame& frame, bool return_address, const Sto
   const SourceFrame only{"", runtime_file, of_runtime ? static_cast<uint32_t>(frame.offset) : 0};
   std::span<const SourceFrame> sources = symbolizer_.lines().Of(dictionary_, frame, return_address);
   if (sources.empty()) sources = {&only, 1};
+  if (!detail_.inlined) sources = sources.last(1);
 
   const FrameName name = symbolizer_.Name(dictionary_, frame, process, return_address, time);
   std::vector<uint32_t> functions;

@@ -19,7 +19,7 @@ struct Named {
 // What a frame shows beside its function's name. The symbolizer must have loaded the lines.
 struct FrameDetail {
   bool addresses = false;
-  bool lines = false;  // These come with the inlined functions.
+  bool lines = false;
   bool inlined = false;
 };
 

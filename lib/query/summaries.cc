@@ -94,42 +94,10 @@ Result<v1::SummarizeResponse> SummarizeParts(std::span<const NamedWindow> parts,
       .skip_idle = !options.idle(),
       .most_slices = options.points() == 0 ? kDefaultTopPoints : options.points()};
   const NamedWindow& source = parts.back();
-  ProfileBuilder builder(spec);
-  if (parts.size() > 1) {
-    // A host may boot with a clock that is behind.
-    Nanos wall_begin = kNever;
-    Nanos wall_end = 0;
-    for (const NamedWindow& part : parts) {
-      wall_begin = std::min(wall_begin, part.window.held_begin() + part.window.wall_offset);
-      wall_end = std::max(wall_end, part.window.held_end() + part.window.wall_offset);
-    }
-    builder.ShareSlices(wall_begin, wall_end);
-  }
-  // The latest boot chooses the event.
-  std::vector<WindowFacts> of_parts(parts.size());
-  std::vector<std::string> left_out;
-  for (size_t i = parts.size(); i-- > 0;) {
-    const Window& window = parts[i].window;
-    Result<WindowFacts> own = builder.Add(window, parts[i].filter, parts[i].symbolizer);
-    if (!own.ok()) {
-      const Code code = own.error().code;
-      if (&parts[i] == &source || (code != Code::kFailedPrecondition && code != Code::kDataLoss))
-        return own.error();
-      left_out.push_back("an earlier boot is left out: " + own.error().message);
-      const HoleCause cause =
-          code == Code::kDataLoss ? HoleCause::kDamaged : HoleCause::kNotRecording;
-      own = WindowFacts{.held_begin = window.held_begin(),
-                        .holes = {{cause, window.begin, window.end}}};
-    }
-    of_parts[i] = WithLostNames(*std::move(own), parts[i].symbolizer.lacking());
-  }
-  BootJoiner joiner;
-  for (size_t i = 0; i < parts.size(); ++i) joiner.Add(parts[i].window, std::move(of_parts[i]));
-  Profile profile = builder.Finish();
-  std::ranges::move(left_out, std::back_inserter(profile.remarks));
-  const WindowFacts& facts = joiner.facts();
+  PROFD_ASSIGN(const JoinedProfile joined, BuildProfileOfBoots(spec, parts));
+  const auto& [profile, facts, window] = joined;
   PROFD_ASSIGN(v1::SummarizeResponse response, ResponseAbout(source, facts, profile, spec));
-  *response.mutable_coverage() = ToCoverage(joiner.window(), facts);
+  *response.mutable_coverage() = ToCoverage(window, facts);
   TopAnswer answer = MakeTop(profile, options);
   AddWorkloads(facts, profile.slices, source.window.wall_offset, answer.top);
   *response.mutable_top() = std::move(answer.top);
@@ -172,12 +140,8 @@ Result<v1::SummarizeResponse> SummarizeTop(const NamedWindow& source,
 
 Result<v1::SummarizeResponse> SummarizeBoots(const v1::SummarizeRequest& request,
                                              std::span<const Recording> boots) {
-  std::vector<std::unique_ptr<Symbolizer>> symbolizers;
-  std::vector<NamedWindow> parts;
-  for (const Recording& boot : boots) {
-    parts.push_back({boot.window, *symbolizers.emplace_back(boot.new_symbolizer()), boot.filter});
-  }
-  PROFD_ASSIGN(v1::SummarizeResponse response, SummarizeParts(parts, request.top()));
+  PROFD_ASSIGN(v1::SummarizeResponse response,
+               SummarizeParts(NamedBoots(boots).parts, request.top()));
   *response.mutable_now() = ToTimestamp(WallNow());
   return response;
 }

@@ -9,15 +9,6 @@
 
 namespace profd {
 
-class Symbolizer;
-
-struct NamedWindow {
-  const Window& window;
-  Symbolizer& symbolizer;
-  Filter filter;
-  Filter kept_with;  // As in Recording.
-};
-
 // Refuses options that are out of range. The functions below rely on it.
 Status CheckSummaryOptions(const v1::SummarizeRequest& request);
 

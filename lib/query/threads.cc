@@ -18,7 +18,6 @@ namespace {
 constexpr Nanos kNearSample = 50 * kMillisecond;
 // No pass has the kernel's sleeping threads, so only a sample of that very moment counts for them.
 constexpr Nanos kNearKernelSample = 5 * kMillisecond;
-constexpr int32_t kKernelThreadsParent = 2;
 constexpr size_t kMostFrameBytes = 32 * kMiB;
 
 struct Seen {
@@ -132,15 +131,6 @@ class Moment final : public SampleVisitor {
   std::optional<StackNamer> stacks_;
   std::map<int32_t, Seen> threads_;
 };
-
-Window PartOf(Window window, Nanos begin, Nanos end) {
-  window.begin = std::max(window.begin, begin);
-  window.end = std::min(window.end, end);
-  std::erase_if(window.segments, [&](const SegmentRef& ref) {
-    return ref.end <= window.begin || ref.begin >= window.end;
-  });
-  return window;
-}
 
 Status Read(const Window& window, const Filter& selection, Symbolizer& symbolizer, Moment& moment) {
   const Filter filter = selection.Measuring(Measure::kEverything);

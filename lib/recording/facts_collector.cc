@@ -13,12 +13,6 @@ namespace {
 
 constexpr size_t kMostVitals = 4096;
 
-bool IsAboutCpuSamples(HoleCause cause) {
-  using enum HoleCause;
-  return cause == kLostSamples || cause == kThrottled || cause == kCpuOffline ||
-         cause == kLowerFrequency || cause == kShorterStacks;
-}
-
 // Averages vital signs over buckets that are wide enough to bound their number.
 class VitalsSeries {
  public:

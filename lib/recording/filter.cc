@@ -140,6 +140,14 @@ std::string_view ContainerIdIn(std::string_view part) {
   return hex && part.size() >= kShortestContainerId ? part : std::string_view();
 }
 
+std::string_view ContainerOf(std::string_view path) {
+  std::string_view innermost;
+  for (const std::string_view part : Split(path, '/')) {
+    if (const std::string_view id = ContainerIdIn(part); !id.empty()) innermost = id;
+  }
+  return innermost;
+}
+
 std::vector<std::string> FilterArguments(const Filter& filter) {
   std::vector<std::string> words;
   const auto add = [&](const char* option, const auto& values) {

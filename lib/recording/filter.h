@@ -79,6 +79,9 @@ std::string DescribeFilter(const Filter& filter);
 // The container's ID in one part of a cgroup's path; empty if it has none.
 std::string_view ContainerIdIn(std::string_view part);
 
+// That of the innermost container in a cgroup's path; empty if there is none.
+std::string_view ContainerOf(std::string_view path);
+
 // Refuses a filter that can match nothing on this host: an event or CPU that it does not have.
 Status CheckFilter(const Filter& filter, const HostInfo& host,
                    const std::vector<EventInfo>& events);

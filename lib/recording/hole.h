@@ -47,6 +47,13 @@ constexpr bool CountIsLevel(HoleCause cause) {
          cause == HoleCause::kUserShare || cause == HoleCause::kFewerPasses;
 }
 
+// Whether it leaves waits whole.
+constexpr bool IsAboutCpuSamples(HoleCause cause) {
+  using enum HoleCause;
+  return cause == kLostSamples || cause == kThrottled || cause == kCpuOffline ||
+         cause == kLowerFrequency || cause == kShorterStacks;
+}
+
 // Bursts of loss that are closer than this are recorded as one.
 inline constexpr Nanos kHoleJoinGap = 100 * kMillisecond;
 

@@ -15,6 +15,8 @@ struct Cgroup {
   std::string path;  // Empty if unknown.
 };
 
+inline constexpr int32_t kKernelThreadsParent = 2;
+
 // What tells processes of one name apart. Each field is right, or empty, but a change of user
 // is dated only to within about 400 ms.
 struct ProcessDetails {

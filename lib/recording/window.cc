@@ -20,11 +20,6 @@ constexpr Nanos kDictionaryLookahead = kSecond;
 constexpr Nanos kShortestWaitStep = kSecond;
 constexpr Nanos kMostWaitSteps = 1000;
 
-Status CheckCancelled(const Window& window) {
-  if (window.cancelled && window.cancelled()) return Error{Code::kCancelled, "cancelled"};
-  return {};
-}
-
 // A filter, decided once for each of a segment's threads, events and stacks.
 class SampleSelector {
  public:
@@ -192,6 +187,28 @@ SegmentRef PinSegment(Segment segment) {
   SegmentRef ref{header.begin, segment.end(), header.wall_offset, header.run_started};
   ref.load = [segment = std::move(segment)]() -> Result<Segment> { return segment; };
   return ref;
+}
+
+Window PartOf(Window window, Nanos begin, Nanos end) {
+  window.begin = std::max(window.begin, begin);
+  window.end = std::min(window.end, end);
+  std::erase_if(window.segments, [&](const SegmentRef& ref) {
+    return ref.end <= window.begin || ref.begin >= window.end;
+  });
+  return window;
+}
+
+Status CheckCancelled(const Window& window) {
+  if (window.cancelled && window.cancelled()) return Error{Code::kCancelled, "cancelled"};
+  return {};
+}
+
+Result<std::shared_ptr<const SegmentHeader>> LatestHeader(const Window& window) {
+  for (auto ref = window.segments.rbegin(); ref != window.segments.rend(); ++ref) {
+    PROFD_ASSIGN(const std::optional<Segment> segment, LoadSegment(*ref));
+    if (segment) return segment->header;
+  }
+  return nullptr;
 }
 
 Result<WindowFacts> ReadFacts(const Window& window, const Filter& filter) {

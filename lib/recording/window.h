@@ -62,6 +62,14 @@ struct Window {
   Nanos held_end() const { return std::min(end, segments.back().end); }
 };
 
+// What lies in [begin, end), which may be no segment at all.
+Window PartOf(Window window, Nanos begin, Nanos end);
+
+Status CheckCancelled(const Window& window);
+
+// That of its last readable segment; null if it has none.
+Result<std::shared_ptr<const SegmentHeader>> LatestHeader(const Window& window);
+
 // What a window holds besides samples. Reading it decodes no sample.
 struct WindowFacts {
   HostInfo host;

@@ -13,10 +13,6 @@ constexpr size_t kMostProcesses = 8192;
 // Spans are stored rounded, which must not show as a pause.
 constexpr Nanos kShortestPause = 50 * kMillisecond;
 
-uint64_t SizeOf(const MemoryChange& change) {
-  return std::max(change.from, change.to) - std::min(change.from, change.to);
-}
-
 NamedCgroups CountNamed(const Filter& filter) {
   const size_t most =
       std::max({filter.cgroups.size(), filter.units.size(), filter.containers.size()});

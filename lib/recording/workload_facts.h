@@ -23,6 +23,10 @@ struct MemoryChange {
   uint64_t to = 0;    // After its last.
 };
 
+inline uint64_t SizeOf(const MemoryChange& change) {
+  return change.to > change.from ? change.to - change.from : change.from - change.to;
+}
+
 struct OomKills {
   std::string cgroup;  // The innermost that is known to have held the victims.
   uint64_t count = 0;

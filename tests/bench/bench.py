@@ -248,7 +248,15 @@ def explain(bench: Bench) -> None:
     run_program(bench, "bench_explain")
 
 
-USUAL = (stacks, unwind, fp, export, defaults, replay, history, scale, top, explain, waits, runtimes)
+def page(bench: Bench) -> None:
+    """the page of profctl ui on that week, in Chromium"""
+    run_program(bench, "bench_page")
+
+
+USUAL = (
+    stacks, unwind, fp, export, defaults, replay, history, scale, top, explain, page, waits,
+    runtimes,
+)
 MEASUREMENTS: dict[str, Callable[[Bench], None]] = {
     each.__name__: each for each in (*USUAL, lasting)
 }

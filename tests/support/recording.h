@@ -59,6 +59,21 @@ inline void AddSample(SegmentWriter& writer, const SyntheticSample& sample) {
                     sample.event});
 }
 
+// The same samples at a later time. A block's content is relative to its start.
+inline Segment Shifted(const Segment& model, Nanos shift, Nanos wall_offset) {
+  auto header = std::make_shared<SegmentHeader>(*model.header);
+  header->begin += shift;
+  header->wall_offset = wall_offset;
+  Segment segment{header};
+  for (const auto& block : model.blocks) {
+    auto shifted = std::make_shared<Block>(*block);
+    shifted->begin += shift;
+    shifted->end += shift;
+    segment.blocks.push_back(shifted);
+  }
+  return segment;
+}
+
 // A window over exactly these segments.
 inline Window WindowOver(const std::vector<Segment>& segments) {
   const SegmentHeader& last = *segments.back().header;

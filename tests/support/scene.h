@@ -17,6 +17,7 @@ namespace profd::test {
 struct Load {
   std::string comm = "app";
   std::string stack = "main";  // "main;handle;parse". "k:" marks the kernel's functions.
+  // Those of a library, of Python and of Java begin with "lib:", "py:" and "java:".
   double cores = 1;
   Nanos from = 0;
   Nanos to = 0;
@@ -95,7 +96,8 @@ class Scene {
       list.symbols.push_back({start, start + kFunctionBytes, name});
     }
     FlattenByOrder(list.symbols);
-    table_ = Must(TableFromBytes(Must(EncodeTable(list))));
+    table_bytes_ = Must(EncodeTable(list));
+    table_ = Must(TableFromBytes(table_bytes_));
     symbolizer_ = NewSymbolizer();
   }
 
@@ -103,6 +105,9 @@ class Scene {
     return std::make_unique<Symbolizer>(writer_.sealed().header->host.boot_id,
                                         [table = table_](const std::string&) { return table; });
   }
+
+  // The one symbol table of all its binaries, whose build ID is twenty times 'a'.
+  const std::string& table_bytes() const { return table_bytes_; }
 
   Symbolizer& symbolizer() { return *symbolizer_; }
 
@@ -149,27 +154,51 @@ class Scene {
     return {dictionary.InternSharedModule(binary), start + 1};
   }
 
-  uint32_t StackOf(const Load& load, uint32_t process) {
+  // Its line is the length of its name.
+  FrameKey RuntimeFrame(BinaryKind kind, std::string_view name, const char* source) {
+    DictionaryWriter& dictionary = writer_.dictionary();
+    const uint32_t binary =
+        dictionary.InternBinary({{.kind = kind, .path = std::string(name), .source = source}});
+    return {dictionary.InternSharedModule(binary), name.size()};
+  }
+
+  uint32_t ModuleOf(const std::string& path, uint32_t process) {
     DictionaryWriter& dictionary = writer_.dictionary();
     const uint32_t binary = dictionary.InternBinary(
-        {{BinaryKind::kFile, load.path}, {IdOrigin::kBuildIdNote, std::string(20, 'a')}});
+        {{BinaryKind::kFile, path}, {IdOrigin::kBuildIdNote, std::string(20, 'a')}});
     const uint64_t base = 0x550000000000 + (uint64_t{binary} << 32);
-    const uint32_t module = dictionary.InternMapping(process, binary, base, base + UINT32_MAX, 0);
+    return dictionary.InternMapping(process, binary, base, base + UINT32_MAX, 0);
+  }
+
+  uint32_t StackOf(const Load& load, uint32_t process) {
+    const uint32_t program = ModuleOf(load.path, process);
     // Each call is its function's last instruction, so a return address is in the next function.
     std::vector<FrameKey> frames;
     std::vector<FrameKey> kernel_frames;
-    for (const std::string_view name : Split(load.stack, ';')) {
+    bool leaf_is_native = false;
+    for (std::string_view name : Split(load.stack, ';')) {
       if (name.starts_with("k:")) {
         kernel_frames.insert(kernel_frames.begin(), KernelFrame(name.substr(2)));
         continue;
       }
+      leaf_is_native = !name.starts_with("py:") && !name.starts_with("java:");
+      if (!leaf_is_native) {
+        frames.insert(frames.begin(),
+                      name.starts_with("py:")
+                          ? RuntimeFrame(BinaryKind::kPython, name.substr(3), "/srv/app.py")
+                          : RuntimeFrame(BinaryKind::kJava, name.substr(5), "App.java"));
+        continue;
+      }
+      const bool in_library = name.starts_with("lib:");
+      if (in_library) name.remove_prefix(4);
+      const uint32_t module = in_library ? ModuleOf("/usr/lib/libc.so.6", process) : program;
       const uint64_t next = (starts_.size() + 1) * kFunctionBytes;
       const uint64_t start = starts_.try_emplace(std::string(name), next).first->second;
       frames.insert(frames.begin(), {module, start + kFunctionBytes});
     }
-    if (!frames.empty()) frames.front().offset -= kFunctionBytes;
+    if (leaf_is_native) frames.front().offset -= kFunctionBytes;
     frames.insert(frames.begin(), kernel_frames.begin(), kernel_frames.end());
-    return dictionary.InternStack(frames);
+    return writer_.dictionary().InternStack(frames);
   }
 
   void Add(const Load& load, const std::vector<Nanos>& times) {
@@ -184,6 +213,7 @@ class Scene {
   std::mt19937_64 random_;
   SegmentWriter writer_;
   std::map<std::string, uint64_t> starts_;
+  std::string table_bytes_;
   TablePtr table_;
   std::unique_ptr<Symbolizer> symbolizer_;
 };

@@ -8,6 +8,7 @@
 #include <grpcpp/server_builder.h>
 #include <grpcpp/server_posix.h>
 
+#include "daemon/serve/grpc/browse.h"
 #include "daemon/serve/grpc/captures.h"
 #include "daemon/serve/grpc/chunk_sink.h"
 #include "daemon/serve/grpc/dispatcher.h"
@@ -46,8 +47,8 @@ Dispatcher::Writer WriterTo(Stream* stream) {
   };
 }
 
-class Profiler final
-    : public v1::Profiler::WithStreamedUnaryMethod_Summarize<v1::Profiler::Service> {
+class Profiler final : public v1::Profiler::WithStreamedUnaryMethod_Summarize<
+                           v1::Profiler::WithStreamedUnaryMethod_Browse<v1::Profiler::Service>> {
  public:
   Profiler(Backend& backend, Dispatcher& dispatcher) : backend_(backend), dispatcher_(dispatcher) {}
 
@@ -61,22 +62,15 @@ class Profiler final
     return Stream("Snapshot", context, request, writer, profd::Snapshot);
   }
 
-  // Its one answer can be large. Written here, and not by gRPC once the handler has returned, it
-  // counts as an export until the client has read it.
   grpc::Status StreamedSummarize(
       Context* context,
       grpc::ServerUnaryStreamer<v1::SummarizeRequest, v1::SummarizeResponse>* stream) override {
-    return dispatcher_.Dispatch(
-        "Summarize", Role::kReader, *context, WriterTo<v1::SummarizeResponse>(stream),
-        [&](Call& call) -> Status {
-          v1::SummarizeRequest request;
-          if (!stream->Read(&request)) {
-            return Error{Code::kInvalidArgument, "the request is missing, malformed or too large"};
-          }
-          PROFD_ASSIGN(const auto response, profd::Summarize(backend_, call, request));
-          if (response.ByteSizeLong() <= kChunkBytes) return call.Send(response);
-          return backend_.exports.Run(call, [&](Call& slow) { return slow.Send(response); });
-        });
+    return LargeUnary("Summarize", context, stream, profd::Summarize);
+  }
+
+  grpc::Status StreamedBrowse(
+      Context* context, grpc::ServerUnaryStreamer<v1::BrowseRequest, v1::Sheet>* stream) override {
+    return LargeUnary("Browse", context, stream, AnswerBrowse);
   }
 
   grpc::Status Explain(Context* context, const v1::ExplainRequest* request,
@@ -125,6 +119,24 @@ class Profiler final
       PROFD_ASSIGN(*response, handler(backend_, call, *request));
       return {};
     });
+  }
+
+  // The one answer is written here, and not by gRPC once the handler has returned. So it counts as
+  // an export until the client has read it.
+  template <typename Request, typename Response>
+  grpc::Status LargeUnary(std::string_view method, Context* context,
+                          grpc::ServerUnaryStreamer<Request, Response>* stream,
+                          Result<Response> (*handler)(Backend&, Call&, const Request&)) {
+    return dispatcher_.Dispatch(
+        method, Role::kReader, *context, WriterTo<Response>(stream), [&](Call& call) -> Status {
+          Request request;
+          if (!stream->Read(&request)) {
+            return Error{Code::kInvalidArgument, "the request is missing, malformed or too large"};
+          }
+          PROFD_ASSIGN(const Response response, handler(backend_, call, request));
+          if (response.ByteSizeLong() <= kChunkBytes) return call.Send(response);
+          return backend_.exports.Run(call, [&](Call& slow) { return slow.Send(response); });
+        });
   }
 
   template <typename Request, typename Response, typename Handler>

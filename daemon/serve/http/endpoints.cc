@@ -1,7 +1,7 @@
 #include "daemon/serve/http/endpoints.h"
 
+#include "daemon/serve/http/listener.h"
 #include "daemon/serve/http/router.h"
-#include "daemon/serve/http/server.h"
 #include "lib/base/log.h"
 
 namespace profd {
@@ -22,7 +22,7 @@ class Endpoints : public HttpEndpoints {
             token.error().message);
       }
     }
-    PROFD_ASSIGN(server_, HttpServer::Start(loop, config, router_));
+    PROFD_ASSIGN(server_, ListenForHttp(loop, config, router_));
     const std::string& address = config.listen;
     Log(LogLevel::kInfo, "serving metrics on {}://{}:{}",
         config.tls.cert.empty() ? "http" : "https", address.substr(0, address.rfind(':')),

@@ -1,13 +1,12 @@
 #include "daemon/serve/http/router.h"
 
-#include <openssl/crypto.h>
 #include <strings.h>
 
 #include "daemon/serve/http/alert_delivery.h"
 #include "lib/base/file.h"
 #include "lib/base/log.h"
-#include "lib/base/sha256.h"
 #include "lib/base/text.h"
+#include "lib/http/token.h"
 #include "profd/v1/status.pb.h"
 
 namespace profd {
@@ -20,19 +19,6 @@ HttpResponse TextWithHeader(unsigned status, const std::string& line, const char
   HttpResponse response = Text(status, line);
   response.headers.emplace_back(name, value);
   return response;
-}
-
-std::string DigestOf(std::string_view text) {
-  Sha256 hash;
-  hash.Add(text);
-  return hash.Finish();
-}
-
-// Compares digests in constant time, so that timing tells neither the token nor its length.
-bool Bears(std::string_view authorization, const std::string& token) {
-  if (strcasecmp(std::string(TakeWord(authorization)).c_str(), "Bearer") != 0) return false;
-  const std::string given = DigestOf(Trim(authorization));
-  return CRYPTO_memcmp(given.data(), DigestOf(token).data(), given.size()) == 0;
 }
 
 }  // namespace

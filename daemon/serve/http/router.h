@@ -7,8 +7,8 @@
 
 #include "daemon/config/config.h"
 #include "daemon/serve/http/backend.h"
-#include "daemon/serve/http/message.h"
 #include "daemon/serve/http/metrics.h"
+#include "lib/http/message.h"
 
 namespace profd {
 

@@ -1,84 +1,113 @@
-// The flame graph, callers on top. A box is a range of entries; only visible boxes are visited.
+// The flame graph, callers on top. Only the boxes that are wide enough to see are visited.
+import {REASON_COLORS, frameColor, groupColor, kindColor} from './colors.js';
+import {byId, canvasById, hideTooltip, prepareCanvas, showTooltip, themeValue} from './dom.js';
+import {formatNumber, formatPercent, formatSigned} from './format.js';
+import {isSelected, parseSearch} from './selection.js';
+import {NO_FUNCTION} from './state.js';
+
+/** @import {Comparison} from './diff.js' */
+/** @import {Box, Stacks} from './stacks.js' */
+/** @import {Choices} from './state.js' */
+
+/**
+ * A box with its place, and the same box in the baseline if that has it.
+ * @typedef {Box & {x: number, width: number, level: number, faded: boolean, was?: Box}} Placed
+ */
 
 const BOX_HEIGHT = 20;
 const NARROWEST_BOX = 0.6;
 const MOST_LEVELS = 600;
 const MOST_CALLERS_SHOWN = 40;
 
-class FlameGraph {
-  constructor(canvas, view) {
-    Object.assign(this, {canvas, view, levels: []});
+export class FlameGraph {
+  canvas = canvasById('flame');
+  /** @type {Placed[][]} */
+  #levels = [];
+  /** @type {Stacks | null} */
+  #stacks = null;
+  /** @type {Comparison | null} */
+  #comparison = null;
+  /** @type {Placed | undefined} Where the keyboard is. */
+  #cursor;
+
+  /** @param {Choices} choices */
+  constructor(choices) {
+    this.choices = choices;
+    const {canvas} = this;
     canvas.addEventListener('pointermove', (event) => {
-      const box = this.boxAt(event);
+      const box = this.#boxAt(event);
       canvas.style.cursor = box ? 'pointer' : '';
-      showTooltip(event, box ? this.describe(box) : []);
+      showTooltip(event, box ? this.#describe(box) : []);
     });
     canvas.addEventListener('pointerleave', hideTooltip);
-    canvas.addEventListener('click', (event) => {
-      const box = this.boxAt(event);
-      if (!box) return;
-      hideTooltip();
-      view.set({zoom: box.program < 0 ? null : {program: box.program, node: box.node}});
-    });
+    canvas.addEventListener('click', (event) => this.#choose(this.#boxAt(event)));
+    canvas.addEventListener('keydown', (event) => this.#key(event));
+    canvas.addEventListener('focus', () => this.#paint());
+    canvas.addEventListener('blur', () => this.#paint());
   }
 
-  get recording() {
-    return this.view.recording;
+  /**
+   * @param {Stacks | null} stacks
+   * @param {Comparison | null} comparison
+   */
+  show(stacks, comparison) {
+    const cursor = this.#cursor && JSON.stringify(this.#stacks?.zoomOf(this.#cursor));
+    const hash = this.#cursor && this.#stacks?.hashOf(this.#cursor);
+    this.#stacks = stacks;
+    this.#comparison = comparison;
+    const width = this.canvas.clientWidth;
+    this.#levels = stacks ? this.#layOut(stacks, width) : [];
+    this.canvas.style.height = this.#levels.length * BOX_HEIGHT + 'px';
+    // The new height may have brought or removed a scroll bar.
+    if (stacks && this.canvas.clientWidth !== width)
+      this.#levels = this.#layOut(stacks, this.canvas.clientWidth);
+    const boxes = this.#levels.flat();
+    this.#cursor =
+      boxes.find(
+        (box) => stacks?.hashOf(box) === hash && JSON.stringify(stacks?.zoomOf(box)) === cursor,
+      ) ?? boxes.find(({faded}) => !faded);
+    this.#paint();
   }
 
-  // Node 0 stands for the program itself, and program -1 for everything.
-  makeBox(program, node) {
-    const {recording} = this;
-    if (program < 0) return {program, node, low: 0, high: recording.entryNode.length};
-    const {low, high} = recording.programs[program];
-    return {
-      program,
-      node,
-      low: recording.findEntry(low, high, node),
-      high: recording.findEntry(low, high, recording.nodeEnd[node])
-    };
-  }
-
-  // Calls visit(program, node, low, high) for each callee that has entries.
-  forEachCallee(box, visit) {
-    const {recording} = this;
-    if (box.program < 0) {
-      return recording.programs.forEach(({low, high}, program) => visit(program, 0, low, high));
-    }
-    let node = box.node + 1;
-    for (let low = recording.findEntry(box.low, box.high, node); low < box.high;) {
-      while (recording.nodeEnd[node] <= recording.entryNode[low]) node = recording.nodeEnd[node];
-      const high = recording.findEntry(low, box.high, recording.nodeEnd[node]);
-      visit(box.program, node, low, high);
-      low = high;
-    }
-  }
-
-  // The boxes from the root to the one zoomed into, as far as they have samples in the range.
-  zoomPath(before) {
-    const {zoom} = this.view.state;
-    const nodes = [];
-    for (let node = zoom?.node; node > 0; node = this.recording.nodeParent[node]) nodes.push(node);
-    const path =
-        zoom ? [...nodes, 0].reverse().map((node) => this.makeBox(zoom.program, node)) : [];
-    const filled = path.filter((box) => before[box.high] > before[box.low]);
-    return [this.makeBox(-1, 0), ...filled.slice(-MOST_CALLERS_SHOWN)];
-  }
-
-  layOut(width) {
-    const before = this.view.sums('range');
-    const path = this.zoomPath(before);
-    const levels = path.map((box) => [{...box, x: 0, width, faded: box !== path.at(-1)}]);
-    const scale = width / (before[path.at(-1).high] - before[path.at(-1).low]);
-    while (levels.length < MOST_LEVELS) {
+  /**
+   * @param {Stacks} stacks
+   * @param {number} width
+   */
+  #layOut(stacks, width) {
+    const baseline = this.#comparison?.sides[0];
+    const last = stacks.zoomPath.length - 1;
+    /** @type {Placed[][]} */
+    const levels = stacks.zoomPath
+      .map((box, i) => ({
+        ...box,
+        x: 0,
+        width,
+        faded: i < last || stacks.zoomed.length === 0,
+        was: baseline?.zoomPath[i],
+      }))
+      .filter((_, i) => i < 2 || i > last - MOST_CALLERS_SHOWN)
+      .map((box, level) => [{...box, level}]);
+    const scale = width / stacks.weightOf(stacks.zoomPath[last]);
+    while (stacks.zoomed.length > 0 && levels.length < MOST_LEVELS) {
       const level = [];
-      for (const caller of levels.at(-1)) {
-        let x = caller.x;
-        this.forEachCallee(caller, (program, node, low, high) => {
-          const size = (before[high] - before[low]) * scale;
-          if (size >= NARROWEST_BOX) level.push({program, node, low, high, x, width: size});
+      for (const caller of levels[levels.length - 1]) {
+        const earlier = new Map(
+          caller.was && baseline?.calleesOf(caller.was).map((box) => [baseline.hashOf(box), box]),
+        );
+        let {x} = caller;
+        for (const box of stacks.calleesOf(caller)) {
+          const size = stacks.weightOf(box) * scale;
+          if (size >= NARROWEST_BOX)
+            level.push({
+              ...box,
+              x,
+              width: size,
+              level: levels.length,
+              faded: false,
+              was: earlier.get(stacks.hashOf(box)),
+            });
           x += size;
-        });
+        }
       }
       if (level.length === 0) break;
       levels.push(level);
@@ -86,146 +115,183 @@ class FlameGraph {
     return levels;
   }
 
-  functionOf(box) {
-    return box.node > 0 ? this.recording.nodeFunction[box.node] : -1;
+  /** @param {Box} box */
+  #frameOf({node}) {
+    return node > 0 ? this.#stacks?.sheet.functionAt(node) : undefined;
   }
 
-  nameOf(box) {
-    const {recording, view: {state}} = this;
-    if (box.node > 0) return recording.functions[this.functionOf(box)];
-    if (box.program >= 0) return recording.programs[box.program].name;
-    return state.pid === null ? 'all' : `pid ${state.pid}`;
+  /** @param {Box} box */
+  #nameOf(box) {
+    return this.#frameOf(box)?.name ?? box.group ?? 'all';
   }
 
-  samplesOf(box, which) {
-    const before = this.view.sums(which);
-    return before[box.high] - before[box.low];
+  /** @param {Placed} box */
+  #changeOf(box) {
+    if (!this.#comparison) return null;
+    const [baseline, range] = this.#comparison.sides;
+    const weights = [box.was ? baseline.weightOf(box.was) : 0, range.weightOf(box)];
+    const [was, is] = [baseline.rate(weights[0]), range.rate(weights[1])];
+    return {was, is, significant: this.#comparison.differ(weights)};
   }
 
-  changeOf(box) {
-    return this.view.compare(this.samplesOf(box, 'baseline'), this.samplesOf(box, 'range'));
-  }
-
-  // Programs are warm, libraries green and the kernel blue. A name always has the same shade.
-  colorOf(fn, lightness) {
-    const name = this.recording.functions[fn];
-    let hash = 0;
-    for (let i = 0; i < Math.min(name.length, 64); i++)
-      hash = (hash * 31 + name.charCodeAt(i)) % 1009;
-    const binary = this.recording.binaryOf(fn);
-    const [hue, spread, saturation] = binary.kernel ? [200, 30, 65] :
-        /\.so\b|^\[vdso/.test(binary.name)          ? [95, 55, 38] :
-                                                      [14, 32, 85];
-    const dark = lightness < 50;
-    return `hsl(${hue + spread * hash / 1009} ${saturation * (dark ? 0.65 : 1)}% ${
-        lightness + hash % 7 - 3}%)`;
-  }
-
-  // Layers of [color, opacity].
-  paintOf(box, theme) {
-    const {matches, state} = this.view;
-    const fn = this.functionOf(box);
-    if (matches?.byFunction[fn]) return [[theme.match, 0.6]];
-    if (state.baseline) {
-      const {was, is, delta, significant} = this.changeOf(box);
-      const strength = significant ? 0.15 + 0.55 * Math.abs(delta) / Math.max(was, is) : 0;
-      return [[theme.neutral, 1], [delta > 0 ? theme.grew : theme.shrank, strength]];
+  /**
+   * @param {Placed} box
+   * @param {Record<string, string>} theme
+   * @param {ReturnType<typeof parseSearch>} search
+   * @returns {[color: string, opacity: number][]}
+   */
+  #layersOf(box, theme, search) {
+    const frame = this.#frameOf(box);
+    if (
+      box.group !== null &&
+      (search?.test(this.#nameOf(box)) || (frame && search?.test(frame.binary)))
+    )
+      return [[theme.match, 0.6]];
+    const change = this.#changeOf(box);
+    if (change) {
+      const {was, is, significant} = change;
+      const strength = significant ? 0.15 + (0.55 * Math.abs(is - was)) / Math.max(was, is) : 0;
+      return [
+        [theme.neutral, 1],
+        [is > was ? theme.grew : theme.shrank, strength],
+      ];
     }
-    if (this.recording.inThreads) {
-      // Colour means a reason here, so the callers have none.
-      const color = REASON_COLORS[this.recording.nodeReason[box.node]];
-      if (!color) return [[theme.neutral, 1]];
-      return [[color, (this.recording.isReason(fn) ? 0.8 : 0.3) * (matches ? 0.45 : 1)]];
-    }
-    if (fn >= 0) return [[this.colorOf(fn, theme.lightness), matches ? 0.45 : 1]];
+    const opacity = search ? 0.45 : 1;
+    if (frame?.kind === 'reason')
+      return [[REASON_COLORS[frame.name.slice(1, -1)] ?? theme.neutral, 0.85 * opacity]];
+    if (frame && !this.#stacks?.sheet.fromSummaries)
+      return [[frameColor(frame, Number(theme['box-light'])), opacity]];
     return [
-      box.program < 0 ? [theme.neutral, 1] : [this.recording.programs[box.program].color, 0.6]
+      frame || box.group === null ? [theme.neutral, 1] : [groupColor(box.group), 0.6 * opacity],
     ];
   }
 
-  draw() {
-    const assumedWidth = this.canvas.clientWidth;
-    this.levels = this.layOut(assumedWidth);
-    const empty = this.view.sums('range').at(-1) === 0;
-    const height = (this.levels.length + (empty ? 2 : 0)) * BOX_HEIGHT;
-    const {context, width} = prepareCanvas(this.canvas, height);
-    // The new height may have brought or removed a scroll bar.
-    if (width !== assumedWidth) this.levels = this.layOut(width);
-    const theme = Object.fromEntries(['text', 'muted', 'match', 'neutral', 'grew', 'shrank'].map(
-        (name) => [name, themeValue(name)]));
-    theme.lightness = Number(themeValue('box-light'));
+  #paint() {
+    const {context} = prepareCanvas(this.canvas, this.#levels.length * BOX_HEIGHT);
+    if (!this.#stacks) return;
+    const {state} = this.#stacks;
+    const theme = Object.fromEntries(
+      ['text', 'match', 'neutral', 'grew', 'shrank', 'accent', 'box-light'].map((name) => [
+        name,
+        themeValue(name),
+      ]),
+    );
+    const search = parseSearch(state.search);
     context.font = '11.5px ui-monospace, Menlo, Consolas, monospace';
     const letterWidth = context.measureText('m').width;
-
-    this.levels.forEach((level, depth) => {
-      const y = depth * BOX_HEIGHT;
-      for (const box of level) {
-        for (const [color, opacity] of this.paintOf(box, theme)) {
-          context.fillStyle = color;
-          context.globalAlpha = opacity * (box.faded ? 0.5 : 1);
-          context.fillRect(box.x, y, box.width - (box.width > 3 ? 1 : 0), BOX_HEIGHT - 1);
-        }
-        const room = Math.floor((box.width - 8) / letterWidth);
-        if (room < 3) continue;
-        const name = this.nameOf(box);
-        context.globalAlpha = 1;
-        context.fillStyle = theme.text;
-        context.fillText(
-            name.length > room ? name.slice(0, room - 1) + '…' : name, box.x + 4,
-            y + BOX_HEIGHT / 2, box.width - 6);
+    /** @type {(box: Placed, color: string) => void} */
+    const outline = ({x, level, width}, color) => {
+      context.strokeStyle = color;
+      context.lineWidth = 2;
+      context.strokeRect(x + 1, level * BOX_HEIGHT + 1, Math.max(width - 3, 0), BOX_HEIGHT - 3);
+    };
+    for (const box of this.#levels.flat()) {
+      const [y, width] = [box.level * BOX_HEIGHT, box.width - (box.width > 3 ? 1 : 0)];
+      for (const [color, opacity] of this.#layersOf(box, theme, search)) {
+        context.fillStyle = color;
+        context.globalAlpha = opacity * (box.faded ? 0.5 : 1);
+        context.fillRect(box.x, y, width, BOX_HEIGHT - 1);
       }
-    });
-    context.fillStyle = theme.muted;
-    if (empty) context.fillText(this.whyEmpty(), 4, 2 * BOX_HEIGHT);
-  }
-
-  whyEmpty() {
-    const {recording, view} = this;
-    if (recording.measure === 'waits' && recording.recordedSeconds(view.state.range) === 0) {
-      return 'Waits were not recorded in this range. The top of the page says why.';
+      context.globalAlpha = 1;
+      const frame = this.#frameOf(box);
+      // The box's own colour tells the change, so a stripe tells whose code it is.
+      if (frame && frame.kind !== 'reason' && this.#comparison && width > 12) {
+        context.fillStyle = kindColor(frame.kind);
+        context.fillRect(box.x, y, 4, BOX_HEIGHT - 1);
+      }
+      if (frame && isSelected(frame, state)) outline(box, theme.match);
+      const room = Math.floor((box.width - 10) / letterWidth);
+      if (room < 3) continue;
+      const name = this.#nameOf(box);
+      context.fillStyle = theme.text;
+      context.fillText(
+        name.length > room ? name.slice(0, room - 1) + '…' : name,
+        box.x + 6,
+        y + BOX_HEIGHT / 2,
+        box.width - 8,
+      );
     }
-    if (recording.idleThreads > 0) return 'Nothing in this range. Idle threads are not shown.';
-    return recording.measure === 'waits' ? 'No waits in this range.' : 'No samples in this range.';
+    const cursor = this.canvas.matches(':focus-visible') && this.#cursor;
+    if (cursor) outline(cursor, theme.text);
+    byId('flame-cursor').textContent = cursor ? this.#describe(cursor).join(' · ') : '';
   }
 
-  // The samples that end in the box, or whose wait has it as its site.
-  selfOf(box) {
-    const {recording} = this;
-    const before = this.view.sums('range');
-    if (!recording.inThreads) {
-      return before[recording.findEntry(box.low, box.high, box.node + 1)] - before[box.low];
-    }
-    let self = 0;
-    this.forEachCallee(box, (_, node, low, high) => {
-      if (recording.isReason(recording.nodeFunction[node])) self += before[high] - before[low];
+  /** @param {MouseEvent} event */
+  #boxAt({offsetX, offsetY}) {
+    return this.#levels[Math.floor(offsetY / BOX_HEIGHT)]?.find(
+      ({x, width}) => offsetX >= x && offsetX < x + width,
+    );
+  }
+
+  /** @param {Placed | undefined} box */
+  #choose(box) {
+    if (!box || !this.#stacks) return;
+    const frame = this.#frameOf(box);
+    this.#cursor = box;
+    this.choices.set({
+      zoom: this.#stacks.zoomOf(box),
+      ...(frame ? {function: frame.name, binary: frame.binary} : NO_FUNCTION),
     });
-    return self;
   }
 
-  boxAt({offsetX, offsetY}) {
-    return this.levels[Math.floor(offsetY / BOX_HEIGHT)]?.find(
-        ({x, width}) => offsetX >= x && offsetX < x + width);
+  /** @param {KeyboardEvent} event */
+  #key(event) {
+    const cursor = this.#cursor;
+    if (!cursor || event.altKey || event.ctrlKey || event.metaKey) return;
+    const level = this.#levels[cursor.level];
+    /** @type {(outer: Box, inner: Box) => boolean} */
+    const holds = (outer, inner) => outer.low <= inner.low && inner.high <= outer.high;
+    /** @type {Record<string, () => Placed | undefined>} */
+    const moves = {
+      ArrowLeft: () => level[level.indexOf(cursor) - 1],
+      ArrowRight: () => level[level.indexOf(cursor) + 1],
+      ArrowUp: () => this.#levels[cursor.level - 1]?.find((box) => holds(box, cursor)),
+      ArrowDown: () =>
+        this.#levels[cursor.level + 1]
+          ?.filter((box) => holds(cursor, box))
+          .sort((a, b) => b.width - a.width)[0],
+    };
+    if (event.key === 'Enter' || event.key === ' ') this.#choose(cursor);
+    else if (event.key in moves) this.#cursor = moves[event.key]() ?? cursor;
+    else return;
+    event.preventDefault();
+    const scroller = byId('flame-scroll');
+    const y = (this.#cursor?.level ?? 0) * BOX_HEIGHT;
+    scroller.scrollTop = Math.min(
+      Math.max(scroller.scrollTop, y + BOX_HEIGHT - scroller.clientHeight),
+      y,
+    );
+    this.#paint();
   }
 
-  describe(box) {
-    const {recording, view} = this;
-    const before = view.sums('range');
-    const amount = (samples) =>
-        `${formatNumber(recording.rate(samples, view.state.range))} ${recording.unit} · ` +
-        `${formatPercent(samples, before.at(-1))} · ${recording.describeSamples(samples)}`;
-    const lines = [this.nameOf(box).slice(0, 1000)];
-    if (box.node > 0 && !recording.isReason(this.functionOf(box))) {
+  /** @param {Placed} box */
+  #describe(box) {
+    const stacks = this.#stacks;
+    if (!stacks) return [];
+    const {sheet} = stacks;
+    /** @type {(weight: number) => string} */
+    const amount = (weight) =>
+      `${formatNumber(stacks.rate(weight))} ${sheet.unit} · ${formatPercent(weight, stacks.weightOf(stacks.root))} · ${sheet.describeWeight(weight)}`;
+    const lines = [this.#nameOf(box).slice(0, 1000)];
+    const frame = this.#frameOf(box);
+    if (frame && frame.kind !== 'reason' && !sheet.fromSummaries) {
+      const self = stacks.sumOf(
+        stacks.entriesOf(box).filter((entry) => sheet.entrySite[entry] === box.node),
+      );
       lines.push(
-          `in ${recording.binaryOf(this.functionOf(box)).name}`,
-          'Total: ' + amount(this.samplesOf(box, 'range')), 'Self: ' + amount(this.selfOf(box)));
+        `${frame.kind}: ${frame.binary}`,
+        'Total: ' + amount(stacks.weightOf(box)),
+        'Self: ' + amount(self),
+      );
     } else {
-      lines.push(amount(this.samplesOf(box, 'range')));
+      lines.push(amount(stacks.weightOf(box)));
     }
-    if (view.state.baseline) {
-      const {was, delta, significant} = this.changeOf(box);
+    const change = this.#changeOf(box);
+    if (change) {
       lines.push(
-          `${formatSigned(delta)} ${recording.unit} from ${formatNumber(was)} in the baseline` +
-          (significant ? '' : ', which is within sampling noise'));
+        `${formatSigned(change.is - change.was)} ${sheet.unit} from ${formatNumber(change.was)} in the baseline` +
+          (change.significant ? '' : ', which is within sampling noise'),
+      );
     }
     return lines;
   }

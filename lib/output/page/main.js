@@ -1,208 +1,246 @@
-// The heading and the controls, and the start of the page.
+// Starts the page, and after each step gets the sheets that the views need and draws them.
+import {Actions} from './actions.js';
+import {drawHeading, drawNotices, drawSelection} from './captions.js';
+import {connectControls, drawControls, drawFilterLists, showsLanes} from './controls.js';
+import {drawDetails, drawLines} from './details.js';
+import {Comparison, whyIncomparable} from './diff.js';
+import {byId, hideTooltip} from './dom.js';
+import {Findings} from './findings.js';
+import {FlameGraph} from './flame.js';
+import {asSentence} from './format.js';
+import {Gestures} from './gestures.js';
+import {Lanes} from './lanes.js';
+import {Refusal, SavedSource, ServedSource} from './sources.js';
+import {Stacks} from './stacks.js';
+import {Choices} from './state.js';
+import {drawChanges, drawHottest, drawNoTable} from './table.js';
+import {Timeline} from './timeline.js';
 
-const MOST_PROGRAMS_LISTED = 500;
-const MOST_PIDS_LISTED = 20;
-const MOST_HOLES_LISTED = 100;
-const TIMELINE_TITLES = {
-  cpu: 'CPU, in cores',
-  waits: 'Waiting, in threads',
-  wall: 'Running and waiting, in threads'
-};
+/** @import {Sheet} from './sheet.js' */
+/** @import {Source} from './sources.js' */
 
-function drawHeading(recording) {
-  const {host, facts, labels, begin, length, holes, idleThreads} = recording;
-  const when = `${formatDate(begin)} ${formatClock(begin)} ${formatZone(begin)}`;
-  document.title = `${host} ${when} · profd`;
-  byId('host').textContent = host;
-  byId('when').textContent = `${when}, ${formatDuration(length)}`;
-  byId('facts').textContent =
-      [recording.describeSamples(recording.samples), ...facts, ...labels].join(' · ');
-  byId('made-by').textContent = `Made by profd ${recording.profd}.`;
-  byId('timeline-title').textContent =
-      recording.event.clock ? TIMELINE_TITLES[recording.measure] : recording.unit;
-  for (const button of byId('measures').children) {
-    button.setAttribute('aria-pressed', button.value === recording.measure);
-  }
-  const idle =
-      idleThreads === 1 ? '1 idle thread is' : `${formatCount(idleThreads)} idle threads are`;
-  byId('idle').textContent = idleThreads > 0 ? idle + ' not shown' : '';
+const POLL_PAUSE = 2000;
+// Without a reason to hurry, only new captures and a lost daemon are looked for.
+const POLLS_AT_REST = 3;
 
-  const notices = recording.warnings.map((text) => element('p', {className: 'notice'}, text));
-  if (holes.length > 0) {
-    const causes = [...new Set(holes.map((hole) => hole.cause.replaceAll('_', ' ')))].join(', ');
-    const lines = holes.slice(0, MOST_HOLES_LISTED)
-                      .map(
-                          (hole) => element(
-                              'div', {},
-                              `${formatClock(begin + hole.begin, 3)}, for ${
-                                  formatDuration(hole.end - hole.begin)}: ` +
-                                  describeHole(hole)));
-    notices.push(element(
-        'details', {className: 'notice'},
-        element(
-            'summary', {},
-            `The window has ${holes.length === 1 ? 'a hole' : holes.length + ' holes'}: ${causes}`),
-        ...lines));
-  }
-  byId('notices').replaceChildren(...notices);
+/** @type {(ms: number) => Promise<void>} */
+const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
+
+/** @param {unknown} error Null takes the message away. */
+function showTrouble(error) {
+  byId('trouble').hidden = error === null;
+  if (!(error instanceof Error)) return;
+  const retries = error instanceof Refusal && error.mayPass;
+  byId('trouble').textContent =
+    asSentence(error.message) + (retries ? ' This page keeps trying.' : '');
 }
 
-// An option's value is the JSON of [process name, pid].
-function listProcesses(recording) {
-  const option = (text, program, pid) =>
-      element('option', {value: JSON.stringify([program, pid])}, text);
-  const options = [option('All processes', null, null)];
-  const describe = (text, samples, user) =>
-      `${text} (${user ? user + ', ' : ''}${formatPercent(samples, recording.samples)})`;
-  for (const {name, samples, pids, users} of recording.busiest.slice(0, MOST_PROGRAMS_LISTED)) {
-    const owners = [...new Set(users.values())];
-    options.push(option(describe(name, samples, owners.length === 1 && owners[0]), name, null));
-    if (pids.size === 1) continue;
-    for (const [pid, own] of [...pids].sort((a, b) => b[1] - a[1]).slice(0, MOST_PIDS_LISTED)) {
-      options.push(option(describe(`\u2003pid ${pid}`, own, users.get(pid)), name, pid));
+class Page {
+  #frame = 0;
+  #generation = 0;
+  #loading = false;
+  #needsRetry = false;
+
+  /** @param {Source} source */
+  constructor(source) {
+    this.source = source;
+    this.choices = new Choices(source, () => this.#schedule());
+    this.timeline = new Timeline(this.choices, source);
+    this.gestures = new Gestures(this.timeline, this.choices);
+    this.findings = new Findings(this.choices, source);
+    this.lanes = new Lanes(this.choices);
+    this.flame = new FlameGraph(this.choices);
+    connectControls(this.choices, source);
+    window.addEventListener('resize', () => this.#schedule());
+    window.addEventListener('scroll', hideTooltip, {capture: true});
+    matchMedia('(prefers-color-scheme: dark)').addEventListener('change', () => this.#schedule());
+    this.#refresh();
+    this.findings.explainVisible();
+    if (source instanceof ServedSource) {
+      new Actions(this.choices, source, () => this.#readHeld(source));
+      this.#poll(source);
     }
   }
-  byId('process').replaceChildren(...options);
-}
 
-// The range becomes the baseline, and the time beside it the range. Of everything, two halves.
-function startComparing(view) {
-  const [from, to] = view.state.range;
-  const {slices} = view.recording;
-  if (view.isWhole([from, to])) {
-    const middle = Math.ceil(slices / 2);
-    return view.set({baseline: [0, middle], range: [Math.min(middle, slices - 1), slices]});
+  #schedule() {
+    document.body.ariaBusy = 'true';
+    this.#generation++;
+    if (this.#frame === 0) this.#frame = requestAnimationFrame(() => this.#refresh());
   }
-  const length = to - from;
-  view.set({
-    baseline: [from, to],
-    range: slices - to >= Math.min(from, length) ? [to, Math.min(to + length, slices)] :
-                                                   [Math.max(from - length, 0), from]
-  });
-}
 
-// The measures that the page holds. The buttons of the others are disabled, and it says why.
-function findMeasures() {
-  const sources = new Map();
-  const absences = new Set();
-  for (const button of byId('measures').children) {
-    const source = byId(button.value + '-data');
-    button.disabled = 'absent' in source.dataset;
-    if (button.disabled)
-      absences.add(button.title = readData(source.textContent).why);
-    else
-      sources.set(button.value, source);
+  async #refresh() {
+    const {choices, source} = this;
+    this.#frame = 0;
+    this.#loading = true;
+    const generation = this.#generation;
+    if (choices.state.follow === 0) hideTooltip();
+    drawControls(choices);
+    this.timeline.draw();
+    this.findings.draw();
+    const load = () => this.#load(() => generation === this.#generation);
+    const outcomes = await Promise.allSettled(
+      source instanceof ServedSource ? source.supersede(choices.inGesture, load) : load(),
+    );
+    if (generation !== this.#generation) return;
+    const errors = outcomes.flatMap((outcome) =>
+      outcome.status === 'rejected' ? [outcome.reason] : [],
+    );
+    for (const error of errors) if (!(error instanceof Refusal)) reportError(error);
+    const passing = errors.find((error) => error.mayPass);
+    this.#needsRetry = passing !== undefined;
+    if (passing || errors.length === 0) showTrouble(passing ?? null);
+    this.#loading = false;
+    if (errors.length === 0 && source instanceof ServedSource && !this.gestures.dragging)
+      this.findings.explainVisible();
+    document.body.ariaBusy = 'false';
   }
-  byId('absent').textContent = [...absences].join(' · ');
-  return {
-    sources,
-    opening: [...sources.keys()].find((name) => 'opening' in sources.get(name).dataset)
-  };
-}
 
-function connectControls(view) {
-  const {state} = view;
-  const reset = () => view.set(view.initialState());
-  for (const button of byId('measures').children)
-    button.onclick = () => view.switchTo(button.value);
-  byId('process').onchange = ({target}) => {
-    const [program, pid] = JSON.parse(target.value);
-    view.set({program, pid, zoom: null});
-  };
-  byId('search').oninput = ({target}) => view.set({search: target.value});
-  byId('compare').onclick = () =>
-      state.baseline ? view.set({baseline: null}) : startComparing(view);
-  byId('swap').onclick = () => view.set({baseline: state.range, range: state.baseline});
-  byId('magnify').onclick = () =>
-      view.set({visible: view.isWhole(state.visible) ? state.range : view.initialState().visible});
-  byId('reset').onclick = reset;
-  document.addEventListener('keydown', (event) => {
-    if (event.target === byId('search')) return;
-    if (event.key === 'Escape') reset();
-    if (event.key !== '/') return;
-    event.preventDefault();
-    byId('search').focus();
-  });
-}
+  /**
+   * Each view is drawn as soon as its own sheets have come.
+   * @param {() => boolean} isCurrent
+   * @returns {Promise<unknown>[]}
+   */
+  #load(isCurrent) {
+    const {choices, source} = this;
+    const {state, visible, range} = choices;
+    const asked = {measure: state.view, event: state.event};
+    /** @type {<T>(coming: Promise<T>, draw: (value: T) => void, fail: (why: string) => void) => Promise<void>} */
+    const when = (coming, draw, fail) =>
+      coming.then(
+        (value) => void (isCurrent() && draw(value)),
+        (error) => {
+          if (isCurrent()) fail(asSentence(error.message));
+          throw error;
+        },
+      );
 
-function drawControls(view) {
-  const {recording, state, matchSeries} = view;
-  const legend = view.derive(
-      'legend', ['program', 'pid'],
-      () => view.series.map(
-          ({name, color, isProgram}) => element(
-              'button', {
-                disabled: !isProgram,
-                onclick: () => view.set(
-                    {program: state.program === name ? null : name, pid: null, zoom: null}),
-              },
-              swatch(color), name)));
-  if (byId('legend').firstChild !== legend[0]) byId('legend').replaceChildren(...legend);
-  byId('process').value = JSON.stringify([state.program, state.pid]);
-  if (byId('search').value !== state.search) byId('search').value = state.search;
-  byId('compare').setAttribute('aria-pressed', state.baseline !== null);
-  byId('swap').hidden = state.baseline === null;
-  byId('magnify').textContent = view.isWhole(state.visible) ? 'Magnify' : 'Whole window';
-  byId('magnify').disabled = view.isWhole(state.visible) && view.isWhole(state.range);
-
-  const samples = view.sums('range').at(-1);
-  const rate = `${formatNumber(recording.rate(samples, state.range))} ${recording.unit}`;
-  const parts = [
-    recording.describeRange(state.range) + ' · ', element('b', {}, rate), ' · ',
-    element('span', {id: 'selected-samples'}, recording.describeSamples(samples))
-  ];
-  if (state.baseline) {
-    const {delta} = view.compare(view.sums('baseline').at(-1), samples);
-    parts.push(
-        ' · ', element('b', {}, formatSigned(delta)),
-        ' against the baseline: ', element('span', {className: 'grew'}, 'grew'), ', ',
-        element('span', {className: 'shrank'}, 'shrank'));
-  }
-  byId('selection').replaceChildren(...parts);
-  byId('matches').textContent = !matchSeries ?
-      '' :
-      formatPercent(matchSeries[state.range[1]] - matchSeries[state.range[0]], samples) + ' match';
-}
-
-function start() {
-  const {sources, opening} = findMeasures();
-  let headed = null;
-  let frame = 0;
-  let settling = 0;
-  const view = new View(sources, opening, () => {
-    frame ||= requestAnimationFrame(draw);
-    document.body.setAttribute('aria-busy', true);
-    clearTimeout(settling);
-  });
-  const timeline = new Timeline(byId('timeline'), view);
-  const flame = new FlameGraph(byId('flame'), view);
-  const table = new FunctionTable(byId('functions'), view);
-
-  function draw() {
-    frame = 0;
-    if (headed !== view.recording) {
-      headed = view.recording;
-      drawHeading(headed);
-      listProcesses(headed);
+    const parts = [
+      when(
+        source.sheet({...asked, span: visible}),
+        (sheet) => {
+          drawHeading(sheet, source, choices);
+          this.timeline.show(sheet);
+        },
+        () => this.timeline.clear(),
+      ),
+    ];
+    const ofRange = source.sheet({...asked, span: range, stacks: state.stacks});
+    const ofBaseline =
+      state.baseline && source.sheet({...asked, span: state.baseline, stacks: state.stacks});
+    const drawn = when(
+      Promise.all([ofRange, ofBaseline]),
+      (sheets) => this.#drawStacks(...sheets),
+      (why) => this.#drawNoStacks(why),
+    );
+    parts.push(drawn);
+    if (state.function !== '') {
+      const withLines = Promise.all([
+        source.sheet({...asked, span: range, stacks: state.stacks, lines: true}),
+        drawn,
+      ]);
+      parts.push(
+        when(withLines, ([sheet]) => drawLines(new Stacks(sheet, range, state)), drawLines),
+      );
     }
-    drawControls(view);
-    timeline.draw();
-    flame.draw();
-    settling = setTimeout(settle, 100);
-  }
-  // The table walks every node, and browsers limit changes of address, so both wait for a pause.
-  function settle() {
-    table.draw();
-    document.body.setAttribute('aria-busy', false);
-    const fragment = view.toFragment();
-    if (fragment !== location.hash.slice(1)) history.replaceState(null, '', '#' + fragment);
+    if (showsLanes(state)) {
+      const ofView = source.sheet({...asked, span: visible});
+      // A recording may lack the clock that running and waiting together need.
+      const ofThreads = source
+        .sheet({measure: 'wall', span: visible})
+        .catch((error) => (error.status === 400 ? ofView : Promise.reject(error)));
+      parts.push(
+        when(
+          ofThreads,
+          (sheet) => this.gestures.dragging || this.lanes.draw(sheet),
+          (why) => this.lanes.say(why),
+        ),
+      );
+    }
+    return parts;
   }
 
-  connectControls(view);
-  window.addEventListener('hashchange', () => view.readFragment(location.hash.slice(1)));
-  window.addEventListener('resize', view.onChange);
-  matchMedia('(prefers-color-scheme: dark)').addEventListener('change', view.onChange);
-  view.readFragment(location.hash.slice(1));
+  /**
+   * @param {Sheet} ofRange
+   * @param {Sheet | null} ofBaseline
+   */
+  #drawStacks(ofRange, ofBaseline) {
+    const {choices, source} = this;
+    const {state} = choices;
+    const stacks = new Stacks(ofRange, choices.range, state);
+    // The rest takes too long for each move of a drag.
+    if (this.gestures.dragging) {
+      if (state.baseline) return;
+      drawSelection(stacks, null, '');
+      return this.flame.show(stacks, null);
+    }
+    const baseline = ofBaseline && state.baseline && new Stacks(ofBaseline, state.baseline, state);
+    if (this.findings.zoomIntoSought(stacks, baseline)) return;
+    const incomparable = baseline ? whyIncomparable(baseline, stacks) : '';
+    const comparison = baseline && !incomparable ? new Comparison(baseline, stacks) : null;
+    drawSelection(stacks, comparison, incomparable);
+    drawNotices(stacks, baseline, source, choices);
+    drawFilterLists(stacks, source instanceof ServedSource);
+    this.flame.show(stacks, comparison);
+    drawDetails(stacks, choices);
+    if (comparison) drawChanges(comparison, choices);
+    else if (incomparable) drawNoTable(incomparable);
+    else drawHottest(stacks, choices);
+  }
+
+  /**
+   * What was drawn before is of another choice, and must not pass for this one.
+   * @param {string} why
+   */
+  #drawNoStacks(why) {
+    for (const id of ['selection', 'matches', 'notices']) byId(id).replaceChildren();
+    byId('empty').textContent = why;
+    this.flame.show(null, null);
+    drawDetails(null, this.choices);
+    drawNoTable('No functions');
+  }
+
+  /** @param {ServedSource} source */
+  async #readHeld(source) {
+    try {
+      await source.readHeld();
+    } catch (error) {
+      this.#needsRetry = true;
+      return showTrouble(error);
+    }
+    this.findings.draw();
+    drawControls(this.choices);
+    if (this.#needsRetry || this.choices.state.follow > 0) this.#schedule();
+    else if (this.findings.failed) this.findings.explainVisible();
+  }
+
+  /** @param {ServedSource} source */
+  async #poll(source) {
+    for (let polls = 1; ; polls++) {
+      await pause(POLL_PAUSE);
+      const due =
+        this.#needsRetry ||
+        this.choices.state.follow > 0 ||
+        (source.isLive && polls % POLLS_AT_REST === 0);
+      if (due && !document.hidden && !this.#loading && !this.gestures.dragging)
+        await this.#readHeld(source);
+    }
+  }
 }
 
+async function start() {
+  if (document.getElementById('about-data')) return new Page(new SavedSource());
+  const source = new ServedSource();
+  for (;;) {
+    try {
+      await source.readHeld();
+      break;
+    } catch (error) {
+      showTrouble(error);
+      await pause(POLL_PAUSE);
+    }
+  }
+  return new Page(source);
+}
+
+document.body.ariaBusy = 'true';
 start();

@@ -1,132 +1,255 @@
-// The hottest functions of the range or, with a baseline, those that changed most.
+// The hottest functions of what is zoomed into or, with a baseline, what changed there.
+import {REASON_COLORS, kindColor} from './colors.js';
+import {byId, element, keyedButton, refill, swatch} from './dom.js';
+import {counted, formatNumber, formatPercent, formatSigned, hashOf} from './format.js';
+import {findMatches, groupingOf, isSelected, parseSearch} from './selection.js';
+import {Tally} from './stacks.js';
+import {NO_FUNCTION} from './state.js';
+
+/** @import {Comparison} from './diff.js' */
+/** @import {Child} from './dom.js' */
+/** @import {Frame} from './sheet.js' */
+/** @import {Stacks} from './stacks.js' */
+/** @import {Choices} from './state.js' */
 
 const TABLE_ROWS = 30;
 
-class FunctionTable {
-  constructor(table, view) {
-    Object.assign(this, {table, view, measure: 'self'});
-  }
+/** @typedef {[className: string, ...children: Child[]]} Cell */
 
-  get recording() {
-    return this.view.recording;
-  }
-
-  draw() {
-    const {inThreads} = this.recording;
-    const comparing = this.view.state.baseline !== null;
-    const {headings, rows} = comparing ? this.changes() : this.hottest();
-    const none = comparing ? 'No function changed by more than sampling noise' : 'No functions';
-    byId('table-title').textContent = rows.length === 0 ? none :
-        comparing                                       ? 'Functions that changed most' :
-        inThreads                                       ? 'Functions with the most thread time' :
-                                                          'Hottest functions';
-
-    this.table.tHead.replaceChildren(element(
-        'tr', {}, ...headings.map(([text, measure]) => this.heading(text, measure)),
-        ...inThreads ? [element('th', {className: 'reason'}, 'Reason')] : [],
-        element('th', {className: 'name'}, 'Function'),
-        element('th', {className: 'binary'}, 'Binary')));
-    this.table.tBodies[0].replaceChildren(...rows.map(({fn, cells}) => {
-      const name = this.recording.functions[fn];
-      const search = '^' + name.replace(/[\\^$.*+?()[\]{}|]/g, '\\$&') + '$';
-      return element(
-          'tr', {onclick: () => this.view.set({search})},
-          ...cells.map(([text, style = '']) => element('td', {className: 'number ' + style}, text)),
-          ...inThreads ? [element('td', {className: 'reason'}, ...this.reasonsOf(fn))] : [],
-          element('td', {className: 'name', title: name}, name),
-          element('td', {className: 'binary'}, this.recording.binaryOf(fn).name));
-    }));
-  }
-
-  // Of the function's self time, the largest first.
-  reasonsOf(fn) {
-    const reasons = Object.entries(this.view.functionSums('range').reasons.get(fn) ?? {})
-                        .sort((a, b) => b[1] - a[1])
-                        .map(([reason]) => reason);
-    return reasons.length === 0 ? [] : [swatch(REASON_COLORS[reasons[0]]), reasons.join(', ')];
-  }
-
-  heading(text, measure) {
-    const onclick = () => {
-      this.measure = measure;
-      this.draw();
-    };
-    const cell = element(
-        'th', {className: 'number'},
-        measure ? element('button', {onclick, title: 'Sort by this'}, text) : text);
-    if (measure === this.measure) cell.setAttribute('aria-sort', 'descending');
-    return cell;
-  }
-
-  // Every wait passes through the same functions of the kernel, which would fill the table.
-  isListed(fn) {
-    const {recording, view} = this;
-    if (!recording.inThreads) return true;
-    if (recording.isReason(fn)) return false;
-    if (!recording.binaryOf(fn).kernel || view.matches) return true;
-    return ['range', 'baseline'].some(
-        (which) => view.state[which] && view.functionSums(which).self[fn] > 0);
-  }
-
-  // The functions with the highest positive scores, among those that match the search.
-  best(scoreOf) {
-    const {matches} = this.view;
-    const best = [];
-    for (let fn = 0; fn < this.recording.functions.length; fn++) {
-      if (!this.isListed(fn)) continue;
-      const score = matches && !matches.byFunction[fn] ? 0 : scoreOf(fn);
-      if (score <= (best[TABLE_ROWS - 1]?.score ?? 0)) continue;
-      best.push({fn, score});
-      best.sort((a, b) => b.score - a.score).splice(TABLE_ROWS);
+/**
+ * Calls `visit` for each function that is in a zoomed entry's stack and passes the search, once.
+ * @param {Stacks} stacks
+ * @param {(fn: number, entry: number, isSite: boolean) => void} visit
+ */
+function forEachFunction({sheet, state, zoomed}, visit) {
+  const {entryNode, entrySite, entryTask, nodeCaller, nodeFunction} = sheet;
+  const matches = state.search.trim() === '' ? null : findMatches(sheet, state);
+  const lastEntry = new Int32Array(sheet.functions.length).fill(-1);
+  for (const entry of zoomed) {
+    const all = !matches || matches.byTask[entryTask[entry]];
+    const site = nodeFunction[entrySite[entry]];
+    // Below their sites all waits are in the same few functions, which would fill the table.
+    for (
+      let node = matches || !sheet.inThreads ? entryNode[entry] : entrySite[entry];
+      node > 0;
+      node = nodeCaller[node]
+    ) {
+      const fn = nodeFunction[node];
+      if (lastEntry[fn] !== entry && (all || matches.byFunction[fn])) visit(fn, entry, fn === site);
+      lastEntry[fn] = entry;
     }
-    return best.map(({fn}) => fn);
   }
+}
 
-  hottest() {
-    const {recording, view} = this;
-    const sums = view.functionSums('range');
-    const whole = view.sums('range').at(-1);
-    const unit = recording.event.clock ? recording.unit : '/s';
-    const cellsOf = (samples) => [
-        [formatNumber(recording.rate(samples, view.state.range))], [formatPercent(samples, whole)]];
-    // The total breaks ties, which lists callers that have no time of their own.
-    const rows =
-        this.best((fn) => sums[this.measure][fn] + sums.total[fn] / (whole + 1))
-            .map((fn) => ({fn, cells: [...cellsOf(sums.self[fn]), ...cellsOf(sums.total[fn])]}));
-    return {
-      rows,
-      headings: [[`Self, ${unit}`, 'self'], ['Self %'], [`Total, ${unit}`, 'total'], ['Total %']]
-    };
-  }
+/** @param {Stacks} stacks */
+function hottestFunctions(stacks) {
+  const {sheet, weights} = stacks;
+  const [self, total] = [0, 1].map(() => new Float64Array(sheet.functions.length));
+  forEachFunction(stacks, (fn, entry, isSite) => {
+    total[fn] += weights[entry];
+    if (isSite) self[fn] += weights[entry];
+  });
+  const [first, second] = stacks.state.sort === 'total' ? [total, self] : [self, total];
+  const hottest = [...total.keys()]
+    .filter((fn) => total[fn] > 0 && sheet.functions[fn].kind !== 'reason')
+    .sort((a, b) => first[b] - first[a] || second[b] - second[a])
+    .slice(0, TABLE_ROWS);
+  /** @type {Map<number, {programs: Tally<string>, reasons: Tally<string>}>} */
+  const shares = new Map(hottest.map((fn) => [fn, {programs: new Tally(), reasons: new Tally()}]));
+  forEachFunction(stacks, (fn, entry, isSite) => {
+    const own = shares.get(fn);
+    own?.programs.add(sheet.taskOf(entry).program, weights[entry]);
+    if (isSite) own?.reasons.add(sheet.taskOf(entry).reason, weights[entry]);
+  });
+  return [...shares].map(([fn, {programs, reasons}]) => ({
+    frame: sheet.functions[fn],
+    self: self[fn],
+    total: total[fn],
+    programs: programs.heaviestFirst.map(([name]) => name),
+    reasons: reasons.heaviestFirst.map(([name]) => name),
+  }));
+}
 
-  changes() {
-    const [before, after] = ['baseline', 'range'].map((which) => this.view.functionSums(which));
-    const changeOf = (fn, measure) => this.view.compare(before[measure][fn], after[measure][fn]);
-    const cellOf = ({delta, significant}) =>
-        [formatSigned(delta),
-         !significant  ? '' :
-             delta > 0 ? 'grew' :
-                         'shrank'];
-    const rows = this.best((fn) => {
-                       if (before.total[fn] + after.total[fn] === 0) return 0;
-                       const {delta, significant} = changeOf(fn, this.measure);
-                       return significant ? Math.abs(delta) : 0;
-                     })
-                     .map((fn) => {
-                       const {was, is, delta} = changeOf(fn, this.measure);
-                       return {
-                         fn,
-                         delta,
-                         cells: [
-                           cellOf(changeOf(fn, 'self')), cellOf(changeOf(fn, 'total')),
-                           [formatNumber(was)], [formatNumber(is)]
-                         ]
-                       };
-                     })
-                     .sort((a, b) => b.delta - a.delta);
-    return {
-      rows,
-      headings: [['Self change', 'self'], ['Total change', 'total'], ['Baseline'], ['Range']]
-    };
-  }
+/** @type {(reasons: string[]) => Cell} */
+const reasonCell = (reasons) =>
+  reasons.length === 0
+    ? ['reason']
+    : ['reason', swatch(REASON_COLORS[reasons[0]]), reasons.join(', ')];
+/** @type {(frame: Frame | null) => Cell} */
+const binaryCell = (frame) =>
+  frame?.binary ? ['binary', swatch(kindColor(frame.kind)), frame.binary] : ['binary'];
+
+/**
+ * @param {string} title
+ * @param {Cell[]} headings
+ * @param {{cells: Cell[], chosen: boolean, choose: () => void}[]} rows
+ */
+function drawTable(title, headings, rows) {
+  byId('table-title').textContent = title;
+  const head = headings.map(([className, ...children]) =>
+    element('th', {className, scope: 'col'}, ...children),
+  );
+  const body = rows.map(({cells, chosen, choose}) =>
+    element(
+      'tr',
+      {onclick: choose, className: chosen ? 'chosen' : ''},
+      ...cells.map(([className, ...children]) => {
+        const cell = element('td', {className}, ...children);
+        cell.title = cell.textContent ?? '';
+        return cell;
+      }),
+    ),
+  );
+  refill(
+    byId('functions'),
+    rows.length === 0
+      ? []
+      : [element('thead', {}, element('tr', {}, ...head)), element('tbody', {}, ...body)],
+  );
+}
+
+/** @param {Stacks} stacks */
+function describeZoom({zoomPath, sheet, state}) {
+  const {group, node} = zoomPath[zoomPath.length - 1];
+  if (group === null || zoomPath.length <= state.zoom.length) return '';
+  return node > 0 ? ` under ${sheet.functionAt(node).name} in ${group}` : ` in ${group}`;
+}
+
+/** @param {string} title */
+export function drawNoTable(title) {
+  drawTable(title, [], []);
+}
+
+/**
+ * @param {Stacks} stacks
+ * @param {Choices} choices
+ */
+export function drawHottest(stacks, choices) {
+  const {sheet, state} = stacks;
+  const whole = stacks.sumOf(stacks.zoomed);
+  /** @type {(text: string, sort: string) => Cell[]} */
+  const headingsOf = (text, sort) => [
+    [
+      'number',
+      keyedButton(
+        sort,
+        {
+          onclick: () => choices.set({sort}),
+          title: 'Sort by this',
+          ariaPressed: String(state.sort === sort),
+        },
+        `${text}, ${sheet.clock ? sheet.unit : '/s'}`,
+      ),
+    ],
+    ['number percent', text + ' %'],
+  ];
+  /** @type {(weight: number) => Cell[]} */
+  const cellsOf = (weight) => [
+    ['number', formatNumber(stacks.rate(weight))],
+    ['number percent', formatPercent(weight, whole)],
+  ];
+  const rows = hottestFunctions(stacks).map(({frame, self, total, programs, reasons}) => ({
+    chosen: isSelected(frame, state),
+    choose: () => choices.set({function: frame.name, binary: frame.binary}),
+    cells: /** @type {Cell[]} */ ([
+      ...cellsOf(self),
+      ...cellsOf(total),
+      ...(sheet.inThreads ? [reasonCell(reasons)] : []),
+      ['process', programs[0] + (programs.length > 1 ? ` +${programs.length - 1}` : '')],
+      ['name', keyedButton(String(frame.hash), {}, frame.name)],
+      binaryCell(frame),
+    ]),
+  }));
+  const none = stacks.zoomed.length > 0 ? 'No function matches the search' : 'No functions';
+  drawTable(
+    (rows.length === 0
+      ? none
+      : sheet.inThreads
+        ? 'Functions with the most thread time'
+        : 'Hottest functions') + describeZoom(stacks),
+    [...headingsOf('Self', 'self'), ...headingsOf('Total', 'total'), ...namingHeadings(stacks)],
+    rows,
+  );
+}
+
+/** @type {(stacks: Stacks) => Cell[]} */
+const namingHeadings = ({sheet}) => [
+  .../** @type {Cell[]} */ (sheet.inThreads ? [['reason', 'Reason']] : []),
+  ['process', 'Process'],
+  ['name', 'Function'],
+  ['binary', 'Binary'],
+];
+
+/**
+ * @param {Comparison} comparison
+ * @param {Choices} choices
+ */
+export function drawChanges(comparison, choices) {
+  const stacks = comparison.sides[1];
+  const {sheet, state} = stacks;
+  const search = parseSearch(state.search);
+  const matching = comparison.changes.filter(
+    ({program, frame}) =>
+      !search || [program, frame?.name ?? '', frame?.binary ?? ''].some(search.test),
+  );
+  const largest = new Set(
+    matching
+      .toSorted((a, b) => Math.abs(b.is - b.was) - Math.abs(a.is - a.was))
+      .slice(0, TABLE_ROWS),
+  );
+  const rows = matching
+    .filter((change, i) => i === 0 || largest.has(change))
+    .map((change) => {
+      const {program, reason, frame, was, is} = change;
+      const remarks = [
+        change.isRest && 'the rest of it',
+        frame && change.withCallees && 'with its callees',
+        change.hottestCallee && 'most in ' + change.hottestCallee,
+      ]
+        .filter(Boolean)
+        .join(', ');
+      const zoom = groupingOf(state) === 'program' ? [hashOf(program)] : state.zoom;
+      return {
+        chosen: frame !== null && isSelected(frame, state),
+        choose: () =>
+          choices.set(
+            frame ? {function: frame.name, binary: frame.binary} : {...NO_FUNCTION, zoom},
+          ),
+        cells: /** @type {Cell[]} */ ([
+          ['number ' + (is > was ? 'grew' : 'shrank'), formatSigned(is - was)],
+          ['number percent', formatNumber(was)],
+          ['number', formatNumber(is)],
+          ...(sheet.inThreads ? [reasonCell([reason])] : []),
+          ['process', program],
+          [
+            'name',
+            keyedButton(
+              [program, reason, frame?.hash].join(),
+              {},
+              frame?.name ?? '[the whole process]',
+            ),
+            element('small', {}, remarks && ' ' + remarks),
+          ],
+          binaryCell(frame),
+        ]),
+      };
+    });
+  const {length} = comparison.changes;
+  const title =
+    length === 0
+      ? 'Nothing changed by more than sampling noise'
+      : rows.length === length
+        ? 'What changed'
+        : `${rows.length} of ${counted(length, 'change')}`;
+  const unit = sheet.clock ? sheet.unit : '/s';
+  drawTable(
+    title + describeZoom(stacks),
+    [
+      ['number', `Change, ${unit}`],
+      ['number percent', `Baseline, ${unit}`],
+      ['number', `Range, ${unit}`],
+      ...namingHeadings(stacks),
+    ],
+    rows,
+  );
 }

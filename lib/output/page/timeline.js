@@ -1,180 +1,240 @@
-// Use over time by process, with vital signs and holes. Dragging on it selects a range.
+// Use over time, with vital signs, holes, reboots and the selections.
+import {Axis, gutter} from './axis.js';
+import {
+  byId,
+  canvasById,
+  keyedButton,
+  element,
+  prepareCanvas,
+  refill,
+  swatch,
+  themeValue,
+} from './dom.js';
+import {
+  clamp,
+  describeHole,
+  formatClock,
+  formatCompact,
+  formatDuration,
+  formatNumber,
+  formatSpan,
+  lengthOf,
+} from './format.js';
+import {makeSeries} from './series.js';
+import {Sheet, VITAL_SIGNS} from './sheet.js';
+import {NO_FILTER} from './state.js';
 
-const PLOT = {
-  left: 104,
-  right: 4,
-  top: 18,
-  height: 130,
-  axis: 22,
-  vital: 13
+/** @import {Child} from './dom.js' */
+/** @import {Choices, State} from './state.js' */
+/** @import {Source} from './sources.js' */
+
+export const PLOT = {top: 18, height: 130, axis: 22, vital: 13};
+const VITALS_TOP = PLOT.top + PLOT.height + PLOT.axis;
+const TIMELINE_TITLES = {
+  cpu: 'CPU, in cores',
+  waits: 'Waiting, in threads',
+  wall: 'Running and waiting, in threads',
 };
-const TICK_STEPS = [
-  10,   20,    50,    100,   200,   500,    1e3,    2e3,    5e3,     10e3,    15e3,    30e3,
-  60e3, 120e3, 300e3, 600e3, 900e3, 1800e3, 3600e3, 7200e3, 10800e3, 21600e3, 43200e3, 86400e3
-];
-const GRIP_PIXELS = 5;
+const BLIND_CAUSES = ['not_recording', 'evicted', 'damaged', 'not_kept'];
 
-class Timeline {
-  constructor(canvas, view) {
-    Object.assign(this, {canvas, view, drag: null, bins: []});
-    this.vitalsTop = PLOT.top + PLOT.height + PLOT.axis;
-    canvas.addEventListener('pointerdown', (event) => this.onPress(event));
-    canvas.addEventListener('pointermove', (event) => this.onMove(event));
-    canvas.addEventListener('pointerup', () => this.onRelease());
-    canvas.addEventListener('pointercancel', () => this.drag = null);
-    canvas.addEventListener('pointerleave', hideTooltip);
-    canvas.addEventListener('wheel', (event) => this.onWheel(event), {passive: false});
-    canvas.addEventListener('keydown', (event) => this.onKey(event));
+export class Timeline {
+  canvas = canvasById('timeline');
+  /** @type {{slices: Span, x: number[], rates: number[], total: number, match: number}[]} */
+  #bins = [];
+  #top = 1;
+  #seriesKey = '';
+
+  /**
+   * @param {Choices} choices
+   * @param {Source} source
+   */
+  constructor(choices, source) {
+    this.choices = choices;
+    this.source = source;
+    this.sheet = Sheet.blank('cpu', choices.visible);
+    this.series = makeSeries(this.sheet, choices.visible, choices.state);
+    this.axis = new Axis(choices.visible, 0, 1);
   }
 
-  get recording() {
-    return this.view.recording;
+  /**
+   * Until the next call, it draws this sheet wherever the view moves.
+   * @param {Sheet} sheet
+   */
+  show(sheet) {
+    const {state, visible} = this.choices;
+    const key = JSON.stringify([visible, {...state, range: null, baseline: null, zoom: null}]);
+    if (sheet === this.sheet && key === this.#seriesKey) return;
+    this.sheet = sheet;
+    this.#seriesKey = key;
+    this.series = makeSeries(sheet, visible, state);
+    byId('timeline-title').textContent = sheet.clock ? TIMELINE_TITLES[sheet.measure] : sheet.unit;
+    refill(
+      byId('legend'),
+      this.series.layers.map(({name, color, filter}) => {
+        const label = [swatch(color), element('span', {}, name)];
+        if (!filter) return element('span', {}, ...label);
+        const names = /** @type {(keyof typeof NO_FILTER)[]} */ (Object.keys(filter));
+        const chosen = names.every((field) => state[field] === filter[field]);
+        /** @type {Partial<State>} */
+        const changes = chosen
+          ? Object.fromEntries(names.map((field) => [field, NO_FILTER[field]]))
+          : filter;
+        const onclick = () => this.choices.set({...changes, zoom: []});
+        return keyedButton(
+          name,
+          {
+            onclick,
+            title: `${chosen ? 'Show more than' : 'Show only'} ${name}`,
+            ariaPressed: String(chosen),
+          },
+          ...label,
+        );
+      }),
+    );
+    this.draw();
   }
 
-  get height() {
-    return this.vitalsTop + PLOT.vital * this.recording.vitals.length;
+  /** For when the sheet of the visible time cannot be had. */
+  clear() {
+    this.show(Sheet.blank(this.choices.state.view, this.choices.visible));
   }
 
-  get plotWidth() {
-    return Math.max(this.width - PLOT.left - PLOT.right, 1);
-  }
-
-  xOfTime(ms) {
-    const [begin, end] = this.view.state.visible.map((slice) => this.recording.timeOf(slice));
-    return PLOT.left + (ms - begin) / (end - begin) * this.plotWidth;
-  }
-
-  xOf(slice) {
-    return this.xOfTime(this.recording.timeOf(slice));
-  }
-
-  // With a fraction.
-  sliceAt(x) {
-    const [from, to] = this.view.state.visible;
-    return from + clamp((x - PLOT.left) / this.plotWidth, 0, 1) * (to - from);
-  }
-
-  // Bins are a few pixels wide, and long enough to hold several samples of one busy CPU.
-  makeBins() {
-    const {recording, view: {series, matchSeries, state: {visible: [from, to]}}} = this;
-    const sampleMs = recording.event.clock ? recording.event.sampleWeight / 1e6 : 10;
-    const smooth = Math.min(Math.max(10 * sampleMs, 100) / recording.step, (to - from) / 40);
-    const size = Math.max(Math.ceil(3 * (to - from) / this.plotWidth), Math.round(smooth), 1);
+  /** Bins are a few pixels wide, and long enough to hold several samples of one busy CPU. */
+  #makeBins() {
+    const {sheet, axis, series} = this;
+    const [from, to] = sheet.slicesOf(axis.span);
+    const sampleMs = sheet.measure === 'cpu' && sheet.clock ? sheet.sampleWeight / 1e6 : 10;
+    const smooth = Math.max(
+      Math.min(Math.max(10 * sampleMs, 100), lengthOf(axis.span) / 40),
+      sampleMs,
+    );
+    const size = Math.max(
+      Math.ceil((3 * axis.msPerPixel) / sheet.step),
+      Math.round(smooth / sheet.step),
+      1,
+    );
     const bins = [];
-    for (let start = from - from % size, end = 0; start < to; start = end) {
+    for (let start = from - (from % size), end; start < to; start = end) {
       // A short remainder would be mostly noise, so it joins the bin before it.
-      end = (start + 1.5 * size) * recording.step > recording.length ? recording.slices :
-                                                                       start + size;
-      const range = [start, end];
-      const rateOf = (before) => recording.rate(before[range[1]] - before[start], range);
-      const rates = series.map(({before}) => rateOf(before));
+      end =
+        sheet.begin + (start + 1.5 * size) * sheet.step > sheet.end ? sheet.slices : start + size;
+      /** @type {Span} */
+      const slices = [start, end];
+      /** @type {(before: Float64Array) => number} */
+      const rateOf = (before) => sheet.rate(before[slices[1]] - before[start], slices);
+      const rates = series.layers.map(({before}) => rateOf(before));
       bins.push({
-        range,
+        slices,
+        x: axis.extentOf([sheet.timeOf(start), sheet.timeOf(end)]),
         rates,
         total: rates.reduce((sum, rate) => sum + rate, 0),
-        match: matchSeries && rateOf(matchSeries)
+        match: series.matched ? rateOf(series.matched) : 0,
       });
     }
     return bins;
   }
 
   draw() {
-    const {context, width} = prepareCanvas(this.canvas, this.height);
-    this.width = width;
-    this.bins = this.makeBins();
-    const peak = Math.max(...this.bins.map((bin) => bin.total)) || 1;
+    const {context, width} = prepareCanvas(
+      this.canvas,
+      VITALS_TOP + PLOT.vital * this.sheet.vitals.length,
+    );
+    this.axis = new Axis(this.choices.visible, gutter(), width - gutter());
+    this.#bins = this.#makeBins();
+    const peak = Math.max(0, ...this.#bins.map((bin) => bin.total)) || 1;
     const decade = 10 ** Math.floor(Math.log10(peak / 4));
-    const gridStep = [1, 2, 5, 10].map((n) => n * decade).find((step) => step * 4 >= peak);
-    const top = Math.ceil(peak / gridStep) * gridStep;
-    this.yOf = (rate) => PLOT.top + PLOT.height * (1 - rate / top);
+    const gridStep =
+      [1, 2, 5].map((n) => n * decade).find((step) => step * 4 >= peak) ?? 10 * decade;
+    this.#top = Math.ceil(peak / gridStep) * gridStep;
 
-    this.drawAxes(context, gridStep, top);
+    this.#drawGrid(context, gridStep);
     context.beginPath();
-    context.rect(PLOT.left, 0, this.plotWidth, this.height);
+    context.rect(this.axis.left, 0, this.axis.width, this.canvas.clientHeight);
     context.clip();
-    this.drawSeries(context);
-    this.drawVitals(context);
-    this.drawHoles(context);
-    this.drawSelections(context);
+    this.#drawSeries(context);
+    this.#drawVitals(context);
+    this.#drawHoles(context);
+    this.#drawSelections(context);
   }
 
-  drawAxes(context, gridStep, top) {
-    const [line, muted] = [themeValue('line'), themeValue('muted')];
-    const write = (text, x, y) => {
-      context.fillStyle = muted;
-      context.fillText(text, x, y);
-      context.fillStyle = line;
-    };
+  /** @param {number} rate */
+  #yOf(rate) {
+    return PLOT.top + PLOT.height * (1 - rate / this.#top);
+  }
+
+  /**
+   * @param {CanvasRenderingContext2D} context
+   * @param {number} gridStep
+   */
+  #drawGrid(context, gridStep) {
+    const {left, width, right, ticks} = this.axis;
+    const levels = Array.from(
+      {length: Math.round(this.#top / gridStep) + 1},
+      (_, i) => i * gridStep,
+    );
+    context.fillStyle = themeValue('line');
+    for (const rate of levels) context.fillRect(left, Math.round(this.#yOf(rate)), width, 1);
+    for (const {x} of ticks) context.fillRect(x, PLOT.top, 1, PLOT.height + 4);
+    context.fillStyle = themeValue('muted');
     context.textAlign = 'right';
-    for (let rate = 0; rate <= top * 1.001; rate += gridStep) {
-      write(
-          rate.toLocaleString('en-US', {notation: 'compact', maximumSignificantDigits: 3}),
-          PLOT.left - 8, this.yOf(rate));
-      context.fillRect(PLOT.left, Math.round(this.yOf(rate)), this.plotWidth, 1);
-    }
-    this.recording.vitals.forEach(
-        (sign, i) => write(sign.name, PLOT.left - 8, this.vitalsTop + (i + 0.5) * PLOT.vital));
-
-    const {begin} = this.recording;
-    const [first, last] =
-        this.view.state.visible.map((slice) => begin + this.recording.timeOf(slice));
-    const least = (last - first) * 90 / this.plotWidth;
-    const step = TICK_STEPS.find((ms) => ms >= least) ?? Math.ceil(least / 86400e3) * 86400e3;
-    const zone = new Date(first).getTimezoneOffset() * 60e3;
+    for (const rate of levels) context.fillText(formatCompact(rate), left - 8, this.#yOf(rate));
+    this.sheet.vitals.forEach(({name}, i) =>
+      context.fillText(name, left - 8, VITALS_TOP + (i + 0.5) * PLOT.vital),
+    );
     context.textAlign = 'center';
-    for (let time = Math.ceil((first - zone) / step) * step + zone; time < last; time += step) {
-      const x = Math.round(this.xOfTime(time - begin));
-      const label = step >= 86400e3 ? formatDate(time) :
-                                      formatClock(
-                                          time,
-                                          step < 100      ? 2 :
-                                              step < 1000 ? 1 :
-                                                            0);
-      context.fillStyle = line;
-      context.fillRect(x, PLOT.top, 1, PLOT.height + 4);
-      if (x < this.width - 34) write(label, x, PLOT.top + PLOT.height + 12);
+    for (const {x, label} of ticks) {
+      if (x + context.measureText(label).width / 2 < right)
+        context.fillText(label, x, PLOT.top + PLOT.height + 14);
     }
   }
 
-  traceSteps(context, rates) {
+  /**
+   * @param {CanvasRenderingContext2D} context
+   * @param {number[]} rates By bin.
+   */
+  #traceSteps(context, rates) {
     context.beginPath();
-    this.bins.forEach(({range}, i) => {
-      for (const slice of range) context.lineTo(this.xOf(slice), this.yOf(rates[i]));
-    });
+    context.moveTo(this.#bins[0].x[0], this.#yOf(0));
+    this.#bins.forEach((bin, i) => bin.x.forEach((x) => context.lineTo(x, this.#yOf(rates[i]))));
+    context.lineTo(this.#bins[this.#bins.length - 1].x[1], this.#yOf(0));
   }
 
-  drawSeries(context) {
+  /** @param {CanvasRenderingContext2D} context */
+  #drawSeries(context) {
+    if (this.#bins.length === 0) return;
     // From the top down, each layer covering the lower part of the last.
-    const {series, matchSeries} = this.view;
-    const heights = this.bins.map((bin) => bin.total);
-    for (let layer = series.length - 1; layer >= 0; layer--) {
-      this.traceSteps(context, heights);
-      context.lineTo(this.width, this.yOf(0));
-      context.lineTo(PLOT.left, this.yOf(0));
-      context.fillStyle = series[layer].color;
+    const {layers, matched} = this.series;
+    const heights = this.#bins.map((bin) => bin.total);
+    for (let layer = layers.length - 1; layer >= 0; layer--) {
+      this.#traceSteps(context, heights);
+      context.fillStyle = layers[layer].color;
       context.fill();
-      this.bins.forEach((bin, i) => heights[i] -= bin.rates[layer]);
+      this.#bins.forEach((bin, i) => (heights[i] -= bin.rates[layer]));
     }
-    if (!matchSeries) return;
-    this.traceSteps(context, this.bins.map((bin) => bin.match));
-    for (const [color, width] of [['card', 4], ['match', 2]]) {
+    if (!matched) return;
+    this.#traceSteps(
+      context,
+      this.#bins.map((bin) => bin.match),
+    );
+    for (const [color, width] of Object.entries({card: 4, match: 2})) {
       context.strokeStyle = themeValue(color);
       context.lineWidth = width;
       context.stroke();
     }
   }
 
-  drawVitals(context) {
+  /** @param {CanvasRenderingContext2D} context */
+  #drawVitals(context) {
     const [page, accent, alarm] = ['page', 'accent', 'grew'].map(themeValue);
-    this.recording.vitals.forEach((sign, i) => {
-      const y = this.vitalsTop + i * PLOT.vital + 1;
+    this.sheet.vitals.forEach((sign, i) => {
+      const y = VITALS_TOP + i * PLOT.vital + 1;
       const busy = sign.name === VITAL_SIGNS[0];
       context.fillStyle = page;
-      context.fillRect(PLOT.left, y, this.plotWidth, PLOT.vital - 2);
+      context.fillRect(this.axis.left, y, this.axis.width, PLOT.vital - 2);
       context.fillStyle = busy ? accent : alarm;
-      for (const {range} of this.bins) {
-        const share = Math.min((this.recording.vitalSign(sign, range) ?? 0) / 100, 1);
-        const [left, right] = range.map((slice) => Math.round(this.xOf(slice)));
+      for (const {slices, x} of this.#bins) {
+        const share = Math.min((this.sheet.vitalSign(sign, slices) ?? 0) / 100, 1);
+        const [left, right] = x.map(Math.round);
         // Ten percent of pressure already matters, so low values are stretched.
         context.globalAlpha = 0.85 * (busy ? share : share ** 0.6);
         context.fillRect(left, y, right - left, PLOT.vital - 2);
@@ -183,185 +243,125 @@ class Timeline {
     });
   }
 
-  // In pixels, and at least wide enough to see and to point at.
-  extentOf(hole) {
-    const [left, right] = [this.xOfTime(hole.begin), this.xOfTime(hole.end)];
-    return right - left < 3 && hole.end > 0 ? [left - 1.5, right + 1.5] : [left, right];
+  /**
+   * In pixels, and at least wide enough to see and to point at.
+   * @param {Span} span
+   */
+  #extentOfMark(span) {
+    const [left, right] = this.axis.extentOf(span);
+    return right - left < 3 ? [left - 1.5, right + 1.5] : [left, right];
   }
 
-  // Every hole has a mark above the plot. Those in which nothing was sampled are hatched too.
-  drawHoles(context) {
+  /**
+   * Every hole has a mark above the plot. Time in which nothing was sampled is hatched too.
+   * @param {CanvasRenderingContext2D} context
+   */
+  #drawHoles(context) {
+    const {sheet} = this;
     context.fillStyle = context.strokeStyle = themeValue('hole');
     context.lineWidth = 1;
-    const blind = ['not_recording', 'evicted', 'damaged'];
-    if (this.recording.measure === 'waits') blind.push('no_waits');
-    for (const hole of this.recording.holes) {
-      const [left, right] = this.extentOf(hole).map((x) => clamp(x, 0, this.width));
-      if (right <= left) continue;
+    const blind = new Path2D();
+    /** @type {(x: number[]) => void} */
+    const hatch = ([left, right]) => blind.rect(left, PLOT.top, right - left, PLOT.height);
+    for (const {cause, span} of sheet.holes) {
+      const [left, right] = this.#extentOfMark(span);
       context.fillRect(left, PLOT.top - 4, right - left, 3);
-      if (!blind.includes(hole.cause)) continue;
-      context.save();
-      context.beginPath();
-      context.rect(left, PLOT.top, right - left, PLOT.height);
-      context.clip();
-      context.beginPath();
-      for (let x = left - PLOT.height; x < right; x += 8) {
-        context.moveTo(x, PLOT.top + PLOT.height);
-        context.lineTo(x + PLOT.height, PLOT.top);
-      }
-      context.globalAlpha = 0.45;
-      context.stroke();
-      context.restore();
+      if (BLIND_CAUSES.includes(cause)) hatch([left, right]);
     }
+    for (const {slices, x} of this.#bins) if (sheet.recordedSeconds(slices) === 0) hatch(x);
+    context.save();
+    context.clip(blind);
+    context.beginPath();
+    for (let x = this.axis.left - PLOT.height; x < this.axis.right; x += 8) {
+      context.moveTo(x, PLOT.top + PLOT.height);
+      context.lineTo(x + PLOT.height, PLOT.top);
+    }
+    context.globalAlpha = 0.45;
+    context.stroke();
+    context.restore();
+    context.fillStyle = themeValue('text');
+    for (const time of this.source.reboots)
+      context.fillRect(Math.round(this.axis.xOf(time)), 0, 1, PLOT.top + PLOT.height);
   }
 
-  drawSelections(context) {
-    const {range, baseline} = this.view.state;
-    context.textAlign = 'center';
-    if (this.view.isWhole(range) && !baseline) {
+  /** @param {CanvasRenderingContext2D} context */
+  #drawSelections(context) {
+    const {range, baseline} = this.choices.state;
+    const {axis} = this;
+    context.textAlign = 'left';
+    const selections = [
+      {span: baseline, color: 'baseline', label: 'baseline '},
+      {span: range, color: 'accent', label: ''},
+    ]
+      .flatMap(({span, color, label}) =>
+        span ? [{color, text: label + formatDuration(lengthOf(span)), x: axis.extentOf(span)}] : [],
+      )
+      .sort((a, b) => a.x[0] - b.x[0]);
+    if (selections.length === 0) {
       context.fillStyle = themeValue('muted');
-      return context.fillText('Drag to select a range', PLOT.left + this.plotWidth / 2, 7);
+      return context.fillText('Drag to select a range', axis.left + 4, 7);
     }
-    const selections = [[baseline, 'baseline', 'baseline '], [range, 'accent', '']]
-                           .filter(([slices]) => slices)
-                           .map(
-                               ([slices, color, label]) =>
-                                   ({slices, color, label, x: slices.map((s) => this.xOf(s))}));
 
     context.fillStyle = themeValue('card');
-    context.globalAlpha = 0.55;
+    context.globalAlpha = range ? 0.55 : 0;
     let lit = 0;
-    for (const [left, right] of [...selections.map(({x}) => x), [this.width, this.width]].sort(
-             (a, b) => a[0] - b[0])) {
+    for (const [left, right] of [...selections.map(({x}) => x), [axis.right, axis.right]]) {
       if (left > lit) context.fillRect(lit, PLOT.top, left - lit, PLOT.height);
       lit = Math.max(lit, right);
     }
     context.globalAlpha = 1;
-    for (const {slices: [from, to], color, label, x: [left, right]} of selections) {
+    const gap = 8;
+    const widths = selections.map(({text}) => context.measureText(text).width + gap);
+    let free = axis.left + 2;
+    selections.forEach(({color, text, x: [left, right]}, i) => {
       context.fillStyle = context.strokeStyle = themeValue(color);
       context.lineWidth = 1.5;
       context.strokeRect(left, PLOT.top, right - left, PLOT.height);
       for (const x of [left, right])
         context.fillRect(x - 2, PLOT.top + PLOT.height / 2 - 10, 4, 20);
-      if (right < PLOT.left || left > this.width) continue;
-      const text = label + formatDuration(this.recording.timeOf(to) - this.recording.timeOf(from));
-      const half = context.measureText(text).width / 2;
-      context.fillText(text, clamp((left + right) / 2, PLOT.left + half, this.width - half - 6), 7);
-    }
-  }
-
-  // What a press there would take hold of: an edge of a selection, or its label to move it.
-  gripAt({offsetX, offsetY}) {
-    for (const which of ['range', 'baseline']) {
-      const slices = this.view.state[which];
-      if (!slices || this.view.isWhole(slices)) continue;
-      const [left, right] = slices.map((slice) => this.xOf(slice));
-      if (Math.abs(offsetX - left) <= GRIP_PIXELS) return {which, anchor: slices[1]};
-      if (Math.abs(offsetX - right) <= GRIP_PIXELS) return {which, anchor: slices[0]};
-      if (offsetY < PLOT.top && offsetX > left && offsetX < right) {
-        return {which, carried: this.sliceAt(offsetX) - slices[0]};
-      }
-    }
-    return null;
-  }
-
-  onPress(event) {
-    if (event.button !== 0) return;
-    const fresh = {
-      which: event.shiftKey ? 'baseline' : 'range',
-      fresh: true,
-      anchor: Math.round(this.sliceAt(event.offsetX))
-    };
-    this.drag = {...(!event.shiftKey && this.gripAt(event) || fresh), x: event.offsetX};
-    this.canvas.setPointerCapture(event.pointerId);
-  }
-
-  onMove(event) {
-    const {drag, view} = this;
-    if (!drag) return this.onHover(event);
-    drag.moved ||= Math.abs(event.offsetX - drag.x) >= 3;
-    if (!drag.moved) return;
-    hideTooltip();
-    const at = this.sliceAt(event.offsetX);
-    if (drag.carried !== undefined) {
-      const [from, to] = view.state[drag.which];
-      return view.set({[drag.which]: this.placed(at - drag.carried, to - from)});
-    }
-    const length = Math.max(Math.abs(Math.round(at) - drag.anchor), 1);
-    view.set({[drag.which]: this.placed(Math.min(at, drag.anchor), length)});
-  }
-
-  onRelease() {
-    const {drag, view} = this;
-    this.drag = null;
-    if (drag?.fresh && !drag.moved) {
-      view.set(drag.which === 'range' ? {range: view.state.visible} : {baseline: null});
-    }
-  }
-
-  // A range of that length, as near to `from` as the recording allows.
-  placed(from, length) {
-    const start = clamp(Math.round(from), 0, this.recording.slices - length);
-    return [start, start + length];
-  }
-
-  onWheel(event) {
-    const [from, to] = this.view.state.visible;
-    const {slices} = this.recording;
-    if (event.ctrlKey || event.metaKey) {
-      const scaled = (to - from) * Math.exp(clamp(event.deltaY, -60, 60) / 200);
-      const length = clamp(
-          event.deltaY > 0 ? Math.ceil(scaled) : Math.floor(scaled), Math.min(10, slices), slices);
-      const at = this.sliceAt(event.offsetX);
-      this.view.set({visible: this.placed(at - (at - from) * length / (to - from), length)});
-    } else if (Math.abs(event.deltaX) > Math.abs(event.deltaY)) {
-      const shift = Math.ceil(Math.abs(event.deltaX) / this.plotWidth * (to - from));
-      this.view.set({visible: this.placed(from + Math.sign(event.deltaX) * shift, to - from)});
-    } else {
-      return;
-    }
-    event.preventDefault();
-  }
-
-  // The arrows move the range, and with Shift its end.
-  onKey(event) {
-    const direction = {ArrowLeft: -1, ArrowRight: 1}[event.key];
-    if (!direction) return;
-    event.preventDefault();
-    const [from, to] = this.view.state.range;
-    const shift = direction * Math.ceil((to - from) / 4);
-    this.view.set({
-      range: event.shiftKey ? [from, clamp(to + shift, from + 1, this.recording.slices)] :
-                              this.placed(from + shift, to - from)
+      if (right < axis.left || left > axis.right) return;
+      // A label leaves room for the next.
+      const at = clamp(
+        (left + right + gap - widths[i]) / 2,
+        free,
+        axis.right - widths[i] - (widths[i + 1] ?? 0),
+      );
+      context.fillText(text, at, 7);
+      free = at + widths[i];
     });
   }
 
-  onHover(event) {
-    const grip = this.gripAt(event);
-    this.canvas.style.cursor = !grip ? '' : grip.carried === undefined ? 'ew-resize' : 'grab';
-    const slice = Math.min(Math.floor(this.sliceAt(event.offsetX)), this.recording.slices - 1);
-    const bin = this.bins.find(({range}) => slice >= range[0] && slice < range[1]);
-    if (!bin || event.offsetX < PLOT.left) return hideTooltip();
-
-    const {recording} = this;
-    const lines =
-        [`${recording.describeRange(bin.range)}: ${formatNumber(bin.total)} ${recording.unit}`];
-    if (event.offsetY < this.vitalsTop) {
-      this.view.series.forEach(({name, color}, i) => {
+  /**
+   * The tooltip's lines for a point of the canvas.
+   * @param {number} x
+   * @param {number} y
+   */
+  describe(x, y) {
+    const {sheet} = this;
+    /** @type {(Child | Child[])[]} */
+    const lines = [];
+    if (x < this.axis.left) return lines;
+    const bin = this.#bins.find((one) => x >= one.x[0] && x < one.x[1]);
+    if (bin) {
+      const when = formatSpan([sheet.timeOf(bin.slices[0]), sheet.timeOf(bin.slices[1])]);
+      lines.push(
+        `${when}: ${sheet.recordedSeconds(bin.slices) > 0 ? `${formatNumber(bin.total)} ${sheet.unit}` : 'nothing was recorded'}`,
+      );
+      for (const [i, {name, color}] of y < VITALS_TOP ? this.series.layers.entries() : []) {
         if (bin.rates[i] > 0) lines.push([swatch(color), `${formatNumber(bin.rates[i])}  ${name}`]);
-      });
-    } else {
-      for (const sign of recording.vitals) {
-        const percent = recording.vitalSign(sign, bin.range);
+      }
+      for (const sign of y < VITALS_TOP ? [] : sheet.vitals) {
+        const percent = sheet.vitalSign(sign, bin.slices);
         if (percent !== null) lines.push(`${sign.name} ${Math.round(percent)}%`);
       }
     }
-    const holes = recording.holes.filter((hole) => {
-      const [left, right] = this.extentOf(hole);
-      return event.offsetX >= left && event.offsetX <= right;
-    });
-    for (const hole of holes.slice(0, 5))
+    /** @type {(span: Span) => boolean} */
+    const isHere = (span) => x >= this.#extentOfMark(span)[0] && x <= this.#extentOfMark(span)[1];
+    for (const hole of sheet.holes.filter(({span}) => isHere(span)).slice(0, 5)) {
       lines.push([swatch(themeValue('hole')), describeHole(hole)]);
-    showTooltip(event, lines);
+    }
+    for (const time of this.source.reboots)
+      if (isHere([time, time])) lines.push(`Up again after a reboot, at ${formatClock(time)}`);
+    return lines;
   }
 }

@@ -165,16 +165,9 @@ void WriteHistory(const std::string& state_dir, const Segment& model, Nanos leng
       History::Open(state_dir, {.disk = 64 * kGiB, .max_age = kNever},
                     {.disk = std::make_shared<UnsyncedDisk>(), .queue_bytes = kGiB});
   for (Nanos shift = 0; shift < length; shift += kSimulatedSegment) {
-    auto header = std::make_shared<SegmentHeader>(*model.header);
-    header->begin += shift;
-    header->wall_offset = wall_end - length - kStart;
-    for (const auto& block : model.blocks) {
-      // A block's content is relative to its start.
-      auto shifted = std::make_shared<Block>(*block);
-      shifted->begin += shift;
-      shifted->end += shift;
-      history->Add(header, shifted, block == model.blocks.back());
-    }
+    const Segment segment = Shifted(model, shift, wall_end - length - kStart);
+    for (const auto& block : segment.blocks)
+      history->Add(segment.header, block, block == segment.blocks.back());
     if (shift % kHour == 0) Must(history->Sync());
   }
   Must(history->Sync());

@@ -64,20 +64,8 @@ Segment SegmentWith(const std::string& kind, const std::string& name) {
   });
 }
 
-Segment Shifted(const Segment& model, Nanos shift, Nanos wall_offset, bool with_samples) {
-  auto header = std::make_shared<SegmentHeader>(*model.header);
-  header->begin += shift;
-  header->wall_offset = wall_offset;
-  if (!with_samples)
-    return {header, {std::make_shared<Block>(Block{header->begin, model.end() + shift})}};
-  Segment segment{header};
-  for (const auto& block : model.blocks) {
-    auto shifted = std::make_shared<Block>(*block);
-    shifted->begin += shift;
-    shifted->end += shift;
-    segment.blocks.push_back(shifted);
-  }
-  return segment;
+Segment WithoutSamples(const Segment& segment) {
+  return {segment.header, {std::make_shared<Block>(Block{segment.header->begin, segment.end()})}};
 }
 
 }  // namespace
@@ -108,8 +96,8 @@ std::vector<SimulatedIncident> WriteWeek(const std::string& state_dir, Nanos wal
     }
     const Segment segment = Shifted(
         eventful ? SegmentWith(incidents.back().kind, fmt::format("job-{}", incidents.size()))
-                 : calm,
-        shift, wall_offset, eventful);
+                 : WithoutSamples(calm),
+        shift, wall_offset);
     for (const auto& block : segment.blocks)
       history->Add(segment.header, block, block == segment.blocks.back());
   }

@@ -109,7 +109,7 @@ TEST(Formats, AgreeOnTotalsWithHostileNames) {
     EXPECT_TRUE(Has(raw, label)) << label;
   }
 
-  const json page = json::parse(OutputOf({"node", SourcePath("tests/e2e/outputs/page_checks.mjs"),
+  const json page = json::parse(OutputOf({"node", SourcePath("tests/e2e/page/saved_checks.mjs"),
                                           "describe", daemon.Snapshot(window, "out.html")}));
   EXPECT_EQ(page["samples"], samples);
   EXPECT_EQ(page["process"], kHostileProcess);

@@ -45,7 +45,7 @@ TEST_F(Runtimes, ThatAreOlderThanProfdAndInAContainerAreInEveryOutput) {
   ExpectBoth(OutputOf(Perf(daemon_.Snapshot(window),
                            {"report", "--stdio", "-i", daemon_.dir() / "snapshot.data"})),
              "perf report");
-  ExpectBoth(OutputOf({"node", SourcePath("tests/e2e/outputs/page_checks.mjs"), "describe",
+  ExpectBoth(OutputOf({"node", SourcePath("tests/e2e/page/saved_checks.mjs"), "describe",
                        daemon_.Snapshot(window, "s.html")}),
              "page");
   ExpectBoth(daemon_.Ctl(Argv{"top", "--by", "stack"} + window).out, "top");

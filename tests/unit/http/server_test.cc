@@ -1,5 +1,5 @@
 // The HTTP server on loopback, with curl and bare sockets as its clients.
-#include "daemon/serve/http/server.h"
+#include "daemon/serve/http/listener.h"
 
 #include <gtest/gtest.h>
 #include <netinet/in.h>
@@ -26,7 +26,7 @@ class Server : public testing::Test, public HttpHandler {
   }
 
   void Start(const HttpLimits& limits = {.timeout = kMinute}) {
-    server_ = Must(HttpServer::Start(loop_, config_, *this, limits));
+    server_ = Must(ListenForHttp(loop_, config_, *this, limits));
     thread_ = std::thread([this] { loop_.run(); });
   }
 
@@ -129,7 +129,7 @@ TEST_F(Server, ATakenPortIsNamed) {
   Start();
   const HttpConfig same{.listen = "127.0.0.1:" + std::to_string(server_->port())};
   boost::asio::io_context loop;
-  EXPECT_EQ(HttpServer::Start(loop, same, *this).error().message,
+  EXPECT_EQ(ListenForHttp(loop, same, *this).error().message,
             "cannot listen on " + same.listen + ": Address already in use; change http.listen");
 }
 
@@ -142,7 +142,7 @@ TEST_F(Server, ItsCertificateRotatesAndSurvivesAHalfDoneRotation) {
   const Certificate before = first.IssueServer();
   const Certificate after = second.IssueServer();
   config_.tls = {install(before.cert, "cert"), install(after.key, "key")};
-  EXPECT_TRUE(HttpServer::Start(loop_, config_, *this).error().message.starts_with("http.tls.key"));
+  EXPECT_TRUE(ListenForHttp(loop_, config_, *this).error().message.starts_with("http.tls.key"));
   install(before.key, "key");
   Start();
   EXPECT_EQ(Curl("/echo", {"--cacert", first.ca(), "-d", "secret"}).out, "secret");

@@ -153,13 +153,6 @@ TEST_F(Services, StayApartInAMergedProfile) {
   EXPECT_EQ(names, (std::set<std::string>{"api.py www", "mail.py 1000"}));
 }
 
-TEST_F(Services, AreTwoProgramsInThePage) {
-  Sealed();
-  const std::string page = scene_.Export({ExportFormat::kHtml});
-  EXPECT_NE(page.find(R"({"name":"python3 api.py","pid":10,"user":"www"})"), page.npos);
-  EXPECT_NE(page.find(R"({"name":"python3 mail.py","pid":20,"user":"1000"})"), page.npos);
-}
-
 TEST_F(Drill, KeepsAProcessThatChangedItsUserInOneRow) {
   Play({.details = {0, "root"}}, 10);
   Play({.details = {33, "www"}}, 10);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <stop_token>
 #include <string>
 #include <utility>
 #include <vector>
@@ -10,9 +11,14 @@ namespace profd {
 struct HttpRequest {
   std::string method;
   std::string path;  // Without the query.
+  std::string query;
+  std::string host;  // These three are headers.
+  std::string origin;
   std::string authorization;
   std::string peer;  // The client's address.
   std::string body;
+  // During OnBody, it stops when the client has closed its side, or the server is stopping.
+  std::stop_token abandoned;
 };
 
 struct HttpResponse {

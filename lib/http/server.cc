@@ -1,4 +1,4 @@
-#include "daemon/serve/http/server.h"
+#include "lib/http/server.h"
 
 #include <fcntl.h>
 
@@ -17,7 +17,6 @@
 #include <boost/beast/http/write.hpp>
 #include <sstream>
 
-#include "daemon/serve/tls/credentials.h"
 #include "lib/base/host_port.h"
 #include "lib/base/log.h"
 
@@ -36,23 +35,27 @@ class Connection;
 
 // Handlers in the loop's queue keep this alive, so it may outlast the server.
 struct Listener : std::enable_shared_from_this<Listener> {
-  Listener(asio::io_context& io, HttpHandler& http_handler, const HttpLimits& http_limits)
-      : loop(io), handler(http_handler), limits(http_limits), acceptor(io), pause(io) {}
+  Listener(asio::io_context& io, HttpHandler& http_handler, HttpOptions http_options)
+      : loop(io),
+        handler(http_handler),
+        options(std::move(http_options)),
+        acceptor(io),
+        pause(io) {}
 
-  Status Listen(const std::string& address);
+  Status Listen();
   void Accept();
   bool MakeRoom();
   void Stop();
 
   asio::io_context& loop;
   HttpHandler& handler;
-  const HttpLimits limits;
+  const HttpOptions options;
+  const HttpLimits& limits = options.limits;
   tcp::acceptor acceptor;
   asio::steady_timer pause;
-  std::optional<TlsCredentials> credentials;
   std::atomic<bool> stopping = false;
   asio::thread_pool header_threads{1};
-  asio::thread_pool body_threads{4};
+  asio::thread_pool body_threads{limits.handlers};
   std::vector<std::weak_ptr<Connection>> connections;  // Oldest first.
 };
 
@@ -72,9 +75,9 @@ class Connection : public std::enable_shared_from_this<Connection> {
 
   void Start() {
     CloseAfter(listener_->limits.timeout);
-    if (!listener_->credentials) return ReadHeader();
+    if (!listener_->options.tls_context) return ReadHeader();
     Offload(
-        listener_->header_threads, [this] { context_ = listener_->credentials->Get().context; },
+        listener_->header_threads, [this] { context_ = listener_->options.tls_context(); },
         &Connection::Handshake);
   }
 
@@ -82,6 +85,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
     error_code ignored;
     socket_.close(ignored);
     timer_.cancel();
+    abandon_.request_stop();
   }
 
  private:
@@ -140,6 +144,9 @@ class Connection : public std::enable_shared_from_this<Connection> {
     const std::string target(parser_.get().target());
     request_.method = std::string(parser_.get().method_string());
     request_.path = target.substr(0, target.find('?'));
+    request_.query = target.substr(std::min(request_.path.size() + 1, target.size()));
+    request_.host = std::string(parser_.get()[http::field::host]);
+    request_.origin = std::string(parser_.get()[http::field::origin]);
     request_.authorization = std::string(parser_.get()[http::field::authorization]);
   }
 
@@ -168,6 +175,10 @@ class Connection : public std::enable_shared_from_this<Connection> {
   void HandleBody() {
     timer_.cancel();
     request_.body = std::move(parser_.get().body());
+    request_.abandoned = abandon_.get_token();
+    // After its one request, a client has nothing to send but its end.
+    socket_.async_wait(tcp::socket::wait_read,
+                       [self = shared_from_this()](error_code) { self->abandon_.request_stop(); });
     Offload(
         listener_->body_threads, [this] { response_ = listener_->handler.OnBody(request_); },
         &Connection::Respond);
@@ -179,8 +190,8 @@ class Connection : public std::enable_shared_from_this<Connection> {
     const HttpLimits& limits = listener_->limits;
     if (error == http::error::body_limit) {
       TakeHeader();  // A Content-Length past the limit fails the header, which is whole by then.
-      response_ = {413, fmt::format("the body is over {} bytes; lower max_alerts in the receiver\n",
-                                    limits.body_bytes)};
+      response_ = {413, fmt::format("the body is over {} bytes; {}\n", limits.body_bytes,
+                                    listener_->options.body_advice)};
     } else if (error == http::error::header_limit) {
       response_ = {431, fmt::format("the header is over {} bytes\n", limits.header_bytes)};
     } else {
@@ -200,14 +211,17 @@ class Connection : public std::enable_shared_from_this<Connection> {
     message.content_length(response_->body.size());
     std::ostringstream text;
     text << message.base();
-    if (request_.method != "HEAD") text << response_->body;
+    if (request_.method == "HEAD") response_->body.clear();
     CloseAfter(listener_->limits.timeout);
     Write(std::move(text).str(), &Connection::Finish);
   }
 
-  void Write(std::string bytes, Step next) {
-    outgoing_ = std::move(bytes);
-    OnStream([&](auto& stream) { asio::async_write(stream, asio::buffer(outgoing_), Then(next)); });
+  // With the response's body, once there is one.
+  void Write(std::string head, Step next) {
+    outgoing_ = std::move(head);
+    const std::array<asio::const_buffer, 2> parts = {
+        asio::buffer(outgoing_), response_ ? asio::buffer(response_->body) : asio::const_buffer()};
+    OnStream([&](auto& stream) { asio::async_write(stream, parts, Then(next)); });
   }
 
   // Closing with a body unread would reset the connection and take the response with it.
@@ -238,11 +252,12 @@ class Connection : public std::enable_shared_from_this<Connection> {
   HttpRequest request_;
   std::optional<HttpResponse> response_;
   std::string outgoing_;
+  std::stop_source abandon_;
   bool busy_ = false;  // Between the request's header and the end of the response.
 };
 
-Status Listener::Listen(const std::string& address) {
-  PROFD_ASSIGN(const HostPort place, ParseHostPort(address));
+Status Listener::Listen() {
+  PROFD_ASSIGN(const HostPort place, ParseHostPort(options.listen));
   error_code error;
   const auto endpoints =
       tcp::resolver(loop).resolve(place.host, std::to_string(place.port),
@@ -252,10 +267,10 @@ Status Listener::Listen(const std::string& address) {
   if (!error) acceptor.bind(endpoints.begin()->endpoint(), error);
   if (!error) acceptor.listen(tcp::acceptor::max_listen_connections, error);
   if (error) {
-    return Error{Code::kUnavailable, fmt::format("cannot listen on {}: {}; change http.listen",
-                                                 address, error.message())};
+    return Error{Code::kUnavailable, fmt::format("cannot listen on {}: {}; {}", options.listen,
+                                                 error.message(), options.listen_advice)};
   }
-  // Asio leaves its sockets open across exec, and the daemon starts other programs.
+  // Asio leaves its sockets open across exec, and both programs start other programs.
   fcntl(acceptor.native_handle(), F_SETFD, FD_CLOEXEC);
   return {};
 }
@@ -316,18 +331,10 @@ class ListeningServer : public HttpServer {
 
 }  // namespace
 
-Result<std::unique_ptr<HttpServer>> HttpServer::Start(asio::io_context& loop,
-                                                      const HttpConfig& config,
-                                                      HttpHandler& handler,
-                                                      const HttpLimits& limits) {
-  const auto listener = std::make_shared<Listener>(loop, handler, limits);
-  if (!config.tls.cert.empty()) {
-    const TlsFiles files = TlsFiles::ForHttp(config.tls);
-    PROFD_TRY(TlsCredentials::Check(files));
-    listener->credentials.emplace().Follow(files);
-    listener->credentials->Get();  // So that there is a pair to fall back on.
-  }
-  PROFD_TRY(listener->Listen(config.listen));
+Result<std::unique_ptr<HttpServer>> HttpServer::Start(asio::io_context& loop, HttpOptions options,
+                                                      HttpHandler& handler) {
+  const auto listener = std::make_shared<Listener>(loop, handler, std::move(options));
+  PROFD_TRY(listener->Listen());
   listener->Accept();
   return std::make_unique<ListeningServer>(listener);
 }

@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 #include <thread>
 
+#include "lib/output/html.h"
 #include "support/daemon.h"
 #include "support/scene.h"
 
@@ -20,7 +21,7 @@ constexpr Nanos kLength = 10 * kSecond;
 constexpr Nanos kPassGap = 100 * kMillisecond;
 
 std::string Check(const std::string& check, const std::string& file) {
-  return OutputOf({"node", SourcePath("tests/e2e/outputs/page_checks.mjs"), check, file});
+  return OutputOf({"node", SourcePath("tests/e2e/page/saved_checks.mjs"), check, file});
 }
 
 json ViewsOf(const std::string& file) { return json::parse(Check("views", file)); }
@@ -87,7 +88,7 @@ TEST_F(PageWaits, HasAllThreeViews) {
   EXPECT_EQ(views["waits"]["amount"], "20 s of thread time");
   EXPECT_EQ(views["waits"]["rows"],
             json({"1.00 disk </script><img src=x>", "1.00 lock update", "0.00 main"}));
-  EXPECT_EQ(views["waits"]["idle"], "1,000 idle threads are not shown");
+  EXPECT_EQ(views["waits"]["idle"], "(1,000)");
   EXPECT_EQ(views["wall"]["amount"], "25 s of thread time");
   EXPECT_EQ(views["wall"]["rows"][2], "0.50 running scan");
 }
@@ -101,7 +102,7 @@ TEST_F(PageWaits, EachViewHasItsOwnHoles) {
   Play({.lowered_rate = 2});
   const json views = ViewsOf(Page({.measure = Measure::kWall}));
   EXPECT_EQ(result_.samples, 500 + 100 + 2 * 50 + 1000 * 100);
-  EXPECT_EQ(views["opening"], "Wall");
+  EXPECT_EQ(views["opening"], "Both");
   EXPECT_THAT(TextOf(views["cpu"]["notices"]), HasSubstr("a hole: lost samples"));
   EXPECT_THAT(TextOf(views["waits"]["notices"]), HasSubstr("a hole: fewer passes"));
   EXPECT_THAT(TextOf(views["waits"]["notices"]), HasSubstr("waits sampled only 2 times a second"));
@@ -114,7 +115,9 @@ TEST_F(PageWaits, SaysWhyWaitsWereNotRecorded) {
   EXPECT_THAT(result_.warnings, testing::IsEmpty());
   EXPECT_THAT(TextOf(views["cpu"]["notices"]), Not(HasSubstr("waits")));
   EXPECT_THAT(TextOf(views["waits"]["notices"]),
-              HasSubstr("waits were not recorded: waits.frequency is 0"));
+              HasSubstr("Waits were not recorded: waits.frequency is 0"));
+  EXPECT_EQ(views["waits"]["empty"],
+            "Nothing was recorded in this range: waits were not recorded.");
   EXPECT_EQ(views["wall"]["rate"], "0.50 threads");
 }
 
@@ -162,12 +165,13 @@ TEST(PageOfADaemon, ShowsThreeStuckThreadsAmongAThousandIdleOnes) {
   }));
 
   const std::string page = daemon.Snapshot(window, "page.html");
-  EXPECT_LT(std::filesystem::file_size(page), 100'000);
+  // An idle thread takes a few dozen bytes in each of two sheets, however many slices there are.
+  EXPECT_LT(std::filesystem::file_size(page) - LivePage().size(), 1000 * 250);
   const json views = ViewsOf(page);
   EXPECT_EQ(views["cpu"]["amount"], "0 samples");
   for (const char* view : {"waits", "wall"}) {
     EXPECT_EQ(views[view]["rows"][0], "3.00 lock take_the_lock");
-    EXPECT_EQ(views[view]["idle"], "1,001 idle threads are not shown");
+    EXPECT_EQ(views[view]["idle"], "(1,001)");
   }
 }
 

@@ -10,9 +10,8 @@ namespace {
 
 void CheckInBrowser(Scene& scene, const std::string& check) {
   const TempDir dir;
-  const Outcome outcome =
-      RunCommand({"node", SourcePath("tests/e2e/outputs/page_checks.mjs"), check,
-                  dir.Write("page.html", scene.Export({ExportFormat::kHtml}))});
+  const Outcome outcome = RunCommand({"node", SourcePath("tests/e2e/page/saved_checks.mjs"), check,
+                                      dir.Write("page.html", scene.Export({ExportFormat::kHtml}))});
   EXPECT_EQ(outcome.status, 0) << outcome.err;
   fmt::print("{}", outcome.out);
 }

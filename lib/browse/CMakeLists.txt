@@ -1,0 +1,1 @@
+profd_layer(browse profd_explain)

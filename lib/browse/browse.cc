@@ -1,0 +1,84 @@
+#include "lib/browse/browse.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "lib/browse/overview.h"
+#include "lib/browse/sheet_writer.h"
+#include "lib/explain/observer.h"
+#include "lib/query/convert.h"
+
+namespace profd {
+namespace {
+
+// About a second's work, if every CPU was busy.
+constexpr Nanos kMostSamplesRead = 2'000'000;
+constexpr Nanos kAlwaysRead = 2 * kMinute;
+constexpr Nanos kMostRead = kHour;
+
+Nanos LongestWithStacks(const SegmentHeader& header) {
+  Nanos per_second = 1;
+  for (const EventInfo& event : header.events)
+    per_second += Nanos{event.frequency} * header.host.cpus_online;
+  return std::clamp(kMostSamplesRead / per_second / 60 * kMinute, kAlwaysRead, kMostRead);
+}
+
+// Stored summaries are of the CPU time and the waits of all threads, and only the history has them.
+bool SummariesCanAnswer(std::span<const Recording> boots, const SegmentHeader& header) {
+  const auto has_summaries = [](const Recording& boot) {
+    return std::ranges::any_of(boot.window.segments,
+                               [](const SegmentRef& ref) { return ref.load_summary != nullptr; });
+  };
+  return DescribeFilter(boots.back().filter).empty() && std::ranges::any_of(boots, has_summaries) &&
+         !header.events.empty() && explain::TellsCpuTime(header.events.front());
+}
+
+Result<v1::Sheet> SheetOf(std::span<const Recording> boots, const v1::BrowseRequest& request) {
+  const size_t slices = request.slices() == 0 ? kDefaultSheetSlices : request.slices();
+  const NamedBoots named(boots);
+  Nanos held = 0;
+  for (const Recording& boot : boots) held += boot.window.held_end() - boot.window.held_begin();
+  if (!request.all_stacks() && held > kAlwaysRead) {
+    PROFD_ASSIGN(const auto header, LatestHeader(boots.back().window));
+    if (header && held > LongestWithStacks(*header) && SummariesCanAnswer(boots, *header)) {
+      PROFD_ASSIGN(JoinedProfile overview, BuildOverview(named.parts, *header, slices));
+      v1::Sheet sheet = WriteSheet(std::move(overview), boots.back().labels);
+      sheet.set_from_summaries(true);
+      *sheet.mutable_longest_with_stacks() = ToDuration(LongestWithStacks(*header));
+      return sheet;
+    }
+  }
+  PROFD_ASSIGN(SampleSheet made,
+               SheetOfSamples(named.parts, slices, request.lines(), boots.back().labels));
+  return std::move(made.sheet);
+}
+
+}  // namespace
+
+Result<v1::Sheet> Browse(std::span<const Recording> boots, const v1::BrowseRequest& request) {
+  if (request.slices() > kMostSheetSlices) {
+    return Error{Code::kInvalidArgument,
+                 fmt::format("slices is {}; the most is {}", request.slices(), kMostSheetSlices)};
+  }
+  PROFD_ASSIGN(v1::Sheet sheet, SheetOf(boots, request));
+  DeclareNotKept(boots.back(), *sheet.mutable_coverage());
+  sheet.set_kept_with(DescribeFilter(boots.back().kept_with));
+  return sheet;
+}
+
+Result<SampleSheet> SheetOfSamples(std::span<const NamedWindow> parts, size_t most_slices,
+                                   bool lines, const Labels& labels) {
+  const ProfileSpec spec{.own_lines = lines,
+                         .holders = true,
+                         .most_slices = most_slices,
+                         .round_slices = true,
+                         .rows_by_slice = true,
+                         .long_rows = true};
+  PROFD_ASSIGN(JoinedProfile joined, BuildProfileOfBoots(spec, parts));
+  joined.profile.remarks = ProfileWarnings(joined.profile, spec, parts.back().filter);
+  const uint64_t samples = joined.profile.samples;
+  return SampleSheet{WriteSheet(std::move(joined), labels), samples};
+}
+
+}  // namespace profd

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "lib/query/boots.h"
+
+namespace profd {
+
+// A long window's profile, from its segments' summaries. A stack is one function of a program.
+// Each part is of one boot, oldest first, and its filter has nothing but a measure.
+Result<JoinedProfile> BuildOverview(std::span<const NamedWindow> parts, const SegmentHeader& latest,
+                                    size_t most_slices);
+
+}  // namespace profd

@@ -1,0 +1,1 @@
+profd_layer(http_server profd_base OpenSSL::SSL)

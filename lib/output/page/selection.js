@@ -1,0 +1,110 @@
+// Which tasks the filter lets pass, how they are grouped, and what the search matches.
+import {hashOf} from './format.js';
+
+/** @import {Frame, Sheet, Task} from './sheet.js' */
+/** @import {State} from './state.js' */
+
+export const SHORT_CONTAINER_ID = 12;
+
+/**
+ * A group's label, and the filter that selects the group.
+ * @type {Record<string, (task: Task) => [string, Partial<State> | null]>}
+ */
+export const GROUPINGS = {
+  program: ({program}) => [program, {program}],
+  pid: ({program, pid}) =>
+    pid > 0 ? [`${program} (${pid})`, {program, pid}] : [program, {program}],
+  thread: ({program, thread, tid}) =>
+    tid > 0 ? [`${thread} (${tid})`, {tid}] : [program, {program}],
+  unit: ({unit}) => (unit ? [unit, {unit}] : ['[no unit]', null]),
+  container: ({container}) =>
+    container
+      ? [
+          container.slice(0, SHORT_CONTAINER_ID),
+          {container: container.slice(0, SHORT_CONTAINER_ID)},
+        ]
+      : ['[no container]', null],
+};
+
+/** @type {(state: State) => string} */
+export const groupingOf = ({group}) => (Object.hasOwn(GROUPINGS, group) ? group : 'program');
+/** @type {(task: Task, state: State) => string} */
+export const groupOf = (task, state) => GROUPINGS[groupingOf(state)](task)[0];
+/** @type {(task: Task, state: State) => boolean} */
+export const inZoomedGroup = (task, state) =>
+  state.zoom.length === 0 || hashOf(groupOf(task, state)) === state.zoom[0];
+
+/**
+ * As profctl's --unit.
+ * @type {(cgroup: string, unit: string) => boolean}
+ */
+const inUnit = (cgroup, unit) =>
+  cgroup
+    .split('/')
+    .some((part) =>
+      [unit + '.service', unit.includes('.') && unit].includes(part.replace(/^_/, '')),
+    );
+
+/**
+ * Summaries know no IDs, so the filter's are ignored there.
+ * @type {(task: Task, state: State, sheet: Sheet) => boolean}
+ */
+export const passes = (task, {unit, container, program, pid, tid}, sheet) =>
+  (unit === '' || inUnit(task.cgroup, unit)) &&
+  task.container.startsWith(container) &&
+  (program === '' || task.program === program) &&
+  (sheet.fromSummaries || ((pid === 0 || task.pid === pid) && (tid === 0 || task.tid === tid)));
+
+/** @param {State} state */
+export function describeFilter({unit, container, program, pid, tid}) {
+  return Object.entries({unit, container, process: program, pid, thread: tid})
+    .filter(([, value]) => value)
+    .map(([name, value]) => `${name} ${value}`)
+    .join(', ');
+}
+
+/** @type {(frame: Frame, state: State) => boolean} */
+export const isSelected = (frame, state) =>
+  frame.name === state.function && (state.binary === '' || frame.binary === state.binary);
+
+/**
+ * Text stands for itself, unless it is between slashes.
+ * @param {string} search
+ * @returns {{test: (name: string) => boolean, fault?: string} | null}
+ */
+export function parseSearch(search) {
+  const text = search.trim();
+  if (text === '') return null;
+  if (!/^\/.+\/$/.test(text))
+    return {test: (name) => name.toLowerCase().includes(text.toLowerCase())};
+  try {
+    const pattern = new RegExp(text.slice(1, -1), 'i');
+    return {test: (name) => pattern.test(name)};
+  } catch {
+    return {test: () => false, fault: 'not a regular expression'};
+  }
+}
+
+/**
+ * What the search matches, or else the selected function. Null if there is neither.
+ * @param {Sheet} sheet
+ * @param {State} state
+ */
+export function findMatches(sheet, state) {
+  const search = parseSearch(state.search);
+  if (!search && state.function === '') return null;
+  const byFunction = sheet.functions.map((frame) =>
+    search ? search.test(frame.name) || search.test(frame.binary) : isSelected(frame, state),
+  );
+  const byTask = sheet.tasks.map((task) =>
+    [task.program, task.thread, groupOf(task, state)].some((name) => search?.test(name)),
+  );
+  const byNode = new Uint8Array(sheet.nodeCaller.length);
+  for (let node = 1; node < byNode.length; node++) {
+    byNode[node] = byNode[sheet.nodeCaller[node]] | Number(byFunction[sheet.nodeFunction[node]]);
+  }
+  const byEntry = sheet.entryNode.map(
+    (node, entry) => byNode[node] | Number(byTask[sheet.entryTask[entry]]),
+  );
+  return {search, byFunction, byTask, byEntry};
+}
