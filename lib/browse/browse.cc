@@ -40,12 +40,18 @@ Result<v1::Sheet> SheetOf(std::span<const Recording> boots, const v1::BrowseRequ
   Nanos held = 0;
   for (const Recording& boot : boots) held += boot.window.held_end() - boot.window.held_begin();
   if (!request.all_stacks() && held > kAlwaysRead) {
-    PROFD_ASSIGN(const auto header, LatestHeader(boots.back().window));
-    if (header && held > LongestWithStacks(*header) && SummariesCanAnswer(boots, *header)) {
-      PROFD_ASSIGN(JoinedProfile overview, BuildOverview(named.parts, *header, slices));
+    // A host may have been given more CPUs, or fewer, at a reboot.
+    std::shared_ptr<const SegmentHeader> latest;
+    Nanos longest = kMostRead;
+    for (const Recording& boot : boots) {
+      PROFD_ASSIGN(latest, LatestHeader(boot.window));
+      if (latest) longest = std::min(longest, LongestWithStacks(*latest));
+    }
+    if (latest && held > longest && SummariesCanAnswer(boots, *latest)) {
+      PROFD_ASSIGN(JoinedProfile overview, BuildOverview(named.parts, *latest, slices));
       v1::Sheet sheet = WriteSheet(std::move(overview), boots.back().labels);
       sheet.set_from_summaries(true);
-      *sheet.mutable_longest_with_stacks() = ToDuration(LongestWithStacks(*header));
+      *sheet.mutable_longest_with_stacks() = ToDuration(longest);
       return sheet;
     }
   }

@@ -25,9 +25,10 @@ std::string Column(const Items& items, ToNumber&& to_number) {
 
 class Texts {
  public:
-  explicit Texts(v1::Sheet& sheet) : sheet_(sheet) { Add(""); }
+  explicit Texts(v1::Sheet& sheet) : sheet_(sheet) { sheet_.add_texts(); }
 
   uint32_t Add(std::string_view text) {
+    if (text.empty()) return 0;
     if (const auto known = numbers_.find(text); known != numbers_.end()) return known->second;
     sheet_.add_texts(std::string(text));
     return numbers_[*sheet_.texts().rbegin()] = sheet_.texts_size() - 1;
@@ -43,14 +44,16 @@ class Texts {
   boost::unordered_flat_map<std::string_view, uint32_t, std::hash<std::string_view>> numbers_;
 };
 
+// A row's entry.
 struct Entry {
   uint32_t node = 0;
   uint32_t task = 0;
   uint32_t site = 0;
   uint32_t file = 0;
   uint32_t line = 0;
+  uint32_t row = 0;
 
-  auto operator<=>(const Entry&) const = default;
+  auto key() const { return std::tuple(uint64_t{node} << 32 | task, site, file, line); }
 };
 
 // One for each row, with the profile's own numbers for nodes.
@@ -60,7 +63,8 @@ std::vector<Entry> EntriesOfRows(const Profile& profile, Texts& texts) {
   for (const Profile::Row& row : profile.rows) {
     const uint32_t site = sites.Of(row.node, profile.tasks[row.task].waits());
     const Profile::Function& function = profile.functions[profile.nodes[site].function];
-    entries.push_back({row.node, row.task, site, texts.Add(function.file), function.line});
+    entries.push_back({row.node, row.task, site, texts.Add(function.file), function.line,
+                       static_cast<uint32_t>(entries.size())});
   }
   return entries;
 }
@@ -170,9 +174,8 @@ void WriteTasks(const std::vector<Profile::Task>& tasks, Texts& texts, v1::Sheet
   sheet.set_task_idle(Column(tasks, &Task::idle));
 }
 
-// Returns the entries in order, each once. Those of the rows get the sheet's numbers for nodes.
-std::vector<Entry> WriteStacks(const Profile& profile, std::vector<Entry>& of_rows,
-                               v1::Sheet& sheet) {
+// Replaces each row's `node` with the number of its entry.
+void WriteStacks(Profile& profile, std::vector<Entry> of_rows, v1::Sheet& sheet) {
   const StackOrder order = OrderStacks(profile, Namesakes::kKeepApart);
   sheet.set_node_caller_distances(
       Column(order.nodes,
@@ -182,23 +185,25 @@ std::vector<Entry> WriteStacks(const Profile& profile, std::vector<Entry>& of_ro
     entry.node = order.positions[entry.node];
     entry.site = order.positions[entry.site];
   }
-  std::vector<Entry> entries = of_rows;
-  std::ranges::sort(entries);
-  entries.erase(std::unique(entries.begin(), entries.end()), entries.end());
+  std::ranges::sort(of_rows, {}, &Entry::key);
+  std::vector<Entry> entries;
+  for (const Entry& entry : of_rows) {
+    if (entries.empty() || entries.back().key() != entry.key()) entries.push_back(entry);
+    profile.rows[entry.row].node = entries.size() - 1;
+  }
   sheet.set_entry_nodes(Column(entries, &Entry::node));
   sheet.set_entry_tasks(Column(entries, &Entry::task));
   sheet.set_entry_site_distances(
       Column(entries, [](const Entry& one) { return one.node - one.site; }));
   sheet.set_entry_files(Column(entries, &Entry::file));
   sheet.set_entry_lines(Column(entries, &Entry::line));
-  return entries;
 }
 
 // A row's `node` is its entry here.
 void WriteCells(std::vector<Profile::Row>& rows, v1::Sheet& sheet) {
   using Row = Profile::Row;
   std::ranges::sort(rows, {}, [](const Row& row) {
-    return std::tuple(row.slice, row.node, row.extent, row.weight, row.samples);
+    return std::tuple(uint64_t{row.slice} << 32 | row.node, row.extent, row.weight, row.samples);
   });
   uint64_t unit = 0;
   for (const Row& row : rows) unit = std::gcd(unit, row.weight);
@@ -230,10 +235,7 @@ v1::Sheet WriteSheet(JoinedProfile joined, const Labels& labels) {
   if (profile.events.front().in_threads()) InsertReasons(profile, reason_binary, of_rows);
   WriteFunctions(profile, reason_binary, texts, sheet);
   WriteTasks(profile.tasks, texts, sheet);
-  const std::vector<Entry> entries = WriteStacks(profile, of_rows, sheet);
-  for (size_t i = 0; i < of_rows.size(); ++i) {
-    profile.rows[i].node = std::ranges::lower_bound(entries, of_rows[i]) - entries.begin();
-  }
+  WriteStacks(profile, std::move(of_rows), sheet);
   WriteCells(profile.rows, sheet);
   return sheet;
 }

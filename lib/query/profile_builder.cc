@@ -96,7 +96,10 @@ class SampleAdder final : public SampleVisitor {
                    .event = static_cast<uint16_t>(event),
                    .samples = sample.count,
                    .weight = sample.period});
-      if (accumulator_.full() || open_waits_.size() > kMostOpenWaits) Flush();
+      if (accumulator_.full() || open_waits_.size() > kMostOpenWaits) {
+        EndOpenWaits();
+        if (accumulator_.ShrinkIfFull()) ForgetIndexes();
+      }
     }
     return symbolizer_.status();
   }
@@ -104,9 +107,8 @@ class SampleAdder final : public SampleVisitor {
   void OnExecs(const ExecCount& execs) override { execs_.Add(execs, *dictionary_); }
 
   // Call it after the last sample too.
-  void Flush() {
+  void EndOpenWaits() {
     for (const auto& [unused, wait] : std::exchange(open_waits_, {})) AddRows(wait, true);
-    if (accumulator_.ShrinkIfFull()) ForgetIndexes();
   }
 
  private:
@@ -278,7 +280,8 @@ Result<WindowFacts> ProfileBuilder::Add(const Window& window, const Filter& filt
   SampleAdder adder(spec_, filter, plan, symbolizer, accumulator_, jit_, execs_, idle_threads_);
   FunctionFilter filtered(filter, symbolizer, adder);
   PROFD_ASSIGN(const WindowFacts facts, ReadFactsAndSamples(window, filter, filtered));
-  adder.Flush();
+  adder.EndOpenWaits();
+  accumulator_.ShrinkIfFull();
   if (!events_chosen) PROFD_TRY(CheckFilter(filter, facts.host, facts.events));
   if (std::ranges::none_of(facts.events, [&](const EventInfo& event) {
         return filter.Matches(event) && PlainEventName(event) == profile.events.front().name;

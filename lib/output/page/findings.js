@@ -20,8 +20,11 @@ import {Tally} from './stacks.js';
 
 const SHORTEST_FINDING = 1000;
 const SHORTEST_BASELINE = 3000;
-// Less has too little to compare. It is also how often the live view is explained.
-const SHORTEST_EXPLAINED = 10e3;
+// An incident shows only against the time around it.
+const SHORTEST_EXPLAINED = 120e3;
+// In up to so much time, a closer look finds nothing more.
+const WHOLLY_EXPLAINED = 900e3;
+const EXPLAIN_AGAIN_AFTER = 10e3;
 
 /** @type {(finding: FindingJson) => string} */
 const subjectOf = (finding) =>
@@ -51,14 +54,16 @@ export class Findings {
    * What is found stays, so the first and widest question is never given up.
    */
   async explainVisible() {
-    const {visible: span, state} = this.choices;
+    const {visible} = this.choices;
+    const middle = (visible[0] + visible[1]) / 2;
+    const span = hull(
+      visible,
+      this.choices.placed(middle - SHORTEST_EXPLAINED / 2, SHORTEST_EXPLAINED),
+    );
     if (this.#latest) {
-      const moved = Math.max(...this.#latest.span.map((time, i) => Math.abs(time - span[i])));
-      if (
-        moved <= (state.follow > 0 ? SHORTEST_EXPLAINED : 0) ||
-        lengthOf(span) < SHORTEST_EXPLAINED
-      )
-        return;
+      const asked = this.#latest.span;
+      const isCovered = visible[0] >= asked[0] && visible[1] <= asked[1] + EXPLAIN_AGAIN_AFTER;
+      if (isCovered && lengthOf(asked) <= Math.max(WHOLLY_EXPLAINED, 2 * lengthOf(span))) return;
       if (this.#known.length > 0) this.#latest.asking.abort();
       else if (this.#asking > 0) return;
     }

@@ -160,9 +160,8 @@ export class Lanes {
       element(
         'div',
         {className: 'lane'},
-        this.#label(lane),
+        element('div', {}, this.#label(lane), ...this.#holderLink(lane, lanes)),
         canvases[i],
-        ...this.#holderLink(lane, lanes),
       ),
     );
     const more = () => {
@@ -219,7 +218,7 @@ export class Lanes {
     const title = `Thread ${tid} (${thread}) of ${program}, pid ${pid}`;
     return keyedButton(
       String(tid),
-      {onclick, title, ariaPressed: String(chosen)},
+      {onclick, title, className: 'thread', ariaPressed: String(chosen)},
       element('span', {}, thread),
       element('small', {}, String(tid)),
     );
@@ -233,13 +232,9 @@ export class Lanes {
     const [tid] = lane.holders.heaviestFirst[0] ?? [];
     if (!tid) return [];
     const onclick = () => this.#goTo(tid, this.choices.state.range);
-    const title = `Show what ${describeThread(tid, lanes)} was doing`;
+    const title = `It waited for ${describeThread(tid, lanes)}. Show what that was doing`;
     return [
-      keyedButton(
-        `holder of ${lane.task.tid}`,
-        {onclick, title, className: 'holder'},
-        `holder ${tid}`,
-      ),
+      keyedButton(`holder of ${lane.task.tid}`, {onclick, title, className: 'holder'}, `→ ${tid}`),
     ];
   }
 
@@ -260,7 +255,8 @@ export class Lanes {
       const own =
         shares[LANE_STATES.indexOf(stateOf(sheet.taskOf(entry)))] ??
         shares[LANE_STATES.indexOf('other')];
-      const [left, right] = axis.extentOf(span).map((x) => x / COLUMN_PIXELS);
+      const left = axis.xOf(span[0]) / COLUMN_PIXELS;
+      const right = axis.xOf(span[1]) / COLUMN_PIXELS;
       for (
         let column = Math.max(Math.floor(left), 0);
         column < Math.min(right, columns);
@@ -290,9 +286,9 @@ export class Lanes {
     });
     context.fillStyle = themeValue('card');
     for (const {entry, span} of lane.stretches) {
-      const [left, right] = axis.extentOf(span);
       const isOneSample = !isWaiting(sheet.taskOf(entry)) && lengthOf(span) > sheet.step + 0.001;
-      if (isOneSample && right - left > 6) context.fillRect(right - 1, 0, 1, LANE_HEIGHT);
+      if (isOneSample && lengthOf(span) > 6 * axis.msPerPixel)
+        context.fillRect(axis.xOf(span[1]) - 1, 0, 1, LANE_HEIGHT);
     }
     const [left, right] = axis.extentOf(this.choices.range);
     context.globalAlpha = 0.5;

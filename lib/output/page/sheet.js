@@ -29,9 +29,13 @@ export const VITAL_SIGNS = [
 
 /** @typedef {{name: string, binary: string, kind: string, hash: number}} Frame */
 
-function decodeColumn(base64 = '') {
+/**
+ * @template {Float64Array | Uint32Array} Column
+ * @param {new (length: number) => Column} Type
+ */
+function decode(Type, base64 = '') {
   const bytes = atob(base64);
-  const values = new Float64Array(bytes.length);
+  const values = new Type(bytes.length);
   let count = 0;
   for (let i = 0, value = 0, scale = 1; i < bytes.length; i++) {
     const byte = bytes.charCodeAt(i);
@@ -42,10 +46,11 @@ function decodeColumn(base64 = '') {
     value = 0;
     scale = 1;
   }
-  return values.slice(0, count);
+  return /** @type {Column} */ (values.subarray(0, count));
 }
 
-const decodeIndexes = (base64 = '') => new Uint32Array(decodeColumn(base64));
+const decodeColumn = (base64 = '') => decode(Float64Array, base64);
+const decodeIndexes = (base64 = '') => decode(Uint32Array, base64);
 
 /**
  * sums[i] is the sum of the values before i.

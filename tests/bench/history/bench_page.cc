@@ -29,7 +29,7 @@ bool Run() {
                  seconds <= most);
   };
   bool met = judge("the page's first view of a week of 64 CPUs", "week", 2);
-  met &= judge("  with its findings", "findings", 2);
+  met &= judge("  explain's findings on it, which come later", "findings", 5);
   met &= judge("  then one minute, on the CPUs", "cpu", 1);
   met &= judge("  then one minute, waiting, with thread lanes", "waits", 1);
   const uint64_t peak = meter.Read().peak_bytes;

@@ -107,7 +107,7 @@ await runCheck({
     assert.deepEqual(stack, ['shop', 'serve', 'handle_request', 'look_up_price', '[lock]']);
     assert.deepEqual(await tableFunctions(), ['look_up_price']);
 
-    assert.deepEqual(await browser.texts('.lane > :first-child'), [
+    assert.deepEqual(await browser.texts('.lane .thread'), [
       'reloader4711',
       ...[1, 2, 3, 4, 5, 6, 7, 8].map((n) => 'handler470' + n),
     ]);

@@ -1,0 +1,1 @@
+profd_test(browse_test profd_output)
