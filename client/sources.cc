@@ -47,7 +47,9 @@ Status CheckCombination(const Session& session, const Arguments& arguments) {
 }
 
 WallRange RangeOf(const Window& window) {
-  return {window.held_begin() + window.wall_offset, window.held_end() + window.wall_offset};
+  // The wall clock may have jumped ahead meanwhile, as after a suspend.
+  return {window.held_begin() + std::min(window.segments.front().wall_offset, window.wall_offset),
+          window.held_end() + window.wall_offset};
 }
 
 std::string Typed(Nanos wall_time) {

@@ -12,6 +12,7 @@
 #include "lib/base/proto_time.h"
 #include "lib/base/text.h"
 #include "lib/http/server.h"
+#include "lib/recording/filter.h"
 
 namespace profd::client {
 namespace {
@@ -73,24 +74,28 @@ Result<std::string> OpeningView(const Arguments& arguments, const v1::Window& wi
 }
 
 // A missing capture, a refusal and a daemon that is too old are better told here than in the page.
-Status TrySource(const Sources& sources) {
+// Returns whether it has only waits, as when it was kept with --reason.
+Result<bool> TrySource(const Sources& sources) {
   v1::BrowseRequest request;
   request.set_capture_id(sources.capture_id());
   SetNanos(request.mutable_window()->mutable_last(), kMillisecond);
   const Result<v1::Sheet> sheet = sources.Open({})->Browse(request);
-  if (sheet.ok()) return {};
+  if (sheet.ok()) return IsThreadTime(sheet->event());
   const Code code = sheet.error().code;
   const bool only_that_moment =
       code == Code::kOutOfRange || code == Code::kDataLoss || code == Code::kResourceExhausted;
-  return only_that_moment ? Status() : sheet.error();
+  if (only_that_moment) return false;
+  return sheet.error();
 }
 
-Result<int> RunUi(Session& session, const Arguments& arguments) {
+Result<int> RunUi(Session& session, Arguments arguments) {
+  arguments.options.try_emplace("--no-wait");  // The page fills in as time passes.
   if (session.many_hosts && !arguments.Has("--input"))
     return UsageError("the page shows one host; give one --host");
   PROFD_ASSIGN(HostPort place, ListenAddress(arguments));
   PROFD_ASSIGN(const Sources sources, Sources::Choose(session, arguments));
-  PROFD_TRY(TrySource(sources));
+  PROFD_ASSIGN(const bool only_waits, TrySource(sources));
+  if (only_waits && !arguments.Has("--wall")) arguments.options.try_emplace("--waits");
   PROFD_ASSIGN(const Holdings held, sources.ReadHoldings({}));
   PROFD_ASSIGN(const std::string view, OpeningView(arguments, sources.window(), held.range.end));
 

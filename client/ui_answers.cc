@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <google/protobuf/util/json_util.h>
 
+#include "lib/base/host_port.h"
 #include "lib/base/rfc3339.h"
 #include "lib/output/message_json.h"
 
@@ -10,6 +11,7 @@ namespace profd::client {
 namespace {
 
 constexpr uint64_t kLargestDownload = 512 * kMiB;
+constexpr size_t kLongestHeader = 16 * kKiB;
 constexpr int kMostCapturesMarked = 100;
 constexpr const char* kJson = "application/json";
 
@@ -89,7 +91,14 @@ Result<HttpResponse> Download(const Sources& sources, const std::string& body,
   PROFD_ASSIGN(const auto request, ParseQuery<v1::SnapshotRequest>(sources, body));
   HttpResponse response{.content_type = "application/octet-stream"};
   DownloadSink sink(response.body);
-  PROFD_TRY(sources.Open(std::move(stop))->Snapshot(request, sink));
+  std::string warnings;
+  PROFD_ASSIGN(const v1::SnapshotSummary summary,
+               sources.Open(std::move(stop))->Snapshot(request, sink));
+  for (const std::string& warning : summary.warnings()) {
+    const std::string item = PercentEncoded(warning) + ",";
+    if (warnings.size() + item.size() <= kLongestHeader) warnings += item;
+  }
+  response.headers = {{"Profd-Warnings", std::move(warnings)}};
   return response;
 }
 

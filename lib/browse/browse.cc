@@ -3,10 +3,10 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <deque>
 
 #include "lib/browse/overview.h"
 #include "lib/browse/sheet_writer.h"
-#include "lib/explain/observer.h"
 #include "lib/query/convert.h"
 
 namespace profd {
@@ -24,14 +24,31 @@ Nanos LongestWithStacks(const SegmentHeader& header) {
   return std::clamp(kMostSamplesRead / per_second / 60 * kMinute, kAlwaysRead, kMostRead);
 }
 
-// Stored summaries are of the CPU time and the waits of all threads, and only the history has them.
-bool SummariesCanAnswer(std::span<const Recording> boots, const SegmentHeader& header) {
+// Stored summaries are of all threads, and only the history has them.
+bool SummariesCanAnswer(std::span<const Recording> boots) {
   const auto has_summaries = [](const Recording& boot) {
     return std::ranges::any_of(boot.window.segments,
                                [](const SegmentRef& ref) { return ref.load_summary != nullptr; });
   };
-  return DescribeFilter(boots.back().filter).empty() && std::ranges::any_of(boots, has_summaries) &&
-         !header.events.empty() && explain::TellsCpuTime(header.events.front());
+  Filter filter = boots.back().filter;
+  filter.events.clear();
+  return DescribeFilter(filter).empty() && std::ranges::any_of(boots, has_summaries);
+}
+
+// A window is laid out by one offset to the wall clock, which a suspend or a clock step changes.
+std::vector<Window> CutAtClockSteps(const Window& window) {
+  constexpr Nanos kLeastStep = 100 * kMillisecond;
+  std::vector<Window> pieces;
+  Nanos begin = window.begin;
+  for (auto ref = window.segments.begin(); ref != window.segments.end(); ++ref) {
+    const bool last = ref + 1 == window.segments.end();
+    if (!last && std::abs(ref[1].wall_offset - ref->wall_offset) < kLeastStep) continue;
+    Window piece = PartOf(window, begin, last ? window.end : ref->end);
+    piece.wall_offset = ref->wall_offset;
+    if (!piece.segments.empty()) pieces.push_back(std::move(piece));
+    if (!last) begin = ref[1].begin;
+  }
+  return pieces.empty() ? std::vector{window} : pieces;
 }
 
 Result<v1::Sheet> SheetOf(std::span<const Recording> boots, const v1::BrowseRequest& request) {
@@ -47,7 +64,7 @@ Result<v1::Sheet> SheetOf(std::span<const Recording> boots, const v1::BrowseRequ
       PROFD_ASSIGN(latest, LatestHeader(boot.window));
       if (latest) longest = std::min(longest, LongestWithStacks(*latest));
     }
-    if (latest && held > longest && SummariesCanAnswer(boots, *latest)) {
+    if (latest && held > longest && SummariesCanAnswer(boots)) {
       PROFD_ASSIGN(JoinedProfile overview, BuildOverview(named.parts, *latest, slices));
       v1::Sheet sheet = WriteSheet(std::move(overview), boots.back().labels);
       sheet.set_from_summaries(true);
@@ -55,8 +72,14 @@ Result<v1::Sheet> SheetOf(std::span<const Recording> boots, const v1::BrowseRequ
       return sheet;
     }
   }
+  std::deque<Window> windows;
+  std::vector<NamedWindow> parts;
+  for (const NamedWindow& boot : named.parts) {
+    for (Window& piece : CutAtClockSteps(boot.window))
+      parts.push_back({windows.emplace_back(std::move(piece)), boot.symbolizer, boot.filter});
+  }
   PROFD_ASSIGN(SampleSheet made,
-               SheetOfSamples(named.parts, slices, request.lines(), boots.back().labels));
+               SheetOfSamples(parts, slices, request.lines(), boots.back().labels));
   return std::move(made.sheet);
 }
 

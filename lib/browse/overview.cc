@@ -5,6 +5,7 @@
 
 #include "lib/base/text.h"
 #include "lib/explain/evidence.h"
+#include "lib/explain/observer.h"
 #include "lib/explain/summary_reader.h"
 
 namespace profd {
@@ -63,25 +64,22 @@ class OverviewBuilder {
 
   // A whole step goes to the slice that has its middle, and so does the time that it recorded.
   void PlaceSteps(const SegmentSummary& summary, Nanos wall_offset) {
-    std::vector<Span> gaps;
-    for (const Hole& hole : summary.holes) {
-      // Running time is still known without waits.
-      if (StopsAllSampling(hole) &&
-          (hole.cause != HoleCause::kNoWaits || measure_ == Measure::kWaits))
-        gaps.push_back({hole.begin, hole.end});
-    }
+    const Nanos first = summary.first_step() * kSummaryStep;
+    std::vector<Hole> gaps = {{HoleCause::kNotRecording, first, summary.begin}};
+    // Running time is still known without waits.
+    std::ranges::copy_if(summary.holes, std::back_inserter(gaps), [&](const Hole& hole) {
+      return hole.cause != HoleCause::kNoWaits || measure_ == Measure::kWaits;
+    });
+    const std::vector<Slice> steps =
+        CutIntoSlices(first, summary.end, kSummaryStep, wall_offset, gaps, {});
     runs_.clear();
-    for (size_t i = 0; i < summary.steps(); ++i) {
-      const Nanos begin = (summary.first_step() + static_cast<Nanos>(i)) * kSummaryStep;
-      const Nanos middle = begin + kSummaryStep / 2 + wall_offset;
+    for (size_t i = 0; i < steps.size(); ++i) {
+      const Nanos middle = steps[i].wall_begin + kSummaryStep / 2;
       if (!wall_.Holds(middle)) continue;
       const size_t slice = (middle - wall_.begin) / step_;
       if (runs_.empty() || runs_.back().slice != slice) runs_.push_back({slice, i});
       runs_.back().end = i + 1;
-      const Span step = Span{begin, begin + kSummaryStep}.Within({summary.begin, summary.end});
-      Nanos& recorded = accumulator_.profile().slices[slice].recorded;
-      recorded += step.length();
-      for (const Span gap : gaps) recorded -= step.Within(gap).length();
+      accumulator_.profile().slices[slice].recorded += steps[i].recorded;
     }
   }
 
@@ -164,7 +162,16 @@ Result<JoinedProfile> BuildOverview(std::span<const NamedWindow> parts, const Se
     joiner.Add(window, std::move(facts));
   }
   JoinedProfile joined{builder.Finish(), joiner.facts(), joiner.window()};
-  if (measure != Measure::kCpu) joined.profile.remarks = joined.facts.remarks;
+  std::vector<std::string>& remarks = joined.profile.remarks;
+  // Those of summaries are about waits, or say that there is no CPU time.
+  if (measure != Measure::kCpu || std::ranges::none_of(latest.events, explain::TellsCpuTime))
+    remarks = joined.facts.remarks;
+  if (measure == Measure::kWall &&
+      std::ranges::count(joined.facts.holes, HoleCause::kNoWaits, &Hole::cause) > 0)
+    remarks.emplace_back(kUnderstatedWaits);
+  if (joined.profile.resolution > 1)
+    remarks.emplace_back(
+        "there are too many programs to keep each, so small amounts are estimates");
   return joined;
 }
 

@@ -5,7 +5,7 @@
 namespace profd {
 
 // A long window's profile, from its segments' summaries. A stack is one function of a program.
-// Each part is of one boot, oldest first, and its filter has nothing but a measure.
+// Each part is of one boot, oldest first, and only the measure of its filter counts.
 Result<JoinedProfile> BuildOverview(std::span<const NamedWindow> parts, const SegmentHeader& latest,
                                     size_t most_slices);
 

@@ -11,12 +11,12 @@ namespace profd {
 struct HttpRequest {
   std::string method;
   std::string path;  // Without the query.
-  std::string query;
-  std::string host;  // These three are headers.
-  std::string origin;
   std::string authorization;
   std::string peer;  // The client's address.
   std::string body;
+  std::string query;
+  std::string host;  // These two are headers.
+  std::string origin;
   // During OnBody, it stops when the client has closed its side, or the server is stopping.
   std::stop_token abandoned;
 };

@@ -51,7 +51,7 @@ Result<ExportResult> ExportBundle(const Window& window, const WindowFacts& facts
   const Result<std::vector<v1::Finding>> explained = FindingsOf(window, request.filter, symbolizer);
   std::vector<v1::Finding> findings = explained.value_or({});
   const auto write_report = [&](Sink& report) -> Status {
-    PROFD_TRY(WriteSavedPage(window, request, explained, symbolizer, report));
+    PROFD_TRY(WriteSavedPage(window, request, [&] { return explained; }, symbolizer, report));
     return {};
   };
   PROFD_ASSIGN(ExportResult result, ToExportResult(WriteBundle(window, facts, request, findings,
@@ -74,8 +74,9 @@ Result<ExportResult> Export(const Window& window, const WindowFacts& facts,
     case ExportFormat::kFolded:
       return ExportProfile(window, request, symbolizer, sink);
     case ExportFormat::kHtml:
-      return WriteSavedPage(window, request, FindingsOf(window, request.filter, symbolizer),
-                            symbolizer, sink);
+      return WriteSavedPage(
+          window, request, [&] { return FindingsOf(window, request.filter, symbolizer); },
+          symbolizer, sink);
     case ExportFormat::kBundle:
       return ExportBundle(window, facts, request, symbolizer, sink);
     case ExportFormat::kPerf:

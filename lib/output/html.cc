@@ -66,18 +66,18 @@ Result<SampleSheet> SheetOf(const Window& window, const ExportRequest& request, 
 
 }  // namespace
 
-Result<ExportResult> WriteSavedPage(const Window& window, const ExportRequest& request,
-                                    const Result<std::vector<v1::Finding>>& findings,
-                                    Symbolizer& symbolizer, Sink& sink) {
+Result<ExportResult> WriteSavedPage(
+    const Window& window, const ExportRequest& request,
+    const std::function<Result<std::vector<v1::Finding>>()>& explain, Symbolizer& symbolizer,
+    Sink& sink) {
   const Filter& filter = request.filter;
   const Measure asked = filter.MeasuresThreadTime() ? filter.measure : filter.DefaultMeasure();
-  nlohmann::ordered_json about = {
-      {"opening", NameOf(asked)},
-      {"facts", DescribeRequest(request)},
-      {"filter", DescribeFilter(filter)},
-      {"absent", nlohmann::ordered_json::object()},
-      {"findings", FindingsJson(findings.value_or({}))},
-      {"unexplained", findings.ok() ? "" : Printable(findings.error().message)}};
+  nlohmann::ordered_json about = {{"opening", NameOf(asked)},
+                                  {"facts", DescribeRequest(request)},
+                                  {"filter", DescribeFilter(filter)},
+                                  {"absent", nlohmann::ordered_json::object()}};
+  // Once for all sheets, so that they share its limit of time.
+  PROFD_TRY(symbolizer.LoadLines(window, filter.Measuring(Measure::kEverything)));
   ExportResult result;
   for (const Measure measure : {Measure::kCpu, Measure::kWaits, Measure::kWall}) {
     const Result<SampleSheet> made = SheetOf(window, request, measure, symbolizer);
@@ -94,6 +94,10 @@ Result<ExportResult> WriteSavedPage(const Window& window, const ExportRequest& r
     PROFD_ASSIGN(std::string json, JsonTextOf(made->sheet));
     PROFD_TRY(WriteData(NameOf(measure), std::move(json), sink));
   }
+  // Last, since a sheet declares all the names that the symbolizer has lacked so far.
+  const Result<std::vector<v1::Finding>> findings = explain();
+  about["findings"] = FindingsJson(findings.value_or({}));
+  about["unexplained"] = findings.ok() ? "" : Printable(findings.error().message);
   PROFD_TRY(WriteData("about", about.dump(), sink));
   PROFD_TRY(sink.Write(Tail()));
   return result;

@@ -317,7 +317,7 @@ Result<WindowFacts> ProfileBuilder::Add(const Window& window, const Filter& filt
   std::vector<std::string> warnings = symbolizer.Warnings();
   warnings.insert(warnings.begin(), facts.remarks.begin(), facts.remarks.end());
   std::ranges::move(symbolizer.lines().Warnings(asks_for_lines), std::back_inserter(warnings));
-  if (understates_waits) warnings.emplace_back("time without waits counts as if no thread waited");
+  if (understates_waits) warnings.emplace_back(kUnderstatedWaits);
   for (std::string& warning : warnings) {
     if (std::ranges::count(profile.remarks, warning) == 0) {
       profile.remarks.push_back(std::move(warning));

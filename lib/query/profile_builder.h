@@ -15,6 +15,9 @@ namespace profd {
 
 class Symbolizer;
 
+inline constexpr std::string_view kUnderstatedWaits =
+    "time without waits counts as if no thread waited";
+
 // What tells tasks apart. Less makes a smaller profile.
 enum class TaskDetail : uint8_t {
   kThread,      // Everything about a thread and its process.

@@ -41,7 +41,7 @@ auto StratumOf(const Profile& profile, const Profile::Row& row) {
 }
 
 // The weight under which a row of thread time is light. Its count cannot tell, since a wait that
-// is spread over slices has all its samples in the first.
+// is spread over slices has no sample in most of them.
 std::optional<uint64_t> LightWeight(const Profile& profile) {
   if (profile.events.empty() || !profile.events.front().in_threads()) return std::nullopt;
   uint64_t weight = 0;

@@ -27,6 +27,7 @@ size_t BytesOf(const Profile::Task& task);
 // one of its rows, drawn by weight. Heavy rows and the totals of each event, slice and host stay
 // exact, and every other sum is right on average. The resolution doubles until what the rows refer
 // to fits in `target`, or nothing is left to pool. Unused parts are not removed.
+// A row with an extent counts for its first slice here, so other slices are right only on average.
 void Resample(Profile& profile, const ProfileSize& target);
 
 // What to tell the reader of a resampled profile.

@@ -8,12 +8,12 @@ namespace {
 // In a long window, one point of vital signs stands for up to this share of it.
 constexpr Nanos kVitalsPerWindow = 4096;
 
-}  // namespace
-
 bool StopsAllSampling(const Hole& hole) {
   return hole.cause == HoleCause::kNotRecording || hole.cause == HoleCause::kEvicted ||
          hole.cause == HoleCause::kDamaged || hole.cause == HoleCause::kNoWaits;
 }
+
+}  // namespace
 
 std::vector<Slice> CutIntoSlices(Nanos begin, Nanos end, Nanos step, Nanos wall_offset,
                                  std::span<const Hole> holes, std::span<const Vitals> vitals) {

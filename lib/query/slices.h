@@ -18,9 +18,6 @@ struct Slice {
   Vitals vitals;        // Averages; its time is not used.
 };
 
-// Whether its time counts as not recorded, in an answer that has the hole.
-bool StopsAllSampling(const Hole& hole);
-
 // The slices of [begin, end), with no weight yet. Holes and vitals are in order of time.
 std::vector<Slice> CutIntoSlices(Nanos begin, Nanos end, Nanos step, Nanos wall_offset,
                                  std::span<const Hole> holes, std::span<const Vitals> vitals);

@@ -7,6 +7,7 @@
 #include "lib/base/bytes.h"
 #include "lib/base/compress.h"
 #include "lib/base/text.h"
+#include "lib/browse/browse.h"
 #include "lib/explain/explain.h"
 #include "lib/output/bundle_archive.h"
 #include "lib/output/bundle_index.h"
@@ -76,6 +77,7 @@ bool AskEverything(const KeptRecording& bundle) {
   answered &= Accepted(bundle.Summarize(request));
 
   answered &= Accepted(Explain(bundle, {}));
+  answered &= Accepted(Browse({&bundle.whole, 1}, {}));
 
   // A bundle has perf.data and the page in it.
   for (const v1::Format format : {v1::FORMAT_PPROF, v1::FORMAT_FOLDED, v1::FORMAT_BUNDLE}) {

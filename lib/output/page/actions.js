@@ -91,8 +91,11 @@ export class Actions {
     const tasks = sheet.tasks.filter((task) => task.program === program);
     if (tasks.length === 0) throw new Error(`nothing in this range is of ${program}`);
     const {process} = tasks[0];
+    const isShared = sheet.tasks.some(
+      (task) => task.program !== program && [task.process, task.thread].includes(process),
+    );
     // In a filter, * would stand for any text.
-    if (process === program && process !== '[unnamed]' && !process.includes('*'))
+    if (process === program && !isShared && !/^\[unnamed]$|\*/.test(process))
       return {comms: [process]};
     if (sheet.fromSummaries)
       throw new Error(`to single out ${program}, select less or read all stacks`);
@@ -123,10 +126,12 @@ export class Actions {
       filter: {...filter, ...filterOf(state.view, state.event)},
       format: 'FORMAT_' + format,
     };
-    const href = URL.createObjectURL(await this.source.post('download', request));
+    /** @type {{file: Blob, warnings: string[]}} */
+    const {file, warnings} = await this.source.post('download', request);
+    const href = URL.createObjectURL(file);
     const name = `profd-${formatDate(range[0])}-${formatClock(range[0]).replaceAll(':', '')}${FILE_ENDINGS[format]}`;
     element('a', {href, download: name}).click();
     setTimeout(() => URL.revokeObjectURL(href), 60e3);
-    return `Downloaded ${name}${only}.`;
+    return [`Downloaded ${name}${only}`, ...warnings].map(asSentence).join(' ');
   }
 }

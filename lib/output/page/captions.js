@@ -130,10 +130,11 @@ function holesNotice(name, stacks) {
  * @param {Choices} choices
  */
 function summariesNotice(sheet, choices) {
-  const {pid, tid} = choices.state;
+  const {pid, tid, event} = choices.state;
   const text = [
     `More than ${formatDuration(sheet.longestWithStacks)} is drawn from summaries. They have each program’s main functions, and lack programs under 0.05 cores${sheet.inThreads ? ' and waits that may be idle' : ''}.`,
     pid > 0 || tid > 0 ? 'They know no pids or threads, so that filter does not apply.' : '',
+    !sheet.inThreads && (event || sheet.events[0]) !== sheet.event ? 'They are of CPU time.' : '',
     'Select less, or ',
   ].join(' ');
   return element(

@@ -86,7 +86,7 @@ function buttonActions(choices) {
   return {
     undo: choices.step > 0 ? () => history.back() : null,
     redo: choices.canRedo ? () => history.forward() : null,
-    reset: withAll({...choices.initial, view: state.view, event: state.event}),
+    reset: withAll({...choices.initial, view: state.view}),
     follow: () =>
       choices.set(
         state.follow > 0
@@ -141,7 +141,7 @@ export function connectControls(choices, source) {
   byId('event').onchange = () => choices.set({event: fieldById('event').value});
   byId('idle').onchange = () => choices.set({idle: fieldById('idle').checked});
   byId('search').oninput = () => choices.set({search: fieldById('search').value}, 'typing');
-  byId('search').onchange = () => choices.endGesture();
+
   byId('frame-key').replaceChildren(
     ...Object.keys(FRAME_KINDS).map((kind) => element('span', {}, swatch(kindColor(kind)), kind)),
   );
@@ -232,5 +232,9 @@ export function drawFilterLists({sheet, state, weights}, canChooseEvent) {
       );
     fillList(field, [[NO_FILTER[field], all], ...options], state[field]);
   }
-  fillList('event', canChooseEvent ? sheet.events.map((event) => [event, event]) : [], sheet.event);
+  fillList(
+    'event',
+    canChooseEvent ? sheet.events.map((event) => [event, event]) : [],
+    (canChooseEvent && !sheet.inThreads && state.event) || sheet.event,
+  );
 }

@@ -1,4 +1,4 @@
-// The selected function's callers, callees and hot lines, within what is zoomed into.
+// The selected function's callers, callees and hot lines, in the group that is zoomed into.
 import {kindColor} from './colors.js';
 import {byId, element, keyedButton, refill, swatch} from './dom.js';
 import {formatNumber, formatPercent} from './format.js';
@@ -17,12 +17,16 @@ const DETAIL_ROWS = 8;
  * itself is not its own.
  * @param {Stacks} stacks
  */
-function findNeighbours({sheet, state, zoomed, weights}) {
+function findNeighbours({sheet, state, inZoomedGroup, weights}) {
   const selected = sheet.functions.map((frame) => isSelected(frame, state));
   /** @type {{callers: Tally<Frame>, callees: Tally<Frame>, frame?: Frame, self: number, total: number}} */
   const found = {callers: new Tally(), callees: new Tally(), self: 0, total: 0};
-  for (const entry of zoomed) {
-    const path = sheet.pathTo(sheet.entryNode[entry]).map((node) => sheet.nodeFunction[node]);
+  for (const entry of inZoomedGroup) {
+    // A reason's box is no function, and must not come between a caller and its callee.
+    const path = sheet
+      .pathTo(sheet.entryNode[entry])
+      .map((node) => sheet.nodeFunction[node])
+      .filter((fn) => selected[fn] || sheet.functions[fn].kind !== 'reason');
     const places = [...path.keys()].filter((i) => selected[path[i]]);
     if (places.length === 0) continue;
     found.frame = sheet.functions[path[places[0]]];
@@ -114,7 +118,8 @@ export function drawDetails(stacks, choices) {
     element(
       'p',
       {},
-      `Total ${formatNumber(stacks.rate(total))}, self ${formatNumber(stacks.rate(self))} ${sheet.unit}`,
+      `Total ${formatNumber(stacks.rate(total))}, self ${formatNumber(stacks.rate(self))} ${sheet.unit}` +
+        (state.zoom.length > 0 ? `, in ${stacks.zoomPath[1].group}` : ''),
     ),
     neighbours('callers', 'Callers', callers),
     neighbours('callees', 'Callees', callees),
@@ -128,7 +133,7 @@ export function drawLines(stacks) {
   const list = document.getElementById('lines');
   if (typeof stacks === 'string') return list?.replaceChildren(remark(stacks));
   const {sheet, state, weights} = stacks;
-  const own = stacks.zoomed.filter((entry) =>
+  const own = stacks.inZoomedGroup.filter((entry) =>
     isSelected(sheet.functionAt(sheet.entrySite[entry]), state),
   );
   /** @type {Tally<string>} */

@@ -49,6 +49,20 @@ export function refill(parent, children) {
   });
 }
 
+/** @type {Promise<unknown>} */
+let press = Promise.resolve();
+window.addEventListener('pointerdown', ({target}) => {
+  if (!(target instanceof Element && target.closest('button, tr, .lane'))) return;
+  press = new Promise((resolve) => {
+    // The click comes just after the release. A context menu takes the release away.
+    for (const end of ['pointerup', 'pointercancel', 'contextmenu', 'blur'])
+      window.addEventListener(end, () => setTimeout(resolve), {once: true});
+  });
+});
+
+/** An element that is replaced while it is pressed gets no click, so drawing waits for this. */
+export const afterPress = () => press;
+
 /** @param {string} color */
 export function swatch(color) {
   const made = element('span', {className: 'swatch'});

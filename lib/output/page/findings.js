@@ -1,5 +1,5 @@
 // What explain found, as a list and as marks on the timeline, beside those of captures and reboots.
-import {byId, element, keyedButton, refill} from './dom.js';
+import {afterPress, byId, element, keyedButton, refill} from './dom.js';
 import {
   asSentence,
   clamp,
@@ -11,6 +11,7 @@ import {
   spanOf,
 } from './format.js';
 import {programLabel} from './sheet.js';
+import {Refusal, ServedSource} from './sources.js';
 import {NO_FILTER} from './state.js';
 import {Tally} from './stacks.js';
 
@@ -35,9 +36,11 @@ export class Findings {
   #known = [];
   /** @type {FindingJson | null} The one that was clicked, until its stack is found. */
   #sought = null;
-  /** @type {{span: Span, asking: AbortController} | null} */
+  /** @type {{span: Span, heldUntil: number, asking: AbortController} | null} */
   #latest = null;
   #asking = 0;
+  #answered = false;
+  #failed = false;
   #remark = '';
 
   /**
@@ -62,12 +65,19 @@ export class Findings {
     );
     if (this.#latest) {
       const asked = this.#latest.span;
-      const isCovered = visible[0] >= asked[0] && visible[1] <= asked[1] + EXPLAIN_AGAIN_AFTER;
+      const heldEnd = Math.min(visible[1], this.source.held[1]);
+      const isCovered =
+        visible[0] >= asked[0] && heldEnd <= this.#latest.heldUntil + EXPLAIN_AGAIN_AFTER;
       if (isCovered && lengthOf(asked) <= Math.max(WHOLLY_EXPLAINED, 2 * lengthOf(span))) return;
-      if (this.#known.length > 0) this.#latest.asking.abort();
+      if (this.#answered) this.#latest.asking.abort();
       else if (this.#asking > 0) return;
     }
-    const question = (this.#latest = {span, asking: new AbortController()});
+    const question = (this.#latest = {
+      span,
+      heldUntil: Math.min(span[1], this.source.held[1]),
+      asking: new AbortController(),
+    });
+    this.#failed = false;
     this.#asking++;
     this.draw();
     try {
@@ -85,16 +95,18 @@ export class Findings {
         .join(' ');
     } catch (error) {
       if (question.asking.signal.aborted) return;
-      this.#latest = null;
+      // Any other failure would come again, at the same cost to the host.
+      if (error instanceof Refusal && error.isLoss) this.#latest = null;
+      this.#failed = true;
       this.#remark = asSentence('explain failed: ' + /** @type {Error} */ (error).message);
     } finally {
+      await afterPress();
       this.#asking--;
+      this.#answered = true;
       this.draw();
     }
-  }
-
-  get failed() {
-    return this.#latest === null;
+    // The view may have moved during the first question.
+    if (!this.#failed && this.source instanceof ServedSource) this.explainVisible();
   }
 
   /** @param {FindingJson} finding */
@@ -173,7 +185,7 @@ export class Findings {
         (one) => sheet.taskOf(one).program === group,
       )) {
         const node =
-          finding.function === ''
+          finding.function === '' || sheet.fromSummaries
             ? 0
             : sheet
                 .pathTo(sheet.entryNode[entry])
@@ -224,9 +236,9 @@ export class Findings {
     const none =
       this.#asking > 0
         ? 'Looking for incidents…'
-        : this.#latest
-          ? 'No incident was found in the visible time.'
-          : '';
+        : this.#failed
+          ? ''
+          : 'No incident was found in the visible time.';
     byId('findings-remark').textContent = `${shown.length > 0 ? '' : none} ${this.#remark}`.trim();
 
     /** @type {(key: string, className: string, span: Span, label: string, title: string, onclick: () => void) => HTMLElement[]} */

@@ -38,7 +38,7 @@ export class Gestures {
   }
 
   get dragging() {
-    return this.#drag !== null;
+    return this.#drag?.moved === true;
   }
 
   /**

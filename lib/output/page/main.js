@@ -4,7 +4,7 @@ import {drawHeading, drawNotices, drawSelection} from './captions.js';
 import {connectControls, drawControls, drawFilterLists, showsLanes} from './controls.js';
 import {drawDetails, drawLines} from './details.js';
 import {Comparison, whyIncomparable} from './diff.js';
-import {byId, hideTooltip} from './dom.js';
+import {afterPress, byId, hideTooltip} from './dom.js';
 import {Findings} from './findings.js';
 import {FlameGraph} from './flame.js';
 import {asSentence} from './format.js';
@@ -22,6 +22,7 @@ import {Timeline} from './timeline.js';
 const POLL_PAUSE = 2000;
 // Without a reason to hurry, only new captures and a lost daemon are looked for.
 const POLLS_AT_REST = 3;
+const MOST_RETRIES = 3;
 
 /** @type {(ms: number) => Promise<void>} */
 const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
@@ -30,9 +31,7 @@ const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 function showTrouble(error) {
   byId('trouble').hidden = error === null;
   if (!(error instanceof Error)) return;
-  const retries = error instanceof Refusal && error.mayPass;
-  byId('trouble').textContent =
-    asSentence(error.message) + (retries ? ' This page keeps trying.' : '');
+  byId('trouble').textContent = asSentence(error.message) + ' This page keeps trying.';
 }
 
 class Page {
@@ -40,6 +39,7 @@ class Page {
   #generation = 0;
   #loading = false;
   #needsRetry = false;
+  #refusals = 0;
 
   /** @param {Source} source */
   constructor(source) {
@@ -70,6 +70,7 @@ class Page {
 
   async #refresh() {
     const {choices, source} = this;
+    await afterPress();
     this.#frame = 0;
     this.#loading = true;
     const generation = this.#generation;
@@ -86,11 +87,15 @@ class Page {
       outcome.status === 'rejected' ? [outcome.reason] : [],
     );
     for (const error of errors) if (!(error instanceof Refusal)) reportError(error);
-    const passing = errors.find((error) => error.mayPass);
+    // A refusal for lack of room may be this query's own fault, so it is not repeated for ever.
+    this.#refusals = errors.some(({status}) => status === 429) ? this.#refusals + 1 : 0;
+    const passing = errors.find(
+      (error) => error.isLoss || (error.status === 429 && this.#refusals <= MOST_RETRIES),
+    );
     this.#needsRetry = passing !== undefined;
-    if (passing || errors.length === 0) showTrouble(passing ?? null);
+    showTrouble(passing ?? null);
     this.#loading = false;
-    if (errors.length === 0 && source instanceof ServedSource && !this.gestures.dragging)
+    if (!passing && source instanceof ServedSource && !this.gestures.dragging)
       this.findings.explainVisible();
     document.body.ariaBusy = 'false';
   }
@@ -106,7 +111,7 @@ class Page {
     const asked = {measure: state.view, event: state.event};
     /** @type {<T>(coming: Promise<T>, draw: (value: T) => void, fail: (why: string) => void) => Promise<void>} */
     const when = (coming, draw, fail) =>
-      coming.then(
+      coming.finally(afterPress).then(
         (value) => void (isCurrent() && draw(value)),
         (error) => {
           if (isCurrent()) fail(asSentence(error.message));
@@ -201,16 +206,20 @@ class Page {
 
   /** @param {ServedSource} source */
   async #readHeld(source) {
+    const heldUntil = source.held[1];
     try {
       await source.readHeld();
     } catch (error) {
       this.#needsRetry = true;
       return showTrouble(error);
     }
+    await afterPress();
     this.findings.draw();
     drawControls(this.choices);
-    if (this.#needsRetry || this.choices.state.follow > 0) this.#schedule();
-    else if (this.findings.failed) this.findings.explainVisible();
+    // The live view reaches beyond what was held, and so may one that was opened with --around.
+    if (this.#needsRetry || (source.isLive && this.choices.visible[1] > heldUntil))
+      this.#schedule();
+    else this.findings.explainVisible();
   }
 
   /** @param {ServedSource} source */

@@ -63,7 +63,8 @@ export class Refusal extends Error {
   constructor(message, status) {
     super(message);
     this.status = status;
-    this.mayPass = [0, 429, 503].includes(status);
+    /** Whether profctl or the daemon is out of reach. */
+    this.isLoss = status === 0 || status === 503;
   }
 }
 
@@ -80,6 +81,12 @@ export const filterOf = (measure, event) =>
     : event
       ? {events: [event]}
       : {};
+
+/** @param {Response} response */
+async function fileOf(response) {
+  const warnings = response.headers.get('Profd-Warnings')?.split(',').filter(Boolean) ?? [];
+  return {file: await response.blob(), warnings: warnings.map(decodeURIComponent)};
+}
 
 export class ServedSource {
   /** @type {Map<string, {answer: Promise<Sheet>, asking: AbortController | null, wanted: boolean}>} */
@@ -118,7 +125,7 @@ export class ServedSource {
         body: JSON.stringify(request),
         signal,
       });
-      if (response.ok) return await (route === 'download' ? response.blob() : response.json());
+      if (response.ok) return await (route === 'download' ? fileOf(response) : response.json());
       [status, message] = [response.status, (await response.text()).trim()];
     } catch {
       signal?.throwIfAborted();
@@ -158,8 +165,11 @@ export class ServedSource {
 
   /** @param {SheetRequest} request */
   sheet({measure, span, event, lines = false, stacks = false}) {
+    // The daemon would wait for the rest.
+    if (span[0] >= this.held[1])
+      return Promise.resolve(Sheet.blank(measure, span, 'not_recording'));
     const request = {
-      window: windowOf(span),
+      window: windowOf([span[0], Math.min(span[1], this.held[1])]),
       filter: filterOf(measure, event),
       lines,
       all_stacks: stacks,
@@ -194,11 +204,12 @@ export class ServedSource {
    */
   async #fetchSheet(measure, span, request, signal) {
     if (this.#pause > 0) await new Promise((resolve) => setTimeout(resolve, this.#pause));
-    // The daemon would wait for the rest.
-    const held = windowOf([span[0], Math.min(span[1], this.held[1])]);
-    if (span[0] >= this.held[1]) return Sheet.blank(measure, span, 'not_recording');
     try {
-      return new Sheet(measure, await this.post('browse', {...request, window: held}, signal));
+      /** @type {SheetJson} */
+      const json = await this.post('browse', request, signal);
+      if (measure === 'cpu' && json.event === 'off-cpu')
+        throw new Refusal('this was kept with --reason, so it has no CPU samples', 400);
+      return new Sheet(measure, json);
     } catch (error) {
       if (error instanceof Refusal && error.status === 404)
         return Sheet.blank(measure, span, 'not_recording');

@@ -19,6 +19,8 @@ export class Stacks {
    * @param {State} state
    */
   constructor(sheet, span, state) {
+    // Summaries have no callers, so they share only the groups with real stacks.
+    if (sheet.fromSummaries) state = {...state, zoom: state.zoom.slice(0, 1)};
     this.sheet = sheet;
     this.span = span;
     this.state = state;
@@ -74,6 +76,12 @@ export class Stacks {
     return path;
   }
 
+  /** Those of the group that is zoomed into, or of all. */
+  get inZoomedGroup() {
+    const box = this.zoomPath[Math.min(this.state.zoom.length, 1)];
+    return box ? this.entriesOf(box) : [];
+  }
+
   /** Those of `zoomed`, and the idle ones too. */
   get zoomedWithIdle() {
     const {sheet, zoomNode} = this;
@@ -120,6 +128,7 @@ export class Stacks {
    */
   zoomOf({group, node}) {
     if (group === null) return [];
+    if (this.sheet.fromSummaries) return [hashOf(group)];
     return [
       hashOf(group),
       ...this.sheet.pathTo(node).map((step) => this.sheet.functionAt(step).hash),

@@ -3,6 +3,8 @@
 import {clamp, hull, lengthOf} from './format.js';
 
 export const SHORTEST_VIEW = 20;
+// After a longer pause, the next turn of the wheel or key is a step of its own.
+const GESTURE_LASTS = 1500;
 
 /**
  * @typedef {object} State
@@ -109,6 +111,7 @@ function fromFragment(fragment, initial, measures) {
 export class Choices {
   /** The gesture that the last step belongs to. */
   #gesture = '';
+  #gestureTime = 0;
   #addressTimer = 0;
   #latestStep = 0;
 
@@ -169,14 +172,22 @@ export class Choices {
     const moves = ['visible', 'follow', 'range', 'baseline'].some((name) => name in changes);
     // To choose a time is to stop following the present.
     const held = moves && this.state.follow > 0 ? {follow: 0, visible: this.visible} : {};
-    const next = {...this.state, ...held, ...(moves ? {stacks: false} : {}), ...changes};
+    const next = {...this.state, ...held, ...changes};
     for (const name of /** @type {const} */ (['visible', 'range', 'baseline'])) {
       const span = next[name];
       if (span)
         next[name] = [Math.round(span[0]), Math.max(Math.round(span[1]), Math.round(span[0]) + 1)];
     }
+    // Reading all stacks can take minutes, so it was asked for of those spans alone.
+    const read = [null, this.range, this.state.baseline].map(String);
+    const isNew = [next.range ?? next.visible ?? this.all, next.baseline].some(
+      (span) => !read.includes(String(span)),
+    );
+    if (isNew || next.follow > 0) next.stacks = false;
     if (toFragment(next, this.initial) === toFragment(this.state, this.initial)) return;
-    if (gesture !== '' && gesture === this.#gesture) return this.amend(next);
+    const goesOn = gesture === 'drag' || performance.now() - this.#gestureTime < GESTURE_LASTS;
+    this.#gestureTime = performance.now();
+    if (gesture !== '' && gesture === this.#gesture && goesOn) return this.amend(next);
     this.#writeAddress();
     this.#gesture = gesture;
     this.state = next;

@@ -234,6 +234,8 @@ export function drawChanges(comparison, choices) {
         ]),
       };
     });
+  if (comparison.sides.every((side) => side.zoomedWithIdle.length === 0))
+    return drawNoTable('Neither the baseline nor the range has anything here');
   const {length} = comparison.changes;
   const title =
     length === 0

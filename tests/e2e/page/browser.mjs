@@ -179,11 +179,15 @@ export class Browser {
     return result.value;
   }
 
-  // Waits until the page has drawn all that follows from the last input.
-  async settle() {
-    await this.run(
+  #nextFrames() {
+    return this.run(
       () => new Promise((resolve) => requestAnimationFrame(() => requestAnimationFrame(resolve))),
     );
+  }
+
+  // Waits until the page has drawn all that follows from the last input.
+  async settle() {
+    await this.#nextFrames();
     await this.until('the page to settle', () =>
       this.run(() => !document.querySelector('[aria-busy=true]')),
     );
@@ -235,6 +239,8 @@ export class Browser {
   async drag(from, to, {shift = false, moves = 2} = {}) {
     const held = {button: 'left', buttons: 1, modifiers: shift ? SHIFT : 0};
     await this.#mouse('mousePressed', from, held);
+    // No hand is quick enough to release before the page redraws.
+    await this.#nextFrames();
     for (let i = 1; i <= moves; i++) {
       await this.#mouse('mouseMoved', {x: from.x + ((to.x - from.x) * i) / moves, y: to.y}, held);
     }

@@ -11,6 +11,7 @@ import {
   assertNear,
   boxName,
   browser,
+  findBox,
   openWith,
   profctl,
   runCheck,
@@ -171,6 +172,22 @@ await runCheck({
     await browser.until('its end', () => ofWaits().cancelled);
   },
 
+  async keptWithReason() {
+    assert.equal(await shown(), 'Waiting');
+    await browser.click('#measures [value=cpu]');
+    assert.equal(
+      await browser.text('#empty'),
+      'This was kept with --reason, so it has no CPU samples.',
+    );
+  },
+
+  // The view ends in the future, and the load starts only when this says so.
+  async fillsIn() {
+    await openWith({program: 'spin_a'});
+    console.log('start the load');
+    await browser.until('the load', async () => (await tableFunctions())[0] === 'hot_a');
+  },
+
   // The history has an earlier boot, that is too long to read from samples.
   async longHistory() {
     assert.equal((await browser.texts('#marks .reboot')).length, 1);
@@ -178,9 +195,11 @@ await runCheck({
     await browser.choose('#program', 'db');
     const summarized = await selectedRate();
     assert.deepEqual((await tableFunctions()).slice(0, 1), ['scan_index']);
+    await browser.click(await findBox('scan_index', 2));
     await browser.click('#notices button');
     assert.doesNotMatch(await browser.text('#notices'), /summaries/);
     assert.equal(await boxName(0.5, 2), 'main');
+    assert.deepEqual(await browser.texts('#callers button'), ['run_query']);
     assertNear(await selectedRate(), parseFloat(summarized), 0.011);
   },
 });

@@ -102,6 +102,23 @@ TEST(LivePage, CancelsASupersededQuery) {
   EXPECT_EQ(check.Wait().status, 0) << check.err();
 }
 
+TEST(LivePage, ShowsNoWaitAsCpuTime) {
+  Daemon daemon;
+  const std::string bundle =
+      daemon.Snapshot(Stage(daemon, PlayShop) + Argv{"--reason", "lock"}, "lock.tar.zst");
+  Check("keptWithReason", daemon, {"-i", bundle});
+}
+
+TEST(LivePage, QuietFillsInAViewThatEndsInTheFuture) {
+  const Daemon daemon(kCheap);
+  Ui ui(daemon, {"--around", "now", "--span", "4m"});
+  Child check(CheckCommand("live_checks.mjs", "fillsIn", ui.address(), daemon));
+  ASSERT_TRUE(check.AwaitOutput("start the load")) << check.err();
+  OutputOf({WorkloadPath("spin_a"), "1000"});
+  EXPECT_EQ(check.Wait().status, 0) << check.err();
+  EXPECT_FALSE(Contains(ui.process().err(), "Waiting"));
+}
+
 TEST(LivePage, OpensOnSummariesOfALongHistory) {
   Daemon daemon;
   Stage(daemon, PlayShop, 70);

@@ -55,23 +55,31 @@ async function assertAgreesWithDiff(view, [from, to], baseline) {
     ...(view === 'cpu' ? [] : ['--' + view]),
   ).diff;
   const columns = await Promise.all(
-    ['.process', '.reason', '.name button', ':first-child'].map(tableColumn),
+    ['.process', '.reason', '.name', ':first-child'].map(tableColumn),
   );
-  const rows = new Map(
-    columns[0].map((process, i) => [
-      `${process} ${columns[1][i] ?? ''} ${columns[2][i]}`,
-      columns[3][i],
-    ]),
-  );
-  const keyOf = (change) =>
-    `${[change.process, change.script].join(' ').trim()} ${change.reason} ${change.function || '[the whole process]'}`;
+  const rows = columns[0].map((process, i) => [
+    `${process} ${columns[1][i] ?? ''} ${columns[2][i].replace(/,? most in .*/, '')}`,
+    columns[3][i],
+  ]);
+  const expected = changes.map((change) => {
+    const remarks = [
+      change.whole_window && 'the rest of it',
+      change.function && change.with_callees && 'with its callees',
+    ];
+    const name =
+      `${change.function || '[the whole process]'} ${remarks.filter(Boolean).join(', ')}`.trim();
+    return [
+      `${[change.process, change.script].join(' ').trim()} ${change.reason} ${name}`,
+      change.delta,
+    ];
+  });
+  for (const list of [rows, expected]) list.sort((a, b) => a[0].localeCompare(b[0]));
   assert.deepEqual(
-    [...rows.keys()].sort(),
-    [...new Set(changes.map(keyOf))].sort(),
+    rows.map(([key]) => key),
+    expected.map(([key]) => key),
     `${view} ${from} ${to} ${baseline}`,
   );
-  for (const change of new Map(changes.map((one) => [keyOf(one), one])).values())
-    assertNear(rows.get(keyOf(change)), change.delta, 0.011);
+  rows.forEach(([, delta], i) => assertNear(delta, expected[i][1], 0.011));
   return changes.length;
 }
 
@@ -232,6 +240,7 @@ await runCheck({
     await search('main');
     assert.deepEqual(await tableColumn('.binary'), ['db', 'python3']);
     await browser.click('#functions tbody tr', 'python3');
+    assert.equal((await address()).binary, 'python3');
     await browser.press('Escape');
     assertNear(await browser.text('#matches'), (100 * 0.4) / 2.24, 2);
   },
@@ -403,6 +412,9 @@ await runCheck({
     await browser.click('#callees button', 'memcmp');
     assert.match(await browser.text('#details'), /library: libc.so.6/);
     assert.match(await browser.text('#lines'), /^No lines are known/);
+
+    await openWith({view: 'waits', function: 'pthread_mutex_lock'});
+    assert.deepEqual(await browser.texts('#callers button'), ['look_up_price']);
 
     for (const [name, kind, line] of [
       ['render_page', 'Python', 'app.py:11'],

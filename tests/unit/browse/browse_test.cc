@@ -113,14 +113,16 @@ TEST_F(Browsing, OnlyALongAndUnfilteredWindowComesFromSummaries) {
   EXPECT_EQ(Sum(WeightsOf(SheetOf(filtered), "app")), 0);
 }
 
-TEST_F(Browsing, SummariesStayAtTheirOwnWallTimeAcrossAClockStep) {
-  const v1::Sheet sheet = SheetOf(Minutes(60, Measure::kCpu, 30));
-  EXPECT_EQ(NanosOf(sheet.start()), kWallOffset);
-  ASSERT_EQ(NanosOf(sheet.step()), 10 * kSecond);
-  const std::vector<double> weights = WeightsOf(sheet, "app");
-  ASSERT_EQ(weights.size(), 720);
-  EXPECT_THAT(std::vector(weights.begin() + 180, weights.begin() + 540), Each(0));
-  EXPECT_NEAR(Sum(weights), 1800, 1);
+TEST_F(Browsing, TimeStaysAtItsOwnWallTimeAcrossAClockStep) {
+  for (const bool all_stacks : {false, true}) {
+    const v1::Sheet sheet = SheetOf(Minutes(60, Measure::kCpu, 30), all_stacks);
+    EXPECT_EQ(NanosOf(sheet.start()), kWallOffset);
+    ASSERT_EQ(NanosOf(sheet.step()), 10 * kSecond);
+    const std::vector<double> weights = WeightsOf(sheet, "app");
+    ASSERT_EQ(weights.size(), 720);
+    EXPECT_THAT(std::vector(weights.begin() + 180, weights.begin() + 540), Each(0));
+    EXPECT_NEAR(Sum(weights), 1800, 1);
+  }
 }
 
 TEST_F(Browsing, EndsWhenCancelled) {
