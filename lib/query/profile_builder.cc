@@ -72,6 +72,8 @@ class SampleAdder final : public SampleVisitor {
       const auto found = std::ranges::find(kept, PlainEventName(event), &Profile::Event::name);
       events_.push_back(found == kept.end() ? kUnresolved : found - kept.begin());
     }
+    // Under kEverything, waits have the number after the last event's. They count for the first.
+    events_.push_back(kept.empty() ? kUnresolved : 0);
     dictionary_ = &dictionary;
     ForgetIndexes();
     return {};

@@ -291,6 +291,14 @@ TEST_F(Story, AFilterThatMatchesNothingWarns) {
   EXPECT_THAT(Ask({.comms = {"api"}}).warnings(), IsEmpty());
 }
 
+TEST_F(Story, AFilterThatMatchesOnlyWaitsDoesNotWarn) {
+  scene_.PlayWait(Of("agent", 300, "main;await_work", 0, 0, kLength),
+                  {WaitReason::kPoll, true, true});
+  EXPECT_THAT(Ask({.comms = {"agent"}}).warnings(), IsEmpty());
+  EXPECT_THAT(Ask({.comms = {"agent"}, .functions = {"await_wrok"}}).warnings(),
+              Contains(HasSubstr("await_work")));
+}
+
 TEST_F(Story, AHostileNameStaysOneWordOfTheCommand) {
   const std::string name = "-a'; rm \x1b\n";
   scene_.Play(Of(name, 300, "main;work", 0.1, 0, kLength));
