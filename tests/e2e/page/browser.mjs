@@ -24,6 +24,8 @@ export class Browser {
   problems = [];
   // To the page's server, each with its route and whether it was cancelled.
   requests = new Map();
+  // A download's file appears, empty, before this counts it.
+  finishedDownloads = 0;
   #origin;
   #pending = new Map();
   #nextId = 1;
@@ -42,6 +44,7 @@ export class Browser {
     await browser.send('Browser.setDownloadBehavior', {
       behavior: 'allow',
       downloadPath: browser.directory,
+      eventsEnabled: true,
     });
     return browser;
   }
@@ -83,6 +86,8 @@ export class Browser {
       const {resolve, reject} = this.#pending.get(id);
       return error ? reject(new Error(error.message)) : resolve(result);
     }
+    if (method === 'Browser.downloadProgress' && params.state === 'completed')
+      this.finishedDownloads++;
     if (method === 'Page.loadEventFired') this.#onLoad?.();
     if (method === 'Page.javascriptDialogOpening') {
       this.send('Page.handleJavaScriptDialog', {accept: false});

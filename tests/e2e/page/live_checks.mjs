@@ -29,11 +29,12 @@ const asked = (route) =>
   [...browser.requests.values()].filter((request) => request.route === route);
 
 async function download(label) {
+  const earlier = browser.finishedDownloads;
   await browser.click('#downloads button', label);
   const outcome = await browser.text('#outcome');
   assert.match(outcome, /^Downloaded /);
   const file = join(browser.directory, /profd-[^,]*\w/.exec(outcome)[0]);
-  await browser.until(file, () => existsSync(file));
+  await browser.until(file, () => browser.finishedDownloads > earlier);
   return file;
 }
 
