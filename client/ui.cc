@@ -134,19 +134,14 @@ Result<int> RunUi(Session& session, Arguments arguments) {
   return kExitDone;
 }
 
-OptionGroup Only(OptionGroup group, std::string title,
-                 std::initializer_list<std::string_view> names) {
-  group.title = std::move(title);
-  std::erase_if(group.options,
-                [&](const Option& option) { return std::ranges::count(names, option.name) == 0; });
-  return group;
-}
-
 }  // namespace
 
 Command UiCommand() {
-  OptionGroup window = Only(WindowOptions(), "Window to open on (default: all that is held)",
-                            {"--last", "--since", "--until", "--around", "--span"});
+  OptionGroup window = WindowOptions();
+  window.title = "Window to open on (default: all that is held)";
+  std::erase_if(window.options, [](const Option& option) {
+    return option.name == "--after" || option.name == "--boot";
+  });
   window.options.front().help = "This long, up to now: 90s, 1h30m, 7d";
   return {.name = "ui",
           .summary = "Browse the whole history in a browser",

@@ -75,6 +75,7 @@ Result<v1::Sheet> SheetOf(std::span<const Recording> boots, const v1::BrowseRequ
   std::deque<Window> windows;
   std::vector<NamedWindow> parts;
   for (const NamedWindow& boot : named.parts) {
+    if (request.lines()) PROFD_TRY(boot.symbolizer.LoadLines(boot.window, boot.filter));
     for (Window& piece : CutAtClockSteps(boot.window))
       parts.push_back({windows.emplace_back(std::move(piece)), boot.symbolizer, boot.filter});
   }

@@ -17,7 +17,8 @@ struct SampleSheet {
   uint64_t samples = 0;  // That were taken.
 };
 
-// From every sample, however long the window is.
+// From every sample, however long the window is. For `lines`, the symbolizers must have loaded
+// them.
 Result<SampleSheet> SheetOfSamples(std::span<const NamedWindow> parts, size_t most_slices,
                                    bool lines, const Labels& labels);
 

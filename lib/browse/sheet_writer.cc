@@ -71,11 +71,7 @@ std::vector<Entry> EntriesOfRows(const Profile& profile, Texts& texts) {
 
 // The lines of a function become one function, and so do its builds.
 void JoinNamesakes(Profile& profile) {
-  const std::vector<uint32_t> ranks = RankBy(profile.functions.size(), [&](uint32_t index) {
-    const Profile::Function& function = profile.functions[index];
-    return std::pair<std::string_view, std::string_view>(function.name,
-                                                         profile.binaries[function.binary].name);
-  });
+  const std::vector<uint32_t> ranks = RankFunctionsByName(profile);
   if (ranks.empty()) return;
   std::vector<Profile::Function> joined(std::ranges::max(ranks) + 1);
   for (size_t i = 0; i < ranks.size(); ++i) joined[ranks[i]] = std::move(profile.functions[i]);

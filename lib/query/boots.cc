@@ -66,22 +66,17 @@ NamedBoots::NamedBoots(std::span<const Recording> boots) {
   }
 }
 
-std::pair<Nanos, Nanos> HeldWallSpan(std::span<const NamedWindow> parts) {
-  // A host may boot with a clock that is behind.
-  Nanos begin = kNever;
-  Nanos end = 0;
-  for (const NamedWindow& part : parts) {
-    begin = std::min(begin, part.window.held_begin() + part.window.wall_offset);
-    end = std::max(end, part.window.held_end() + part.window.wall_offset);
-  }
-  return {begin, end};
-}
-
 Result<JoinedProfile> BuildProfileOfBoots(const ProfileSpec& spec,
                                           std::span<const NamedWindow> parts) {
   ProfileBuilder builder(spec);
   if (parts.size() > 1) {
-    const auto [wall_begin, wall_end] = HeldWallSpan(parts);
+    // A host may boot with a clock that is behind.
+    Nanos wall_begin = kNever;
+    Nanos wall_end = 0;
+    for (const NamedWindow& part : parts) {
+      wall_begin = std::min(wall_begin, part.window.held_begin() + part.window.wall_offset);
+      wall_end = std::max(wall_end, part.window.held_end() + part.window.wall_offset);
+    }
     builder.ShareSlices(wall_begin, wall_end);
   }
   std::vector<WindowFacts> of_parts(parts.size());

@@ -29,9 +29,6 @@ struct NamedBoots {
   std::vector<NamedWindow> parts;
 };
 
-// In wall time, from the first moment that any part holds to the last.
-std::pair<Nanos, Nanos> HeldWallSpan(std::span<const NamedWindow> parts);
-
 struct JoinedProfile {
   Profile profile;
   WindowFacts facts;  // These two are as a BootJoiner's.

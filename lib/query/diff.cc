@@ -204,12 +204,7 @@ class ChangeFinder {
  public:
   ChangeFinder(const Profile& profile, const Comparison& comparison)
       : profile_(profile), comparison_(comparison), depths_(profile.nodes.size()) {
-    // By name, so that a function is the same in two builds.
-    identity_ = RankBy(profile.functions.size(), [&](uint32_t index) {
-      const Profile::Function& function = profile.functions[index];
-      return std::pair<std::string_view, std::string_view>(function.name,
-                                                           profile.binaries[function.binary].name);
-    });
+    identity_ = RankFunctionsByName(profile);
     places_.resize(identity_.size());
     last_visit_.resize(identity_.size());
     for (uint32_t node = 1; node < depths_.size(); ++node) {

@@ -277,8 +277,7 @@ Result<WindowFacts> ProfileBuilder::Add(const Window& window, const Filter& filt
                        shared_span_ ? 0 : profile.slices.size()};
   profile.slices.resize(plan.first + (span + plan.step - 1) / plan.step);
   const bool asks_for_lines = spec_.lines || filter.inlined;
-  if (asks_for_lines || spec_.addresses || spec_.own_lines)
-    PROFD_TRY(symbolizer.LoadLines(window, filter));
+  if (asks_for_lines || spec_.addresses) PROFD_TRY(symbolizer.LoadLines(window, filter));
   SampleAdder adder(spec_, filter, plan, symbolizer, accumulator_, jit_, execs_, idle_threads_);
   FunctionFilter filtered(filter, symbolizer, adder);
   PROFD_ASSIGN(const WindowFacts facts, ReadFactsAndSamples(window, filter, filtered));

@@ -32,7 +32,7 @@ struct ProfileSpec {
   TaskDetail tasks = TaskDetail::kThread;
   bool addresses = false;   // With lines, as far as they can be had.
   bool lines = false;       // With inlined functions, to which some of them belong.
-  bool own_lines = false;   // As far as they can be had. Inlined code has the line of its call.
+  bool own_lines = false;   // Those that the symbolizer has loaded. Inlined code has its call's.
   bool holders = false;     // Tells waits apart by their holders.
   bool skip_idle = false;   // Only counts idle waits.
   bool all_events = false;  // All that pass the filter, and not only the first.

@@ -5,6 +5,14 @@
 
 namespace profd {
 
+std::vector<uint32_t> RankFunctionsByName(const Profile& profile) {
+  return RankBy(profile.functions.size(), [&](uint32_t index) {
+    const Profile::Function& function = profile.functions[index];
+    return std::pair<std::string_view, std::string_view>(function.name,
+                                                         profile.binaries[function.binary].name);
+  });
+}
+
 StackOrder OrderStacks(const Profile& profile, Namesakes namesakes) {
   const std::vector<uint32_t> ranks = RankBy(profile.functions.size(), [&](uint32_t function) {
     return std::pair<std::string_view, uint32_t>(profile.functions[function].name,

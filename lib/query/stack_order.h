@@ -22,6 +22,9 @@ struct StackOrder {
 // With kJoin, stacks that read the same become one, although their binaries or addresses differ.
 StackOrder OrderStacks(const Profile& profile, Namesakes namesakes);
 
+// Each function's place by its name and its binary's, so that it is the same in two builds.
+std::vector<uint32_t> RankFunctionsByName(const Profile& profile);
+
 // Each item's place when sorted by `key`. Items with equal keys have the same.
 template <typename Key>
 std::vector<uint32_t> RankBy(size_t count, Key&& key) {

@@ -2,7 +2,7 @@
 import {byId, element} from './dom.js';
 import {asSentence, formatClock, formatDate, hashOf} from './format.js';
 import {describeFilter} from './selection.js';
-import {filterOf, windowOf} from './sources.js';
+import {filterOf} from './sources.js';
 
 /** @import {Sheet} from './sheet.js' */
 /** @import {ServedSource} from './sources.js' */
@@ -74,7 +74,7 @@ export class Actions {
       Object.assign(filter, await this.#filterOfProgram());
     const what = describeFilter(state);
     return {
-      window: windowOf([range[0], Math.min(range[1], this.source.held[1])]),
+      window: this.source.windowOf(range),
       filter,
       only: what && `, with only ${what}`,
     };

@@ -4,6 +4,7 @@ import {
   asSentence,
   counted,
   describeHole,
+  formatCount,
   formatDate,
   formatDuration,
   formatNumber,
@@ -168,7 +169,7 @@ export function drawNotices(stacks, baseline, source, choices) {
   ]);
   byId('empty').textContent = stacks.zoomed.length === 0 ? whyEmpty(stacks, source) : '';
   const idle = countIdle(stacks);
-  byId('idle-count').textContent = idle > 0 ? `(${idle.toLocaleString('en-US')})` : '';
+  byId('idle-count').textContent = idle > 0 ? `(${formatCount(idle)})` : '';
 }
 
 /**

@@ -1,6 +1,6 @@
 // The selected function's callers, callees and hot lines, in the group that is zoomed into.
 import {kindColor} from './colors.js';
-import {byId, element, keyedButton, refill, swatch} from './dom.js';
+import {byId, element, keyedButton, refill, remark, swatch} from './dom.js';
 import {formatNumber, formatPercent} from './format.js';
 import {isSelected} from './selection.js';
 import {Tally} from './stacks.js';
@@ -43,9 +43,6 @@ function findNeighbours({sheet, state, inZoomedGroup, weights}) {
   }
   return found;
 }
-
-/** @type {(text: string) => HTMLElement} */
-const remark = (text) => element('p', {className: 'remark'}, text);
 
 /**
  * @template Key

@@ -63,6 +63,9 @@ window.addEventListener('pointerdown', ({target}) => {
 /** An element that is replaced while it is pressed gets no click, so drawing waits for this. */
 export const afterPress = () => press;
 
+/** @type {(text: string) => HTMLElement} */
+export const remark = (text) => element('p', {className: 'remark'}, text);
+
 /** @param {string} color */
 export function swatch(color) {
   const made = element('span', {className: 'swatch'});

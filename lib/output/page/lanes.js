@@ -8,6 +8,7 @@ import {
   keyedButton,
   prepareCanvas,
   refill,
+  remark,
   showTooltip,
   swatch,
   themeValue,
@@ -139,7 +140,7 @@ export class Lanes {
 
   /** @param {string} text */
   say(text) {
-    refill(byId('lanes'), [element('p', {className: 'remark'}, text)]);
+    refill(byId('lanes'), [remark(text)]);
     byId('lane-key').replaceChildren();
   }
 
@@ -175,7 +176,7 @@ export class Lanes {
         ? []
         : this.#count < MOST_LANES
           ? [keyedButton('more', {onclick: more, className: 'more'}, `Show some of ${rest}`)]
-          : [element('p', {className: 'remark'}, `Filter to see ${rest}.`)]),
+          : [remark(`Filter to see ${rest}.`)]),
     ]);
 
     const seen = new Set(

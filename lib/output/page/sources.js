@@ -68,12 +68,6 @@ export class Refusal extends Error {
   }
 }
 
-/** @type {(span: Span) => {since: string, until: string}} */
-export const windowOf = ([begin, end]) => ({
-  since: new Date(begin).toISOString(),
-  until: new Date(end).toISOString(),
-});
-
 /** @type {(measure: Measure, event?: string) => object} */
 export const filterOf = (measure, event) =>
   measure !== 'cpu'
@@ -133,6 +127,17 @@ export class ServedSource {
     throw new Refusal(message, status);
   }
 
+  /**
+   * As far as it is held, since the daemon would wait for the rest.
+   * @param {Span} span
+   */
+  windowOf([begin, end]) {
+    const [since, until] = [begin, Math.min(end, this.held[1])].map((time) =>
+      new Date(time).toISOString(),
+    );
+    return {since, until};
+  }
+
   async readHeld() {
     /** @type {HeldJson} */
     const held = await this.post('held', {});
@@ -165,11 +170,10 @@ export class ServedSource {
 
   /** @param {SheetRequest} request */
   sheet({measure, span, event, lines = false, stacks = false}) {
-    // The daemon would wait for the rest.
     if (span[0] >= this.held[1])
       return Promise.resolve(Sheet.blank(measure, span, 'not_recording'));
     const request = {
-      window: windowOf([span[0], Math.min(span[1], this.held[1])]),
+      window: this.windowOf(span),
       filter: filterOf(measure, event),
       lines,
       all_stacks: stacks,
@@ -222,15 +226,11 @@ export class ServedSource {
    * @param {AbortSignal} signal
    * @returns {Promise<ExplainJson>}
    */
-  async explain([begin, end], signal) {
+  async explain(span, signal) {
     const nothing = {findings: [], findings_omitted: 0, warnings: []};
-    if (begin >= this.held[1]) return nothing;
+    if (span[0] >= this.held[1]) return nothing;
     try {
-      return await this.post(
-        'explain',
-        {window: windowOf([begin, Math.min(end, this.held[1])])},
-        signal,
-      );
+      return await this.post('explain', {window: this.windowOf(span)}, signal);
     } catch (error) {
       if (error instanceof Refusal && error.status === 404) return nothing;
       throw error;
