@@ -15,10 +15,11 @@ from subprocess import check_output
 
 sys.dont_write_bytecode = True
 from harness.guest import Guest
-from harness.machine import GuestLost, Machine
+from harness.machine import KERNELS, GuestLost, Machine, architecture_of
 from harness.package import SOURCE, WORKLOADS, build_package, provision
 
 HERE = Path(__file__).resolve().parent
+USUAL_KERNELS = ("6.1", "6.12")
 
 
 @dataclass
@@ -28,6 +29,7 @@ class Case:
     run: Callable[[Guest], None]
     full: bool
     kernel_arguments: str
+    kernels: tuple[str, ...]
 
 
 def load_cases() -> list[Case]:
@@ -37,7 +39,8 @@ def load_cases() -> list[Case]:
         module = importlib.import_module(f"cases.{path.stem}")
         full = getattr(module, "FULL", False)
         arguments = getattr(module, "KERNEL_ARGUMENTS", "")
-        cases.append(Case(path.stem, str(module.__doc__), module.run, full, arguments))
+        kernels = getattr(module, "KERNELS", USUAL_KERNELS)
+        cases.append(Case(path.stem, str(module.__doc__), module.run, full, arguments, kernels))
     return sorted(cases, key=lambda case: (case.kernel_arguments, case.full, case.name))
 
 
@@ -46,7 +49,7 @@ def parse_arguments(cases: list[Case]) -> argparse.Namespace:
     add = parser.add_argument
     add("cases", nargs="*", metavar="CASE", help="run only these")
     add("--build", type=Path, default=SOURCE / "build-release", help="a build with tests")
-    add("--kernel", choices=("6.1", "6.12"), default="6.1")
+    add("--kernel", choices=KERNELS, default="6.1")
     add("--full", action="store_true", help="add the slow cases")
     add("--list", action="store_true", help="describe the cases")
     add("--artifacts", type=Path, help="for logs and snapshots (default: BUILD/vm-KERNEL)")
@@ -129,10 +132,11 @@ def main() -> int:
         return 0
     if options.cases:
         cases = [case for case in cases if case.name in options.cases]
-    elif not options.full:
-        cases = [case for case in cases if not case.full]
+    else:
+        cases = [c for c in cases if options.kernel in c.kernels and (options.full or not c.full)]
 
-    image = Path(check_output([HERE / "build-image.sh"], text=True).strip())
+    build_image = [str(HERE / "build-image.sh"), architecture_of(options.kernel)]
+    image = Path(check_output(build_image, text=True).strip())
     folder = (options.keep or Path(tempfile.mkdtemp(prefix="profd-vm-"))).resolve()
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     machine = Machine(image, options.kernel, folder, outlive=bool(options.keep))

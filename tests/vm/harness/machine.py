@@ -15,13 +15,29 @@ TIMEOUT = 600
 BOOT_ATTEMPTS = 5
 
 KERNEL_ARGUMENTS = (
-    "root=/dev/nvme0n1 rootwait rw console=ttyS0 loglevel=5 systemd.show_status=error panic=-1 "
+    "root=/dev/nvme0n1 rootwait rw loglevel=5 systemd.show_status=error panic=-1 "
+    # On arm64 the kernel finds its console in the device tree.
+    "console=ttyS0 "
     "mitigations=off cryptomgr.notests init_on_alloc=0 audit=0 "
     # Virtual CPUs spin while they wait for each other, so only a case's loads use more than two.
     "systemd.cpu_affinity=0,1 irqaffinity=0,1 "
     # A descheduled virtual CPU looks like broken hardware.
     "no_timer_check nowatchdog tsc=reliable rcupdate.rcu_cpu_stall_suppress=1"
 )
+
+
+KERNELS = ("5.10", "6.1", "6.12", "arm64-6.1", "arm64-6.12")
+# The emulator, and what differs between its machines.
+BOARDS = {
+    # One socket is free, for hotplug.
+    "amd64": "qemu-system-x86_64 -smp 8,sockets=9,cores=1,maxcpus=9",
+    # Pointers are signed, with a hash that is quick to emulate.
+    "arm64": "qemu-system-aarch64 -smp 2 -M virt,gic-version=3 -cpu max,pauth-impdef=on,sve=off",
+}
+
+
+def architecture_of(kernel: str) -> str:
+    return "arm64" if kernel.startswith("arm64-") else "amd64"
 
 
 class GuestLost(Exception):
@@ -40,7 +56,8 @@ class Machine:
 
     def __init__(self, image: Path, kernel: str, folder: Path, outlive: bool) -> None:
         self._image = image
-        self._kernel = kernel
+        self._kernel = kernel.removeprefix("arm64-")
+        self.architecture = architecture_of(kernel)
         self._folder = folder
         self._outlive = outlive
         self._channel: socket.socket | None = None
@@ -75,7 +92,6 @@ class Machine:
     def _boot_once(self, kernel_arguments: str) -> None:
         options = {
             "-accel": ["tcg,thread=multi"],
-            "-smp": ["8,sockets=9,cores=1,maxcpus=9"],  # One socket is free, for hotplug.
             "-m": ["2G"],
             "-nic": ["none"],
             "-display": ["none"],
@@ -96,7 +112,7 @@ class Machine:
             ],
         }
         command = [] if self._outlive else ["setpriv", "--pdeathsig", "KILL"]
-        command += ["qemu-system-x86_64", "-nodefaults", "-no-reboot"]
+        command += [*BOARDS[self.architecture].split(), "-nodefaults", "-no-reboot"]
         for option, values in options.items():
             command += [word for value in values for word in (option, value)]
         with self.console.open("ab") as log:

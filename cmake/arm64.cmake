@@ -1,0 +1,32 @@
+# Cross-compiles for arm64, against the libraries that deploy/arm64-root.sh unpacks.
+set(CMAKE_SYSTEM_NAME Linux)
+set(CMAKE_SYSTEM_PROCESSOR aarch64)
+set(CMAKE_LIBRARY_ARCHITECTURE aarch64-linux-gnu)
+set(tools /opt/profd-tools)
+if(DEFINED ENV{PROFD_TOOLS})
+  set(tools $ENV{PROFD_TOOLS})
+endif()
+set(CMAKE_SYSROOT ${tools}/arm64)
+if(NOT EXISTS ${CMAKE_SYSROOT})
+  message(FATAL_ERROR "${CMAKE_SYSROOT} is missing; run: sudo deploy/install-deps.sh arm64")
+endif()
+
+# Debian's GCC for arm64 cannot be installed beside gcc-multilib, which the tests need.
+set(CMAKE_C_COMPILER clang-19)
+set(CMAKE_CXX_COMPILER clang++-19)
+foreach(language C CXX ASM)
+  set(CMAKE_${language}_COMPILER_TARGET ${CMAKE_LIBRARY_ARCHITECTURE})
+endforeach()
+foreach(kind EXE SHARED MODULE)
+  set(CMAKE_${kind}_LINKER_FLAGS_INIT -fuse-ld=lld)
+endforeach()
+set(CMAKE_STRIP aarch64-linux-gnu-strip)
+set(CMAKE_OBJDUMP aarch64-linux-gnu-objdump)
+set(CMAKE_CROSSCOMPILING_EMULATOR qemu-aarch64 -L ${CMAKE_SYSROOT})
+
+set(CMAKE_FIND_ROOT_PATH_MODE_PROGRAM NEVER)
+set(CMAKE_FIND_ROOT_PATH_MODE_LIBRARY ONLY)
+set(CMAKE_FIND_ROOT_PATH_MODE_PACKAGE ONLY)
+set(ENV{PKG_CONFIG_SYSROOT_DIR} ${CMAKE_SYSROOT})
+set(ENV{PKG_CONFIG_LIBDIR}
+    ${CMAKE_SYSROOT}/usr/lib/${CMAKE_LIBRARY_ARCHITECTURE}/pkgconfig:${CMAKE_SYSROOT}/usr/share/pkgconfig)
