@@ -6,7 +6,7 @@
 set -euo pipefail
 root=${PROFD_TOOLS:-/opt/profd-tools}/arm64
 libraries=(
-  libstdc++-12-dev libbenchmark-dev libgmock-dev libgtest-dev
+  libstdc++-12-dev libbenchmark-dev libgmock-dev libgtest-dev musl-dev
   libabsl-dev libarchive-dev libboost1.81-dev libbpf-dev libcli11-dev libdebuginfod-dev
   libdw-dev libelf-dev libzydis-dev
   libfmt-dev libgrpc++-dev libiberty-dev libicu-dev liblzma-dev libprotobuf-dev libseccomp-dev

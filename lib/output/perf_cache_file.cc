@@ -9,18 +9,13 @@
 #include <vector>
 
 #include "lib/base/bytes.h"
+#include "lib/base/machine.h"
 
 namespace profd {
 namespace {
 
 using namespace std::string_view_literals;
 using Symbol = SymbolTable::Symbol;
-
-#ifdef __aarch64__
-constexpr uint16_t kHostMachine = EM_AARCH64;
-#else
-constexpr uint16_t kHostMachine = EM_X86_64;
-#endif
 
 constexpr auto kSectionNames =
     "\0.note.gnu.build-id\0.dynsym\0.symtab\0.strtab\0.shstrtab\0.text\0.profd.partial\0"sv;
@@ -136,7 +131,8 @@ Status WriteKallsymsLines(const SymbolTable& kernel, std::span<const ModuleTable
   };
   // perf relocates by this one.
   for (const CodeSegment& text : kernel.segments()) {
-    pending += fmt::format("{:016x} T _text\n", text.address);
+    pending +=
+        fmt::format("{:016x} T {}\n", text.address, KernelStartSymbol(kernel.header().machine));
   }
   PROFD_TRY(lines(kernel, ""));
   for (const CodeSegment& text : kernel.segments()) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "lib/base/machine.h"
 #include "lib/output/perf_body.h"
 #include "lib/output/perf_header.h"
 #include "lib/symbols/function_filter.h"
@@ -23,8 +24,10 @@ Status WritePrologue(const HostInfo& host, const std::vector<StoredBinary>& modu
   // Where its addresses were hidden, the offset of 0 keeps perf from relocating the kernel.
   constexpr uint64_t kKernelHalf = uint64_t{1} << 63;
   const bool hidden = host.kernel_start == 0;
-  out.KernelMap("[kernel.kallsyms]_text", hidden ? kKernelHalf : host.kernel_start,
-                hidden ? UINT64_MAX : host.kernel_end, host.kernel_start);
+  const std::string_view start = KernelStartSymbol(MachineNamed(host.architecture));
+  out.KernelMap(std::string("[kernel.kallsyms]").append(start),
+                hidden ? kKernelHalf : host.kernel_start, hidden ? UINT64_MAX : host.kernel_end,
+                host.kernel_start);
   for (const StoredBinary& module : modules) {
     out.KernelMap(module.file.path, module.start, module.end, 0);
   }

@@ -6,6 +6,7 @@
 #include "daemon/record/unwind/unwinder.h"
 #include "fuzz/fuzz.h"
 #include "lib/base/bytes.h"
+#include "support/rule_tables.h"
 
 namespace profd::fuzz {
 namespace {
@@ -15,37 +16,40 @@ constexpr uint64_t kCodeStart = 0x1000;
 constexpr uint64_t kMappingBytes = 0x1000;
 constexpr uint64_t kStackStart = 0x100;
 
+template <typename Rule>
 struct RuleRow {
   uint16_t gap = 0;
   uint16_t size = 0;
-  UnwindRule rule;
+  Rule rule;
 };
 
+template <typename Rule>
 Result<std::string> EncodeRows(std::string_view rows, std::vector<RuleSpan>& spans,
-                               std::vector<UnwindRule>& rules) {
-  for (ByteReader in(rows); in.rest().size() >= sizeof(RuleRow);) {
-    const auto row = in.Raw<RuleRow>();
+                               std::vector<Rule>& rules) {
+  for (ByteReader in(rows); in.rest().size() >= sizeof(RuleRow<Rule>);) {
+    const auto row = in.Raw<RuleRow<Rule>>();
     spans.push_back({(spans.empty() ? 0 : spans.back().end()) + row.gap % kMappingBytes,
                      static_cast<uint32_t>(row.size % kMappingBytes + 1),
                      static_cast<uint32_t>(rules.size())});
     rules.push_back(row.rule);
   }
-  return EncodeRuleTable(spans, rules);
+  return test::EncodeRules(spans, rules);
 }
 
 // Each row must be found again, from its first byte to its last.
+template <typename Rule>
 Result<RuleTable> TableOfRows(std::string_view rows) {
   std::vector<RuleSpan> spans;
-  std::vector<UnwindRule> rules;
+  std::vector<Rule> rules;
   PROFD_ASSIGN(RuleTable table, RuleTable::Parse(ValueOf(EncodeRows(rows, spans, rules))));
   uint64_t covered = 0;
   for (const RuleSpan& span : spans) {
-    Expect(span.start == covered || table.Find(span.start - 1) == UnwindRule());
-    Expect(table.Find(span.start) == rules[span.rule]);
-    Expect(table.Find(span.end() - 1) == rules[span.rule]);
+    Expect(span.start == covered || table.Find<Rule>(span.start - 1) == Rule());
+    Expect(table.Find<Rule>(span.start) == rules[span.rule]);
+    Expect(table.Find<Rule>(span.end() - 1) == rules[span.rule]);
     covered = span.end();
   }
-  Expect(table.Find(covered) == UnwindRule());
+  Expect(table.Find<Rule>(covered) == Rule());
   return table;
 }
 
@@ -73,14 +77,19 @@ AddressSpace SpaceWith(RuleTable table) {
 bool RunUnwind(std::string_view input) {
   Result<RuleTable> table = RuleTable::Parse(std::string(TakePart(input)));
   const std::string_view rows = TakePart(input);
-  if (!Accepted(table)) table = TableOfRows(rows);
+  const std::string_view given_registers = TakePart(input);
+  const bool is_arm64 = given_registers.size() > x86_64::kRegisterCount * sizeof(uint64_t);
+  if (!Accepted(table)) {
+    table = is_arm64 ? TableOfRows<arm64::UnwindRule>(rows) : TableOfRows<x86_64::UnwindRule>(rows);
+  }
   if (!Accepted(table)) return false;
   const AddressSpace space = SpaceWith(*std::move(table));
 
   // Each in a block of its own size, so that a sanitizer sees any read beyond it.
   const auto exact = [](std::string_view part) { return std::vector(part.begin(), part.end()); };
-  std::vector<char> registers = exact(TakePart(input));
-  registers.resize(kRegisterCount * sizeof(uint64_t));
+  std::vector<char> registers = exact(given_registers);
+  registers.resize((is_arm64 ? size_t{arm64::kRegisterCount} : x86_64::kRegisterCount) *
+                   sizeof(uint64_t));
   const std::vector<char> chain = exact(TakePart(input));
   const std::vector<char> stack = exact(input);
   const UserState state{.registers = {registers.data(), registers.size()},
@@ -109,7 +118,8 @@ std::string WordsOf(std::initializer_list<uint64_t> words) {
   return bytes;
 }
 
-std::vector<std::string> UnwindSeeds() {
+std::vector<std::string> X86Seeds() {
+  using namespace x86_64;
   using Kind = UnwindRule::Kind;
   UnwindRule framed{.offset = 16, .kind = Kind::kOffset, .base = kRbp};
   framed.flags = UnwindRule::kFrameRecord;
@@ -140,7 +150,7 @@ std::vector<std::string> UnwindSeeds() {
   for (const UnwindRule& rule : leaves) {
     std::string rows;
     for (const UnwindRule& each : {rule, framed, UnwindRule{.kind = Kind::kEntry}}) {
-      PutRaw(rows, RuleRow{0, 0xff, each});
+      PutRaw(rows, RuleRow<UnwindRule>{0, 0xff, each});
     }
     std::vector<RuleSpan> spans;
     std::vector<UnwindRule> rules;
@@ -150,6 +160,31 @@ std::vector<std::string> UnwindSeeds() {
     // With only the first record in the copy, the kernel's chain gives the rest.
     seeds.push_back(
         JoinParts({"", rows, registers, chain, signal ? signal_frame : records.substr(0, 16)}));
+  }
+  return seeds;
+}
+
+std::vector<std::string> UnwindSeeds() {
+  using namespace arm64;
+  using Kind = UnwindRule::Kind;
+  constexpr UnwindRule kFramed{
+      16, -8, -16, Kind::kOffset, kSp, UnwindRule::kInSlot, UnwindRule::kSavesFp};
+  const uint64_t leaf = kCodeStart + 8;
+  const uint64_t caller = kCodeStart + 0x108;
+  const uint64_t entry = kCodeStart + 0x208;
+  const std::string registers =
+      std::string(kFp * sizeof(uint64_t), '\1') + WordsOf({kStackStart, caller, kStackStart, leaf});
+  const std::string records = WordsOf({kStackStart + 16, caller, kStackStart + 32, entry});
+  const std::string stack = records + std::string(312 - records.size(), '\0') + registers;
+
+  std::vector<std::string> seeds = X86Seeds();
+  for (const Kind kind : {Kind::kNone, Kind::kOffset, Kind::kRecord, Kind::kClone, Kind::kSignal}) {
+    std::string rows;
+    for (const UnwindRule& each :
+         {UnwindRule{.kind = kind}, kFramed, UnwindRule{.kind = Kind::kEntry}}) {
+      PutRaw(rows, RuleRow<UnwindRule>{0, 0xff, each});
+    }
+    seeds.push_back(JoinParts({"", rows, registers, WordsOf({leaf, caller, entry}), stack}));
   }
   return seeds;
 }

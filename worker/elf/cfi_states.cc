@@ -25,6 +25,7 @@ std::optional<uint64_t> ReadAdvance(uint8_t opcode, ByteReader& in) {
 void SkipOperands(uint8_t opcode, ByteReader& in) {
   switch (opcode > kInlineOperand ? opcode & ~kInlineOperand : opcode) {
     case DW_CFA_restore:
+    case DW_CFA_AARCH64_negate_ra_state:
       return;
     case DW_CFA_offset_extended:
     case DW_CFA_offset_extended_sf:

@@ -2,7 +2,7 @@
 
 #include "lib/base/bytes.h"
 #include "worker/elf/identify.h"
-#include "worker/elf/rule_map.h"
+#include "worker/elf/rule_sources.h"
 #include "worker/elf/runtime_exports.h"
 
 namespace profd {
@@ -20,15 +20,26 @@ Result<std::string> Identify(std::span<const int> fds, std::string_view /*argume
   return reply + EncodeRuntimeExports(file);
 }
 
+void AddDescribedRules(const ElfFile& file, GoRuleMaker go, RowReducer cfi, RuleMap& map) {
+  const bool is_go = AddGoRules(file, go, map);
+  AddEhFrameRules(file, cfi, map);
+  if (!is_go) AddDebugFrameRules(file, cfi, map);
+}
+
+// The sources come best first.
 Result<std::string> BuildUnwindRules(std::span<const int> fds, std::string_view /*argument*/) {
   PROFD_ASSIGN(const ElfFile file, OpenOnlyFile(fds));
   RuleMap map;
-  if (file.header().e_machine == EM_X86_64 && file.header().e_ident[EI_CLASS] == ELFCLASS64) {
-    const bool is_go = AddGoRules(file, map);
-    AddEhFrameRules(file, map);
-    if (!is_go) AddDebugFrameRules(file, map);
-    AddStubRules(file, map);
-    AddMuslRules(file, map);
+  const bool is_wide = file.header().e_ident[EI_CLASS] == ELFCLASS64;
+  if (is_wide && file.header().e_machine == EM_X86_64) {
+    AddDescribedRules(file, x86_64::AddGoFunction, x86_64::RuleOfRow, map);
+    x86_64::AddStubRules(file, map);
+    x86_64::AddMuslRules(file, map);
+  } else if (is_wide && file.header().e_machine == EM_AARCH64) {
+    arm64::AddCloneRules(file, map);
+    AddDescribedRules(file, arm64::AddGoFunction, arm64::RuleOfRow, map);
+    arm64::AddStubRules(file, map);
+    arm64::AddDerivedRules(file, map);
   }
   return std::move(map).Encode(file);
 }

@@ -49,7 +49,7 @@ Output ToFileOffsets(const std::vector<RuleSpan>& spans, const ElfFile& file,
 
 }  // namespace
 
-uint32_t RuleMap::NumberOf(const UnwindRule& rule) {
+uint32_t RuleMap::NumberOf(const PackedRule& rule) {
   const auto [entry, is_new] = numbers_.try_emplace(rule, rules_.size());
   if (is_new) rules_.push_back(rule);
   return entry->second;
@@ -72,6 +72,11 @@ void RuleMap::EndLayer() {
   layer_.clear();
   const auto middle = spans_.insert(spans_.end(), added.begin(), added.end());
   std::ranges::inplace_merge(spans_, middle, {}, &RuleSpan::start);
+}
+
+const PackedRule* RuleMap::PackedAt(uint64_t address) const {
+  const auto span = FirstEndingAfter(spans_, address);
+  return span != spans_.end() && span->start <= address ? &rules_[span->rule] : nullptr;
 }
 
 std::vector<RuleMap::Range> RuleMap::Gaps(Range range) const {
@@ -99,7 +104,7 @@ Result<std::string> RuleMap::Encode(const ElfFile& file) && {
     }
   }
   SortAndSeparate(spans_);
-  return EncodeRuleTable(spans_, rules_);
+  return EncodeRuleTable(file.header().e_machine, spans_, rules_);
 }
 
 }  // namespace profd

@@ -19,7 +19,7 @@ class RuleMap {
     uint64_t end;
   };
 
-  uint32_t NumberOf(const UnwindRule& rule);
+  uint32_t NumberOf(const PackedRule& rule);
   // Touching new memory is much of the cost, so a layer had better not move as it grows.
   void Expect(size_t rows);
   void Add(uint64_t start, uint64_t end, uint32_t rule) {
@@ -32,10 +32,18 @@ class RuleMap {
       layer_.push_back({start, size, rule});
     }
   }
-  void Add(uint64_t start, uint64_t end, const UnwindRule& rule) {
-    Add(start, end, NumberOf(rule));
+  template <typename Rule, uint32_t = Rule::kMachine>
+  void Add(uint64_t start, uint64_t end, const Rule& rule) {
+    Add(start, end, NumberOf(Pack(rule)));
   }
   void EndLayer();
+
+  // By the ended layers.
+  template <typename Rule>
+  Rule At(uint64_t address) const {
+    const PackedRule* rule = PackedAt(address);
+    return rule != nullptr ? std::bit_cast<Rule>(*rule) : Rule();
+  }
 
   // The parts of `range` that no ended layer covers.
   std::vector<Range> Gaps(Range range) const;
@@ -44,23 +52,12 @@ class RuleMap {
   Result<std::string> Encode(const ElfFile& file) &&;
 
  private:
-  struct HashRule {
-    size_t operator()(const UnwindRule& rule) const {
-      return std::hash<std::string_view>()({reinterpret_cast<const char*>(&rule), sizeof rule});
-    }
-  };
+  const PackedRule* PackedAt(uint64_t address) const;
 
-  boost::unordered_flat_map<UnwindRule, uint32_t, HashRule> numbers_;
-  std::vector<UnwindRule> rules_;
+  boost::unordered_flat_map<PackedRule, uint32_t> numbers_;
+  std::vector<PackedRule> rules_;
   std::vector<RuleSpan> spans_;  // Sorted and disjoint.
   std::vector<RuleSpan> layer_;
 };
-
-// The sources, best first.
-bool AddGoRules(const ElfFile& file, RuleMap& map);  // False unless the file has Go's own table.
-void AddEhFrameRules(const ElfFile& file, RuleMap& map);
-void AddDebugFrameRules(const ElfFile& file, RuleMap& map);
-void AddStubRules(const ElfFile& file, RuleMap& map);
-void AddMuslRules(const ElfFile& file, RuleMap& map);
 
 }  // namespace profd

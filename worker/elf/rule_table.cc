@@ -12,12 +12,11 @@
 namespace profd {
 namespace {
 
-constexpr uint32_t kVersion = 1;
 constexpr uint64_t kBucketBytes = 512;
 constexpr uint32_t kMaxRowBytesInBucket = 8 * kBucketBytes;
 
 struct Header {
-  uint32_t version = kVersion;
+  uint32_t machine = 0;
   uint32_t rule_count = 0;
   uint64_t first_bucket = 0;
   uint64_t bucket_count = 0;
@@ -30,12 +29,9 @@ T Load(const std::string& bytes, size_t at) {
   return value;
 }
 
-bool IsValid(const UnwindRule& rule) {
-  using Kind = UnwindRule::Kind;
-  return rule.kind <= Kind::kDerived && rule.base < kRegisterCount &&
-         rule.index <= kRegisterCount &&
-         ((rule.flags & UnwindRule::kSavesScratch) == 0 || rule.index < kRegisterCount) &&
-         (rule.kind != Kind::kReturnInRegister || rule.operand < kRegisterCount);
+bool IsValid(uint32_t machine, const PackedRule& rule) {
+  return machine == EM_AARCH64 ? std::bit_cast<arm64::UnwindRule>(rule).IsValid()
+                               : std::bit_cast<x86_64::UnwindRule>(rule).IsValid();
 }
 
 Error TooLarge() { return {Code::kResourceExhausted, "its unwind rules take over 16 MiB"}; }
@@ -88,9 +84,9 @@ class RowWriter {
 
 }  // namespace
 
-Result<std::string> EncodeRuleTable(std::span<const RuleSpan> spans,
-                                    std::span<const UnwindRule> rules) {
-  Header header{.rule_count = static_cast<uint32_t>(rules.size() + 1)};
+Result<std::string> EncodeRuleTable(uint32_t machine, std::span<const RuleSpan> spans,
+                                    std::span<const PackedRule> rules) {
+  Header header{.machine = machine, .rule_count = static_cast<uint32_t>(rules.size() + 1)};
   if (!spans.empty()) {
     header.first_bucket = spans.front().start / kBucketBytes;
     header.bucket_count = (spans.back().end() - 1) / kBucketBytes + 1 - header.first_bucket;
@@ -105,7 +101,7 @@ Result<std::string> EncodeRuleTable(std::span<const RuleSpan> spans,
 
   std::string out;
   PutRaw(out, header);
-  PutRaw(out, UnwindRule{});  // Number 0, for the gaps.
+  PutRaw(out, PackedRule{});  // Number 0, for the gaps.
   std::vector<uint32_t> number(rules.size());
   for (uint32_t rank = 0; rank < by_use.size(); ++rank) {
     number[by_use[rank]] = rank + 1;
@@ -126,9 +122,9 @@ Result<RuleTable> RuleTable::Parse(std::string bytes) {
   const Error malformed{Code::kDataLoss, "the worker returned a malformed table"};
   ByteReader reader(bytes);
   const auto header = reader.Raw<Header>();
-  if (header.version != kVersion || header.bucket_count > bytes.size()) return malformed;
+  if (!reader.ok() || header.bucket_count > bytes.size()) return malformed;
   for (uint32_t i = 0; i < header.rule_count && reader.ok(); ++i) {
-    if (!IsValid(reader.Raw<UnwindRule>())) return malformed;
+    if (!IsValid(header.machine, reader.Raw<PackedRule>())) return malformed;
   }
   RuleTable table;
   table.index_at_ = bytes.size() - reader.rest().size();
@@ -141,6 +137,7 @@ Result<RuleTable> RuleTable::Parse(std::string bytes) {
   if (!reader.ok() || previous != reader.rest().size()) return malformed;
 
   table.rows_at_ = bytes.size() - previous;
+  table.machine_ = header.machine;
   table.first_bucket_ = header.first_bucket;
   table.bucket_count_ = static_cast<uint32_t>(header.bucket_count);
   table.rule_count_ = header.rule_count;
@@ -158,7 +155,7 @@ void RuleTable::FetchAhead(uint64_t file_offset) const {
   Prefetch(bytes_.data() + index_at_ + bucket * sizeof(uint32_t));
 }
 
-UnwindRule RuleTable::Find(uint64_t file_offset) const {
+std::optional<PackedRule> RuleTable::FindPacked(uint64_t file_offset) const {
   const uint64_t bucket = file_offset / kBucketBytes - first_bucket_;
   if (bucket >= bucket_count_) return {};
   const auto [begin, end] =
@@ -168,8 +165,8 @@ UnwindRule RuleTable::Find(uint64_t file_offset) const {
     const uint64_t length = rows.Varint();
     const uint64_t rule = rows.Varint();
     if (left < length) {
-      if (rule >= rule_count_) return {};
-      return Load<UnwindRule>(bytes_, sizeof(Header) + rule * sizeof(UnwindRule));
+      if (rule == 0 || rule >= rule_count_) return {};
+      return Load<PackedRule>(bytes_, sizeof(Header) + rule * sizeof(PackedRule));
     }
     left -= length;
   }

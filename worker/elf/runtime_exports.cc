@@ -46,7 +46,8 @@ Symbols DefinedSymbols(const ElfFile& file) {
 Range ColdPartOf(const ElfFile& file, Range hot) {
   constexpr size_t kFewestJumps = 16;
   const ElfFile::Section* frames = file.FindSection(".eh_frame");
-  if (frames == nullptr) return {};
+  // GCC splits functions only on x86-64.
+  if (frames == nullptr || file.header().e_machine != EM_X86_64) return {};
   std::vector<CfiFunction> functions = FunctionsInSection(file, *frames);
   std::ranges::sort(functions, {}, &CfiFunction::start);
   const std::string_view code = file.BytesAtAddress(hot.start, hot.end - hot.start);
@@ -111,7 +112,10 @@ std::string EncodeRuntimeExports(const ElfFile& file) {
   } else {
     return "";
   }
-  if (file.header().e_machine != EM_X86_64 || file.header().e_ident[EI_CLASS] != ELFCLASS64) {
+  const bool is_read =
+      file.header().e_machine == EM_X86_64 ||
+      (file.header().e_machine == EM_AARCH64 && exports.kind == RuntimeExports::Kind::kPython);
+  if (!is_read || file.header().e_ident[EI_CLASS] != ELFCLASS64) {
     exports.flaw = Flaw::kOtherMachine;
   }
   const std::vector<CodeSegment> segments = CodeSegmentsOf(file);

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "lib/base/machine.h"
 #include "lib/base/text.h"
 
 namespace profd {
@@ -52,6 +53,7 @@ void KernelSymbols::Add(const KallsymsLine& line) {
 
 SymbolList KernelSymbols::Finish(uint64_t start, uint64_t end) && {
   list_.source = SymbolSource::kKallsyms;
+  list_.machine = kHostMachine;
   list_.segments = {{start, 0, end - start}};
   std::erase_if(list_.symbols,
                 [&](const RawSymbol& symbol) { return !list_.segments[0].Contains(symbol.start); });
@@ -70,7 +72,7 @@ Result<SymbolList> ReadKernelSymbols(int kallsyms_fd) {
   uint64_t end = 0;
   PROFD_TRY(ReadKallsyms(kallsyms_fd, [&](const KallsymsLine& line) {
     if (!line.module.empty()) return false;  // The kernel's own come first.
-    if (line.name == "_text" || (line.name == "_stext" && text == 0)) text = line.address;
+    if (line.name == KernelStartSymbol(kHostMachine)) text = line.address;
     // What follows is run only while booting, and its memory is then reused.
     if (line.name == "_etext") end = line.address;
     symbols.Add(line);

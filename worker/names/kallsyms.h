@@ -35,7 +35,7 @@ class KernelSymbols {
   std::vector<uint64_t> boundaries_;  // Data, and the ends of sections.
 };
 
-// The kernel without its modules. Its segment begins at _text.
+// The kernel without its modules. Its segment begins at KernelStartSymbol.
 Result<SymbolList> ReadKernelSymbols(int kallsyms_fd);
 
 }  // namespace profd

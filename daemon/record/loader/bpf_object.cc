@@ -23,8 +23,8 @@ int LogForLibbpf(libbpf_print_level level, const char* format, va_list arguments
 }  // namespace
 
 Result<BpfObject> OpenBpfObject(std::string_view bytes) {
-#ifndef __x86_64__
-  return Error{Code::kUnimplemented, "profd's BPF programs run only on x86-64"};
+#if !defined(__x86_64__) && !defined(__aarch64__)
+  return Error{Code::kUnimplemented, "profd's BPF programs run only on x86-64 and arm64"};
 #endif
   if (access(kKernelTypes, R_OK) != 0) {
     Error error = SystemError(kKernelTypes);

@@ -9,7 +9,8 @@ namespace {
 // chooses when randomization is off.
 bool IsRandomized(uint64_t address) {
   const auto near = [address](uint64_t start) { return address - start < 256 * kMiB; };
-  return address >> 32 != 0 && !near(0x555555554000) && !near(0x7ffff0000000);
+  return address >> 32 != 0 && !near(0x555555554000) && !near(0x7ffff0000000) &&
+         !near(0xaaaaaaaa0000) && !near(0xfffff0000000);
 }
 
 uint64_t UserAddressOf(const RawSample& sample) {

@@ -125,7 +125,7 @@ bool RuntimeTracker::Notice(const std::shared_ptr<Process>& process, const Mappi
   } else if (!is_java) {
     NoticePython(*process, exports);
   } else if (exports.flaw != RuntimeExports::Flaw::kNone) {
-    found.problem = "its JVM is not built for x86-64";
+    found.problem = "profd reads Java frames only on x86-64";
   } else {
     runtimes.jvm = std::make_shared<Jvm>(*bias + exports.structs, *bias + exports.types);
   }

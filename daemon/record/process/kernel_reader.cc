@@ -8,6 +8,7 @@
 
 #include "daemon/record/process/bpf_programs.h"
 #include "lib/base/bytes.h"
+#include "lib/base/machine.h"
 #include "lib/base/text.h"
 
 namespace profd {
@@ -58,7 +59,7 @@ KernelLayout ReadKernelLayout(const SystemRoots& roots) {
       if (name.starts_with('_') && name.find("text") != name.npos) marks.emplace(name, address);
     }
   }
-  layout.text = {marks["_text"] != 0 ? marks["_text"] : marks["_stext"], marks["_etext"]};
+  layout.text = {marks[std::string(KernelStartSymbol(kHostMachine))], marks["_etext"]};
   for (const std::string section : {"__irqentry_text", "__softirqentry_text"}) {
     const KernelRange range{marks[section + "_start"], marks[section + "_end"]};
     if (range.start != 0) layout.interrupt_code.push_back(range);

@@ -1,4 +1,4 @@
-// The offsets are those of each version's own headers, for x86-64.
+// The offsets are those of each version's own headers, and the same on x86-64 and arm64.
 #include "daemon/record/runtimes/python_layout.h"
 
 #include <fmt/format.h>
@@ -116,7 +116,7 @@ std::string WhyUnread(const RuntimeExports& exports, uint32_t minor) {
     case RuntimeExports::Flaw::kDebugBuild:
       return "it runs a debug build of CPython";
     default:
-      return "its CPython is not built for x86-64";
+      return "its CPython is built for neither x86-64 nor arm64";
   }
 }
 

@@ -1,5 +1,4 @@
-// All that the unwinder knows of x86-64: a frame's registers, and how a rule leads to the caller's.
-// Another architecture needs a Cursor of its own, and its own UnwindRule.
+// All that the unwinder knows of x86-64.
 #pragma once
 
 #include <array>
@@ -8,26 +7,18 @@
 #include <optional>
 
 #include "daemon/record/unwind/stack_copy.h"
+#include "daemon/record/unwind/step.h"
 #include "daemon/record/unwind/unwinder.h"
-#include "worker/elf/unwind_rule.h"
+#include "worker/elf/rule_x86_64.h"
 
 namespace profd::x86_64 {
 
 // ax, bx, cx, dx, si, di, bp, sp and ip, then r8 to r15.
 inline constexpr uint64_t kRegisterMask = 0xff01ff;
 
-enum class Step : uint8_t {
-  kDone,
-  // Done, if the callees left alone a register that they were free to change, or if a derived rule
-  // is right.
-  kAssumed,
-  kAtEntry,
-  kBeyondCopy,  // The caller's address is in memory that the sample lacks.
-  kStuck,
-};
-
 class Cursor {
  public:
+  using Rule = UnwindRule;
   using Kind = UnwindRule::Kind;
 
   static bool Accepts(const UserState& state) {

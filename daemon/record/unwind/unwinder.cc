@@ -5,14 +5,12 @@
 
 #include "daemon/base/huge_page.h"
 #include "daemon/record/binaries/image.h"
+#include "daemon/record/unwind/cursor_arm64.h"
 #include "daemon/record/unwind/cursor_x86_64.h"
 #include "lib/base/prefetch.h"
 
 namespace profd {
 namespace {
-
-using x86_64::Cursor;
-using x86_64::Step;
 
 // A frame pointer in code without rules may be any value, and so may a scratch register after a
 // call. What either of these or a derived rule leads to may only look like a return address. Such a
@@ -53,7 +51,7 @@ struct Place {
 };
 
 // Starts on the cache misses of the next frames. `fetched_to` is a stack address, for one walk.
-[[gnu::always_inline]] inline void FetchStack(const Cursor& cursor, uint64_t& fetched_to) {
+[[gnu::always_inline]] inline void FetchStack(const auto& cursor, uint64_t& fetched_to) {
   constexpr uint64_t kFetched = 768;
   const uint64_t sp = cursor.sp();
   const std::string_view ahead = cursor.stack().Between(std::max(sp, fetched_to), sp + kFetched);
@@ -70,30 +68,32 @@ struct Unwinder::Cache : InHugePage {
   struct alignas(32) Entry {
     uint64_t table = 0;
     uint64_t offset = 0;
-    UnwindRule rule;
+    PackedRule rule{};
   };
 
   static size_t IndexOf(const RuleTable& table, uint64_t offset) {
     return (offset ^ table.id()) * 0x9e3779b97f4a7c15 >> (64 - kBits);
   }
 
-  UnwindRule RuleFor(const Cursor& cursor, const Place& place) {
-    if (place.table == nullptr) return {};
+  template <typename Cursor, typename Rule = Cursor::Rule>
+  Rule RuleFor(const Cursor& cursor, const Place& place) {
+    if (place.table == nullptr || place.table->machine() != Rule::kMachine) return {};
     const RuleTable& table = *place.table;
     const uint64_t offset = cursor.ip() - place.bias;
     // A call may be its function's last instruction, and so may a system call.
-    if (!cursor.interrupted()) return RuleBefore(table, offset);
-    const UnwindRule rule = RuleBefore(table, offset + 1);
-    const bool past_end = rule.kind == UnwindRule::Kind::kNone && cursor.InSystemCall();
-    return past_end ? RuleBefore(table, offset) : rule;
+    if (!cursor.interrupted()) return RuleBefore<Rule>(table, offset);
+    const Rule rule = RuleBefore<Rule>(table, offset + 1);
+    const bool past_end = rule.kind == Rule::Kind::kNone && cursor.InSystemCall();
+    return past_end ? RuleBefore<Rule>(table, offset) : rule;
   }
 
-  UnwindRule RuleBefore(const RuleTable& table, uint64_t offset) {
+  template <typename Rule>
+  Rule RuleBefore(const RuleTable& table, uint64_t offset) {
     Entry& entry = entries[IndexOf(table, offset)];
     if (entry.offset != offset || entry.table != table.id()) {
-      entry = {table.id(), offset, table.Find(offset - 1)};
+      entry = {table.id(), offset, Pack(table.Find<Rule>(offset - 1))};
     }
-    return entry.rule;
+    return std::bit_cast<Rule>(entry.rule);
   }
 
   std::array<Entry, size_t{1} << kBits> entries;
@@ -101,8 +101,10 @@ struct Unwinder::Cache : InHugePage {
 };
 
 uint64_t UnwindRegisterMask() {
-#ifdef __x86_64__
+#if defined(__x86_64__)
   return x86_64::kRegisterMask;
+#elif defined(__aarch64__)
+  return arm64::kRegisterMask;
 #else
   return 0;
 #endif
@@ -113,7 +115,15 @@ Unwinder::~Unwinder() = default;
 
 UnwindResult Unwinder::Unwind(const UserState& state, const AddressSpace& space,
                               std::vector<LiveFrame>& frames) {
-  if (!Cursor::Accepts(state)) return {StackEnd::kNoRules};
+  // Every build has both, so that the tests and fuzzers of one machine reach them.
+  if (x86_64::Cursor::Accepts(state)) return Walk<x86_64::Cursor>(state, space, frames);
+  if (arm64::Cursor::Accepts(state)) return Walk<arm64::Cursor>(state, space, frames);
+  return {StackEnd::kNoRules};
+}
+
+template <typename Cursor>
+UnwindResult Unwinder::Walk(const UserState& state, const AddressSpace& space,
+                            std::vector<LiveFrame>& frames) {
   Cursor cursor(state);
   if (state.resume_from != nullptr) cursor.MoveTo(*state.resume_from);
   Place place;
@@ -151,9 +161,9 @@ UnwindResult Unwinder::Unwind(const UserState& state, const AddressSpace& space,
   };
   for (;; ++depth) {
     if (place.waiting) return cut_short(StackEnd::kRulesNotReady, place.mapping);
-    const UnwindRule rule = cache_->RuleFor(cursor, place);
+    const auto rule = cache_->RuleFor(cursor, place);
     FetchStack(cursor, fetched_to);
-    bool is_guess = rule.kind == UnwindRule::Kind::kNone;
+    bool is_guess = rule.kind == Cursor::Rule::Kind::kNone;
     switch (cursor.Advance(rule)) {
       case Step::kDone:
         break;

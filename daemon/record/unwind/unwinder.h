@@ -58,6 +58,10 @@ class Unwinder {
                       std::vector<LiveFrame>& frames);
 
  private:
+  template <typename Cursor>
+  UnwindResult Walk(const UserState& state, const AddressSpace& space,
+                    std::vector<LiveFrame>& frames);
+
   struct Cache;
   std::unique_ptr<Cache> cache_;
 };

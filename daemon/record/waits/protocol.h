@@ -32,11 +32,15 @@ enum {
   kMostKernelFrames = 64,
   kMostChainFrames = 127,
   kMostStackBytes = 28 << 10,  // A record must fit in the kernel's buffer of 32 KiB.
-  kRegisterWords = 17,
   kRetakeBytes = 8 << 10,
 };
 
-enum { kFramePointer = 6, kStackPointer = 7, kAddress = 8 };  // Among the registers.
+// Among the registers.
+#ifdef __aarch64__
+enum { kFramePointer = 29, kStackPointer = 31, kAddress = 32, kRegisterWords = 33 };
+#else
+enum { kFramePointer = 6, kStackPointer = 7, kAddress = 8, kRegisterWords = 17 };
+#endif
 
 // A pass gives 32 bits for each thread that is off the CPUs: its ID. If this bit is set too, they
 // begin a WaitRecord. Without it, the thread's last record still holds.
@@ -72,8 +76,11 @@ struct SamplerControl {
 
   // See bpf/user_memory.h.
   __u64 direct_map;
+  __u64 direct_map_end;
   __u64 page_number_mask;
-  __u32 five_levels;
+  __u8 page_bits;
+  __u8 address_bits;  // Of a process.
+  __u8 top_shift;     // The bits of an address below those that its first table goes by.
   __u32 probe_found;
   __u64 probe_address;
   __u64 probe_value;

@@ -10,12 +10,14 @@
 #include "support/check.h"
 #include "support/child.h"
 #include "support/paths.h"
+#include "support/rule_tables.h"
 #include "worker/elf/elf_file.h"
 #include "worker/elf/jobs.h"
 
 namespace profd::test {
 namespace {
 
+using namespace x86_64;
 using Kind = UnwindRule::Kind;
 
 // A trusted file, parsed in this process.
@@ -30,7 +32,7 @@ class Rules {
 
   const ElfFile& file() const { return file_; }
   UnwindRule At(uint64_t address) const {
-    return table_.Find(file_.BytesAtAddress(address, 1).data() - file_.bytes().data());
+    return table_.Find<UnwindRule>(file_.BytesAtAddress(address, 1).data() - file_.bytes().data());
   }
 
  private:
@@ -127,13 +129,14 @@ std::string RandomTable(std::vector<int32_t>& offsets) {
     offsets.resize(offsets.size() + size, rules[spans.back().rule].offset);
   }
   offsets.resize(offsets.size() + 1000);
-  return Must(EncodeRuleTable(spans, rules));
+  return Must(EncodeRules(spans, rules));
 }
 
 TEST(RuleTable, GivesBackEveryByteOfWhatWasEncoded) {
   std::vector<int32_t> offsets(5000);
   const RuleTable table = Must(RuleTable::Parse(RandomTable(offsets)));
-  for (size_t i = 0; i < offsets.size(); ++i) ASSERT_EQ(table.Find(i).offset, offsets[i]) << i;
+  for (size_t i = 0; i < offsets.size(); ++i)
+    ASSERT_EQ(table.Find<UnwindRule>(i).offset, offsets[i]) << i;
 }
 
 TEST(RuleTable, DistrustsTheWorker) {
@@ -146,7 +149,7 @@ TEST(RuleTable, DistrustsTheWorker) {
     bytes[random() % bytes.size()] = static_cast<char>(random());
     const Result<RuleTable> table = RuleTable::Parse(bytes);
     for (size_t at = 0; table.ok() && at < offsets.size(); at += 257) {
-      ASSERT_LT(table->Find(at).base, kRegisterCount);
+      ASSERT_LT(table->Find<UnwindRule>(at).base, kRegisterCount);
     }
   }
 }
@@ -214,7 +217,7 @@ TEST_F(TableCacheTest, AHugeTableDoesNotDisplaceThoseInUse) {
   const RuleSpan spans[] = {{0, 1, 0}, {bytes_.size() * 512, 1, 0}};
   const UnwindRule rule{.offset = 8, .kind = Kind::kOffset};
   const auto huge = std::make_shared<Content>();
-  cache_.Install(huge, Must(RuleTable::Parse(Must(EncodeRuleTable(spans, {&rule, 1})))), kSecond);
+  cache_.Install(huge, Must(RuleTable::Parse(Must(EncodeRules(spans, std::array{rule})))), kSecond);
   EXPECT_EQ(in_use->state, Image::State::kReady);
   EXPECT_EQ(huge->state, Image::State::kUnavailable);
   EXPECT_EQ(cache_.bytes(), bytes_.size());

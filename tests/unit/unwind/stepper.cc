@@ -43,6 +43,7 @@ class Tracee {
   std::string ProcPath(const std::string& name) const {
     return "/proc/" + std::to_string(pid_) + "/" + name;
   }
+  int pid() const { return pid_; }
   const user_regs_struct& registers() const { return registers_; }
 
   void Resume(__ptrace_request how) {
@@ -52,10 +53,7 @@ class Tracee {
   }
 
   std::string Read(uint64_t address, size_t size) const {
-    std::string bytes(size, '\0');
-    bytes.resize(std::max<ssize_t>(
-        pread(memory_.get(), bytes.data(), size, static_cast<off_t>(address)), 0));
-    return bytes;
+    return ReadMemory(memory_, address, size);
   }
 
  private:
@@ -72,25 +70,6 @@ class Tracee {
   UniqueFd memory_;
   user_regs_struct registers_{};
 };
-
-AddressSpace SpaceOf(const Tracee& tracee) {
-  AddressSpace space;
-  const std::string maps = Must(ReadFile(tracee.ProcPath("maps")));
-  for (const std::string_view text : Split(maps, '\n')) {
-    const std::optional<ScannedMapping> line = ParseMapsLine(text);
-    if (!line || line->inode == 0) continue;
-    const UniqueFd file = Must(OpenFile(line->path, O_RDONLY));
-    const int fd = file.get();
-    const auto job = std::ranges::find(BinaryJobs(), kUnwindRulesJob, &WorkerJob::name);
-    auto binary = std::make_shared<Binary>();
-    binary->file = std::make_shared<FileName>(FileName{BinaryKind::kFile, line->path});
-    binary->image = std::make_shared<Image>();
-    binary->image->table = Must(RuleTable::Parse(Must(job->run({&fd, 1}, ""))));
-    binary->image->state = Image::State::kReady;
-    space.Map({line->start, line->end, line->file_offset, binary});
-  }
-  return space;
-}
 
 uint64_t LoadBias(const Tracee& tracee, const ElfFile& file) {
   const std::string vector = Must(ReadFile(tracee.ProcPath("auxv")));
@@ -118,18 +97,72 @@ SteppedInstruction Unwind(const Tracee& tracee, const AddressSpace& space, Unwin
 
 }  // namespace
 
-std::vector<SteppedInstruction> StepThrough(const std::string& program, const std::string& mode) {
+std::string ReadMemory(const UniqueFd& memory, uint64_t address, size_t size) {
+  std::string bytes(size, '\0');
+  bytes.resize(
+      std::max<ssize_t>(pread(memory.get(), bytes.data(), size, static_cast<off_t>(address)), 0));
+  return bytes;
+}
+
+void MapFilesOf(int pid, uint16_t machine, AddressSpace& space) {
+  const std::string maps = Must(ReadFile("/proc/" + std::to_string(pid) + "/maps"));
+  for (const std::string_view text : Split(maps, '\n')) {
+    // An emulator does not execute what it maps, so every mapping is taken for code.
+    std::string executable(text);
+    if (const size_t rights = executable.find(' '); rights != std::string::npos)
+      executable[rights + 3] = 'x';
+    const std::optional<ScannedMapping> line = ParseMapsLine(executable);
+    if (!line || line->inode == 0) continue;
+    const Mapping* known = space.Find(line->start);
+    if (known != nullptr && known->start - known->file_offset == line->start - line->file_offset)
+      continue;
+    const Result<UniqueFd> file = OpenFile(line->path, O_RDONLY);
+    const int fd = file.ok() ? file->get() : -1;
+    if (const Result<ElfFile> elf = ElfFile::Open(fd);
+        !elf.ok() || elf->header().e_machine != machine)
+      continue;
+    const auto job = std::ranges::find(BinaryJobs(), kUnwindRulesJob, &WorkerJob::name);
+    auto binary = std::make_shared<Binary>();
+    binary->file = std::make_shared<FileName>(FileName{BinaryKind::kFile, line->path});
+    binary->image = std::make_shared<Image>();
+    binary->image->table = Must(RuleTable::Parse(Must(job->run({&fd, 1}, ""))));
+    binary->image->state = Image::State::kReady;
+    space.Map({line->start, line->end, line->file_offset, binary});
+  }
+}
+
+size_t ExpectNoWrongCaller(const Steps& steps) {
+  EXPECT_GT(steps.size(), 30U);
+  size_t cut_short = 0;
+  for (const SteppedInstruction& step : steps) {
+    std::vector<uint64_t> real = step.real;
+    if (!step.whole) real.resize(std::min(real.size(), step.unwound.size()));
+    EXPECT_EQ(step.unwound, real) << "at " << std::hex << step.address;
+    cut_short += step.whole ? 0 : 1;
+  }
+  return cut_short;
+}
+
+void ExpectWhole(const Steps& steps) {
+  ExpectNoWrongCaller(steps);
+  for (const SteppedInstruction& step : steps) {
+    EXPECT_TRUE(step.whole) << "at " << std::hex << step.address;
+  }
+}
+
+Steps StepThrough(const std::string& program, const std::string& mode) {
   constexpr uint64_t kLongestCall = 8;
   Tracee tracee(program, mode);
   const UniqueFd fd = Must(OpenFile(program, O_RDONLY));
   const ElfFile file = Must(ElfFile::Open(fd.get()));
   const uint64_t bias = LoadBias(tracee, file);
-  const AddressSpace space = SpaceOf(tracee);
+  AddressSpace space;
+  MapFilesOf(tracee.pid(), EM_X86_64, space);
   Unwinder unwinder;
 
   // What lies beyond main is taken on trust.
   std::vector<uint64_t> calls = Unwind(tracee, space, unwinder).unwound;
-  std::vector<SteppedInstruction> steps;
+  Steps steps;
   while (tracee.Read(tracee.registers().rip, 1) != "\xcc") {
     const user_regs_struct before = tracee.registers();
     SteppedInstruction& step = steps.emplace_back(Unwind(tracee, space, unwinder));

@@ -5,6 +5,9 @@
 #include <string>
 #include <vector>
 
+#include "daemon/record/process/address_space.h"
+#include "lib/base/unique_fd.h"
+
 namespace profd::test {
 
 struct SteppedInstruction {
@@ -16,7 +19,24 @@ struct SteppedInstruction {
   std::vector<uint64_t> real;
 };
 
+using Steps = std::vector<SteppedInstruction>;
+
 // From the program's first breakpoint instruction to its second.
-std::vector<SteppedInstruction> StepThrough(const std::string& program, const std::string& mode);
+Steps StepThrough(const std::string& program, const std::string& mode);
+
+// All of an arm64 program, under QEMU, with its libraries from `root`. Addresses count from the
+// start of their files.
+Steps StepThroughArm64(const std::string& root, const std::string& program,
+                       const std::string& mode);
+
+// As much as is there, from a process's mem file.
+std::string ReadMemory(const UniqueFd& memory, uint64_t address, size_t size);
+
+// Adds what is new of the process's files for that machine, with their rules.
+void MapFilesOf(int pid, uint16_t machine, AddressSpace& space);
+
+// Returns at how many instructions the stack ends early.
+size_t ExpectNoWrongCaller(const Steps& steps);
+void ExpectWhole(const Steps& steps);
 
 }  // namespace profd::test

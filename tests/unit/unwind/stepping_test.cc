@@ -16,8 +16,6 @@
 namespace profd::test {
 namespace {
 
-using Steps = std::vector<SteppedInstruction>;
-
 Argv Words(const std::string& text) {
   Argv words;
   for (const std::string_view word : Split(text, ' ')) words.emplace_back(word);
@@ -33,26 +31,6 @@ std::string Build(const TempDir& dir, const std::string& options, bool with_asse
   }
   OutputOf(command);
   return dir / "steps";
-}
-
-// Returns at how many instructions the stack ends early.
-size_t ExpectNoWrongCaller(const Steps& steps) {
-  EXPECT_GT(steps.size(), 30U);
-  size_t cut_short = 0;
-  for (const SteppedInstruction& step : steps) {
-    std::vector<uint64_t> real = step.real;
-    if (!step.whole) real.resize(std::min(real.size(), step.unwound.size()));
-    EXPECT_EQ(step.unwound, real) << "at " << std::hex << step.address;
-    cut_short += step.whole ? 0 : 1;
-  }
-  return cut_short;
-}
-
-void ExpectWhole(const Steps& steps) {
-  ExpectNoWrongCaller(steps);
-  for (const SteppedInstruction& step : steps) {
-    EXPECT_TRUE(step.whole) << "at " << std::hex << step.address;
-  }
 }
 
 TEST(Assembly, IsUnwoundWhereverItKeepsItsCfaAndRegisters) {

@@ -6,10 +6,12 @@
 
 #include "daemon/record/binaries/image.h"
 #include "support/check.h"
+#include "support/rule_tables.h"
 
 namespace profd::test {
 namespace {
 
+using namespace x86_64;
 using Kind = UnwindRule::Kind;
 using Words = std::vector<uint64_t>;
 
@@ -72,7 +74,7 @@ class UnwinderTest : public testing::Test {
     for (uint32_t i = 0; i < std::size(kRules); ++i)
       spans.push_back({0x1000 + i * 0x100, 0x100, i});
     file_->image = std::make_shared<Image>();
-    file_->image->table = Must(RuleTable::Parse(Must(EncodeRuleTable(spans, kRules))));
+    file_->image->table = Must(RuleTable::Parse(Must(EncodeRules(spans, kRules))));
     file_->image->state = Image::State::kReady;
     space_.Map({kCode, kCode + 0x1000, 0x1000, file_});
     space_.Map({kJit, kJit + 0x1000, 0, NewBinary(BinaryKind::kAnonymous)});

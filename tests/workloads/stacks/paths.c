@@ -123,10 +123,16 @@ FRAME void spawning(void) {
   }
 }
 
-// Two generated functions that keep a frame pointer. The first calls the second, which calls rdi.
+// Two generated functions that keep a frame pointer. The first calls the second, which calls its
+// argument.
+#ifdef __aarch64__
+static const unsigned kGenerated[] = {0xa9bf7bfd, 0x910003fd, 0x94000003, 0xa8c17bfd, 0xd65f03c0,
+                                      0xa9bb7bfd, 0x910003fd, 0xd63f0000, 0xa8c57bfd, 0xd65f03c0};
+#else
 static const unsigned char kGenerated[] = {0x55, 0x48, 0x89, 0xe5, 0xe8, 2,    0,    0,
                                            0,    0x5d, 0xc3, 0x55, 0x48, 0x89, 0xe5, 0x48,
                                            0x83, 0xec, 0x40, 0xff, 0xd7, 0xc9, 0xc3};
+#endif
 FRAME void enter_generated(void* code) { ((void (*)(void (*)(void)))code)(leaf); }
 FRAME void jit(void) {
   void* code = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -140,9 +146,19 @@ FRAME void memfd(void) {
   enter_generated(mmap(NULL, 4096, PROT_READ | PROT_EXEC, MAP_SHARED, fd, 0));
 }
 
-// Assembly without CFI. One keeps a frame pointer; the other points rbp at its argument.
+// Assembly without CFI. One keeps a frame pointer; the other points it at its argument.
 void bare(void);
 void misleading(const void* record);
+#ifdef __aarch64__
+__asm__(
+    ".text\n"
+    ".type bare, @function\n"
+    "bare: stp x29, x30, [sp, -48]!; mov x29, sp; bl leaf; ldp x29, x30, [sp], 48; ret\n"
+    ".size bare, . - bare\n"
+    ".type misleading, @function\n"
+    "misleading: stp x29, x30, [sp, -16]!; mov x29, x0; bl leaf; ldp x29, x30, [sp], 16; ret\n"
+    ".size misleading, . - misleading\n");
+#else
 __asm__(
     ".text\n"
     ".type bare, @function\n"
@@ -151,6 +167,7 @@ __asm__(
     ".type misleading, @function\n"
     "misleading: push %rbp; mov %rdi, %rbp; call leaf; pop %rbp; ret\n"
     ".size misleading, . - misleading\n");
+#endif
 FRAME void assembly(void) { bare(); }
 FRAME void decoy(void) {
   const char* record[32] = {NULL, (const char*)plain + 5};  // As if `plain` had been the caller.

@@ -5,7 +5,16 @@
 #include <string.h>
 #include <unistd.h>
 
+#ifdef __clang__
+#define FRAME __attribute__((noinline))
+#else
 #define FRAME __attribute__((noipa))
+#endif
+#ifdef __aarch64__
+#define BREAKPOINT ""  // The whole program is stepped through.
+#else
+#define BREAKPOINT "int3"
+#endif
 #define KEEP(value) __asm__ volatile("" : : "r"(value) : "memory")
 
 void in_each_register(void);
@@ -78,8 +87,8 @@ FRAME void run(const char* mode, size_t size) {
 
 int main(int argc, char** argv) {
   if (argc != 2) return 2;
-  __asm__ volatile("int3" : : : "memory");
+  __asm__ volatile(BREAKPOINT : : : "memory");
   run(argv[1], 100);
-  __asm__ volatile("int3" : : : "memory");
+  __asm__ volatile(BREAKPOINT : : : "memory");
   return 0;
 }

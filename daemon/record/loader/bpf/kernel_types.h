@@ -21,9 +21,26 @@ struct hlist_head {
   struct hlist_node* first;
 };
 
+#ifdef __aarch64__
+struct pt_regs {
+  __u64 regs[31];
+  __u64 pstate;
+  __u64 orig_x0;
+  int syscallno;
+};
+struct thread_struct {
+  struct {
+    unsigned long tp_value;
+  } uw;
+};
+#else
 struct pt_regs {
   unsigned long ax, bx, cx, dx, si, di, bp, sp, ip, r8, r9, r10, r11, r12, r13, r14, r15, orig_ax;
 };
+struct thread_struct {
+  unsigned long fsbase;
+};
+#endif
 
 struct xa_node {
   unsigned char shift;
@@ -143,9 +160,6 @@ struct mm_struct {
 struct signal_struct {
   int nr_threads;
   struct list_head thread_head;
-};
-struct thread_struct {
-  unsigned long fsbase;
 };
 struct restart_block {
   union {

@@ -36,7 +36,26 @@ static __always_inline const struct RuntimeProcess* RuntimeOf(struct task_struct
   return bpf_map_lookup_elem(&runtimes, &pid);
 }
 
-// On x86-64, this is what pthread_self() gives.
+#ifdef __aarch64__
+enum { kAddressInSample = 32 };  // Among the interrupted registers, in the kernel's ABI.
+// The C library keeps a thread's own data just below its thread pointer. Its size depends on the
+// library, but no two threads' data are this close.
+enum { kLargestPthread = 3072 };
+
+// As of the thread's last switch. A program's first thread sets it without the kernel.
+static __always_inline __u64 ThreadPointerOf(struct task_struct* task) {
+  return BPF_CORE_READ(task, thread.uw.tp_value);
+}
+#else
+enum { kAddressInSample = 16 };
+enum { kLargestPthread = 0 };
+
 static __always_inline __u64 ThreadPointerOf(struct task_struct* task) {
   return BPF_CORE_READ(task, thread.fsbase);
+}
+#endif
+
+// Whether pthread_self() gives `pthread` on the thread that has that pointer.
+static __always_inline bool IsSameThread(__u64 thread_pointer, __u64 pthread) {
+  return pthread != 0 && thread_pointer - pthread <= kLargestPthread;
 }

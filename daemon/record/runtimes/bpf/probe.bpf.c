@@ -23,10 +23,10 @@ struct {
   __type(value, struct Walk);
 } walks SEC(".maps");
 
-// The context begins with the interrupted registers, whose order is part of the kernel's ABI.
+// The context begins with the interrupted registers.
 SEC("perf_event")
 int OnSample(const __u64* registers) {
-  enum { kKeepSample = 1, kInstructionPointer = 16 };
+  enum { kKeepSample = 1 };
   struct task_struct* task = (struct task_struct*)bpf_get_current_task();
   const struct RuntimeProcess* process = RuntimeOf(task);
   if (!process || process->python.interpreters == 0) return kKeepSample;
@@ -34,7 +34,7 @@ int OnSample(const __u64* registers) {
   struct Walk* walk = bpf_map_lookup_elem(&walks, &only);
   if (!walk) return kKeepSample;
   BeginWalk(walk, &process->python, task, bpf_ktime_get_ns());
-  walk->stack.head.ip = registers[kInstructionPointer];
+  walk->stack.head.ip = registers[kAddressInSample];
   SendFrames(walk);
   return kKeepSample;
 }

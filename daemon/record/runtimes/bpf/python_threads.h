@@ -24,7 +24,9 @@ static __always_inline __u64 TopFrameOf(const struct PythonLayout* layout, __u64
 
 // A state without frames may be one that the thread has made for a new thread.
 __noinline bool IsOwnState(struct Walk* walk, __u64 state) {
-  if (!walk || WordAt(state + walk->layout.thread_id) != walk->thread_pointer) return false;
+  if (!walk || !IsSameThread(walk->thread_pointer, WordAt(state + walk->layout.thread_id))) {
+    return false;
+  }
   walk->found = true;
   return TopFrameOf(&walk->layout, state) != 0;
 }

@@ -1,7 +1,5 @@
-// Sorts the system calls of x86-64.
+// Sorts the system calls.
 #pragma once
-
-#include <asm/unistd_64.h>
 
 #include "user_memory.h"
 
@@ -13,12 +11,13 @@ static __always_inline void Conclude(__u8 reason, __u8 flags) {
 // After a stop or a debugger's visit, a poll or a wait with a time limit goes on under another
 // number, with the same arguments. The kernel's note of a futex begins as that of a poll does, but
 // has higher flags in the place of `has_timeout`.
-static __always_inline __u64 NumberOf(struct task_struct* task, const struct pt_regs* call) {
-  if (call->orig_ax != __NR_restart_syscall) return call->orig_ax;
-  if (call->di < kPageBytes || (__u64)BPF_CORE_READ(task, restart_block.poll.ufds) != call->di) {
+static __always_inline __u64 NumberOf(struct task_struct* task) {
+  if (call.number != __NR_restart_syscall) return call.number;
+  if (call.argument[0] < kPageBytes ||
+      (__u64)BPF_CORE_READ(task, restart_block.poll.ufds) != call.argument[0]) {
     return __NR_nanosleep;
   }
-  return BPF_CORE_READ(task, restart_block.poll.has_timeout) > 1 ? __NR_futex : __NR_poll;
+  return BPF_CORE_READ(task, restart_block.poll.has_timeout) > 1 ? __NR_futex : __NR_ppoll;
 }
 
 // Of the calls whose arguments tell the reason or the holder.
@@ -33,7 +32,7 @@ enum CallKind {
   kChildCall,
 };
 
-static __always_inline enum CallKind KindOf(__u64 number, const struct pt_regs* call) {
+static __always_inline enum CallKind KindOf(__u64 number) {
   enum { kSetLockWait = 7, kOfdWait = 38 };
   switch (number) {
     case __NR_futex:
@@ -57,7 +56,6 @@ static __always_inline enum CallKind KindOf(__u64 number, const struct pt_regs* 
     case __NR_sendmmsg:
     case __NR_sendfile:
       return kWriteCall;
-    case __NR_poll:
     case __NR_ppoll:
       return kPollCall;
     case __NR_flock:
@@ -66,16 +64,16 @@ static __always_inline enum CallKind KindOf(__u64 number, const struct pt_regs* 
     case __NR_waitid:
       return kChildCall;
     case __NR_fcntl:
-      return (__u32)call->si == kSetLockWait || (__u32)call->si == kOfdWait ? kRangeLockCall
-                                                                            : kOtherCall;
+      return (__u32)call.argument[1] == kSetLockWait || (__u32)call.argument[1] == kOfdWait
+                 ? kRangeLockCall
+                 : kOtherCall;
     default:
       return kOtherCall;
   }
 }
 
-static __always_inline void ExplainOtherCall(__u64 number, const struct pt_regs* call,
-                                             bool interruptible) {
-  enum { kVfork = 0x4000, kFutexWait = 455 };
+static __always_inline void ExplainOtherCall(__u64 number, bool interruptible) {
+  enum { kFutexWait = 455 };
   switch (number) {
     case __NR_fcntl:
       Conclude(kReasonOther, 0);
@@ -88,17 +86,14 @@ static __always_inline void ExplainOtherCall(__u64 number, const struct pt_regs*
       break;
     case __NR_nanosleep:
     case __NR_clock_nanosleep:
-    case __NR_pause:
     case __NR_rt_sigsuspend:
     case __NR_rt_sigtimedwait:
       Conclude(kReasonSleep, kAwaitsWork);
       break;
-    case __NR_select:
     case __NR_pselect6:
       // Without descriptors, it is how CPython slept before 3.11.
-      Conclude(call->di == 0 ? kReasonSleep : kReasonPoll, kAwaitsWork);
+      Conclude(call.argument[0] == 0 ? kReasonSleep : kReasonPoll, kAwaitsWork);
       break;
-    case __NR_epoll_wait:
     case __NR_epoll_pwait:
     case __NR_epoll_pwait2:
     case __NR_io_uring_enter:
@@ -121,14 +116,10 @@ static __always_inline void ExplainOtherCall(__u64 number, const struct pt_regs*
     case __NR_mq_timedsend:
       Conclude(kReasonPipe, 0);
       break;
-    case __NR_vfork:
-      Conclude(kReasonChild, 0);
-      break;
     case __NR_clone:
-    case __NR_clone3:
-    case __NR_fork: {
-      const __u64 flags = call->orig_ax == __NR_clone3 ? UserInt(call->di) : call->di;
-      Conclude(call->orig_ax != __NR_fork && (flags & kVfork) ? kReasonChild : kReasonMemory, 0);
+    case __NR_clone3: {
+      const __u64 flags = number == __NR_clone3 ? UserInt(call.argument[0]) : call.argument[0];
+      Conclude((flags & kVfork) ? kReasonChild : kReasonMemory, 0);
       break;
     }
     case __NR_mmap:
@@ -146,7 +137,6 @@ static __always_inline void ExplainOtherCall(__u64 number, const struct pt_regs*
     case __NR_io_pgetevents:
       Conclude(kReasonDisk, kAwaitsWork);
       break;
-    case __NR_open:
     case __NR_openat:
     case __NR_openat2:
       // A FIFO, or a FUSE file.
@@ -161,26 +151,18 @@ static __always_inline void ExplainOtherCall(__u64 number, const struct pt_regs*
     case __NR_fallocate:
     case __NR_truncate:
     case __NR_ftruncate:
-    case __NR_stat:
-    case __NR_lstat:
     case __NR_fstat:
     case __NR_newfstatat:
     case __NR_statx:
     case __NR_statfs:
-    case __NR_access:
     case __NR_faccessat:
     case __NR_faccessat2:
     case __NR_getdents64:
-    case __NR_readlink:
     case __NR_readlinkat:
-    case __NR_rename:
     case __NR_renameat:
     case __NR_renameat2:
-    case __NR_unlink:
     case __NR_unlinkat:
-    case __NR_mkdir:
     case __NR_mkdirat:
-    case __NR_rmdir:
     case __NR_copy_file_range:
     case __NR_io_submit:
       Conclude(kReasonDisk, 0);

@@ -1,4 +1,4 @@
-// Why a blocked thread waits, from its system call on x86-64. Explain fills in the current record.
+// Why a blocked thread waits, from its system call. Explain fills in the current record.
 #pragma once
 
 #include "calls.h"
@@ -6,13 +6,13 @@
 
 static const long long kEndOfFile = 0x7fffffffffffffff;
 
-static __noinline void ExplainFutex(struct task_struct* task, const struct pt_regs* call) {
+static __noinline void ExplainFutex(struct task_struct* task) {
   enum { kWait = 0, kLockPi = 6, kWaitBitset = 9, kLockPi2 = 13, kPrivate = 128 };
   enum { kContended = 2, kWriteContended = 3, kIdBits = 0x3fffffff, kInnermostFrames = 1024 };
-  const __u64 futex = call->di;
-  const __u32 operation = call->si & (kPrivate - 1);
-  const __u32 expected = call->dx;
-  const bool shared = (call->si & kPrivate) == 0;
+  const __u64 futex = call.argument[0];
+  const __u32 operation = call.argument[1] & (kPrivate - 1);
+  const __u32 expected = call.argument[2];
+  const bool shared = (call.argument[1] & kPrivate) == 0;
   const bool waits = operation == kWait || operation == kWaitBitset;
   lock_is_swapped_out = !shared && !Locate(futex);
   // Robust mutexes and those that inherit priority keep their owner in the futex itself.
@@ -30,8 +30,8 @@ static __noinline void ExplainFutex(struct task_struct* task, const struct pt_re
   const bool owned = owner != 0 && BlameOwner(task, owner, futex, shared);
   // This is how glibc, Go and most hand-made locks wait. So does a condition variable of musl, but
   // on a word in the waiter's own innermost frames.
-  const bool usual = operation == kWait && expected == kContended && call->r10 == 0 &&
-                     futex - call->sp >= kInnermostFrames;
+  const bool usual = operation == kWait && expected == kContended && call.argument[3] == 0 &&
+                     futex - current.record.registers[kStackPointer] >= kInnermostFrames;
   if (waits && (expected == kContended || expected == kWriteContended)) {
     holder_pace = owned || usual ? kHolderOftenChanges : kHolderSeldomChanges;
   }
@@ -106,25 +106,28 @@ static __noinline void ExplainPoll(struct task_struct* task, __u64 descriptors, 
     // Event loops poll with a timeout, and so come back without having had work.
     current.record.flags = (current.record.flags & ~kAwaitsPeer) | kAwaitsWork;
   }
-  Conclude(kReasonPoll, kAwaitsWork);
+  // Without descriptors, it is pause() on arm64.
+  Conclude(count == 0 ? kReasonSleep : kReasonPoll, kAwaitsWork);
 }
 
-static __noinline void ExplainFileLock(struct task_struct* task, const struct pt_regs* call,
-                                       bool whole_file) {
+static __noinline void ExplainFileLock(struct task_struct* task, bool whole_file) {
   enum { kExclusiveFlock = 2, kWriteLock = 1, kOfdWait = 38 };
-  struct file* file = FileOf(task, call->di);
+  struct file* file = FileOf(task, call.argument[0]);
   const __u64 locks = (__u64)BPF_CORE_READ(file, f_inode, i_flctx);
-  struct FileLock wanted = {0, kEndOfFile, file, task->tgid, call->si & kExclusiveFlock, true};
+  struct FileLock wanted = {0,   kEndOfFile, file, task->tgid, call.argument[1] & kExclusiveFlock,
+                            true};
   Conclude(kReasonLock, 0);
   if (!whole_file) {
     // A struct flock: its type and whence in 16 bits each, and then its start and length.
-    const __u32 head = UserInt(call->dx);
-    const long long length = UserWord(call->dx + 16);
-    if (!Locate(call->dx) || !Locate(call->dx + 16) || head >> 16 != 0 || length < 0) return;
-    wanted.start = UserWord(call->dx + 8);
+    const __u32 head = UserInt(call.argument[2]);
+    const long long length = UserWord(call.argument[2] + 16);
+    if (!Locate(call.argument[2]) || !Locate(call.argument[2] + 16) || head >> 16 != 0 ||
+        length < 0)
+      return;
+    wanted.start = UserWord(call.argument[2] + 8);
     if (length > 0) wanted.end = wanted.start + length - 1;
     wanted.exclusive = (head & 0xffff) == kWriteLock;
-    wanted.of_file = (__u32)call->si == kOfdWait;
+    wanted.of_file = (__u32)call.argument[1] == kOfdWait;
   }
   if (locks == 0) return;
   BlameLocker(task,
@@ -133,24 +136,24 @@ static __noinline void ExplainFileLock(struct task_struct* task, const struct pt
               &wanted);
 }
 
-static __always_inline void ExplainCall(struct task_struct* task, const struct pt_regs* call,
-                                        bool interruptible) {
+static __always_inline void ExplainCall(struct task_struct* task, bool interruptible) {
   enum { kOneChild = 1, kAnyChild = 0 };  // For waitid.
-  const __u64 number = NumberOf(task, call);
-  const enum CallKind kind = KindOf(number, call);
+  const __u64 number = NumberOf(task);
+  const enum CallKind kind = KindOf(number);
   if (kind == kFutexCall) {
-    ExplainFutex(task, call);
+    ExplainFutex(task);
   } else if (kind == kReadCall || kind == kWriteCall) {
-    ExplainTransfer(task, FileOf(task, call->di), kind == kWriteCall, interruptible);
+    ExplainTransfer(task, FileOf(task, call.argument[0]), kind == kWriteCall, interruptible);
   } else if (kind == kPollCall) {
-    ExplainPoll(task, call->di, call->si);
+    ExplainPoll(task, call.argument[0], call.argument[1]);
   } else if (kind == kFlockCall || kind == kRangeLockCall) {
-    ExplainFileLock(task, call, kind == kFlockCall);
+    ExplainFileLock(task, kind == kFlockCall);
   } else if (kind == kChildCall) {
-    const bool by_id = call->orig_ax == __NR_waitid;
-    BlameChild(task, by_id ? ((__u32)call->di == kOneChild ? call->si : kAnyChild) : call->di);
+    const bool by_id = call.number == __NR_waitid;
+    BlameChild(task, by_id ? ((__u32)call.argument[0] == kOneChild ? call.argument[1] : kAnyChild)
+                           : call.argument[0]);
     Conclude(kReasonChild, kAwaitsWork | kAwaitsPeer);
   } else {
-    ExplainOtherCall(number, call, interruptible);
+    ExplainOtherCall(number, interruptible);
   }
 }

@@ -9,8 +9,8 @@ struct MonitorLayout monitors;
 
 // Both runtimes name an owner in their own terms, so it is sought among the waiter's siblings.
 struct {
-  __u64 thread_pointer;  // For the GIL's holder, or else 0.
-  __u64 owner;           // As a monitor has it.
+  __u64 pthread;  // For the GIL's holder, or else 0.
+  __u64 owner;    // As a monitor has it.
   __u64 object;
   __u64 link;
   __u64 head;
@@ -34,7 +34,7 @@ __noinline bool HasLocked(__u64 thread, __u64 object) {
 
 __noinline bool IsOwner(__u64 task) {
   enum { kAnonymous = 1 };  // It locked the object before that had a monitor.
-  if (siblings.thread_pointer != 0) return ThreadPointerOf((void*)task) == siblings.thread_pointer;
+  if (siblings.pthread != 0) return IsSameThread(ThreadPointerOf((void*)task), siblings.pthread);
   const __u64 thread = JavaThreadOf((void*)task);
   if (thread == 0) return false;
   if (siblings.owner == kAnonymous) {
@@ -64,7 +64,7 @@ __noinline int BlameSibling(__u64 lock) {
   current.record.holder_pid = current.record.holder_tid = 0;
   Conclude(kReasonLock, 0);
   holder_pace = kHolderOftenChanges;
-  if (siblings.thread_pointer == 0 && siblings.owner == 0) return 0;
+  if (siblings.pthread == 0 && siblings.owner == 0) return 0;
 
   __u64* latest = &siblings.found_for[(lock * 0x9e3779b97f4a7c15 >> 58) & 63];
   __u64 owner = *latest;
@@ -99,7 +99,7 @@ __noinline int ExplainGil(__u64 futex) {
   if (gil == 0 || futex - gil >= kGilBytes) return 0;
   python.walk.stack.head.awaits_gil = true;
   const bool held = UserInt(gil + kLocked) == 1;
-  siblings.thread_pointer = held ? WordAt(WordAt(gil + kLastHolder) + layout->thread_id) : 0;
+  siblings.pthread = held ? WordAt(WordAt(gil + kLastHolder) + layout->thread_id) : 0;
   siblings.owner = 0;
   return BlameSibling(gil);
 }
@@ -108,7 +108,7 @@ __noinline int ExplainMonitor(void) {
   const __u64 thread = JavaThreadOf((void*)current_task);
   const __u64 monitor = thread != 0 ? WordAt(thread + monitors.pending_monitor) : 0;
   if (monitor == 0) return 0;
-  siblings.thread_pointer = 0;
+  siblings.pthread = 0;
   siblings.owner = WordAt(monitor + monitors.monitor_owner);
   siblings.object = WordAt(WordAt(monitor + monitors.monitor_object));  // Through a handle.
   return BlameSibling(monitor);

@@ -71,27 +71,19 @@ static __always_inline bool IsWantedAgain(__u32 tid) {
 
 static __always_inline void Explain(struct task_struct* task, const struct pt_regs* user,
                                     __u32 state) {
-  enum { kCall32 = 2 };
+  ReadCall(user);
   const bool interruptible = state & kInterruptible;
   if ((state & kStopped) || NUMBER_IN(task, frozen)) return Conclude(kReasonStopped, 0);
   if (NUMBER_IN(task, in_memstall)) return Conclude(kReasonMemory, 0);
   // io_uring sets this for waits on sockets too.
-  if (NUMBER_IN(task, in_iowait) && user->orig_ax != __NR_io_uring_enter) {
+  if (NUMBER_IN(task, in_iowait) && call.number != __NR_io_uring_enter) {
     return Conclude(kReasonDisk, 0);
   }
-  if ((task->flags & kNoUserCode) || (task->thread_info.status & kCall32)) {
+  if ((task->flags & kNoUserCode) || IsNarrowCall(task, user)) {
     return Conclude(kReasonOther, interruptible ? kAwaitsWork : 0);
   }
-  if ((long)user->orig_ax < 0) return Conclude(kReasonMemory, 0);  // A page fault.
-  ExplainCall(task, user, interruptible);
-}
-
-static __always_inline void CopyRegisters(const struct pt_regs* user) {
-  __u64* to = current.record.registers;
-  *to++ = user->ax, *to++ = user->bx, *to++ = user->cx, *to++ = user->dx, *to++ = user->si;
-  *to++ = user->di, *to++ = user->bp, *to++ = user->sp, *to++ = user->ip, *to++ = user->r8;
-  *to++ = user->r9, *to++ = user->r10, *to++ = user->r11, *to++ = user->r12, *to++ = user->r13;
-  *to++ = user->r14, *to = user->r15;
+  if (call.number < 0) return Conclude(kReasonMemory, 0);  // A page fault.
+  ExplainCall(task, interruptible);
 }
 
 static __always_inline __u64* ChainSlot(__u32 index) {
@@ -102,7 +94,7 @@ static __always_inline __u64* ChainSlot(__u32 index) {
 __noinline int WalkFramePointers(void) {
   __u64 frame = current.record.registers[kFramePointer];
   for (__u32 depth = 1; depth < kMostChainFrames && depth < control.chain_frames; ++depth) {
-    const __u64 caller = UserWord(frame + 8);
+    const __u64 caller = WithoutSignature(UserWord(frame + 8));
     if (caller == 0) break;
     *ChainSlot(depth) = caller;
     current.record.chain_frames = depth + 1;
@@ -192,6 +184,7 @@ int SampleWaits(struct bpf_iter__task* context) {
   holder_pace = kHasNoHolder;
   lock_is_swapped_out = false;
   OpenMemoryOf(task);
+  CopyRegisters(user);
   if (runnable) {
     Conclude(throttled ? kReasonThrottled : kReasonCpu, 0);
   } else {
@@ -199,9 +192,8 @@ int SampleWaits(struct bpf_iter__task* context) {
   }
   const bool has_python = OpenRuntimesOf(task);
   if (record->reason == kReasonCondition || record->reason == kReasonLock) {
-    ExplainRuntimeLock(user->di);
+    ExplainRuntimeLock(call.argument[0]);
   }
-  CopyRegisters(user);
   if (HasRun(task)) return 0;
   if (same && last &&
       (lock_is_swapped_out ||
@@ -210,9 +202,8 @@ int SampleWaits(struct bpf_iter__task* context) {
     return 0;
   }
 
-  enum { kCode32 = 0x23 };  // The code segment follows the address.
   record->cgroup_id = task->cgroups->dfl_cgrp->kn->id;
-  CopyStacks(task, (KernelWord((__u64)&user->ip + 8) & 0xffff) != kCode32);
+  CopyStacks(task, !IsNarrowCode(user));
   if (has_python && (record->flags & kHasRegisters)) SendFrames(&python.walk);
   const __u64 size = sizeof *record + (record->kernel_frames + record->chain_frames) * 8ULL +
                      (record->stack_bytes & 0x7fff);
@@ -222,11 +213,11 @@ int SampleWaits(struct bpf_iter__task* context) {
   return 0;
 }
 
-// Tries the next place where the direct map may be, for direct_map.cc. It starts on a GiB,
-// somewhere below the caller's own page table.
+// Tries the next place where the direct map may be, for direct_map.cc. It starts on a round
+// address, somewhere below the caller's own page table.
 SEC("raw_tp")
 int ProbeDirectMap(void* context) {
-  enum { kStepShift = 30 };
+  enum { kStepShift = kDirectMapAlignmentBits };
   const __u64 table = TopTableOf((struct task_struct*)bpf_get_current_task());
   if (control.direct_map == 0) control.direct_map = ((table >> kStepShift) + 1) << kStepShift;
   control.direct_map -= 1ULL << kStepShift;

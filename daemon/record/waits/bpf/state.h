@@ -17,6 +17,13 @@ struct {
 
 __u64 current_task;
 
+// The system call that it is in, under the number of the most general call of its kind.
+struct {
+  long number;  // Negative if it is in none.
+  __u64 argument[4];
+} call;
+
+enum { kVfork = 0x4000 };                                // A flag of clone.
 enum { kExiting = 0x4, kNoUserCode = 0x10 | 0x200000 };  // An io_uring worker or a kernel thread.
 
 // How soon the holder may change while the wait goes on.

@@ -1,39 +1,42 @@
-// Reads another process's memory by walking its page tables, on x86-64.
+// Reads another process's memory by walking its page tables.
 //
 // bpf_copy_from_user_task would take the process's mmap lock and fault pages in, so one stalled
 // page would hang the pass. This takes no lock, and a page that is not in memory is simply absent.
 // The kernel maps all memory at `control.direct_map`, which direct_map.cc finds.
 #pragma once
 
-#include "daemon/record/loader/bpf/kernel_types.h"
-#include "state.h"
+#ifdef __aarch64__
+#include "machine_arm64.h"
+#else
+#include "machine_x86_64.h"
+#endif
 
-enum {
-  kPageBytes = 4096,
-  kPresent = 1,
-  kTableFlags = 7,  // Present, writable and for users.
-  kUncached = 0x18,
-  kHuge = 0x80,
-  kInaccessible = 0x100,
-};
+enum { kPageBytes = 4096 };  // The smallest.
+
+// Beyond the direct map lie devices, which must not be read.
+static __always_inline __u64 InDirectMap(__u64 physical) {
+  const __u64 address = control.direct_map + physical;
+  return address < control.direct_map_end ? address : 0;
+}
 
 // 0 if the page is not in memory.
-static __always_inline __u64 Translate(__u64 top_table, __u64 address) {
-  const int top_shift = control.five_levels ? 48 : 39;
-  if (top_table == 0 || control.direct_map == 0 || address >> (top_shift + 8) != 0) return 0;
+static __always_inline __u64 Translate(__u64 top_table, __u64 tagged_address) {
+  enum { kMostLevels = 5 };
+  const __u64 address = WithoutTag(tagged_address);
+  if (top_table == 0 || control.direct_map == 0 || address >> control.address_bits != 0) return 0;
+  const __u64 index_bits = control.page_bits - 3;
   __u64 table = top_table;
-  for (int shift = top_shift; shift >= 12; shift -= 9) {
-    const __u64 entry = KernelWord(table + (address >> shift & 511) * 8);
-    if (shift > 12 && (entry & (kHuge | kTableFlags)) == kTableFlags) {
-      table = control.direct_map + (entry & control.page_number_mask);
+  __u64 shift = control.top_shift;
+  for (int level = 0; level < kMostLevels; ++level, shift -= index_bits) {
+    const __u64 entry = KernelWord(table + (address >> shift & ((1ULL << index_bits) - 1)) * 8);
+    const bool is_last = shift == control.page_bits;
+    if (!is_last && IsTable(entry)) {
+      table = InDirectMap(entry & control.page_number_mask);
       continue;
     }
-    const bool is_page = shift == 12 || (shift <= 30 && (entry & kHuge));
-    if (!is_page || !(entry & (kPresent | kInaccessible)) || (entry & kUncached)) return 0;
-    // NUMA balancing makes pages inaccessible for a while, and inverts their numbers meanwhile.
-    const __u64 page = (entry & kPresent ? entry : ~entry) & control.page_number_mask;
+    const __u64 page = PageOf(entry, shift, is_last) & control.page_number_mask;
     const __u64 within = (1ULL << shift) - 1;
-    return control.direct_map + (page & ~within) + (address & within);
+    return page == 0 ? 0 : InDirectMap((page & ~within) + (address & within));
   }
   return 0;
 }

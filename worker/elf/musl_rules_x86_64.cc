@@ -8,10 +8,10 @@
 #include <set>
 
 #include "worker/elf/elf_tables.h"
-#include "worker/elf/rule_map.h"
-#include "worker/elf/stack_effect.h"
+#include "worker/elf/rule_sources.h"
+#include "worker/elf/stack_effect_x86_64.h"
 
-namespace profd {
+namespace profd::x86_64 {
 namespace {
 
 using namespace std::string_view_literals;
@@ -220,7 +220,7 @@ void AddThreadEntry(const ElfFile& file, RuleMap& map) {
   for (const auto [start, end] : GapsInCode(file, map)) {
     const size_t at = file.BytesAtAddress(start, end - start).find(kChild);
     if (at == std::string_view::npos) continue;
-    map.Add(start + at, start + at + kChild.size(), {.kind = UnwindRule::Kind::kEntry});
+    map.Add(start + at, start + at + kChild.size(), UnwindRule{.kind = UnwindRule::Kind::kEntry});
   }
   map.EndLayer();
 }
@@ -238,4 +238,4 @@ void AddMuslRules(const ElfFile& file, RuleMap& map) {
   map.EndLayer();
 }
 
-}  // namespace profd
+}  // namespace profd::x86_64

@@ -4,9 +4,9 @@
 #include <optional>
 #include <string_view>
 
-#include "worker/elf/unwind_rule.h"
+#include "worker/elf/rule_x86_64.h"
 
-namespace profd {
+namespace profd::x86_64 {
 
 // Where the return address and the caller's registers are. By default, as at a function's entry.
 struct FrameState {
@@ -40,4 +40,4 @@ struct Instruction {
 // Decodes the first instruction of `code`, and applies it to the state.
 std::optional<Instruction> Execute(std::string_view code, uint64_t address, FrameState& state);
 
-}  // namespace profd
+}  // namespace profd::x86_64

@@ -1,10 +1,12 @@
 // How to get from one x86-64 frame to its caller.
 #pragma once
 
+#include <elf.h>
+
 #include <array>
 #include <cstdint>
 
-namespace profd {
+namespace profd::x86_64 {
 
 // DWARF's numbering.
 enum Register : uint8_t {
@@ -34,6 +36,8 @@ inline constexpr std::array<Register, 9> kScratch = {kRax, kRdx, kRcx, kRsi, kRd
 
 // The CFA is the caller's stack pointer. Unless noted, the return address lies just below it.
 struct UnwindRule {
+  static constexpr uint32_t kMachine = EM_X86_64;
+
   enum class Kind : uint8_t {
     kNone,              // Nothing is known, so only the frame pointer can help.
     kOffset,            // CFA = base + offset.
@@ -72,8 +76,12 @@ struct UnwindRule {
   std::array<int8_t, 6> saved = {kUnchanged, kUnchanged, kUnchanged,
                                  kUnchanged, kUnchanged, kUnchanged};
 
+  bool IsValid() const {
+    return kind <= Kind::kDerived && base < kRegisterCount && index <= kRegisterCount &&
+           ((flags & kSavesScratch) == 0 || index < kRegisterCount) &&
+           (kind != Kind::kReturnInRegister || operand < kRegisterCount);
+  }
   bool operator==(const UnwindRule&) const = default;
 };
-static_assert(sizeof(UnwindRule) == 16);
 
-}  // namespace profd
+}  // namespace profd::x86_64

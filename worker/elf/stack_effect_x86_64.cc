@@ -1,11 +1,11 @@
-#include "worker/elf/stack_effect.h"
+#include "worker/elf/stack_effect_x86_64.h"
 
 #include <Zydis/Zydis.h>
 
 #include <cstdlib>
 #include <span>
 
-namespace profd {
+namespace profd::x86_64 {
 namespace {
 
 using Flow = Instruction::Flow;
@@ -151,4 +151,4 @@ std::optional<Instruction> Execute(std::string_view code, uint64_t address, Fram
   return instruction;
 }
 
-}  // namespace profd
+}  // namespace profd::x86_64

@@ -2,9 +2,9 @@
 // Each is recognized by its instructions.
 #include "lib/base/bytes.h"
 #include "worker/elf/plt_code.h"
-#include "worker/elf/rule_map.h"
+#include "worker/elf/rule_sources.h"
 
-namespace profd {
+namespace profd::x86_64 {
 namespace {
 
 using Kind = UnwindRule::Kind;
@@ -49,7 +49,8 @@ void AddEntryPoint(const ElfFile& file, RuleMap& map) {
     size = std::min(code.find('\xf4'), kProgramStart - 1) + 1;  // Up to hlt.
   }
   const std::vector<RuleMap::Range> gaps = map.Gaps({entry, entry + size});
-  if (!gaps.empty() && gaps[0].start == entry) map.Add(entry, gaps[0].end, {.kind = Kind::kEntry});
+  if (!gaps.empty() && gaps[0].start == entry)
+    map.Add(entry, gaps[0].end, UnwindRule{.kind = Kind::kEntry});
 }
 
 void AddCLibraryStubs(uint64_t start, std::string_view code, RuleMap& map) {
@@ -57,17 +58,17 @@ void AddCLibraryStubs(uint64_t start, std::string_view code, RuleMap& map) {
   if (code.size() >= 10 && code.starts_with("\x0f\x05\x48\x85\xc0\x7c") && code[7] == '\x74' &&
       code[9] == '\xc3') {
     map.Add(start, start + 2, Pushed(0));
-    map.Add(start + 2, start + 10, {.offset = 8, .kind = Kind::kClone});
+    map.Add(start + 2, start + 10, UnwindRule{.offset = 8, .kind = Kind::kClone});
   }
   // makecontext has a coroutine return to __start_context, whose CFI ends after 3 bytes. Here
   // follows: mov (%rsp),%rdi; test %rdi,%rdi; je.
   if (code.starts_with("\x48\x8b\x3c\x24\x48\x85\xff\x74")) {
-    map.Add(start - 4, start + 24, {.kind = Kind::kEntry});
+    map.Add(start - 4, start + 24, UnwindRule{.kind = Kind::kEntry});
   }
   // musl's signal trampoline: mov $15,%rax; syscall. Callers are looked up one byte back.
   constexpr auto kSigreturn = "\x48\xc7\xc0\x0f\0\0\0\x0f\x05"sv;
   if (const size_t at = code.find(kSigreturn); at != std::string_view::npos) {
-    map.Add(start + at - 1, start + at + kSigreturn.size() + 1, {.kind = Kind::kSignal});
+    map.Add(start + at - 1, start + at + kSigreturn.size() + 1, UnwindRule{.kind = Kind::kSignal});
   }
 }
 
@@ -99,4 +100,4 @@ void AddStubRules(const ElfFile& file, RuleMap& map) {
   map.EndLayer();
 }
 
-}  // namespace profd
+}  // namespace profd::x86_64
