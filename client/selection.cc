@@ -12,6 +12,7 @@
 #include "lib/base/typed_text.h"
 #include "lib/base/units.h"
 #include "lib/recording/event_names.h"
+#include "lib/recording/filter.h"
 #include "lib/recording/wait.h"
 
 namespace profd::client {
@@ -157,9 +158,10 @@ Status AddGroups(const Arguments& arguments, v1::Filter& filter) {
   for (const std::string& unit : units) filter.add_units(unit);
   PROFD_ASSIGN(const auto containers, Items(arguments, "--container", ", \n"));
   for (const std::string& container : containers) {
-    // Kubernetes prints IDs as containerd://ID.
-    filter.add_containers(std::string(BaseName(container)));
+    filter.add_containers(std::string(WithoutScheme(container)));
   }
+  PROFD_ASSIGN(const auto pods, Items(arguments, "--pod", ", \n"));
+  for (const std::string& pod : pods) filter.add_pods(pod);
   return {};
 }
 
@@ -184,7 +186,8 @@ OptionGroup FilterOptions() {
            {"--user", "USER,...", "Processes of these users, by name or ID", true},
            {"--cgroup", "PATH", "This cgroup and its descendants", true},
            {"--unit", "UNIT,...", "These systemd units", true},
-           {"--container", "ID,...", "These containers, by ID or its start", true},
+           {"--container", "NAME,...", "These containers, by name or ID; * is any text", true},
+           {"--pod", "NAMESPACE/NAME,...", "These Kubernetes pods; * is any text", true},
            {"--cpu", "LIST", "These CPUs, such as 0-3,8", true},
            {"--event", "NAME,...", "These of the sampled events", true},
            {"--function", "PATTERN", "Stacks with this function; * is any text", true},

@@ -11,6 +11,7 @@
 #include "lib/base/proto_time.h"
 #include "lib/base/text.h"
 #include "lib/base/units.h"
+#include "lib/query/container_message.h"
 #include "lib/query/profile.h"
 
 namespace profd::client {
@@ -48,9 +49,11 @@ std::string DescribeState(const Group& group) {
 std::string DescribeProcess(const Group& group) {
   std::set<int32_t> pids;
   for (const v1::ThreadState* thread : group) pids.insert(thread->pid());
+  const std::string container = ContainerFrom(group.front()->container()).Describe();
   return fmt::format(
-      "{} ({})", ProgramLabel(group.front()->process(), group.front()->script()),
-      pids.size() == 1 ? fmt::format("pid {}", *pids.begin()) : Counted(pids.size(), "pid"));
+      "{} ({}{})", ProgramLabel(group.front()->process(), group.front()->script()),
+      pids.size() == 1 ? fmt::format("pid {}", *pids.begin()) : Counted(pids.size(), "pid"),
+      container.empty() ? "" : " in " + container);
 }
 
 // Innermost first, as in a debugger.
@@ -143,7 +146,7 @@ std::vector<Group> GroupByStack(const v1::Threads& dump) {
   for (const v1::ThreadState& thread : dump.threads()) {
     if (thread.only_holder()) continue;
     std::vector<std::string_view> key = {thread.process(), thread.script(), thread.reason(),
-                                         thread.idle() ? "idle" : ""};
+                                         thread.idle() ? "idle" : "", thread.container().id()};
     key.insert(key.end(), thread.frames().begin(), thread.frames().end());
     by_stack[key].push_back(&thread);
   }

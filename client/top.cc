@@ -58,9 +58,9 @@ Status ParseNeighbours(const Arguments& arguments, v1::TopOptions& options) {
 
 Result<v1::TopOptions> ParseTopOptions(const Arguments& arguments) {
   v1::TopOptions options;
-  PROFD_ASSIGN(const size_t by,
-               arguments.Choice("--by", {"function", "process", "cgroup", "binary", "thread",
-                                         "parent", "user", "stack", "reason", "line"}));
+  PROFD_ASSIGN(const size_t by, arguments.Choice("--by", {"function", "process", "cgroup", "binary",
+                                                          "thread", "parent", "user", "stack",
+                                                          "reason", "line", "container", "pod"}));
   options.set_by(static_cast<v1::Grouping>(v1::GROUPING_FUNCTION + by));
   PROFD_ASSIGN(const size_t order, arguments.Choice("--sort", {"self", "total"}));
   options.set_sort_by_total(order == 1);
@@ -132,8 +132,8 @@ Command TopCommand() {
            FilterOptions(),
            {"Output",
             {{"--by", "WHAT",
-              "function, line, stack, binary, process, thread, parent, user, cgroup or reason "
-              "[function]"},
+              "function, line, stack, binary, process, thread, parent, user, cgroup, container, "
+              "pod or reason [function]"},
              {"--idle", "", "List the waits of idle threads too, which are otherwise only counted"},
              {"--callers", "FUNCTION", "List the functions that call this one; * is any text"},
              {"--callees", "FUNCTION", "List the functions that this one calls"},
@@ -146,6 +146,7 @@ Command TopCommand() {
   profctl top --last 5m --unit api --sort total
   profctl top --pid 1234 --by thread
   profctl top --pid 1234 --by line
+  profctl top --pod 'shop/web-*' --by container
   profctl top --waits --unit api           # where it waits, why, and for whom
   profctl top --wall --pid 1234 --by reason
   profctl top --by parent                  # who starts the short processes

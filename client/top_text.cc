@@ -12,6 +12,7 @@
 #include "client/sparklines.h"
 #include "client/summaries.h"
 #include "lib/base/text.h"
+#include "lib/query/container_message.h"
 #include "lib/query/messages.h"
 
 namespace profd::client {
@@ -42,7 +43,15 @@ std::string IdOrCount(int32_t id, uint32_t count, std::string_view noun) {
 
 std::string PidOf(const v1::TopRow& row) { return IdOrCount(row.pid(), row.processes(), "pids"); }
 std::string TidOf(const v1::TopRow& row) { return IdOrCount(row.tid(), row.threads(), "tids"); }
-std::string UserOf(const v1::TopRow& row) { return row.user().empty() ? "-" : row.user(); }
+std::string OrDash(const std::string& text) { return text.empty() ? "-" : text; }
+std::string UserOf(const v1::TopRow& row) { return OrDash(row.user()); }
+std::string ImageOf(const v1::TopRow& row) { return OrDash(row.container().image()); }
+std::string PodOf(const v1::TopRow& row) { return OrDash(ContainerFrom(row.container()).Pod()); }
+std::string ShortIdOf(const v1::TopRow& row) {
+  const v1::Container& container = row.container();
+  if (container.id().empty()) return container.name().empty() ? "-" : "several";
+  return container.id().substr(0, kShortContainerId);
+}
 std::string ProcessOf(const v1::TopRow& row) { return ProgramLabel(row.process(), row.script()); }
 std::string OwnLabelOf(const v1::TopRow& row) { return ProgramLabel(row.name(), row.script()); }
 
@@ -95,7 +104,7 @@ std::vector<Column> UsageColumns(const v1::Top& top, const Rows& rows, bool by_t
 }
 
 // The row's own name comes last, since it may be very long.
-std::vector<Column> NameColumns(v1::Grouping by) {
+std::vector<Column> NameColumns(v1::Grouping by, const Rows& rows) {
   const auto name = std::mem_fn(&v1::TopRow::name);
   const Column process{"PROCESS", ProcessOf};
   const Column pid{"PID", PidOf, true};
@@ -118,6 +127,16 @@ std::vector<Column> NameColumns(v1::Grouping by) {
       return {process, {"REASON", name}};
     case v1::GROUPING_CGROUP:
       return {{"CGROUP", name}};
+    case v1::GROUPING_CONTAINER: {
+      std::vector<Column> columns = {{"ID", ShortIdOf}, process, {"IMAGE", ImageOf}};
+      if (std::ranges::any_of(rows,
+                              [](const auto* row) { return !row->container().pod().empty(); }))
+        columns.push_back({"POD", PodOf});
+      columns.push_back({"CONTAINER", name});
+      return columns;
+    }
+    case v1::GROUPING_POD:
+      return {process, {"POD", name}};
     case v1::GROUPING_BINARY:
       return {process, {"BINARY", name}};
     case v1::GROUPING_LINE:
@@ -184,7 +203,7 @@ std::string FormatRows(const v1::Top& top, const v1::TopOptions& options, size_t
   rows.insert(rows.end(), top.rows().pointer_begin(), top.rows().pointer_end());
   if (rows.empty()) return "";
   std::vector<Column> columns = UsageColumns(top, rows, options.sort_by_total());
-  std::ranges::move(NameColumns(top.by()), std::back_inserter(columns));
+  std::ranges::move(NameColumns(top.by(), rows), std::back_inserter(columns));
   const std::vector<size_t> widths = WidthsOf(columns, rows, width);
 
   std::vector<std::vector<std::string>> table;

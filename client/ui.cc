@@ -67,6 +67,7 @@ Result<std::string> OpeningView(const Arguments& arguments, const v1::Window& wi
   };
   PROFD_TRY(add("--unit", "unit", filter.units()));
   PROFD_TRY(add("--container", "container", filter.containers()));
+  PROFD_TRY(add("--pod", "pod", filter.pods()));
   PROFD_TRY(add("--pid", "pid", filter.pids()));
   PROFD_TRY(add("--tid", "tid", filter.tids()));
   PROFD_TRY(add("--event", "event", filter.events()));
@@ -149,7 +150,8 @@ Command UiCommand() {
                      std::move(window),
                      {"Filter to open with",
                       {{"--unit", "UNIT", "This systemd unit"},
-                       {"--container", "ID", "This container, by its ID or the start of that"},
+                       {"--container", "NAME", "This container, by name or ID; * is any text"},
+                       {"--pod", "NAMESPACE/NAME", "This Kubernetes pod; * is any text"},
                        {"--pid", "PID", "This process"},
                        {"--tid", "TID", "This thread"},
                        {"--event", "NAME", "This of the sampled events"}}},

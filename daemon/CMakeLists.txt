@@ -1,6 +1,6 @@
 # Each layer depends only on those before it.
 foreach(layer base config
-        record/rings record/process record/binaries record/unwind
+        record/rings record/process record/containers record/binaries record/unwind
         record/loader record/runtimes record/waits record/buffer record/pipeline
         keep/history keep/symbols keep/captures
         watch

@@ -27,7 +27,7 @@ _profctl() {
     -i | --input | --baseline-input) _filedir ;;
     -o | --output | --socket | --hosts-file | --cert | --key | --ca) _filedir ;;
     --format) _profctl_offer < <(printf '%s\n' perf pprof folded html bundle) ;;
-    --by) _profctl_offer < <(printf '%s\n' function line stack binary process thread parent user cgroup reason) ;;
+    --by) _profctl_offer < <(printf '%s\n' function line stack binary process thread parent user cgroup container pod reason) ;;
     --reason) _profctl_offer < <(printf '%s\n' cpu throttled lock condition disk memory network pipe \
       child sleep poll stopped other) ;;
     --sort) _profctl_offer < <(printf '%s\n' self total) ;;
@@ -38,6 +38,10 @@ _profctl() {
     --comm) _profctl_offer < <(ps -eo comm= | sort -u) ;;
     --unit) _profctl_offer < <(systemctl list-units --plain --no-legend -t service,scope,slice |
       cut -d ' ' -f 1) ;;
+    --container | --pod)
+      _profctl_offer < <("$1" --timeout 2s top --by "${prev#--}" --last 2m --limit 2000 2>/dev/null |
+        awk '/ (CONTAINER|POD)$/ { rows = 1; next } !NF { rows = 0 } rows && !/]$/ { print $NF }')
+      ;;
     --cgroup) _profctl_offer < <(compgen -d "/sys/fs/cgroup${cur:-/}" | cut -c 15-) ;;
     *)
       if [[ $cur == -* ]]; then

@@ -27,7 +27,7 @@ function __profctl_words
         case --format
             string split ' ' 'perf pprof folded html bundle'
         case --by
-            string split ' ' 'function line stack binary process thread parent user cgroup reason'
+            string split ' ' 'function line stack binary process thread parent user cgroup container pod reason'
         case --reason
             string split ' ' 'cpu throttled lock condition disk memory network pipe child sleep poll stopped other'
         case --sort
@@ -44,6 +44,9 @@ function __profctl_words
             ps -eo comm=
         case --unit
             systemctl list-units --plain --no-legend -t service,scope,slice | cut -d ' ' -f 1
+        case --container --pod
+            profctl --timeout 2s top --by (string sub -s 3 -- $typed[-1]) --last 2m --limit 2000 2>/dev/null |
+                awk '/ (CONTAINER|POD)$/ { rows = 1; next } !NF { rows = 0 } rows && !/]$/ { print $NF }'
         case --cgroup
             __fish_complete_directories /sys/fs/cgroup/(string trim -l -c / -- $word) | cut -c 15-
         case '*'

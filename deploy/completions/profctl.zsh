@@ -19,7 +19,7 @@ case $words[CURRENT-1] in
   -i | --input | --baseline-input) _files ;;
   -o | --output | --socket | --hosts-file | --cert | --key | --ca) _files ;;
   --format) compadd perf pprof folded html bundle ;;
-  --by) compadd function line stack binary process thread parent user cgroup reason ;;
+  --by) compadd function line stack binary process thread parent user cgroup container pod reason ;;
   --reason) compadd cpu throttled lock condition disk memory network pipe child sleep poll stopped other ;;
   --sort) compadd self total ;;
   --host) _hosts ;;
@@ -28,6 +28,10 @@ case $words[CURRENT-1] in
   --user) _users ;;
   --comm) compadd -- ${(fu)"$(ps -eo comm=)"} ;;
   --unit) compadd -- ${${(f)"$(systemctl list-units --plain --no-legend -t service,scope,slice)"}%% *} ;;
+  --container | --pod)
+    compadd -- $(profctl --timeout 2s top --by ${words[CURRENT-1]#--} --last 2m --limit 2000 2>/dev/null |
+      awk '/ (CONTAINER|POD)$/ { rows = 1; next } !NF { rows = 0 } rows && !/]$/ { print $NF }')
+    ;;
   --cgroup) _path_files -/ -W /sys/fs/cgroup -P / ;;
   *)
     if [[ $PREFIX == -* ]]; then

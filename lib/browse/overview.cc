@@ -41,6 +41,7 @@ class OverviewBuilder {
 
   void Add(const SegmentSummary& summary, Nanos wall_offset) {
     PlaceSteps(summary, wall_offset);
+    summary_ = &summary;
     for (auto series = summary.series.begin(); series != summary.series.end(); ++series) {
       const SeriesKey& key = series->key;
       if (key.signal == Signal::kWait && measure_ != Measure::kCpu) {
@@ -101,7 +102,8 @@ class OverviewBuilder {
   void AddRows(const SeriesKey& key, std::string_view function, const std::vector<float>& values) {
     Profile::Task task{.process = Printable(key.program.name),
                        .cgroup = Printable(key.cgroup),
-                       .script = Printable(key.program.script)};
+                       .script = Printable(key.program.script),
+                       .container = summary_->ContainerAt(key.cgroup)};
     if (measure_ != Measure::kCpu) task.reason = NameOf(key.reason);
     Profile::Row row{.task = accumulator_.InternTask(std::move(task)),
                      .node = accumulator_.InternNode(
@@ -123,7 +125,8 @@ class OverviewBuilder {
   Nanos step_;
   Measure measure_;
   Accumulator accumulator_;
-  uint32_t binary_;  // Summaries name none.
+  uint32_t binary_;                          // Summaries name none.
+  const SegmentSummary* summary_ = nullptr;  // The one that is being added.
   std::vector<Run> runs_;
 };
 

@@ -160,8 +160,15 @@ void WriteTasks(const std::vector<Profile::Task>& tasks, Texts& texts, v1::Sheet
   sheet.set_task_scripts(texts.ColumnOf(tasks, &Task::script));
   sheet.set_task_users(texts.ColumnOf(tasks, &Task::user));
   sheet.set_task_cgroups(texts.ColumnOf(tasks, &Task::cgroup));
-  sheet.set_task_containers(
-      texts.ColumnOf(tasks, [](const Task& task) { return ContainerOf(task.cgroup); }));
+  const auto of_container = [&](auto field) {
+    return texts.ColumnOf(tasks, [&](const Task& task) -> decltype(auto) {
+      return std::invoke(field, task.container);
+    });
+  };
+  sheet.set_task_containers(of_container(&Container::id));
+  sheet.set_task_container_names(of_container(&Container::name));
+  sheet.set_task_images(of_container(&Container::image));
+  sheet.set_task_pods(of_container(&Container::Pod));
   sheet.set_task_reasons(texts.ColumnOf(tasks, &Task::reason));
   sheet.set_task_holders(Column(tasks, [](const Task& task) {
     std::string_view holder = task.holder;

@@ -155,11 +155,12 @@ std::optional<Finding> DiagnoseKill(const Comparison& comparison) {
       limit > 0 ? ", whose limit is " + FormatSize(static_cast<uint64_t>(limit)) : "");
   finding.message.set_command(TopCommand(comparison, "--by process"));
   finding.cause = "Which one was not recorded.";
+  finding.container = innermost->container;
   if (victim == nullptr) return finding;
   SetProcess(finding, *victim);
   finding.span = {victim->ended, victim->ended + kSecond};
   finding.selected = victim->selected || innermost->cgroup == "/" ||
-                     evidence.selection().MatchesCgroup(innermost->cgroup);
+                     evidence.selection().MatchesCgroup(innermost->cgroup, innermost->container);
   const GrownCode code = FaultingCode(comparison, victim->pid);
   finding.message.set_function(code.function);
   finding.cause =

@@ -151,7 +151,7 @@ void TellOfDeadlock(const Comparison& comparison, const Deadlock& deadlock, Find
 // The cgroup that moved the most, if its readings show it.
 std::string TellOfTransfers(const Comparison& comparison) {
   std::map<std::string, double> bytes;
-  for (const auto& [span, cgroup, signs] : comparison.evidence().cgroups()) {
+  for (const auto& [span, cgroup, container, signs] : comparison.evidence().cgroups()) {
     const double rate = std::max(signs.read_rate, 0.0) + std::max(signs.write_rate, 0.0);
     bytes[cgroup] += rate * span.Within(comparison.focus()).seconds();
   }

@@ -9,6 +9,14 @@ namespace profd::explain {
 constexpr size_t kMostInStretch = 200'000;
 constexpr size_t kMostEntries = 1'600'000;
 
+namespace {
+
+void KeepBetterKnown(Container& kept, const Container& seen) {
+  if (seen.named() || (!seen.id.empty() && seen.id != kept.id)) kept = seen;
+}
+
+}  // namespace
+
 class Evidence::Reader final : public Observer {
  public:
   Reader(Evidence& evidence, Stretch& stretch)
@@ -97,10 +105,10 @@ class Evidence::Reader final : public Observer {
 
   void OnWorkloads(const WorkloadVitals& vitals) override {
     for (const auto& [cgroup, span, signs] : vitals.cgroups) {
-      evidence_.cgroups_.push_back(
-          {{vitals.time - span, vitals.time},
-           *evidence_.paths_.insert(dictionary().cgroups[cgroup].path).first,
-           signs});
+      const StoredCgroup& stored = dictionary().cgroups[cgroup];
+      auto& [path, container] = *evidence_.containers_.try_emplace(stored.path).first;
+      KeepBetterKnown(container, stored.container);
+      evidence_.cgroups_.push_back({{vitals.time - span, vitals.time}, path, container, signs});
     }
     for (const auto& resized : vitals.processes) {
       evidence_.resizes_.push_back({vitals.time, ActorOf(resized.thread)->life, resized.to});
@@ -121,6 +129,7 @@ class Evidence::Reader final : public Observer {
     const std::string& cgroup = dictionary().cgroups[thread.cgroup].path;
     if (!cgroup.empty() && std::ranges::count(life.cgroups, cgroup) == 0)
       life.cgroups.push_back(cgroup);
+    KeepBetterKnown(life.container, dictionary().cgroups[thread.cgroup].container);
     const std::string name = TaskName(thread.name);
     Actor& actor =
         evidence_.actors_.try_emplace({&life, thread.tid, name}, Actor{&life, thread.tid, name})

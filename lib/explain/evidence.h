@@ -20,6 +20,7 @@ struct Life {
   bool kernel = false;
   std::vector<std::string> cgroups;  // Those that it was seen in.
   bool selected = false;             // One of its threads passes the filter's lists about threads.
+  Container container;               // The latest that it was seen in.
 };
 
 struct Actor {
@@ -58,6 +59,7 @@ struct Resize {
 struct CgroupReading {
   Span span;
   const std::string& cgroup;
+  const Container& container;
   CgroupSigns signs;
 };
 
@@ -134,7 +136,7 @@ class Evidence {
   size_t activities_ = 0;
   std::vector<Execs> execs_;
   std::vector<Resize> resizes_;
-  std::set<std::string> paths_;
+  std::map<std::string, Container> containers_;  // By the cgroups of the readings.
   std::vector<CgroupReading> cgroups_;
   std::vector<Span> unread_;
 };

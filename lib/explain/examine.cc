@@ -15,9 +15,11 @@ constexpr Nanos kOneTime = 10 * kSecond;
 // As far as a summary tells. It decides only the order of work.
 bool MayBeSelected(const Symptom& symptom, const Filter& selection) {
   if (symptom.key.program.name.empty()) return true;
-  const Filter of_cgroups{
-      .cgroups = selection.cgroups, .units = selection.units, .containers = selection.containers};
-  return of_cgroups.MatchesCgroup(symptom.key.cgroup) &&
+  const Filter of_cgroups{.cgroups = selection.cgroups,
+                          .units = selection.units,
+                          .containers = selection.containers,
+                          .pods = selection.pods};
+  return of_cgroups.MatchesCgroup(symptom.key.cgroup, symptom.container) &&
          (selection.pids.empty() || symptom.pids.size() == kMostSummaryPids ||
           std::ranges::find_first_of(selection.pids, symptom.pids) != selection.pids.end()) &&
          (selection.comms.empty() ||

@@ -10,6 +10,7 @@
 #include "lib/explain/scan.h"
 #include "lib/explain/wording.h"
 #include "lib/query/boots.h"
+#include "lib/query/container_message.h"
 #include "lib/query/convert.h"
 #include "lib/query/filter_advice.h"
 #include "lib/query/profile_builder.h"
@@ -23,6 +24,14 @@ constexpr Nanos kShortestCompared = 8 * kSecond;
 
 constexpr double kWeightOfReboot = 50;
 
+// An ID alone tells a reader nothing.
+std::string WhereItRan(const Finding& finding) {
+  if (!finding.container.named()) return "";
+  return fmt::format("{} in {}.",
+                     finding.program.name.empty() ? "That was" : Label(finding.program) + " ran",
+                     finding.container.Describe());
+}
+
 v1::Finding ToMessage(Finding finding, const Window& window) {
   v1::Finding& message = finding.message;
   message.set_kind(std::string(NameOf(finding.kind)));
@@ -31,7 +40,9 @@ v1::Finding ToMessage(Finding finding, const Window& window) {
   SetNanos(message.mutable_end(), span.end);
   message.set_process(Printable(finding.program.name));
   message.set_script(Printable(finding.program.script));
-  std::vector<std::string_view> sentences = {finding.headline, Trim(finding.cause)};
+  SetContainer(message, finding.container);
+  const std::string place = WhereItRan(finding);
+  std::vector<std::string_view> sentences = {finding.headline, Trim(finding.cause), place};
   sentences.insert(sentences.end(), finding.effects.begin(), finding.effects.end());
   const std::string repeats = fmt::format(
       "The like happened {} times, of which this is the latest.", message.occurrences());

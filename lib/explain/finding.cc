@@ -31,7 +31,7 @@ std::string_view NameOf(Kind kind) {
 
 Finding FindingAbout(const Comparison& comparison, Kind kind, const Selector& selects) {
   const Symptom& symptom = comparison.symptom();
-  Finding finding{kind, symptom.span, symptom.key.program, symptom.newcomer};
+  Finding finding{kind, symptom.span, symptom.key.program, symptom.container, symptom.newcomer};
   finding.message.set_ongoing(symptom.ongoing);
 
   finding.message.set_occurrences(symptom.occurrences);
@@ -71,6 +71,7 @@ Finding FindingAbout(const Comparison& comparison, Kind kind, const Selector& se
 
 void SetProcess(Finding& finding, const Life& life) {
   finding.program = *life.program;
+  finding.container = life.container;
   finding.kernel = life.kernel;
   finding.parent_pid = life.parent_pid;
   finding.message.set_pid(life.pid);

@@ -36,6 +36,7 @@ struct Finding {
   Kind kind = Kind::kCpu;
   Span span;
   ProgramName program;
+  Container container;
   bool newcomer = false;  // As in Symptom.
   bool kernel = false;
   int32_t parent_pid = 0;

@@ -126,6 +126,8 @@ void Grid::Add(const SegmentSummary& summary) {
     if (rows_.size() == kMostRows && !rows_.contains(key)) DropBriefRows();
     Row& row = rows_[key];
     row.values.resize(recorded_.size());
+    if (!row.container.named() && !summary.containers.empty())
+      row.container = summary.ContainerAt(key.cgroup);
     for (const int32_t pid : pids) {
       if (row.pids.size() == kMostSummaryPids) break;
       if (std::ranges::count(row.pids, pid) == 0) row.pids.push_back(pid);
@@ -221,7 +223,8 @@ class Grid::Search {
             .level = episode.level,
             .ongoing = episode.end == values_.size(),
             .newcomer = !key_.program.name.empty() && span.begin <= program_began_ + kNewcomerAge,
-            .program_began = key_.program.name.empty() ? grid_.span_.begin : program_began_};
+            .program_began = key_.program.name.empty() ? grid_.span_.begin : program_began_,
+            .container = row_.container};
   }
 
   void AddUnlessNoise(const Episode& episode, const Sensitivity& sensitivity,

@@ -22,6 +22,7 @@ class Grid {
   struct Row {
     std::vector<int32_t> pids;
     std::vector<float> values;
+    Container container;
   };
   struct KeyHash {
     size_t operator()(const SeriesKey& key) const;

@@ -112,6 +112,9 @@ class Summarizer final : public Observer {
   }
 
   void OnSegmentEnd() override {
+    for (const StoredCgroup& cgroup : dictionary().cgroups) {
+      if (cgroup.container.named()) containers_.try_emplace(cgroup.path, cgroup.container);
+    }
     std::vector<Nanos> work(dictionary().processes.size());
     for (uint32_t thread = 0; thread < work_.size(); ++thread) {
       const StoredProcess& process = ProcessOf(thread);
@@ -208,6 +211,7 @@ class Summarizer final : public Observer {
   std::vector<Nanos> work_;  // By thread.
   std::map<SeriesKey, Series> series_;
   Series overflow_;
+  std::map<std::string, Container> containers_;  // By cgroup.
   boost::unordered_flat_map<std::tuple<uint32_t, uint32_t, Signal, WaitReason>, Series*> by_thread_;
 };
 
@@ -237,6 +241,7 @@ void Summarizer::Finish() {
   std::ranges::sort(kept, {}, [](const auto& one) -> const SeriesKey& { return *one.second; });
   for (const auto& [unused, key] : kept) {
     summary_.series.emplace_back(std::move(series_.at(*key))).key = *key;
+    summary_.containers.insert(containers_.extract(key->cgroup));
   }
 }
 

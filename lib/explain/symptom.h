@@ -23,6 +23,7 @@ struct Symptom {
   Nanos program_began = 0;  // Or the search did.
   uint32_t occurrences = 1;
   bool routine = false;  // The like has happened all along.
+  Container container;   // That of the key's cgroup.
 
   bool dips() const { return level < usual; }
 

@@ -35,6 +35,7 @@ ManifestJson FilterJson(const Filter& filter) {
   add_names("cgroups", filter.cgroups);
   add_names("units", filter.units);
   add_names("containers", filter.containers);
+  add_names("pods", filter.pods);
   if (!filter.cpus.empty()) lists["cpus"] = filter.cpus;
   add_names("events", filter.events);
   if (!filter.tids.empty()) lists["tids"] = filter.tids;

@@ -25,11 +25,17 @@ class DictionaryCopier {
         processes_(from.processes.size(), kNotCopied),
         threads_(from.threads.size(), kNotCopied) {}
 
+  uint32_t CopyCgroup(uint32_t index) {
+    const uint32_t copy = to_.InternCgroup(from_.cgroups[index]);
+    to_.NameContainer(copy, from_.cgroups[index].container);
+    return copy;
+  }
+
   uint32_t CopyThread(uint32_t index) {
     if (threads_[index] == kNotCopied) {
       StoredThread thread = from_.threads[index];
       thread.process = CopyProcess(thread.process);
-      thread.cgroup = to_.InternCgroup(from_.cgroups[thread.cgroup]);
+      thread.cgroup = CopyCgroup(thread.cgroup);
       threads_[index] = to_.InternThread(thread);
     }
     return threads_[index];
@@ -183,7 +189,7 @@ class ExcerptWriter final : public SampleVisitor {
   void CopyWorkloadVitals(WorkloadVitals vitals) {
     if (vitals.cgroups.empty() && vitals.processes.empty()) return;
     for (WorkloadVitals::BusyCgroup& busy : vitals.cgroups) {
-      busy.cgroup = writer_.dictionary().InternCgroup(dictionary_->cgroups[busy.cgroup]);
+      busy.cgroup = copier_->CopyCgroup(busy.cgroup);
     }
     for (WorkloadVitals::ResizedProcess& process : vitals.processes) {
       process.thread = copier_->CopyThread(process.thread);

@@ -204,9 +204,14 @@ class PprofWriter {
     texts["process"] = task.process;
     texts["thread"] = task.thread;
     texts["cgroup"] = task.cgroup;
-    // These two are likely names of a snapshot's own labels, which stay.
+    // These are likely names of a snapshot's own labels, which stay.
     texts.try_emplace("script", task.script);
     texts.try_emplace("user", task.user);
+    texts.try_emplace("container", task.container.Label());
+    texts.try_emplace("container_id", task.container.id);
+    texts.try_emplace("image", task.container.image);
+    texts.try_emplace("namespace", task.container.pod_namespace);
+    texts.try_emplace("pod", task.container.pod_name);
     if (!task.reason.empty()) texts["reason"] = task.reason;
     WireMessage fields;
     for (const auto& [key, text] : texts) {

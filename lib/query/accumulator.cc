@@ -37,7 +37,8 @@ struct PartHash {
   }
   size_t operator()(const Profile::Task& task) const {
     return HashFields(task.host, task.pid, task.tid, task.process, task.thread, task.cgroup,
-                      task.script, task.user, task.child, task.reason, task.holder, task.idle);
+                      task.script, task.user, task.child, task.reason, task.holder, task.idle,
+                      task.container.id);
   }
 };
 

@@ -116,6 +116,7 @@ Result<Filter> FromProto(const v1::Filter& filter) {
   PROFD_TRY(TakeList(filter.cgroups(), "cgroups", taken.cgroups));
   PROFD_TRY(TakeList(filter.units(), "units", taken.units));
   PROFD_TRY(TakeList(filter.containers(), "containers", taken.containers));
+  PROFD_TRY(TakeList(filter.pods(), "pods", taken.pods));
   PROFD_TRY(TakeList(filter.cpus(), "cpus", taken.cpus));
   PROFD_TRY(TakeList(filter.events(), "events", taken.events));
   PROFD_TRY(TakeList(filter.tids(), "tids", taken.tids));
@@ -170,6 +171,7 @@ v1::Filter ToProto(const Filter& filter) {
   for (const std::string& cgroup : filter.cgroups) message.add_cgroups(Printable(cgroup));
   for (const std::string& unit : filter.units) message.add_units(Printable(unit));
   for (const std::string& id : filter.containers) message.add_containers(Printable(id));
+  for (const std::string& pod : filter.pods) message.add_pods(Printable(pod));
   for (const int cpu : filter.cpus) message.add_cpus(cpu);
   for (const std::string& event : filter.events) message.add_events(Printable(event));
   for (const int32_t tid : filter.tids) message.add_tids(tid);

@@ -16,7 +16,6 @@ namespace profd {
 namespace {
 
 constexpr size_t kValuesExplained = 3;
-constexpr size_t kShortContainerId = 12;
 
 template <typename T>
 std::span<const T> FirstFew(const std::vector<T>& values) {
@@ -53,7 +52,8 @@ class Census final : public SampleVisitor {
         users_{{.users = filter.users}},
         cgroups_{{.cgroups = filter.cgroups}},
         units_{{.units = filter.units}},
-        containers_{{.containers = filter.containers}} {}
+        containers_{{.containers = filter.containers}},
+        pods_{{.pods = filter.pods}} {}
 
   Status OnSegment(const SegmentHeader& /*header*/, const Dictionary& dictionary) override {
     dictionary_ = &dictionary;
@@ -85,7 +85,9 @@ class Census final : public SampleVisitor {
       if (!option.IsToBlame()) return;
       for (const std::string& value : FirstFew(values)) {
         advice.push_back(fmt::format("{} \"{}\" matches no sample; {}{}", flag, Printable(value),
-                                     flag == "--comm" ? HintOnComm(value) : "",
+                                     flag == "--comm"        ? HintOnComm(value)
+                                     : flag == "--container" ? HintOnContainer(value)
+                                                             : "",
                                      held.DescribeNearest(value)));
       }
     };
@@ -94,6 +96,7 @@ class Census final : public SampleVisitor {
     advise(cgroups_, "--cgroup", cgroups_.filter.cgroups, cgroup_names_);
     advise(units_, "--unit", units_.filter.units, unit_names_);
     advise(containers_, "--container", containers_.filter.containers, container_names_);
+    advise(pods_, "--pod", pods_.filter.pods, pod_names_);
     return advice;
   }
 
@@ -101,7 +104,7 @@ class Census final : public SampleVisitor {
   void Add(const StoredThread& thread, uint64_t samples) {
     const StoredProcess& process = dictionary_->processes[thread.process];
     for (LoneOption* option :
-         {&pids_, &tids_, &comms_, &users_, &cgroups_, &units_, &containers_}) {
+         {&pids_, &tids_, &comms_, &users_, &cgroups_, &units_, &containers_, &pods_}) {
       option->matches = option->matches || option->filter.Matches(thread, *dictionary_);
     }
     const std::string label = fmt::format("{} ({})", process.key.pid, process.name);
@@ -129,6 +132,22 @@ class Census final : public SampleVisitor {
       }
       container_names_.Add(ContainerIdIn(part).substr(0, kShortContainerId), samples);
     }
+    AddNames(dictionary_->cgroups[thread.cgroup].container, samples);
+  }
+
+  void AddNames(const Container& container, uint64_t samples) {
+    container_names_.Add(container.name, samples);
+    pod_names_.Add(container.Pod(), samples);
+    for (const std::string& wanted : FirstFew(containers_.filter.containers)) {
+      if (container.id.starts_with(wanted)) {
+        container_hints_[wanted] =
+            fmt::format("give at least {} digits of an ID; ", kShortestIdPrefix);
+      } else if (wanted == container.pod_name || wanted == container.Pod()) {
+        container_hints_[wanted] = fmt::format("it is a pod, so give --pod {}; ", container.Pod());
+      } else if (!container.id.empty() && !container.named()) {
+        container_hints_.try_emplace(wanted, "some containers are known only by their IDs; ");
+      }
+    }
   }
 
   void AdviseOnPids(std::vector<std::string>& advice) const {
@@ -146,6 +165,10 @@ class Census final : public SampleVisitor {
     return "a comma is part of the name, so repeat --comm for each name; ";
   }
 
+  std::string HintOnContainer(const std::string& wanted) const {
+    return container_hints_.contains(wanted) ? container_hints_.at(wanted) : "";
+  }
+
   const Dictionary* dictionary_ = nullptr;
   bool has_waits_ = false;
   LoneOption pids_;
@@ -155,8 +178,10 @@ class Census final : public SampleVisitor {
   LoneOption cgroups_;
   LoneOption units_;
   LoneOption containers_;
+  LoneOption pods_;
   std::map<int32_t, std::string> threads_asked_for_;
   std::map<std::string, std::string> scripts_asked_for_;
+  std::map<std::string, std::string> container_hints_;
   NameCounts process_names_;
   NameCounts thread_names_;
   NameCounts comm_names_;
@@ -164,6 +189,7 @@ class Census final : public SampleVisitor {
   NameCounts cgroup_names_;
   NameCounts unit_names_;
   NameCounts container_names_;
+  NameCounts pod_names_;
 };
 
 // The ways in which the threads that pass a filter spent their time.

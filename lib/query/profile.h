@@ -70,6 +70,7 @@ struct Profile {
     std::string reason;  // Empty unless waits were read.
     std::string holder;  // "ID (NAME)"
     bool idle = false;
+    Container container;
 
     bool waits() const { return !reason.empty() && reason != NameOf(WaitReason::kRunning); }
 

@@ -197,7 +197,7 @@ class SampleAdder final : public SampleVisitor {
 
   Profile::Task TaskOf(const StoredThread& thread) const {
     const StoredProcess& process = dictionary_->processes[thread.process];
-    const std::string cgroup = Printable(dictionary_->cgroups[thread.cgroup].path);
+    const StoredCgroup& cgroup = dictionary_->cgroups[thread.cgroup];
     Profile::Task task{.process = TaskName(process.name),
                        .script = Printable(process.details.script),
                        .user = UserName(process.details)};
@@ -205,7 +205,7 @@ class SampleAdder final : public SampleVisitor {
       case TaskDetail::kThreadName:
         return {.thread = TaskName(thread.name)};
       case TaskDetail::kCgroup:
-        return {.cgroup = cgroup};
+        return {.cgroup = Printable(cgroup.path)};
       case TaskDetail::kParent:
         return {.pid = process.parent_pid,
                 .process = ParentName(process),
@@ -217,7 +217,10 @@ class SampleAdder final : public SampleVisitor {
         [[fallthrough]];
       case TaskDetail::kProcess:
         task.pid = process.key.pid;
-        task.cgroup = cgroup;
+        task.cgroup = Printable(cgroup.path);
+        [[fallthrough]];
+      case TaskDetail::kContainer:
+        task.container = cgroup.container;
         break;
       case TaskDetail::kProgram:
         break;

@@ -22,10 +22,11 @@ inline constexpr std::string_view kUnderstatedWaits =
 enum class TaskDetail : uint8_t {
   kThread,      // Everything about a thread and its process.
   kThreadName,  // Only the thread's name.
-  kProcess,     // The process's ID, name, script and user, and the cgroup.
+  kProcess,     // The process's ID, name, script and user, and the cgroup and container.
   kProgram,     // Only the process's name, script and user.
   kParent,      // The parent's ID, name and script, and the process's name as `child`.
   kCgroup,      // Only the cgroup.
+  kContainer,   // The container, and the process's name, script and user.
 };
 
 struct ProfileSpec {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "lib/base/text.h"
+#include "lib/query/container_message.h"
 #include "profd/v1/summary.pb.h"
 
 namespace profd {
@@ -39,6 +40,7 @@ Status ReadNames(const v1::Profile& message, Profile& profile) {
                              Printable(task.thread()), Printable(task.cgroup()),
                              Printable(task.script()), Printable(task.user()), "",
                              Printable(task.reason())});
+    profile.tasks.back().container = ContainerFrom(task.container());
   }
   auto& labels = profile.hosts.emplace_back().labels;
   for (const auto& [key, value] : message.labels()) labels[Printable(key)] = Printable(value);
@@ -80,6 +82,7 @@ void WriteProfileMessage(const Profile& profile, v1::Profile& message) {
     out.set_script(task.script);
     out.set_user(task.user);
     out.set_reason(task.reason);
+    SetContainer(out, task.container);
   }
   for (const Profile::Node& node : profile.nodes) {
     message.add_node_parents(node.parent);

@@ -95,8 +95,11 @@ size_t BytesOf(const Profile::Function& function) {
 }
 
 size_t BytesOf(const Profile::Task& task) {
+  const Container& container = task.container;
   return kEntryBytes + sizeof task + task.process.size() + task.thread.size() + task.cgroup.size() +
-         task.script.size() + task.user.size() + task.child.size() + task.holder.size();
+         task.script.size() + task.user.size() + task.child.size() + task.holder.size() +
+         container.id.size() + container.name.size() + container.image.size() +
+         container.pod_namespace.size() + container.pod_name.size();
 }
 
 void Resample(Profile& profile, const ProfileSize& target) {

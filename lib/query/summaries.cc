@@ -48,6 +48,9 @@ TaskDetail DetailFor(v1::Grouping by) {
       return TaskDetail::kParent;
     case v1::GROUPING_CGROUP:
       return TaskDetail::kCgroup;
+    case v1::GROUPING_CONTAINER:
+    case v1::GROUPING_POD:
+      return TaskDetail::kContainer;
     default:
       return TaskDetail::kProgram;
   }
@@ -115,7 +118,7 @@ Status CheckSummaryOptions(const v1::SummarizeRequest& request) {
   if (!v1::Grouping_IsValid(request.top().by())) {
     return Error{Code::kInvalidArgument,
                  "top.by is unknown to this profd; group by function, process, cgroup, binary, "
-                 "thread, parent, user, stack, reason or line"};
+                 "thread, parent, user, stack, reason, line, container or pod"};
   }
   const bool has_waits =
       request.filter().measure() != v1::MEASURE_UNSPECIFIED || !request.filter().reasons().empty();

@@ -4,6 +4,7 @@
 #include <map>
 #include <tuple>
 
+#include "lib/query/container_message.h"
 #include "lib/query/diff.h"
 #include "lib/query/messages.h"
 #include "lib/query/top.h"
@@ -126,6 +127,10 @@ std::vector<std::string> KeyOf(const v1::TopRow& row, v1::Grouping by) {
       return {row.name(), row.script(), row.user()};
     case v1::GROUPING_THREAD:
       return {row.name(), row.process(), row.script(), row.user()};
+    case v1::GROUPING_CONTAINER: {
+      const v1::Container& container = row.container();
+      return {row.name(), container.namespace_(), container.pod(), container.image()};
+    }
     case v1::GROUPING_STACK: {
       std::vector<std::string> key = {row.process(), row.script()};
       key.insert(key.end(), row.frames().begin(), row.frames().end());
@@ -173,6 +178,7 @@ class RowMerger {
     } else {
       sum.clear_pid();
       sum.clear_tid();
+      SetContainer(sum, CommonPart(ContainerFrom(sum.container()), ContainerFrom(row.container())));
       sum.set_processes(sum.processes() + row.processes());
       sum.set_threads(sum.threads() + row.threads());
       sum.set_execs(sum.execs() + row.execs());

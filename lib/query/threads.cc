@@ -4,6 +4,7 @@
 #include <set>
 
 #include "lib/base/proto_time.h"
+#include "lib/query/container_message.h"
 #include "lib/query/convert.h"
 #include "lib/query/deadlocks.h"
 #include "lib/query/filter_advice.h"
@@ -105,6 +106,7 @@ class Moment final : public SampleVisitor {
     state.set_script(Printable(process.details.script));
     state.set_user(UserName(process.details));
     state.set_cgroup(Printable(dictionary_->cgroups[thread.cgroup].path));
+    SetContainer(state, dictionary_->cgroups[thread.cgroup].container);
     state.set_reason(std::string(NameOf(sample.reason)));
     state.set_idle(sample.idle);
     if (sample.reason == WaitReason::kRunning) return seen;

@@ -6,6 +6,7 @@
 #include <tuple>
 
 #include "lib/base/text.h"
+#include "lib/query/container_message.h"
 #include "lib/query/messages.h"
 #include "lib/query/nearest_names.h"
 #include "lib/query/top_code.h"
@@ -31,6 +32,10 @@ std::vector<TopTally> Tally(const Profile& profile, const v1::TopOptions& option
       return TallyUsers(profile);
     case v1::GROUPING_CGROUP:
       return TallyCgroups(profile);
+    case v1::GROUPING_CONTAINER:
+      return TallyContainers(profile);
+    case v1::GROUPING_POD:
+      return TallyPods(profile);
     case v1::GROUPING_REASON:
       return TallyReasons(profile);
     case v1::GROUPING_BINARY:
@@ -57,7 +62,8 @@ void AddRows(const Profile& profile, const std::vector<TopTally>& tallies,
   const Nanos recorded = RecordedTime(profile.slices);
   for (const TopTally& tally : tallies) {
     v1::TopRow& row = *rows.Add();
-    row.set_name(std::string(tally.name));
+    row.set_name(tally.name.empty() ? tally.container.Pod() : std::string(tally.name));
+    SetContainer(row, tally.container);
     row.set_binary(std::string(tally.binary));
     row.set_process(std::string(tally.process));
     row.set_script(std::string(tally.script));

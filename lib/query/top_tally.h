@@ -6,12 +6,13 @@
 #include <vector>
 
 #include "lib/query/wait_mix.h"
+#include "lib/recording/container.h"
 
 namespace profd {
 
 // As in v1::TopRow, with weights.
 struct TopTally {
-  std::string_view name;
+  std::string_view name;  // Empty for a pod, which `container` names.
   std::string_view binary;
   std::string_view process;
   std::string_view script;
@@ -27,6 +28,7 @@ struct TopTally {
   WaitMix waits;  // Of `self`.
   std::string_view file;
   uint32_t line = 0;
+  Container container;
 };
 
 }  // namespace profd

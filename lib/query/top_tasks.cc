@@ -148,26 +148,40 @@ std::vector<Part> WithExecs(std::vector<Part> parts, const Profile& profile) {
   return parts;
 }
 
-// A row for each value of the field, with the program that has most of it.
-std::vector<TopTally> TallyBy(const Profile& profile, std::string Profile::Task::* field) {
+// A row for each key, with the program that has most of it. `key_of` gives a task's as a tuple,
+// whose first part is the row's name.
+template <typename KeyOf>
+std::vector<TopTally> TallyByKey(const Profile& profile, KeyOf key_of) {
   struct Sum {
     TopTally tally;
     std::map<std::pair<std::string_view, std::string_view>, uint64_t> programs;
   };
-  std::map<std::string_view, Sum> sums;
+  std::map<std::invoke_result_t<KeyOf, Profile::Task>, Sum> sums;
   ForEachTask(profile, [&](const Profile::Task& task, uint64_t weight) {
-    Sum& sum = sums[task.*field];
+    Sum& sum = sums[key_of(task)];
+    sum.tally.container =
+        sum.programs.empty() ? task.container : CommonPart(sum.tally.container, task.container);
     sum.tally.total = sum.tally.self += weight;
     sum.tally.waits.Add(task, weight);
     sum.programs[{task.process, task.script}] += weight;
   });
   std::vector<TopTally> tallies;
-  for (auto& [value, sum] : sums) {
-    sum.tally.name = value.empty() ? kUnknownName : value;
+  for (auto& [key, sum] : sums) {
+    sum.tally.name = std::get<0>(key);
     std::tie(sum.tally.process, sum.tally.script) = KeyOfLargest(sum.programs);
     tallies.push_back(std::move(sum.tally));
   }
   return tallies;
+}
+
+std::string_view Or(std::string_view name, std::string_view if_empty) {
+  return name.empty() ? if_empty : name;
+}
+
+std::vector<TopTally> TallyBy(const Profile& profile, std::string Profile::Task::* field) {
+  return TallyByKey(profile, [&](const Profile::Task& task) {
+    return std::tuple(Or(task.*field, kUnknownName));
+  });
 }
 
 }  // namespace
@@ -206,6 +220,25 @@ std::vector<TopTally> TallyUsers(const Profile& profile) {
 
 std::vector<TopTally> TallyCgroups(const Profile& profile) {
   return TallyBy(profile, &Profile::Task::cgroup);
+}
+
+std::vector<TopTally> TallyContainers(const Profile& profile) {
+  return TallyByKey(profile, [](const Profile::Task& task) {
+    const Container& container = task.container;
+    return std::tuple(Or(container.Label(), "[no container]"), container.Pod(), container.image);
+  });
+}
+
+std::vector<TopTally> TallyPods(const Profile& profile) {
+  std::vector<TopTally> tallies = TallyByKey(profile, [](const Profile::Task& task) {
+    return std::tuple(std::string_view(), task.container.Pod());
+  });
+  for (TopTally& tally : tallies) {
+    if (!tally.container.pod_name.empty()) continue;
+    tally.name = "[no pod]";
+    tally.container = {};
+  }
+  return tallies;
 }
 
 std::vector<TopTally> TallyReasons(const Profile& profile) {

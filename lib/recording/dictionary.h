@@ -8,6 +8,7 @@
 
 #include "lib/base/clock.h"
 #include "lib/recording/binary.h"
+#include "lib/recording/container.h"
 #include "lib/recording/process_facts.h"
 #include "lib/recording/process_key.h"
 #include "lib/recording/wait.h"
@@ -45,7 +46,9 @@ struct StoredProcess {
   const Placement* FindPlacement(uint32_t module) const;
 };
 
-using StoredCgroup = Cgroup;
+struct StoredCgroup : Cgroup {
+  Container container;  // The one that it is, or lies in.
+};
 
 // A thread while it had one name and one cgroup. The idle task is pid 0, "swapper".
 struct StoredThread {

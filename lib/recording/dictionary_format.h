@@ -24,7 +24,8 @@ enum Entry : uint8_t {
   kProcessEnd,
   kCgroup,
   kThread,
-  kProcessDetails
+  kProcessDetails,
+  kContainerNames
 };
 
 // Added to an Entry whose fields come as a string, as all do since version 2. A reader skips the

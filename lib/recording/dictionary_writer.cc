@@ -59,7 +59,7 @@ struct DictionaryWriter::Tables {
 
   // Entries are interned by their encoding.
   boost::unordered_flat_map<std::string, uint32_t> entries;
-  std::array<uint32_t, kThread + 1> entry_counts{};
+  std::array<uint32_t, kContainerNames + 1> entry_counts{};
   size_t entry_bytes = 0;
   struct LatestEntry {
     uint32_t index = 0;
@@ -127,11 +127,19 @@ void DictionaryWriter::CompleteProcess(StoredProcess process, const ProcessDetai
   tables_->columns[kEntries].Append(EncodeEntry(kProcessDetails, fields));
 }
 
-uint32_t DictionaryWriter::InternCgroup(const StoredCgroup& cgroup) {
+uint32_t DictionaryWriter::InternCgroup(const Cgroup& cgroup) {
   std::string fields;
   PutVarint(fields, cgroup.id);
   PutString(fields, cgroup.path);
   return tables_->Intern(kCgroup, fields);
+}
+
+void DictionaryWriter::NameContainer(uint32_t cgroup, const Container& container) {
+  if (!container.named()) return;
+  std::string fields;
+  PutVarint(fields, cgroup);
+  PutContainerNames(fields, container);
+  tables_->Intern(kContainerNames, fields);
 }
 
 uint32_t DictionaryWriter::InternThread(const StoredThread& thread) {

@@ -51,7 +51,7 @@ class DictionaryWriter {
 
   uint32_t InternBinary(const StoredBinary& binary);
   uint32_t InternProcess(const StoredProcess& process);  // Without its placements or its end.
-  uint32_t InternCgroup(const StoredCgroup& cgroup);
+  uint32_t InternCgroup(const Cgroup& cgroup);
   uint32_t InternThread(const StoredThread& thread);
 
   // The module for a binary that needs no placement: one of the kernel's, a runtime's function, or
@@ -64,6 +64,9 @@ class DictionaryWriter {
   // For details that became known later. The entry that was interned as `process` gets them, and
   // is from then on the one for a process that has them.
   void CompleteProcess(StoredProcess process, const ProcessDetails& details);
+
+  // Gives an interned cgroup the names of its container, if that has any. The first stand.
+  void NameContainer(uint32_t cgroup, const Container& container);
 
   // Does nothing if the process has no entry. An end can only be moved later; kNever undoes it.
   void EndProcess(const ProcessKey& key, Nanos time);

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "lib/base/text.h"
 #include "lib/recording/event_names.h"
@@ -11,8 +12,6 @@
 
 namespace profd {
 namespace {
-
-constexpr size_t kShortestContainerId = 32;
 
 template <typename Values, typename Test>
 bool EmptyOrAny(const Values& values, Test&& test) {
@@ -36,13 +35,18 @@ bool InUnit(std::string_view path, const std::string& unit) {
   });
 }
 
-// Kubernetes shows IDs as "containerd://ID".
-std::string_view WithoutScheme(std::string_view id) { return BaseName(id); }
+// A name such as "OWNER/NAME" also answers to its last part.
+bool MatchesQualified(std::string_view pattern, std::string_view name) {
+  return !name.empty() && MatchesPattern(pattern, Contains(pattern, "/") ? name : BaseName(name));
+}
 
-bool InContainer(std::string_view path, std::string_view prefix) {
+bool InContainer(std::string_view path, const Container& container, std::string_view wanted) {
+  wanted = WithoutScheme(wanted);
+  if (MatchesQualified(wanted, container.name)) return true;
+  if (container.named() && wanted.size() < kShortestIdPrefix) return false;
   return std::ranges::any_of(Split(path, '/'), [&](std::string_view part) {
     const std::string_view id = ContainerIdIn(part);
-    return !id.empty() && id.starts_with(WithoutScheme(prefix));
+    return !id.empty() && id.starts_with(wanted);
   });
 }
 
@@ -58,17 +62,20 @@ bool IsUser(const ProcessDetails& details, std::string_view user) {
   return id ? details.uid == id : Printable(details.user) == user;
 }
 
-bool PathPasses(const Filter& filter, std::string_view path) {
+bool CgroupPasses(const Filter& filter, std::string_view path, const Container& container) {
   return EmptyOrAny(filter.cgroups, [&](const auto& cgroup) { return InCgroup(path, cgroup); }) &&
          EmptyOrAny(filter.units, [&](const auto& unit) { return InUnit(path, unit); }) &&
-         EmptyOrAny(filter.containers, [&](const auto& id) { return InContainer(path, id); });
+         EmptyOrAny(filter.containers,
+                    [&](const auto& wanted) { return InContainer(path, container, wanted); }) &&
+         EmptyOrAny(filter.pods,
+                    [&](const auto& pod) { return MatchesQualified(pod, container.Pod()); });
 }
 
 // `own_name` is the thread's, or that of the program of an exec.
 bool TaskPasses(const Filter& filter, const StoredThread& thread, std::string_view own_name,
                 const Dictionary& dictionary) {
   const StoredProcess& process = dictionary.processes[thread.process];
-  const std::string& path = dictionary.cgroups[thread.cgroup].path;
+  const StoredCgroup& cgroup = dictionary.cgroups[thread.cgroup];
   const auto is_comm = [&](std::string_view comm) {
     return MatchesComm(comm, own_name) || MatchesComm(comm, process.name) ||
            MatchesPattern(comm, Printable(own_name));
@@ -81,12 +88,16 @@ bool TaskPasses(const Filter& filter, const StoredThread& thread, std::string_vi
          EmptyOrAny(filter.comms, is_comm) &&
          EmptyOrAny(filter.users,
                     [&](const auto& user) { return IsUser(process.details, user); }) &&
-         PathPasses(filter, path) &&
+         CgroupPasses(filter, cgroup.path, cgroup.container) &&
          (filter.command == 0 || std::ranges::count(process.commands, filter.command) > 0) &&
          std::ranges::all_of(filter.within, passes);
 }
 
 }  // namespace
+
+std::string_view WithoutScheme(std::string_view wanted) {
+  return Contains(wanted, "://") || wanted.starts_with('/') ? BaseName(wanted) : wanted;
+}
 
 bool Filter::Matches(const StoredThread& thread, const Dictionary& dictionary) const {
   return TaskPasses(*this, thread, thread.name, dictionary);
@@ -118,34 +129,17 @@ bool Filter::Matches(const ExecCount& exec, const Dictionary& dictionary) const 
          TaskPasses(*this, dictionary.threads[exec.parent], exec.program, dictionary);
 }
 
-bool Filter::MatchesCgroup(std::string_view path) const {
-  return CanMatchCgroups() && PathPasses(*this, path) &&
-         std::ranges::all_of(within, [&](const Filter& wider) { return PathPasses(wider, path); });
+bool Filter::MatchesCgroup(std::string_view path, const Container& container) const {
+  const auto passes = [&](const Filter& one) { return CgroupPasses(one, path, container); };
+  return CanMatchCgroups() && passes(*this) && std::ranges::all_of(within, passes);
 }
 
 bool Filter::CanMatchCgroups() const {
-  const bool names_cgroups = !cgroups.empty() || !units.empty() || !containers.empty();
+  const bool names_cgroups =
+      !cgroups.empty() || !units.empty() || !containers.empty() || !pods.empty();
   const bool all_tasks =
       pids.empty() && comms.empty() && users.empty() && command == 0 && CanMatchExecs();
   return !hides_cgroups && (names_cgroups || all_tasks);
-}
-
-// The ID in "ID", "docker-ID.scope", "cri-containerd-ID.scope", "crio-ID", "libpod-ID.scope" or
-// "kubepods-podUID.slice:cri-containerd:ID". A container's monitor is not the container.
-std::string_view ContainerIdIn(std::string_view part) {
-  if (part.find("-conmon-") != std::string_view::npos) return {};
-  if (part.ends_with(".scope")) part.remove_suffix(std::string_view(".scope").size());
-  part.remove_prefix(part.find_last_of("-:") + 1);
-  const bool hex = part.find_first_not_of("0123456789abcdef") == std::string_view::npos;
-  return hex && part.size() >= kShortestContainerId ? part : std::string_view();
-}
-
-std::string_view ContainerOf(std::string_view path) {
-  std::string_view innermost;
-  for (const std::string_view part : Split(path, '/')) {
-    if (const std::string_view id = ContainerIdIn(part); !id.empty()) innermost = id;
-  }
-  return innermost;
 }
 
 std::vector<std::string> FilterArguments(const Filter& filter) {
@@ -162,6 +156,7 @@ std::vector<std::string> FilterArguments(const Filter& filter) {
   add("--cgroup", filter.cgroups);
   add("--unit", filter.units);
   add("--container", filter.containers);
+  add("--pod", filter.pods);
   add("--cpu", filter.cpus);
   add("--event", filter.events);
   add("--function", filter.functions);
@@ -205,13 +200,18 @@ Status CheckFilter(const Filter& filter, const HostInfo& host,
     }
   }
   for (const std::string& container : filter.containers) {
-    const std::string_view id = WithoutScheme(container);
-    if (id.empty() || id.find_first_not_of("0123456789abcdef") != std::string_view::npos) {
-      return Error{Code::kInvalidArgument,
-                   fmt::format("\"{}\" is not a container ID; give the first hex digits that "
-                               "`docker ps` or `crictl ps` shows, not the name",
-                               Printable(container))};
-    }
+    if (!WithoutScheme(container).empty()) continue;
+    return Error{
+        Code::kInvalidArgument,
+        fmt::format("\"{}\" is neither a container's name nor its ID", Printable(container))};
+  }
+  for (const std::string& pod : filter.pods) {
+    const size_t parts = Split(pod, '/').size();
+    if (parts <= 2 && std::cmp_equal(std::ranges::count(pod, '/') + 1, parts)) continue;
+    return Error{Code::kInvalidArgument,
+                 fmt::format("\"{}\" is not a pod; give NAMESPACE/NAME, or NAMESPACE/* for all of "
+                             "a namespace",
+                             Printable(pod))};
   }
   return {};
 }

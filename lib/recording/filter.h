@@ -22,13 +22,17 @@ enum class Measure : uint8_t {
 EventInfo ThreadTimeEvent(Measure measure);
 bool IsThreadTime(std::string_view event);
 
+// Of a container that has a name. Fewer digits, such as "db", are more likely another's name.
+inline constexpr size_t kShortestIdPrefix = 4;
+
 // A sample passes if it matches one value of every list that has any.
 struct Filter {
   std::vector<int32_t> pids;
   std::vector<std::string> comms;       // Patterns for the thread's name or its process's.
   std::vector<std::string> cgroups;     // With their descendants.
   std::vector<std::string> units;       // ".service" is implied.
-  std::vector<std::string> containers;  // ID prefixes.
+  std::vector<std::string> containers;  // Patterns for names, or ID prefixes.
+  std::vector<std::string> pods;        // Patterns for "NAMESPACE/NAME", or for the name alone.
   std::vector<int> cpus;
   std::vector<std::string> events;
   uint64_t command = 0;  // A watched command and its descendants.
@@ -65,22 +69,19 @@ struct Filter {
   }
 
   // For the vital signs of a whole cgroup.
-  bool MatchesCgroup(std::string_view path) const;
-  // False if it selects a part of the host, and names no cgroup, unit or container.
+  bool MatchesCgroup(std::string_view path, const Container& container) const;
+  // False if it selects a part of the host, and names no cgroup, unit, container or pod.
   bool CanMatchCgroups() const;
 };
+
+// Kubernetes shows IDs as "containerd://ID", and Docker shows names as "/NAME".
+std::string_view WithoutScheme(std::string_view wanted);
 
 // As they would be typed: "--pid", "12", "--comm", "api". Printable.
 std::vector<std::string> FilterArguments(const Filter& filter);
 
 // The same in one line.
 std::string DescribeFilter(const Filter& filter);
-
-// The container's ID in one part of a cgroup's path; empty if it has none.
-std::string_view ContainerIdIn(std::string_view part);
-
-// That of the innermost container in a cgroup's path; empty if there is none.
-std::string_view ContainerOf(std::string_view path);
 
 // Refuses a filter that can match nothing on this host: an event or CPU that it does not have.
 Status CheckFilter(const Filter& filter, const HostInfo& host,

@@ -70,6 +70,10 @@ bool HasComm(const std::string& kept, const std::string& asked) {
   return MatchesPattern(kept, asked) || MatchesComm(kept, asked.substr(0, kCommLength));
 }
 
+bool ContinuesId(const std::string& start, const std::string& id) {
+  return id.starts_with(start) && id.find_first_not_of("0123456789abcdef") == std::string::npos;
+}
+
 // Only the samples can tell whether a name and a number are one user.
 bool MayHaveUser(const std::string& kept, const std::string& asked) {
   const auto kept_id = ParseInteger<uint32_t>(kept);
@@ -91,8 +95,16 @@ Result<Filter> NarrowFilter(const Filter& kept, const Filter& asked, std::string
   PROFD_TRY(both.Narrow(&Filter::users, MayHaveUser));
   PROFD_TRY(both.Narrow(&Filter::cgroups, HasCgroup));
   PROFD_TRY(both.Narrow(&Filter::units, HasUnit));
-  PROFD_TRY(both.Narrow(&Filter::containers,
-                        [](const auto& start, const auto& id) { return id.starts_with(start); }));
+  // Only the recording can tell whether a name and an ID are of one container.
+  for (const auto list : {&Filter::containers, &Filter::pods}) {
+    PROFD_TRY(both.Narrow(list, [&](const std::string& kept_name, const std::string& name) {
+      Filter of_both{.within = {{}}};
+      of_both.*list = {name};
+      of_both.within.front().*list = {kept_name};
+      return MatchesPattern(kept_name, name) || ContinuesId(kept_name, name) ||
+             (has_thread && has_thread(of_both));
+    }));
+  }
   PROFD_TRY(both.Narrow(&Filter::cpus));
   PROFD_TRY(both.Narrow(&Filter::events));
   PROFD_TRY(both.Narrow(&Filter::reasons));

@@ -109,7 +109,8 @@ void ReadFields(Entry kind, ByteReader& in, Dictionary& d) {
       break;
     }
     case kCgroup:
-      d.cgroups.push_back({in.Varint(), ReadName(in, kLongestPath)});
+      d.cgroups.push_back({{in.Varint(), ReadName(in, kLongestPath)}});
+      d.cgroups.back().container.id = ContainerOf(d.cgroups.back().path);
       break;
     case kThread:
       d.threads.push_back({in.Index(d.processes.size()), static_cast<int32_t>(in.Signed()),
@@ -121,6 +122,14 @@ void ReadFields(Entry kind, ByteReader& in, Dictionary& d) {
       if (in.ok()) d.processes[index].details = std::move(details);
       break;
     }
+    case kContainerNames: {
+      const uint32_t index = in.Index(d.cgroups.size());
+      Container named = TakeContainerNames(in);
+      if (!in.ok() || d.cgroups[index].container.named()) break;
+      named.id = d.cgroups[index].container.id;
+      d.cgroups[index].container = std::move(named);
+      break;
+    }
   }
 }
 
@@ -129,7 +138,7 @@ void ReadEntry(ByteReader& in, Dictionary& d) {
   if (tag <= kThread) return ReadFields(static_cast<Entry>(tag), in, d);  // Version 1.
   if (tag < kSized) return in.Fail();
   ByteReader fields(in.String());
-  if (tag - kSized > kProcessDetails) return;
+  if (tag - kSized > kContainerNames) return;
   const auto kind = static_cast<Entry>(tag - kSized);
   ReadFields(kind, fields, d);
   if (kind == kBinary) {

@@ -51,6 +51,13 @@ std::vector<float> TakeRuns(ByteReader& in, size_t steps) {
 
 }  // namespace
 
+Container SegmentSummary::ContainerAt(const std::string& cgroup) const {
+  const auto found = containers.find(cgroup);
+  Container container = found == containers.end() ? Container() : found->second;
+  container.id = ContainerOf(cgroup);
+  return container;
+}
+
 std::string EncodeSummary(const SegmentSummary& summary) {
   std::string keys;
   std::string values;
@@ -70,7 +77,13 @@ std::string EncodeSummary(const SegmentSummary& summary) {
     for (const int32_t pid : pids) PutSigned(keys, pid);
     PutRuns(values, series);
   }
-  std::string part = Compress(std::array<std::string_view, 2>{keys, values});
+  std::string names;
+  PutVarint(names, summary.containers.size());
+  for (const auto& [cgroup, container] : summary.containers) {
+    PutString(names, cgroup);
+    PutContainerNames(names, container);
+  }
+  std::string part = Compress(std::array<std::string_view, 3>{keys, values, names});
   PutRaw(part, Footer{static_cast<uint32_t>(part.size()), Checksum(part)});
   return part;
 }
@@ -104,6 +117,10 @@ Result<SegmentSummary> DecodeSummary(std::string_view part) {
     for (int32_t& pid : pids) pid = static_cast<int32_t>(in.Signed());
   }
   for (auto& series : summary.series) series.values = TakeRuns(in, summary.steps());
+  for (size_t left = in.empty() ? 0 : in.Index(kMostSummarySeries + 1); left > 0; --left) {
+    const std::string cgroup(in.String());
+    summary.containers[cgroup] = TakeContainerNames(in);
+  }
   if (!in.ok()) return Damaged();
   // A later profd may add kinds.
   std::erase_if(summary.series, [](const SegmentSummary::Series& series) {

@@ -2,11 +2,13 @@
 // window can be scanned without decoding samples. docs/formats.md has the encoding.
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "lib/base/result.h"
+#include "lib/recording/container.h"
 #include "lib/recording/hole.h"
 #include "lib/recording/wait.h"
 
@@ -61,9 +63,12 @@ struct SegmentSummary {
   Nanos begin = 0;
   Nanos end = 0;
   std::vector<Series> series;
-  std::vector<Hole> holes;           // Those of waits too.
-  std::vector<std::string> remarks;  // Why data is missing. Printable.
+  std::vector<Hole> holes;                      // Those of waits too.
+  std::vector<std::string> remarks;             // Why data is missing. Printable.
+  std::map<std::string, Container> containers;  // By the series' cgroups. Only those with names.
 
+  // That of a series' cgroup.
+  Container ContainerAt(const std::string& cgroup) const;
   Nanos first_step() const { return begin / kSummaryStep; }
   size_t steps() const { return (end + kSummaryStep - 1) / kSummaryStep - first_step(); }
 };

@@ -14,8 +14,8 @@ constexpr size_t kMostProcesses = 8192;
 constexpr Nanos kShortestPause = 50 * kMillisecond;
 
 NamedCgroups CountNamed(const Filter& filter) {
-  const size_t most =
-      std::max({filter.cgroups.size(), filter.units.size(), filter.containers.size()});
+  const size_t most = std::max(
+      {filter.cgroups.size(), filter.units.size(), filter.containers.size(), filter.pods.size()});
   if (most == 0) return NamedCgroups::kNone;
   return most == 1 ? NamedCgroups::kOne : NamedCgroups::kSeveral;
 }
@@ -62,7 +62,8 @@ std::vector<OomKills> WithoutDescendants(const std::map<std::string, OomKills>& 
 WorkloadVitals SelectVitals(WorkloadVitals vitals, const Filter& filter,
                             const Dictionary& dictionary) {
   std::erase_if(vitals.cgroups, [&](const WorkloadVitals::BusyCgroup& busy) {
-    return !filter.MatchesCgroup(dictionary.cgroups[busy.cgroup].path);
+    const StoredCgroup& cgroup = dictionary.cgroups[busy.cgroup];
+    return !filter.MatchesCgroup(cgroup.path, cgroup.container);
   });
   std::erase_if(vitals.processes, [&](const WorkloadVitals::ResizedProcess& process) {
     return !filter.CanMatchExecs() ||
@@ -82,7 +83,7 @@ Status WorkloadCollector::Add(const Segment& segment, const Dictionary& dictiona
       const std::string& path = dictionary.cgroups[cgroup].path;
       if (signs.oom_kills > 0) AddKills(path, static_cast<uint64_t>(signs.oom_kills), vitals.time);
       const auto [is_named, added] = named.try_emplace(cgroup);
-      if (added) is_named->second = IsNamed(path);
+      if (added) is_named->second = IsNamed(path, dictionary.cgroups[cgroup].container);
       if (is_named->second) AddPoint({vitals.time - span, vitals.time, signs});
     }
     for (const WorkloadVitals::ResizedProcess& resized : vitals.processes) {
@@ -92,10 +93,13 @@ Status WorkloadCollector::Add(const Segment& segment, const Dictionary& dictiona
 }
 
 // A unit's name or the start of a container's ID may turn out to match several cgroups.
-bool WorkloadCollector::IsNamed(const std::string& path) {
+bool WorkloadCollector::IsNamed(const std::string& path, const Container& container) {
   if (facts_.named != NamedCgroups::kOne) return false;
+  const size_t of_container = ContainerCgroupOf(path).size();
   size_t length = 1;
-  while (length < path.size() && !filter_.MatchesCgroup(path.substr(0, length))) {
+  while (length < path.size() &&
+         !filter_.MatchesCgroup(path.substr(0, length),
+                                length < of_container ? Container() : container)) {
     length = std::min(path.find('/', length + 1), path.size());
   }
   const std::string outermost = path.substr(0, length);

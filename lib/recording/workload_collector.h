@@ -22,7 +22,7 @@ class WorkloadCollector {
   using ProcessIdentity = std::pair<int32_t, Nanos>;  // Its pid and its birth.
 
   // Whether a cgroup that passes the filter is the named one, rather than below it.
-  bool IsNamed(const std::string& path);
+  bool IsNamed(const std::string& path, const Container& container);
   void AddPoint(CgroupPoint point);
   void AddKills(const std::string& path, uint64_t count, Nanos time);
   void AddChange(const StoredProcess& process, const WorkloadVitals::ResizedProcess& resized);

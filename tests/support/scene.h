@@ -30,6 +30,7 @@ struct Load {
   std::string thread;  // Empty for the process's name.
   int32_t parent_pid = 0;
   ProcessDetails details;
+  Container container;  // The names of the one that `cgroup` is.
 };
 
 // One segment that begins at time 0.
@@ -140,6 +141,7 @@ class Scene {
     DictionaryWriter& dictionary = writer_.dictionary();
     const uint32_t cgroup =
         dictionary.InternCgroup({std::hash<std::string>()(load.cgroup) >> 32, load.cgroup});
+    dictionary.NameContainer(cgroup, load.container);
     return dictionary.InternThread({process, load.tid == 0 ? load.pid : load.tid,
                                     load.thread.empty() ? load.comm : load.thread, cgroup});
   }

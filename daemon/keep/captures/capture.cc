@@ -20,7 +20,7 @@ Status CheckLength(std::string_view what, std::string_view text, size_t limit) {
 size_t SizeOf(const Filter& filter) {
   size_t bytes = sizeof(int32_t) * (filter.pids.size() + filter.tids.size() + filter.cpus.size());
   for (const auto* list : {&filter.comms, &filter.cgroups, &filter.units, &filter.containers,
-                           &filter.events, &filter.users, &filter.functions}) {
+                           &filter.pods, &filter.events, &filter.users, &filter.functions}) {
     for (const std::string& text : *list) bytes += sizeof(std::string) + text.size();
   }
   return bytes;

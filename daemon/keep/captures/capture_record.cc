@@ -20,7 +20,7 @@ void Fields(auto& io, Filter& filter) {
   io(1, filter.pids, filter.comms, filter.cgroups, filter.units, filter.containers);
   io(6, filter.cpus, filter.events, filter.command);
   io(kFirstNewTag, filter.tids, filter.users, filter.functions, filter.no_kernel, filter.reasons,
-     filter.inlined);
+     filter.inlined, filter.pods);
 }
 void Fields(auto& io, Hole& hole) { io(1, hole.cause, hole.begin, hole.end, hole.cpu, hole.count); }
 void Fields(auto& io, KeptSegment& kept) {

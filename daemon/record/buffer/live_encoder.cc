@@ -144,6 +144,14 @@ uint32_t LiveEncoder::AddHolder(const Thread& holder) {
   return index;
 }
 
+uint32_t LiveEncoder::AddCgroup(const Cgroup& cgroup) {
+  const uint32_t index = writer_.dictionary().InternCgroup(cgroup);
+  if (index < watched_cgroups_) return index;
+  watched_cgroups_ = index + 1;
+  containers_.Watch(index, cgroup.path);
+  return index;
+}
+
 void LiveEncoder::Add(const LiveExecs& execs) {
   const uint32_t thread = AddMainThread(execs.parent, *execs.cgroup);
   writer_.meter().AddEntry(user_, kEntryBytes + execs.program.size());
@@ -154,7 +162,7 @@ void LiveEncoder::Add(const LiveExecs& execs) {
 void LiveEncoder::Add(const LiveWorkloads& workloads) {
   WorkloadVitals vitals{std::max(workloads.time, writer_.sealed().end())};
   for (const auto& [cgroup, span, signs] : workloads.cgroups) {
-    vitals.cgroups.push_back({writer_.dictionary().InternCgroup(cgroup), span, signs});
+    vitals.cgroups.push_back({AddCgroup(cgroup), span, signs});
   }
   for (const auto& [process, cgroup, from, to] : workloads.processes) {
     vitals.processes.push_back({AddMainThread(process, *cgroup), from, to});
@@ -166,7 +174,7 @@ uint32_t LiveEncoder::AddMainThread(const std::shared_ptr<const Process>& live,
                                     const Cgroup& cgroup) {
   DictionaryWriter& dictionary = writer_.dictionary();
   user_ = live->user;
-  const uint32_t cgroup_index = dictionary.InternCgroup(cgroup);
+  const uint32_t cgroup_index = AddCgroup(cgroup);
   ChargeIfNew(cgroup_index, cgroups_, kEntryBytes + cgroup.path.size());
   const uint32_t thread = dictionary.InternThread({.process = AddProcess(live, live->name),
                                                    .tid = live->key.pid,
@@ -205,7 +213,7 @@ LiveEncoder::ThreadIndex LiveEncoder::AddThread(const Thread& thread, const Cgro
   const uint32_t process =
       AddProcess(thread.process, thread.tid == live.key.pid ? thread.name : live.name);
   if (live.jit_dump) ModuleOf(process, *live.jit_dump);
-  const uint32_t cgroup_index = dictionary.InternCgroup(cgroup);
+  const uint32_t cgroup_index = AddCgroup(cgroup);
   ChargeIfNew(cgroup_index, cgroups_, kEntryBytes + cgroup.path.size());
   const uint32_t index =
       dictionary.InternThread({process, thread.tid, thread.name, cgroup_index, false, waiting});
@@ -247,7 +255,7 @@ LiveEncoder::Module LiveEncoder::AddModule(uint32_t process, const Mapping& mapp
 
 size_t LiveEncoder::index_bytes() const {
   return writer_.index_bytes() + indexes_->threads.bytes() + indexes_->modules.bytes() +
-         late_.bytes();
+         late_.bytes() + containers_.bytes();
 }
 
 }  // namespace profd

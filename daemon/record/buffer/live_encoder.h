@@ -3,6 +3,7 @@
 #include <memory>
 #include <span>
 
+#include "daemon/record/buffer/late_containers.h"
 #include "daemon/record/buffer/late_details.h"
 #include "daemon/record/buffer/live_wait.h"
 #include "daemon/record/process/exec_counter.h"
@@ -47,6 +48,8 @@ class LiveEncoder {
   void Add(const LiveWorkloads& workloads);
   void Add(const LiveWait& wait);  // Only its beginning.
   void CompleteDetails(Nanos now) { late_.Complete(writer_, now); }
+  void NameContainers(const AskForContainer& ask) { containers_.Complete(writer_, ask); }
+  bool expects_names() const { return containers_.imminent(); }
 
   SegmentWriter& writer() { return writer_; }
   const SegmentWriter& writer() const { return writer_; }
@@ -65,6 +68,7 @@ class LiveEncoder {
   ThreadIndex IndexOf(const Thread& thread, const Cgroup& cgroup, bool waiting);
   ThreadIndex AddThread(const Thread& thread, const Cgroup& cgroup, bool waiting);
   uint32_t AddHolder(const Thread& holder);
+  uint32_t AddCgroup(const Cgroup& cgroup);
   void WriteKeys(uint32_t process, std::span<const LiveFrame> frames, FrameKey* key);
   // The main thread, for an entry that is no sample.
   uint32_t AddMainThread(const std::shared_ptr<const Process>& live, const Cgroup& cgroup);
@@ -77,9 +81,11 @@ class LiveEncoder {
   SegmentWriter writer_;
   uint32_t user_ = 0;  // Of the sample that is being added.
   LateDetails late_;
+  LateContainers containers_;
   uint32_t processes_ = 0;
   uint32_t threads_ = 0;
   uint32_t cgroups_ = 0;
+  uint32_t watched_cgroups_ = 0;
   uint32_t binaries_ = 0;
   std::unique_ptr<Indexes> indexes_;
 };

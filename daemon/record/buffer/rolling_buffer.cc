@@ -13,6 +13,8 @@ constexpr uint64_t kLargestSegment = 16 * kMiB;
 // What a killed daemon can lose, and what a snapshot of the present must encode.
 constexpr Nanos kLongestBlock = 4 * kSecond;
 constexpr size_t kMostSamplesPerBlock = 32768;
+// A segment stays open for the names of a container that began just before its end.
+constexpr Nanos kPatienceForNames = kSecond;
 // A batch counts toward its segment's size, and must not crowd out a small one.
 constexpr uint64_t kMostFramesInBatch = 8000;
 constexpr uint64_t kMemoryPerFrameInBatch = 4 * kKiB;
@@ -77,6 +79,10 @@ void RollingBuffer::CompleteDetails(Nanos now) {
   for (const auto& encoder : open_) encoder->CompleteDetails(now);
 }
 
+void RollingBuffer::NameContainers(const AskForContainer& ask) {
+  for (const auto& encoder : open_) encoder->NameContainers(ask);
+}
+
 void RollingBuffer::Add(const TextPoke& poke) {
   if (LiveEncoder* encoder = EncoderFor(poke.time)) encoder->writer().Add(poke);
 }
@@ -136,6 +142,9 @@ UsageByUser RollingBuffer::TakeUsage() {
 }
 
 void RollingBuffer::Advance(Nanos settled, Nanos now) {
+  if (open_.front()->expects_names() && now - kPatienceForNames < EndOf(0)) {
+    settled = std::min(settled, EndOf(0) - 1);
+  }
   while (EndOf(0) <= settled) SealOldest(EndOf(0), true);
 
   const Nanos segment_span = std::min(config_.max_age / kSegmentsPerMaxAge, kLongestSegment);

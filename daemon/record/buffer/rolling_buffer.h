@@ -42,6 +42,8 @@ class RollingBuffer final : public SegmentSource {
   void EndProcess(const Process& process);
   // Gives the stored processes the traits that have been read since they were added.
   void CompleteDetails(Nanos now);
+  // Gives the stored cgroups the names of their containers.
+  void NameContainers(const AskForContainer& ask);
 
   // What each user but root has added since the last call.
   UsageByUser TakeUsage();

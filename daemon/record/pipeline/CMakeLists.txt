@@ -1,1 +1,1 @@
-profd_layer(pipeline profd_unwind profd_buffer profd_waits)
+profd_layer(pipeline profd_unwind profd_buffer profd_waits profd_containers)

@@ -1,7 +1,5 @@
 #include "daemon/record/pipeline/describer.h"
 
-#include <algorithm>
-
 #include "daemon/record/process/users.h"
 
 namespace profd {
@@ -28,7 +26,7 @@ void Describer::Advance(Nanos drained) {
   if (drained < next_tick_) return;
   next_tick_ = drained + kSecond;
   readers_.Tick();
-  std::erase_if(repaid_at_, [&](const auto& entry) { return entry.second <= drained; });
+  quota_.ForgetRepaid(drained);
   // A name that could not be had is asked for again, for as long as a process lacks it.
   for (auto& [uid, user] : names_) {
     const bool lacked = !user.name->known && user.name.use_count() > 1;
@@ -38,19 +36,11 @@ void Describer::Advance(Nanos drained) {
                 [&](const auto& entry) { return drained - entry.second.asked > kNameLifetime; });
 }
 
-bool Describer::Admit(uint32_t account, bool needed) {
-  Nanos& repaid = repaid_at_[account];
-  repaid = std::max(repaid, now_);
-  if (repaid - now_ >= kTimePerReading * (needed ? kBurst : kBurst / 2)) return false;
-  repaid += kTimePerReading;
-  return true;
-}
-
 void Describer::Read(const DescriptionRequest& request) {
   const int32_t pid = request.key.pid;
   if (under_way_.contains(pid)) return;
   const std::optional<uint32_t> account = AccountOf(pid, roots_.proc);
-  if (!account || !Admit(*account, request.needed)) return;
+  if (!account || !quota_.Admit(*account, request.needed, now_)) return;
   const auto read = [this, roots = roots_, request]() -> ProcReaders::Merge {
     return [this, description = Describe(roots, request)] {
       under_way_.erase(description.key.pid);

@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "daemon/record/pipeline/proc_readers.h"
+#include "daemon/record/pipeline/reading_quota.h"
 #include "daemon/record/process/model.h"
 
 namespace profd {
@@ -13,7 +14,6 @@ namespace profd {
 // of its own, so that a process that blocks them costs nobody a scan.
 class Describer {
  public:
-  // Each user gets one reading in this time, after a burst of which half is kept for those needed.
   static constexpr Nanos kTimePerReading = 10 * kMillisecond;
   static constexpr int kBurst = 2000;
 
@@ -28,7 +28,6 @@ class Describer {
     Nanos asked = 0;
   };
 
-  bool Admit(uint32_t account, bool needed);
   void Read(const DescriptionRequest& request);
   std::shared_ptr<const LateName> NameOf(uint32_t uid);
   void LookUp(uint32_t uid, UserName& user);
@@ -39,7 +38,7 @@ class Describer {
   Nanos now_ = 0;
   Nanos next_tick_ = 0;
   boost::unordered_flat_set<int32_t> under_way_;
-  std::map<uint32_t, Nanos> repaid_at_;  // When each account will have its whole burst again.
+  ReadingQuota quota_{kTimePerReading, kBurst};
   std::map<uint32_t, UserName> names_;
 };
 

@@ -31,7 +31,8 @@ Pipeline::Pipeline(const Config& config, const Machine& machine, Inspector& insp
       inspector_(inspector),
       budget_(std::move(budget)),
       uevents_(machine.roots.sys),
-      buffer_(config.buffer, hooks.on_block) {}
+      buffer_(config.buffer, hooks.on_block),
+      containers_(machine.roots, budget_) {}
 
 Result<std::unique_ptr<Pipeline>> Pipeline::Start(const Config& config, const Machine& machine,
                                                   Inspector& inspector,
@@ -164,6 +165,7 @@ Nanos Pipeline::Round() {
   sampling_->Declare(drained_);
   waits_->Declare();
   const Nanos settled = attributor_->Settle(drained_);
+  containers_.Advance(drained_, buffer_);
   buffer_.Advance(std::min(settled, drained_ - kSealDelay), drained_ + 1);
   if (now - regulated_ >= kSecond) Regulate(now);
   attributor_->work().SwitchTo(WorkClock::kNeither);  // Replacing events drains them too.
@@ -247,6 +249,7 @@ void Pipeline::Finish() {
   sampling_->Declare(end);
   while (!attributor_->pending().empty()) CatchUp(end + kFinishPatience);
   attributor_->Settle(std::max(end, drained_), true);  // For the last execs.
+  containers_.Advance(end, buffer_);
   buffer_.Close(end);
 }
 

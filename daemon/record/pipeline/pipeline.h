@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "daemon/record/pipeline/attributor.h"
+#include "daemon/record/pipeline/container_namer.h"
 #include "daemon/record/pipeline/host_reader.h"
 #include "daemon/record/pipeline/sampling_control.h"
 #include "daemon/record/pipeline/wait_sampler.h"
@@ -87,6 +88,7 @@ class Pipeline {
   HostInfo host_;
   UeventCounter uevents_;
   RollingBuffer buffer_;
+  ContainerNamer containers_;
   std::unique_ptr<Attributor> attributor_;
   std::unique_ptr<HostReader> reader_;
   std::unique_ptr<Collector> collector_;

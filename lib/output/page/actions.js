@@ -64,6 +64,7 @@ export class Actions {
     const filter = {};
     for (const [name, value] of Object.entries({
       units: state.unit,
+      pods: state.pod,
       containers: state.container,
       pids: state.pid,
       tids: state.tid,

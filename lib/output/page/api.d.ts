@@ -16,7 +16,8 @@ type ColumnName =
   | 'slice_recorded'
   | `function_${'names' | 'binaries' | 'kinds'}`
   | `task_${'pids' | 'tids' | 'threads' | 'processes' | 'scripts' | 'users' | 'cgroups'}`
-  | `task_${'containers' | 'reasons' | 'holders' | 'idle'}`
+  | `task_${'containers' | 'container_names' | 'images' | 'pods'}`
+  | `task_${'reasons' | 'holders' | 'idle'}`
   | `node_${'caller_distances' | 'functions'}`
   | `entry_${'nodes' | 'tasks' | 'site_distances' | 'files' | 'lines'}`
   | `cell_${'slice_steps' | 'extents' | 'entries' | 'weights' | 'samples'}`;

@@ -2,7 +2,7 @@
 import {FRAME_KINDS, kindColor} from './colors.js';
 import {byId, element, fieldById, swatch} from './dom.js';
 import {clamp, formatPercent, lengthOf} from './format.js';
-import {SHORT_CONTAINER_ID, passes} from './selection.js';
+import {containerOf, passes} from './selection.js';
 import {Tally} from './stacks.js';
 import {NO_FILTER, NO_FUNCTION, SHORTEST_VIEW} from './state.js';
 
@@ -21,13 +21,8 @@ const FOLLOWED_LENGTHS = [30e3, 120e3];
  */
 const FILTER_LISTS = {
   unit: ['All units', ({unit}) => [unit, unit]],
-  container: [
-    'All containers',
-    ({container}) => [
-      container.slice(0, SHORT_CONTAINER_ID),
-      container.slice(0, SHORT_CONTAINER_ID),
-    ],
-  ],
+  pod: ['All pods', ({pod}) => [pod, pod]],
+  container: ['All containers', (task) => [containerOf(task), containerOf(task)]],
   program: ['All processes', ({program}) => [program, program]],
   pid: ['All pids', ({pid, program, user}) => [pid, `${pid} ${program}${user && `, ${user}`}`]],
   tid: ['All threads', ({tid, thread}) => [tid, `${tid} ${thread}`]],

@@ -4,7 +4,15 @@ import {hashOf} from './format.js';
 /** @import {Frame, Sheet, Task} from './sheet.js' */
 /** @import {State} from './state.js' */
 
-export const SHORT_CONTAINER_ID = 12;
+const SHORT_CONTAINER_ID = 12;
+const SHORTEST_ID_PREFIX = 4;
+
+/**
+ * Its name, or else its short ID. Empty if the task is in no container.
+ * @type {(task: Task) => string}
+ */
+export const containerOf = ({containerName, containerId}) =>
+  containerName || containerId.slice(0, SHORT_CONTAINER_ID);
 
 /**
  * A group's label, and the filter that selects the group.
@@ -17,13 +25,13 @@ export const GROUPINGS = {
   thread: ({program, thread, tid}) =>
     tid > 0 ? [`${thread} (${tid})`, {tid}] : [program, {program}],
   unit: ({unit}) => (unit ? [unit, {unit}] : ['[no unit]', null]),
-  container: ({container}) =>
-    container
-      ? [
-          container.slice(0, SHORT_CONTAINER_ID),
-          {container: container.slice(0, SHORT_CONTAINER_ID)},
-        ]
-      : ['[no container]', null],
+  container: (task) => {
+    const [container, pod] = [containerOf(task), task.pod];
+    if (container === '') return ['[no container]', null];
+    return pod ? [`${container} (${pod})`, {container, pod}] : [container, {container}];
+  },
+  pod: ({pod}) => (pod ? [pod, {pod}] : ['[no pod]', null]),
+  image: ({image}) => [image || '[no image]', null],
 };
 
 /** @type {(state: State) => string} */
@@ -46,18 +54,46 @@ const inUnit = (cgroup, unit) =>
     );
 
 /**
+ * A star stands for any text, and a name such as "OWNER/NAME" also answers to its last part.
+ * @type {(pattern: string, name: string) => boolean}
+ */
+function matchesQualified(pattern, name) {
+  const text = pattern.includes('/') ? name : name.slice(name.lastIndexOf('/') + 1);
+  const [first, ...rest] = pattern.split('*');
+  const last = rest.pop();
+  if (last === undefined) return pattern === text;
+  if (name === '' || !text.startsWith(first)) return false;
+  let place = first.length;
+  for (const part of rest) {
+    place = text.indexOf(part, place);
+    if (place < 0) return false;
+    place += part.length;
+  }
+  return text.slice(place).endsWith(last);
+}
+
+/**
+ * As profctl's --container.
+ * @type {(task: Task, wanted: string) => boolean}
+ */
+const inContainer = ({containerName, containerId}, wanted) =>
+  matchesQualified(wanted, containerName) ||
+  (containerId.startsWith(wanted) && (containerName === '' || wanted.length >= SHORTEST_ID_PREFIX));
+
+/**
  * Summaries know no IDs, so the filter's are ignored there.
  * @type {(task: Task, state: State, sheet: Sheet) => boolean}
  */
-export const passes = (task, {unit, container, program, pid, tid}, sheet) =>
+export const passes = (task, {unit, pod, container, program, pid, tid}, sheet) =>
   (unit === '' || inUnit(task.cgroup, unit)) &&
-  task.container.startsWith(container) &&
+  (pod === '' || matchesQualified(pod, task.pod)) &&
+  (container === '' || inContainer(task, container)) &&
   (program === '' || task.program === program) &&
   (sheet.fromSummaries || ((pid === 0 || task.pid === pid) && (tid === 0 || task.tid === tid)));
 
 /** @param {State} state */
-export function describeFilter({unit, container, program, pid, tid}) {
-  return Object.entries({unit, container, process: program, pid, thread: tid})
+export function describeFilter({unit, pod, container, program, pid, tid}) {
+  return Object.entries({unit, pod, container, process: program, pid, thread: tid})
     .filter(([, value]) => value)
     .map(([name, value]) => `${name} ${value}`)
     .join(', ');

@@ -21,7 +21,10 @@ export const VITAL_SIGNS = [
  * @property {string} user
  * @property {string} cgroup
  * @property {string} unit
- * @property {string} container
+ * @property {string} containerId
+ * @property {string} containerName
+ * @property {string} image
+ * @property {string} pod As "NAMESPACE/NAME".
  * @property {string} reason
  * @property {number} holder
  * @property {boolean} idle
@@ -94,13 +97,16 @@ function readTasks({texts = [], ...json}) {
   const [tids, holders, idle] = [json.task_tids, json.task_holders, json.task_idle].map(
     decodeIndexes,
   );
-  const [threads, processes, scripts, users, cgroups, containers, reasons] = [
+  const [threads, processes, scripts, users, cgroups, containers, names, images, pods, reasons] = [
     json.task_threads,
     json.task_processes,
     json.task_scripts,
     json.task_users,
     json.task_cgroups,
     json.task_containers,
+    json.task_container_names,
+    json.task_images,
+    json.task_pods,
     json.task_reasons,
   ].map((column) => Array.from(decodeIndexes(column), (text) => texts[text]));
   return Array.from(decodeIndexes(json.task_pids), (pid, i) => ({
@@ -116,7 +122,10 @@ function readTasks({texts = [], ...json}) {
         .split('/')
         .findLast((part) => /\.(service|scope)$/.test(part))
         ?.replace(/^_/, '') ?? '',
-    container: containers[i],
+    containerId: containers[i],
+    containerName: names[i],
+    image: images[i],
+    pod: pods[i],
     reason: reasons[i],
     holder: holders[i],
     idle: idle[i] === 1,

@@ -17,6 +17,7 @@ const GESTURE_LASTS = 1500;
  * @property {boolean} stacks Whether to read every sample of them, however long that takes.
  * @property {string} group Empty for the view's own.
  * @property {string} unit
+ * @property {string} pod
  * @property {string} container
  * @property {string} program
  * @property {number} pid
@@ -30,7 +31,7 @@ const GESTURE_LASTS = 1500;
  * @property {string} sort
  */
 
-export const NO_FILTER = {unit: '', container: '', program: '', pid: 0, tid: 0};
+export const NO_FILTER = {unit: '', pod: '', container: '', program: '', pid: 0, tid: 0};
 export const NO_FUNCTION = {function: '', binary: ''};
 
 /** @type {(view: Measure) => State} */
@@ -76,6 +77,7 @@ function fromFragment(fragment, initial, measures) {
     'event',
     'group',
     'unit',
+    'pod',
     'container',
     'program',
     'lanes',

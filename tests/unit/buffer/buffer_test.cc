@@ -376,7 +376,7 @@ TEST_F(Rolling, WallTimesOnBothSidesOfAClockStepAreFound) {
 }
 
 bool Passes(const Filter& filter, const std::string& cgroup) {
-  const Dictionary dictionary{.processes = {{}}, .cgroups = {{1, cgroup}}};
+  const Dictionary dictionary{.processes = {{}}, .cgroups = {{{1, cgroup}}}};
   return filter.Matches(StoredThread{}, dictionary);
 }
 

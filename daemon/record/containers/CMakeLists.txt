@@ -1,0 +1,2 @@
+profd_layer(containers profd_process)
+target_link_libraries(profd_containers PRIVATE nlohmann_json::nlohmann_json)
