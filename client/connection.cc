@@ -69,6 +69,7 @@ std::string_view NewOptionIn(const v1::Filter& filter, std::string_view capture_
   if (!filter.tids().empty()) return "--tid";
   if (!filter.users().empty()) return "--user";
   if (!filter.functions().empty()) return "--function";
+  if (!filter.pods().empty()) return "--pod";
   if (filter.no_kernel()) return "--no-kernel";
   if (filter.inlined()) return "--inline";
   const auto is_pattern = [](const std::string& comm) { return comm.find('*') != comm.npos; };

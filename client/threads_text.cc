@@ -49,11 +49,11 @@ std::string DescribeState(const Group& group) {
 std::string DescribeProcess(const Group& group) {
   std::set<int32_t> pids;
   for (const v1::ThreadState* thread : group) pids.insert(thread->pid());
-  const std::string container = ContainerFrom(group.front()->container()).Describe();
+  const Container container = ContainerFrom(group.front()->container());
   return fmt::format(
       "{} ({}{})", ProgramLabel(group.front()->process(), group.front()->script()),
       pids.size() == 1 ? fmt::format("pid {}", *pids.begin()) : Counted(pids.size(), "pid"),
-      container.empty() ? "" : " in " + container);
+      container.named() ? " in " + container.Describe() : "");
 }
 
 // Innermost first, as in a debugger.
@@ -145,8 +145,10 @@ std::vector<Group> GroupByStack(const v1::Threads& dump) {
   std::map<std::vector<std::string_view>, Group> by_stack;
   for (const v1::ThreadState& thread : dump.threads()) {
     if (thread.only_holder()) continue;
-    std::vector<std::string_view> key = {thread.process(), thread.script(), thread.reason(),
-                                         thread.idle() ? "idle" : "", thread.container().id()};
+    std::vector<std::string_view> key = {thread.process(),          thread.script(),
+                                         thread.reason(),           thread.idle() ? "idle" : "",
+                                         thread.container().name(), thread.container().namespace_(),
+                                         thread.container().pod()};
     key.insert(key.end(), thread.frames().begin(), thread.frames().end());
     by_stack[key].push_back(&thread);
   }

@@ -36,6 +36,7 @@ function(profd_fuzzer name function)
 endfunction()
 
 profd_fuzzer(bundle BundleTarget profd_output)
+profd_fuzzer(containers ContainersTarget profd_containers)
 profd_fuzzer(elf ElfTarget profd_names)
 profd_fuzzer(perf_map PerfMapTarget profd_names)
 profd_fuzzer(proc_text ProcTextTarget profd_watch)

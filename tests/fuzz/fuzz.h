@@ -21,6 +21,7 @@ struct Target {
 };
 
 Target BundleTarget();
+Target ContainersTarget();
 Target ElfTarget();
 Target PerfMapTarget();
 Target ProcTextTarget();

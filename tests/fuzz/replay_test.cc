@@ -27,9 +27,9 @@ TEST_P(Replay, SeedsAreAccepted) {
 }
 
 std::vector<Target> Targets() {
-  return {BundleTarget(),  ElfTarget(),      PerfMapTarget(),  ProcTextTarget(),
-          RecordsTarget(), RuntimesTarget(), SegmentsTarget(), StoredFilesTarget(),
-          TimesTarget(),   UnwindTarget(),   WebhookTarget()};
+  return {BundleTarget(),      ContainersTarget(), ElfTarget(),      PerfMapTarget(),
+          ProcTextTarget(),    RecordsTarget(),    RuntimesTarget(), SegmentsTarget(),
+          StoredFilesTarget(), TimesTarget(),      UnwindTarget(),   WebhookTarget()};
 }
 
 INSTANTIATE_TEST_SUITE_P(Fuzz, Replay, testing::ValuesIn(Targets()));

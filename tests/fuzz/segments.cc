@@ -131,6 +131,7 @@ class Script {
   void AddWorkloadVitals() {
     DictionaryWriter& dictionary = writer_.dictionary();
     const uint32_t cgroup = dictionary.InternCgroup({Below(2), "/a"});
+    dictionary.NameContainer(cgroup, {"", "web", "nginx", "shop", "web-0"});
     const uint32_t process = dictionary.InternProcess({.key = {Below(4), 1}, .name = "app"});
     const uint32_t thread = dictionary.InternThread({process, 1, "app", cgroup, true});
     const CgroupSigns signs{.cores = static_cast<double>(in_.Varint()), .oom_kills = 1};

@@ -398,6 +398,38 @@ await runCheck({
     );
   },
 
+  // Of PlayPods.
+  async containersByName() {
+    const processes = async () => (await tableColumn('.process')).sort();
+    const legendBy = async (group) => {
+      await browser.choose('#group', group);
+      return browser.texts('#legend > *');
+    };
+    await openWith({});
+    assert.deepEqual(await legendBy('By pod'), ['shop/web-0', 'staging/web-0', '[no pod]']);
+    assert.deepEqual(await legendBy('By image'), ['app:1', 'app:2', 'envoy:1', 'postgres:16']);
+    assert.deepEqual(await legendBy('By container'), [
+      'app (shop/web-0)',
+      'app (staging/web-0)',
+      'proxy (shop/web-0)',
+      'db',
+    ]);
+    await browser.click('#legend button', 'app (staging/web-0)');
+    assert.deepEqual(await processes(), ['staged']);
+    await browser.choose('#pod', 'All');
+    assert.deepEqual(await processes(), ['front', 'staged']);
+    for (const [filter, expected] of [
+      [{container: 'db'}, ['postgres']],
+      [{container: 'db11'}, ['front']],
+      [{container: 'p*o*y'}, ['envoy']],
+      [{pod: 'shop/*'}, ['envoy', 'front']],
+      [{pod: 'web-0', container: 'app'}, ['front', 'staged']],
+    ]) {
+      await openWith(filter);
+      assert.deepEqual(await processes(), expected);
+    }
+  },
+
   async functionDetails() {
     await openWith({program: 'db'});
     await browser.click('#functions td button', 'run_query');

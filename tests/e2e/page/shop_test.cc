@@ -33,6 +33,26 @@ INSTANTIATE_TEST_SUITE_P(Page, Shop,
                                          "groupsAndFilters", "functionDetails", "singleSample"),
                          [](const auto& one) { return one.param; });
 
+void PlayPods(Scene& scene) {
+  const std::pair<std::string, Container> programs[] = {
+      {"front", {"db11", "app", "app:1", "shop", "web-0"}},
+      {"staged", {"2222", "app", "app:2", "staging", "web-0"}},
+      {"envoy", {"3333", "proxy", "envoy:1", "shop", "web-0"}},
+      {"postgres", {"4444", "db", "postgres:16"}}};
+  for (int i = 0; const auto& [comm, container] : programs) {
+    ++i;
+    scene.PlayExactly({.comm = comm,
+                       .stack = comm,
+                       .to = kStagedLength,
+                       .pid = i,
+                       .cgroup = "/kubepods/" + container.id + std::string(60, '0'),
+                       .container = container},
+                      500 - 100 * i);
+  }
+}
+
+TEST(Page, ShowsContainersByName) { CheckBothPages(PlayPods, "containersByName"); }
+
 // Changes of every size, in bursts and in waits too.
 void PlayAtRandom(uint64_t seed, Scene& scene) {
   std::mt19937_64 random(seed);

@@ -146,6 +146,12 @@ TEST(CaptureRecordTest, ItKeepsTheFiltersOfThreadsUsersAndStacks) {
             (Ids{"--tid", "8", "--user", "www", "--function", "parse*", "--no-kernel"}));
 }
 
+TEST(CaptureRecordTest, ItKeepsTheFilterOfPods) {
+  const CaptureRecord decoded =
+      Must(DecodeCapture(EncodeCapture({{.details = {{.pods = {"a/b"}}}}})));
+  EXPECT_EQ(DescribeFilter(decoded.capture.details.filter), "--pod a/b");
+}
+
 std::string Field(uint64_t tag, std::string_view content) {
   std::string out;
   PutVarint(out, tag);

@@ -1,0 +1,1 @@
+profd_test(unit_containers profd_pipeline profd_output)
