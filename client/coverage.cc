@@ -1,6 +1,7 @@
 #include "client/coverage.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <map>
 #include <set>

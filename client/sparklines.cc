@@ -1,6 +1,7 @@
 #include "client/sparklines.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <optional>

@@ -1,6 +1,7 @@
 #include "client/threads_text.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <map>

@@ -1,6 +1,7 @@
 #include "daemon/lifecycle/control_loop.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/signal_set.hpp>

@@ -1,6 +1,7 @@
 #include "lib/explain/explain.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <ranges>
 

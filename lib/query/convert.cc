@@ -1,6 +1,7 @@
 #include "lib/query/convert.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 

@@ -1,6 +1,7 @@
 #include "lib/query/filter_advice.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <map>

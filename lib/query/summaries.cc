@@ -1,6 +1,7 @@
 #include "lib/query/summaries.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "lib/query/boots.h"
 #include "lib/query/convert.h"

@@ -1,6 +1,7 @@
 #include "lib/query/top.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <tuple>

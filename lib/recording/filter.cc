@@ -1,6 +1,7 @@
 #include "lib/recording/filter.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <array>

@@ -1,6 +1,7 @@
 #include "lib/symbols/symbolizer.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <unordered_map>

@@ -1,6 +1,7 @@
 #include "daemon/record/pipeline/cost_warnings.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <span>

@@ -1,4 +1,6 @@
 // Real programs, profiled at once by profd and by their runtime's own profiler.
+#include <fmt/ranges.h>
+
 #include "e2e/runtimes/fixture.h"
 
 namespace profd::test {

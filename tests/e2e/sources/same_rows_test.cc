@@ -1,5 +1,6 @@
 // The same query gives the same answer from the daemon, a capture and a bundle.
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <csignal>
 #include <nlohmann/json.hpp>

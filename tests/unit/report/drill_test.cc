@@ -1,5 +1,6 @@
 // Top by thread, parent, user and stack, the neighbours of a function, and execs.
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <set>
 #include "lib/query/exec_tally.h"

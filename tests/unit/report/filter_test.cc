@@ -1,5 +1,6 @@
 // The filters of threads, users and stacks, and narrowing the filter that something was kept with.
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "lib/query/convert.h"
 #include "lib/query/summaries.h"

@@ -1,5 +1,6 @@
 // Top and diff, of one host and of several.
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "lib/query/messages.h"
 #include "lib/query/summaries.h"
