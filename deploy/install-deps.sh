@@ -1,7 +1,7 @@
 #!/bin/bash
 # Usage: deploy/install-deps.sh [build|demo|test|full|lint]...
 #
-# Installs what is missing of these sets on Debian 12, and starts no service.
+# Installs what is missing of these sets on Debian 12 or 13, and starts no service.
 #   build  compiles profd (the default)
 #   demo   adds perf, for the quickstart
 #   test   adds what tests/run.sh needs
@@ -11,26 +11,27 @@
 # that micromamba is on PATH.
 set -euo pipefail
 
+# Of A|B, the first that the distribution has is installed.
 build=(
-  build-essential ccache clang-19 cmake ninja-build pkg-config
+  build-essential ccache 'clang-19|clang' cmake ninja-build pkg-config
   grpc-proto protobuf-compiler protobuf-compiler-grpc
-  libabsl-dev libarchive-dev libboost1.81-dev libbpf-dev libcli11-dev libdebuginfod-dev
-  libdw-dev libelf-dev libzydis-dev
+  libabsl-dev libarchive-dev 'libboost1.83-dev|libboost1.81-dev|libboost-dev' libbpf-dev
+  libcli11-dev libdebuginfod-dev libdw-dev libelf-dev libzydis-dev
   libfmt-dev libgrpc++-dev libiberty-dev libicu-dev liblzma-dev libprotobuf-dev libseccomp-dev
   libspdlog-dev libsqlite3-dev libssl-dev libsystemd-dev libtomlplusplus-dev libxxhash-dev
   libzstd-dev nlohmann-json3-dev prometheus-cpp-dev zlib1g-dev
 )
-demo=(linux-perf)
+demo=('linux-perf|linux-tools-generic')
 test_build=(gcc-multilib golang-go libbenchmark-dev libgmock-dev libgtest-dev lld rustc)
 test=(
   # Readers and peers that profd is tested against.
   chromium curl firefox-esr hotspot jq openssl prometheus prometheus-alertmanager python3
   python3-grpcio python3-protobuf sqlite3 xz-utils zstd
   # Loads, and ways to look at them.
-  bpftool debuginfod iproute2 libpython3.11 nginx nodejs openjdk-17-jdk-headless postgresql
-  procps python3-lib2to3 redis-server redis-tools strace
+  bpftool debuginfod iproute2 libpython3-dev nginx nodejs default-jdk-headless postgresql
+  procps redis-server redis-tools strace
   # Tools that link, read or rewrite programs.
-  bolt-16 dwz llvm-14 mold musl-tools patchelf
+  'bolt-16|bolt-19' dwz llvm mold musl-tools patchelf
   # The package and the guest.
   bash-completion fish groff-base zsh
   ca-certificates e2fsprogs git mmdebstrap qemu-system-x86 qemu-utils systemd
@@ -54,6 +55,17 @@ fail() {
   exit 1
 }
 
+# If there is none, apt is left to say so.
+first_available() {
+  local choice
+  if [[ $1 == *'|'* ]]; then
+    for choice in ${1//|/ }; do
+      if [[ $(LC_ALL=C apt-cache policy "^${choice//./[.]}\$") == *'Candidate: '[0-9]* ]]; then break; fi
+    done
+  fi
+  echo "${choice:-$1}"
+}
+
 # Runs in a subshell, whose end puts the policy and the new services back as they were.
 apt_install() (
   policy=/usr/sbin/policy-rc.d new_services=()
@@ -75,16 +87,20 @@ apt_install() (
     chmod +x "$policy"
   fi
   apt-get -qq -o DPkg::Lock::Timeout=300 update
+  mapfile -t chosen < <(for package; do first_available "$package"; done)
   DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300 -o Dpkg::Use-Pty=0 \
-    install --no-install-recommends "$@" </dev/null
+    install --no-install-recommends "${chosen[@]}" </dev/null
 )
 
 install_debian_packages() {
-  local installed package missing=()
+  local installed package choice missing=()
   command -v dpkg-query >/dev/null || fail "this is not Debian; install the equivalents of: $*"
   installed=$(dpkg-query -W -f '${db:Status-Status}:${Package} ')
   for package; do
-    if [[ " $installed" != *" installed:$package "* ]]; then missing+=("$package"); fi
+    for choice in ${package//|/ }; do
+      if [[ " $installed" == *" installed:$choice "* ]]; then continue 2; fi
+    done
+    missing+=("$package")
   done
   ((${#missing[@]})) || return 0
   ((EUID == 0)) || fail "run this as root to install: ${missing[*]}"

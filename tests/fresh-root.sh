@@ -1,9 +1,10 @@
 #!/bin/bash
-# Usage: sudo tests/fresh-root.sh [--root DIR] [COMMAND]...
+# Usage: sudo tests/fresh-root.sh [--release NAME] [--root DIR] [COMMAND]...
 #
-# Runs the README's two commands, or each COMMAND, on a clone of HEAD in a fresh minimal Debian 12
+# Runs the README's two commands, or each COMMAND, on a clone of HEAD in a fresh minimal Debian
 # root. The root shares the host's kernel, network and package sources, and nothing else.
-#   --root DIR  keeps the root in DIR, and goes on with one that is already there
+#   --release NAME  bookworm (Debian 12, the default) or trixie (13)
+#   --root DIR      keeps the root in DIR, and goes on with one that is already there
 set -euo pipefail
 self=$(realpath "$0")
 source_dir=${self%/*/*}
@@ -17,7 +18,7 @@ make_root() {
   local options
   options=$(mktemp)
   apt-config dump Acquire | grep -iE 'proxy|Acquire::Check-' >"$options" || true
-  mmdebstrap --variant=minbase --aptopt="$options" --dpkgopt=force-unsafe-io bookworm "$root"
+  mmdebstrap --variant=minbase --aptopt="$options" --dpkgopt=force-unsafe-io "$release" "$root"
   rm "$options"
   cp /etc/hosts "$root/etc/hosts"
 }
@@ -34,13 +35,16 @@ enter_root() {
   exec env -i HOME=/root PATH=/usr/sbin:/usr/bin bash -ec "$1"
 }
 
-root=''
-case ${1:-} in
-  -h | --help) sed -n '2,/^set /s/^# \?//p' "$self" && exit ;;
-  --enter) root=$2 && enter_root "$3" ;;
-  --root) root=$(realpath -m "${2:?--root needs a directory}") && shift 2 ;;
-  -*) fail "no such option: $1; see --help" ;;
-esac
+root='' release=bookworm
+while [[ ${1:-} == -* ]]; do
+  case $1 in
+    -h | --help) sed -n '2,/^set /s/^# \?//p' "$self" && exit ;;
+    --enter) root=$2 && enter_root "$3" ;;
+    --release) release=${2:?--release needs a name} && shift 2 ;;
+    --root) root=$(realpath -m "${2:?--root needs a directory}") && shift 2 ;;
+    *) fail "no such option: $1; see --help" ;;
+  esac
+done
 ((EUID == 0)) || fail "making a root takes root; use sudo"
 command -v mmdebstrap >/dev/null || fail "mmdebstrap is missing; run deploy/install-deps.sh test"
 (($#)) || set -- deploy/quickstart.sh tests/run.sh
