@@ -29,13 +29,13 @@ if(PROFD_SANITIZE)
 endif()
 
 # The standard health and reflection services.
-find_path(GRPC_PROTO_DIR grpc/health/v1/health.proto REQUIRED
-          PATHS /usr/share/grpc-proto /usr/local/share/grpc-proto)
 set(health ${generated}/grpc/health/v1/health)
 add_custom_command(
   OUTPUT ${health}.pb.cc ${health}.pb.h ${health}.grpc.pb.cc ${health}.grpc.pb.h
-  COMMAND protobuf::protoc -I${GRPC_PROTO_DIR} --cpp_out=${generated} --grpc_out=${generated}
+  COMMAND protobuf::protoc -I. --cpp_out=${generated} --grpc_out=${generated}
           --plugin=protoc-gen-grpc=${GRPC_CPP_PLUGIN} grpc/health/v1/health.proto
+  DEPENDS grpc/health/v1/health.proto
+  WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}
   VERBATIM)
 find_library(GRPC_REFLECTION_LIBRARY grpc++_reflection REQUIRED)
 add_library(profd_reflection STATIC ${health}.pb.cc ${health}.grpc.pb.cc)
