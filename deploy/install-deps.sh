@@ -14,7 +14,7 @@ set -euo pipefail
 # Of A|B, the first that the distribution has is installed.
 build=(
   build-essential ccache 'clang-19|clang' cmake ninja-build pkg-config
-  grpc-proto protobuf-compiler protobuf-compiler-grpc
+  patchelf rpm protobuf-compiler protobuf-compiler-grpc
   libabsl-dev libarchive-dev 'libboost1.83-dev|libboost1.81-dev|libboost-dev' libbpf-dev
   libcli11-dev libdebuginfod-dev libdw-dev libelf-dev libzydis-dev
   libfmt-dev libgrpc++-dev libiberty-dev libicu-dev liblzma-dev libprotobuf-dev libseccomp-dev
