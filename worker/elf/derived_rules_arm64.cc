@@ -31,16 +31,25 @@ class Deriver {
         code_(code),
         map_(map),
         states_(code.size() / kInstructionBytes),
-        steps_left_(states_.size() * kStepsPerInstruction) {}
-
-  void AddRules() {
+        is_called_(states_.size()),
+        steps_left_(states_.size() * kStepsPerInstruction) {
     for (size_t at = 0; at < states_.size(); ++at) {
-      if (states_[at] || At(at) == kNop || FlowOf(At(at)).kind == Flow::kTrap) continue;
+      const Flow flow = FlowOf(At(at));
+      const size_t target = at + flow.distance / 4;
+      if (flow.kind == Flow::kCall && target != at && target < states_.size())
+        is_called_[target] = true;
+    }
+  }
+
+  void AddRules(const FrameState& at_start) {
+    size_t end = states_.size();
+    while (end > 0 && At(end - 1) == kNop) --end;
+    for (size_t at = 0; at < end; ++at) {
+      if (states_[at] || FlowOf(At(at)).kind == Flow::kTrap) continue;
       // What nothing else reaches is a case of the latest switch, or the next function.
-      if (!(in_switch_ && FollowFunction({at, *in_switch_}))) {
-        const std::optional<FrameState> earlier = std::exchange(in_switch_, {});
-        if (!FollowFunction({at, {}})) in_switch_ = earlier;
-      }
+      if (in_switch_ && FollowFunction({at, *in_switch_})) continue;
+      const std::optional<FrameState> earlier = std::exchange(in_switch_, {});
+      if (!FollowFunction({at, at == 0 ? at_start : FrameState()})) in_switch_ = earlier;
     }
     for (size_t at = 0; at < states_.size(); ++at) {
       const std::optional<FrameState>& state = states_[at];
@@ -98,7 +107,7 @@ class Deriver {
     auto& [at, state] = point;
     if (at >= states_.size()) return IsOutsideFrame(state) && MayBeCalled(AddressOf(at));
     if (const std::optional<FrameState>& known = states_[at]) return Agree(*known, state);
-    if (steps_left_ == 0) return false;
+    if (steps_left_ == 0 || (is_called_[at] && !IsOutsideFrame(state))) return false;
     --steps_left_;
     states_[at] = state;
     paths.visited.push_back(at);
@@ -129,11 +138,18 @@ class Deriver {
   const std::string_view code_;
   RuleMap& map_;
   std::vector<std::optional<FrameState>> states_;  // Before each instruction.
+  std::vector<bool> is_called_;
   std::optional<FrameState> in_switch_;
   size_t steps_left_;
 };
 
 }  // namespace
+
+void DeriveResolverRules(const ElfFile& file, RuleMap::Range function, RuleMap& map) {
+  const uint64_t size = std::min(function.end - function.start, kKiB);
+  Deriver(function.start, file.BytesAtAddress(function.start, size), map)
+      .AddRules({.above_sp = 16, .return_slot = -8});
+}
 
 void AddDerivedRules(const ElfFile& file, RuleMap& map) {
   uint64_t bytes_left = kMostCode;
@@ -142,7 +158,7 @@ void AddDerivedRules(const ElfFile& file, RuleMap& map) {
         (unaligned + kInstructionBytes - 1) / kInstructionBytes * kInstructionBytes;
     if (start >= end || end - start > bytes_left) continue;
     bytes_left -= end - start;
-    Deriver(start, file.BytesAtAddress(start, end - start), map).AddRules();
+    Deriver(start, file.BytesAtAddress(start, end - start), map).AddRules({});
   }
   map.EndLayer();
 }

@@ -36,7 +36,7 @@ Result<std::string> BuildUnwindRules(std::span<const int> fds, std::string_view 
     x86_64::AddStubRules(file, map);
     x86_64::AddMuslRules(file, map);
   } else if (is_wide && file.header().e_machine == EM_AARCH64) {
-    arm64::AddCloneRules(file, map);
+    arm64::AddCorrections(file, map);
     AddDescribedRules(file, arm64::AddGoFunction, arm64::RuleOfRow, map);
     arm64::AddStubRules(file, map);
     arm64::AddDerivedRules(file, map);

@@ -18,9 +18,12 @@ namespace profd::arm64 {
 
 PackedRule RuleOfRow(Dwarf_Frame* frame, int return_column, bool is_signal);
 void AddGoFunction(const ElfFile& file, const GoFunction& function, RuleMap& map);
-void AddCloneRules(const ElfFile& file, RuleMap& map);  // They correct the CFI, so they come first.
+void AddCorrections(const ElfFile& file, RuleMap& map);  // Of the CFI, so they come first.
 void AddStubRules(const ElfFile& file, RuleMap& map);
 void AddDerivedRules(const ElfFile& file, RuleMap& map);
+
+// For a function that a PLT's header jumps to.
+void DeriveResolverRules(const ElfFile& file, RuleMap::Range function, RuleMap& map);
 
 // The instructions that have no rule yet.
 std::vector<RuleMap::Range> GapsInCode(const ElfFile& file, const RuleMap& map);

@@ -1,5 +1,7 @@
 #include "worker/elf/stack_effect_arm64.h"
 
+#include <utility>
+
 namespace profd::arm64 {
 namespace {
 
@@ -25,6 +27,7 @@ int32_t Above(const FrameState& state, uint32_t base) {
 }
 
 void Overwrite(uint32_t target, FrameState& state) {
+  if (target == 12) state.in_x12 = kUnknown;
   if (target == kLr) state.return_in_lr = false;
   if (target == kFp) state.above_fp = kUnknown;
 }
@@ -82,7 +85,8 @@ bool ApplyAccess(uint32_t instruction, const Access& access, FrameState& state) 
   const int32_t above = access.mode == 1 ? Above(state, base) : moved;
   if (access.of_words) {
     // A second prologue is the next function's, after a call that does not return.
-    if (!access.loads && access.is_pair && first == kFp && second == kLr && !state.return_in_lr) {
+    if (!access.loads && access.is_pair && first == kFp && second == kLr &&
+        (!state.return_in_lr || state.return_slot != kUnknown)) {
       return false;
     }
     Transfer(access.loads, first, above == kUnknown ? kUnknown : -above, state);
@@ -103,6 +107,11 @@ void ApplyArithmetic(uint32_t instruction, FrameState& state) {
     Overwrite(target, state);
     if (target == kSp) state.above_sp = above;
     if (target == kFp) state.above_fp = above;
+  } else if ((instruction & 0xffe0001f) == 0xd280000c) {  // mov x12, #size
+    state.in_x12 = static_cast<int32_t>(Bits(instruction, 5, 16));
+  } else if ((instruction & 0xbfffffff) == 0x8b2c63ff && state.in_x12 != kUnknown) {
+    const int32_t size = std::exchange(state.in_x12, kUnknown);  // add or sub sp, sp, x12
+    state.above_sp = Lowered(state.above_sp, Bits(instruction, 30, 1) != 0 ? -size : size);
   } else if (target == kSp) {
     // In all but add or sub of a register, and logic with a constant, that number discards.
     const bool writes = (instruction & 0xbfe00000) == 0x8b200000 ||

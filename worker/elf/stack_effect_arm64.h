@@ -17,6 +17,7 @@ struct FrameState {
   int32_t return_slot = kUnknown;
   int32_t fp_slot = kUnknown;
   bool return_in_lr = true;
+  int32_t in_x12 = kUnknown;  // Where GCC puts the size of a large frame.
 
   std::optional<UnwindRule> ToRule() const;
   bool operator==(const FrameState&) const = default;

@@ -1,5 +1,7 @@
 // Rules for the arm64 code where a stack begins or a signal interrupts it, which the kernel and C
 // libraries leave without CFI, or with CFI that misleads. Each is recognized by its instructions.
+#include <dwarf.h>
+
 #include <algorithm>
 
 #include "worker/elf/cfi_functions.h"
@@ -51,6 +53,18 @@ void AddReturnTargets(const ElfFile& file, RuleMap::Range gap, RuleMap& map) {
   }
 }
 
+// In glibc's clone and clone3, the child goes on for two instructions under the parent's CFI. It
+// then jumps to the function that follows, which has no caller.
+void AddClone(const ElfFile& file, uint64_t next_function, RuleMap& map) {
+  constexpr auto kCallAndTest = "\x01\0\0\xd4\x1f\0\0\xf1"sv;  // svc #0; cmp x0, #0
+  constexpr uint64_t kReach = 64;
+  const uint64_t from = next_function - kReach;
+  const size_t at = file.BytesAtAddress(from, kReach).rfind(kCallAndTest);
+  if (at == std::string_view::npos) return;
+  const uint64_t returned = from + at + kInstructionBytes;
+  map.Add(returned, returned + 2 * kInstructionBytes, UnwindRule{.kind = Kind::kClone});
+}
+
 }  // namespace
 
 std::vector<RuleMap::Range> GapsInCode(const ElfFile& file, const RuleMap& map) {
@@ -74,21 +88,22 @@ std::vector<RuleMap::Range> GapsInCode(const ElfFile& file, const RuleMap& map) 
   return gaps;
 }
 
-// In glibc's clone and clone3, the child goes on for two instructions under the parent's CFI. It
-// then jumps to the function that follows, whose CFI says that it has no caller.
-void AddCloneRules(const ElfFile& file, RuleMap& map) {
-  constexpr auto kHasNoCaller = "\x07\x1e"sv;                  // DW_CFA_undefined x30
-  constexpr auto kCallAndTest = "\x01\0\0\xd4\x1f\0\0\xf1"sv;  // svc #0; cmp x0, #0
-  constexpr uint64_t kReach = 64;
+void AddCorrections(const ElfFile& file, RuleMap& map) {
+  constexpr auto kHasNoCaller = "\x07\x1e"sv;         // DW_CFA_undefined x30
+  constexpr auto kReturnAboveCfa = "\x11\x1e\x7f"sv;  // DW_CFA_offset_extended_sf x30, 8
   const ElfFile::Section* frames = file.FindSection(".eh_frame");
   if (frames == nullptr) return;
   for (const CfiFunction& function : FunctionsInSection(file, *frames)) {
-    if (function.program.substr(0, 3).find(kHasNoCaller) == std::string_view::npos) continue;
-    const uint64_t from = function.start - kReach;
-    const size_t at = file.BytesAtAddress(from, kReach).rfind(kCallAndTest);
-    if (at == std::string_view::npos) continue;
-    const uint64_t returned = from + at + kInstructionBytes;
-    map.Add(returned, returned + 2 * kInstructionBytes, UnwindRule{.kind = Kind::kClone});
+    // In glibc's assembly, CFI begins after a landing pad.
+    std::string_view program = function.program;
+    if (program.starts_with(char{DW_CFA_advance_loc + 1})) program.remove_prefix(1);
+    if (program.starts_with(kHasNoCaller)) {
+      map.Add(function.start, function.start + kInstructionBytes, UnwindRule{.kind = Kind::kEntry});
+      AddClone(file, function.start, map);
+    } else if (program.starts_with(kReturnAboveCfa)) {
+      // glibc's resolver leaves out the two words that the PLT has pushed.
+      DeriveResolverRules(file, {function.start, function.end}, map);
+    }
   }
   map.EndLayer();
 }

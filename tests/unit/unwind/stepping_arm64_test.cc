@@ -16,6 +16,11 @@ class FullArm64 : public testing::Test {
              options);
     Steps steps = StepThroughArm64(root_, dir_ / "steps", mode);
     EXPECT_GT(steps.size(), 3000U);
+    // In static glibc, the CFI of _start also covers two instructions that jump to main.
+    const auto in_start = [](const SteppedInstruction& step) {
+      return step.whole && step.unwound.empty() && !step.real.empty();
+    };
+    EXPECT_LE(std::erase_if(steps, in_start), 2U);
     return steps;
   }
 
@@ -41,8 +46,8 @@ TEST_F(FullArm64, CodeWithoutFramePointersIsWhole) {
 }
 
 TEST_F(FullArm64, SignedCodeWithOnlyDebugFramesIsWhole) {
-  ExpectWhole(Run({"-static", "-g", "-fno-asynchronous-unwind-tables", "-fno-unwind-tables",
-                   "-mbranch-protection=pac-ret"}));
+  const std::string moved = dir_.Write("cfi.h", "__asm__(\".cfi_sections .debug_frame\");");
+  ExpectWhole(Run({kExactCfi, "-static", "-include", moved, "-mbranch-protection=pac-ret"}));
 }
 
 TEST_F(FullArm64, CodeWithoutCfiIsWhole) {
