@@ -145,14 +145,15 @@ class PprofWriter {
                            binary.name.find(".so") == std::string::npos;
       return std::pair(program, extents[index].weight);
     });
-    for (const uint32_t index : order) {
+    // Parca refuses a profile whose IDs do not count up from 1.
+    mapping_ids_.resize(order.size());
+    for (uint32_t id = 0; const uint32_t index : order) {
+      mapping_ids_[index] = ++id;
       const Profile::Binary& binary = profile_.binaries[index];
       const uint64_t lowest = extents[index].low & ~kPageMask;
       const uint64_t start = binary.start > 0 ? std::min(binary.start, lowest) : lowest;
       WireMessage mapping;
-      mapping.Number(1, index + 1)
-          .Number(2, start)
-          .Number(3, (extents[index].high | kPageMask) + 1);
+      mapping.Number(1, id).Number(2, start).Number(3, (extents[index].high | kPageMask) + 1);
       mapping.Number(4, binary.kernel ? 0 : start - binary.start + binary.file_offset);
       mapping.Number(5, String(binary.path.starts_with('/') ? binary.path : binary.name));
       mapping.Number(6, String(binary.build_id));
@@ -183,7 +184,7 @@ class PprofWriter {
   Place WriteLocation(uint32_t node) {
     const Profile::Function& leaf = profile_.functions[profile_.nodes[node].function];
     WireMessage fields;
-    fields.Number(2, leaf.binary + 1).Number(3, AddressOf(leaf));
+    fields.Number(2, mapping_ids_[leaf.binary]).Number(3, AddressOf(leaf));
     for (bool goes_on = true; goes_on && node != 0; node = profile_.nodes[node].parent) {
       const Profile::Function& function = profile_.functions[profile_.nodes[node].function];
       fields.Bytes(4, WireMessage().Number(1, FunctionId(function)).Number(2, function.line).bytes);
@@ -254,6 +255,7 @@ class PprofWriter {
   GzipSink gzip_;
   WireMessage out_;
   std::unordered_map<std::string, uint64_t> strings_;
+  std::vector<uint32_t> mapping_ids_;                               // By binary.
   std::map<std::pair<uint64_t, uint64_t>, uint64_t> function_ids_;  // By name and file.
   std::unordered_map<std::string, uint32_t> location_ids_;          // By their other fields.
 };
