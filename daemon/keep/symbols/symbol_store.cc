@@ -63,7 +63,7 @@ struct Parts {
 
 // Gives a capture's own tables, and otherwise ones that are no older than itself, as far as a
 // bounded wait allows.
-class StoredTables final : public TableSource {
+class StoredTables : public TableSource {
  public:
   StoredTables(std::shared_ptr<Parts> parts, const std::string& boot_id, std::string directory,
                bool for_keeping)
@@ -184,6 +184,16 @@ class StoredTables final : public TableSource {
   std::map<std::string, std::string> own_;  // Paths by key.
 };
 
+class TablesWithoutLines final : public StoredTables {
+ public:
+  using StoredTables::StoredTables;
+
+  Result<std::vector<FoundTable>> FindLines(std::span<const LineRequest> requests,
+                                            const std::function<bool()>& /*cancelled*/) override {
+    return std::vector<FoundTable>(requests.size());
+  }
+};
+
 // Marks the tables that the segment needs as used, and gets back those that are missing.
 void KeepTablesOf(const Segment& segment, Parts& parts) {
   TableShelf& shelf = parts.shelf;
@@ -271,6 +281,12 @@ class Store final : public SymbolStore {
                                             const std::string& directory) override {
     return std::make_unique<Symbolizer>(
         boot_id, std::make_unique<StoredTables>(parts_, boot_id, directory, false));
+  }
+
+  std::unique_ptr<Symbolizer> NewSymbolizerWithoutLines() override {
+    const std::string& boot_id = parts_->own_boot_id;
+    return std::make_unique<Symbolizer>(
+        boot_id, std::make_unique<TablesWithoutLines>(parts_, boot_id, "", false));
   }
 
   TablePtr HeldTable(const std::string& key) override {

@@ -52,6 +52,8 @@ class SymbolStore {
   // processes. For a kept capture, pass the `directory` that CopyForWindow filled.
   virtual std::unique_ptr<Symbolizer> NewSymbolizer(const std::string& boot_id,
                                                     const std::string& directory = "") = 0;
+  // The same for this boot. It finds no source lines, which are parsed anew for each query.
+  virtual std::unique_ptr<Symbolizer> NewSymbolizerWithoutLines() = 0;
 
   // The table that is held now, without a wait for any other. Null if there is none.
   virtual TablePtr HeldTable(const std::string& /*key*/) { return nullptr; }
