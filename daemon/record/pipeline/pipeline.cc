@@ -267,6 +267,7 @@ RecorderStatus Pipeline::Report() const {
                         .recording_cpu_time = clock_.CpuTime(),
                         .cost = budget_->Report(),
                         .buffer = buffer_.usage(),
+                        .kernel = sampling_->features(),
                         .warnings = sampling_->Warnings()};
   status.host.cpus_online = collector_->events(StreamRole::kTracking)->cpus().size();
   attributor_->Report(status);

@@ -14,6 +14,7 @@
 #include "daemon/record/binaries/inspector.h"
 #include "daemon/record/buffer/buffer_usage.h"
 #include "daemon/record/pipeline/runtime_status.h"
+#include "daemon/record/rings/kernel_features.h"
 #include "daemon/record/unwind/stack_end.h"
 #include "lib/recording/timeline.h"
 #include "worker/sandbox/cpu_budget.h"
@@ -58,6 +59,7 @@ struct RecorderStatus {
   BufferUsage buffer;
   WaitsStatus waits;
   std::vector<RuntimeStatus> runtimes;
+  KernelFeatures kernel;
 
   std::vector<Hole> recent_holes;     // The latest, oldest first; an open one ends now.
   std::vector<std::string> warnings;  // What this host cannot do, each with its remedy.

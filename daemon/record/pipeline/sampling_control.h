@@ -45,6 +45,7 @@ class SamplingControl {
   SamplingEffort effort() const { return effort_; }
   StackMode stacks() const;
   const SamplingConfig& config() const { return config_.sampling; }
+  const KernelFeatures& features() const { return features_; }
   std::vector<std::string> Warnings() const;
 
  private:

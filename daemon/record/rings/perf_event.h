@@ -7,24 +7,13 @@
 #include <memory>
 
 #include "daemon/base/system_roots.h"
+#include "daemon/record/rings/kernel_features.h"
 #include "daemon/record/rings/ring.h"
 #include "lib/base/clock.h"
 #include "lib/base/result.h"
 #include "lib/base/unique_fd.h"
 
 namespace profd {
-
-// What is newer than Linux 5.4, or optional.
-struct KernelFeatures {
-  bool lost_count = false;  // 6.0
-  bool text_poke = false;   // 5.9
-  bool cgroup = false;      // 5.7, and CONFIG_CGROUP_PERF
-  bool ksymbol = false;     // 5.1
-  // kernel.perf_event_max_stack, which the kernel holds fixed while anyone samples stacks.
-  uint32_t max_frames = PERF_MAX_STACK_DEPTH;
-
-  bool operator==(const KernelFeatures&) const = default;
-};
 
 // A disabled event on the monotonic clock, with the read format that PerfEvent expects.
 perf_event_attr BaseAttr(uint32_t type, uint64_t config, const KernelFeatures& features);
