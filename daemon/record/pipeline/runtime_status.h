@@ -19,6 +19,7 @@ struct RuntimeStatus {
   uint32_t processes = 0;
   uint32_t unread_processes = 0;
   std::vector<Unread> unread;
+  std::string why_absent;  // Empty if this host lets its frames be read.
 };
 
 }  // namespace profd

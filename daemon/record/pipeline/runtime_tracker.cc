@@ -288,6 +288,7 @@ std::vector<RuntimeStatus> RuntimeTracker::Report() const {
     const bool is_java = name == "java";
     RuntimeStatus& status =
         report.emplace_back(RuntimeStatus{name, is_java ? java_stacks_ : python_stacks_});
+    if (!is_java && !probe_.ok()) status.why_absent = probe_.error().message;
     for (const auto& [pid, process] : processes_) {
       const auto& found = is_java ? process->runtimes->java : process->runtimes->python;
       if (found && process->ended == kNever) AddTo(status, *process, *found);
