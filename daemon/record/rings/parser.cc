@@ -164,6 +164,12 @@ int32_t PidInTrailer(std::string_view record) {
              : -1;
 }
 
+uint64_t ThrottledIdOf(std::string_view record) {
+  ByteReader in = BodyOf(record);
+  in.Raw<Nanos>();
+  return in.Raw<uint64_t>();
+}
+
 uint64_t LostCountOf(std::string_view record) {
   ByteReader in = BodyOf(record);
   in.Raw<uint64_t>();  // The ID of whichever event wrote next.

@@ -49,6 +49,9 @@ std::optional<TrackingRecord> ParseTracking(std::string_view record);
 // The process that ran when a sampling event wrote a record that is not a sample.
 int32_t PidInTrailer(std::string_view record);
 
+// The event that a THROTTLE record is about.
+uint64_t ThrottledIdOf(std::string_view record);
+
 // Of a PERF_RECORD_LOST.
 uint64_t LostCountOf(std::string_view record);
 

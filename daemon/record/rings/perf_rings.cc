@@ -5,11 +5,20 @@
 
 #include <algorithm>
 
+#include "lib/recording/event_names.h"
+
 namespace profd {
 namespace {
 
 bool Includes(const std::vector<int>& cpus, int cpu) {
   return cpus.empty() || std::ranges::binary_search(cpus, cpu);
+}
+
+// The coarse clock advances with the tick.
+Nanos TickLength() {
+  timespec resolution{};
+  clock_getres(CLOCK_MONOTONIC_COARSE, &resolution);
+  return resolution.tv_nsec;
 }
 
 Error ExplainFailure(const PlannedEvent& event, int cpu, const Error& error) {
@@ -41,6 +50,7 @@ class PerfRing final : public CpuRing {
  public:
   Status Open(const RingPlan& plan, int cpu) {
     RecordStream::Options options{plan.role, cpu, plan.largest_record, plan.layout};
+    options.tick = TickLength();
     for (size_t i = 0; i < plan.events.size(); ++i) {
       const PlannedEvent& planned = plan.events[i];
       if (!Includes(planned.cpus, cpu)) continue;
@@ -54,7 +64,8 @@ class PerfRing final : public CpuRing {
         PROFD_ASSIGN(memory_, RingMemory::Map(event, plan.ring_bytes));
       }
       if (plan.program >= 0) event.Attach(plan.program);
-      options.events.push_back({event.Read().id, static_cast<uint16_t>(i)});
+      options.events.push_back({event.Read().id, static_cast<uint16_t>(i),
+                                IsClockEvent(planned.attr.type, planned.attr.config)});
       events_.push_back(std::move(event));
     }
     if (plan.lost_count) options.count_lost = [this] { return CountLost(); };

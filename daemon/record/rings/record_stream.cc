@@ -7,6 +7,12 @@
 #include "lib/base/prefetch.h"
 
 namespace profd {
+namespace {
+
+// A pause lasts until the next tick, so one after this many costs at most 2% of the time.
+constexpr int kCalmTicks = 50;
+
+}  // namespace
 
 RecordStream::RecordStream(Ring ring, Options options)
     : ring_(std::move(ring)),
@@ -82,16 +88,25 @@ void RecordStream::DeliverTracking(RecordSink& sink) {
 
 void RecordStream::DeliverThrottling(RecordSink& sink) {
   const uint32_t type = HeaderOf(record_).type;
-  if (type == PERF_RECORD_THROTTLE && PidInTrailer(record_) == 0 && options_.restart_events) {
-    // The kernel counts samples between ticks, and an idle CPU has none, so it is throttled after
-    // a few seconds at any rate. That would hide its interrupts until it next ran a task.
-    options_.restart_events();
+  if (type == PERF_RECORD_THROTTLE && NoteThrottle()) {
+    awaits_tick_ = true;
   } else if (type == PERF_RECORD_THROTTLE) {
     sink.OnHole({HoleCause::kThrottled, next_time_, next_time_, options_.cpu, 1});
     throttled_since_ = std::min(throttled_since_, next_time_);
   } else if (type == PERF_RECORD_UNTHROTTLE) {
+    awaits_tick_ = false;
     EndThrottling(next_time_, sink);
   }
+}
+
+// Returns whether the throttle is only for want of a tick. The kernel counts samples between
+// ticks, so it throttles an idle or nohz_full CPU every few seconds, however low the rate.
+bool RecordStream::NoteThrottle() {
+  const auto event = std::ranges::find(options_.events, ThrottledIdOf(record_), &EventId::id);
+  if (event == options_.events.end() || !options_.restart_events) return false;
+  const Nanos calm = next_time_ - std::exchange(event->last_throttled, next_time_);
+  // Other events come in bursts, of which even a short pause can miss much.
+  return PidInTrailer(record_) == 0 || (event->clock && calm >= kCalmTicks * options_.tick);
 }
 
 void RecordStream::EndThrottling(Nanos time, RecordSink& sink) {
@@ -121,6 +136,8 @@ void RecordStream::End(Nanos until, RecordSink& sink) {
     EndThrottling(until, sink);
     throttled_since_ = until;  // It goes on.
   }
+  // An idle CPU gets no tick until it next runs a task, which would hide its interrupts.
+  if (std::exchange(awaits_tick_, false)) options_.restart_events();
   if (options_.time_without_counter) ReportSharedCounters(until, sink);
 }
 

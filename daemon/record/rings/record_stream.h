@@ -17,6 +17,8 @@ class RecordStream {
   struct EventId {
     uint64_t id = 0;
     uint16_t event = 0;
+    bool clock = false;
+    Nanos last_throttled = 0;
   };
   struct Options {
     StreamRole role = StreamRole::kTracking;
@@ -30,6 +32,7 @@ class RecordStream {
     std::function<void()> restart_events;
     // How long in all the events have waited for a hardware counter. Empty if they need none.
     std::function<uint64_t()> time_without_counter;
+    Nanos tick = 10 * kMillisecond;  // The kernel's.
   };
 
   RecordStream(Ring ring, Options options);
@@ -54,6 +57,7 @@ class RecordStream {
   void DeliverSample(RecordSink& sink);
   void DeliverTracking(RecordSink& sink);
   void DeliverThrottling(RecordSink& sink);
+  bool NoteThrottle();
   void EndThrottling(Nanos time, RecordSink& sink);
   void ReportSharedCounters(Nanos until, RecordSink& sink);
   bool IsFull(uint64_t tail) const;
@@ -67,6 +71,7 @@ class RecordStream {
   Nanos next_time_ = kNever;
   Nanos last_time_ = 0;
   Nanos throttled_since_ = kNever;
+  bool awaits_tick_ = false;  // It is throttled, and that is no hole.
   Nanos counters_checked_;
   uint64_t time_without_counter_ = 0;
   uint64_t lost_in_records_ = 0;

@@ -121,9 +121,58 @@ TEST_F(Streams, AnIdleCpuThatIsThrottledIsRestarted) {
   options.restart_events = [&] { ++restarts; };
   MemoryRing ring(1024, options);
   ring.Write(EncodeThrottle(2, true, 0));
-  ring.Write(EncodeThrottle(3, false, 0));
   EXPECT_EQ(Drain({ring.stream()}, 5), Lines{});
+  ring.Write(EncodeThrottle(6, false, 0));
+  EXPECT_EQ(Drain({ring.stream()}, 10), Lines{});
   EXPECT_EQ(restarts, 1);
+}
+
+// A busy CPU, with a tick of 4.
+class Tickless : public Streams {
+ protected:
+  RecordStream::Options WithEvent(bool clock) {
+    RecordStream::Options options = Options(StreamRole::kSamples);
+    options.events[0].clock = clock;
+    options.tick = 4;
+    options.restart_events = [this] { ++restarts_; };
+    return options;
+  }
+  static void Pause(MemoryRing& ring, Nanos time) {
+    ring.Write(EncodeThrottle(time, true));
+    ring.Write(EncodeThrottle(time + 3, false));
+  }
+
+  int restarts_ = 0;
+};
+
+TEST_F(Tickless, APauseForWantOfATickIsNoHole) {
+  MemoryRing ring(1024, WithEvent(true));
+  Pause(ring, 4000);
+  Pause(ring, 8000);
+  EXPECT_EQ(Drain({ring.stream()}, 9000), Lines{});
+  EXPECT_EQ(restarts_, 0);
+}
+
+TEST_F(Tickless, ACpuThatGoesIdleBeforeItsTickIsRestarted) {
+  MemoryRing ring(1024, WithEvent(true));
+  ring.Write(EncodeThrottle(4000, true));
+  EXPECT_EQ(Drain({ring.stream()}, 5000), Lines{});
+  EXPECT_EQ(restarts_, 1);
+}
+
+TEST_F(Tickless, FrequentPausesAreHoles) {
+  MemoryRing ring(1024, WithEvent(true));
+  Pause(ring, 4000);
+  Pause(ring, 4100);
+  EXPECT_EQ(Drain({ring.stream()}, 5000),
+            (Lines{"throttled 4100-4100 1", "throttled 4100-4103 0"}));
+}
+
+TEST_F(Tickless, AnyPauseOfAnEventThatIsNoClockIsAHole) {
+  MemoryRing ring(1024, WithEvent(false));
+  Pause(ring, 4000);
+  EXPECT_EQ(Drain({ring.stream()}, 5000),
+            (Lines{"throttled 4000-4000 1", "throttled 4000-4003 0"}));
 }
 
 TEST(Parser, FindsTheTimeOfARecordWhoseSizeIsOverstated) {
