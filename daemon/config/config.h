@@ -17,7 +17,8 @@ enum class StackMode { kUnwind, kFramePointer, kNone };
 struct SamplingConfig {
   std::vector<std::string> events = {"cpu-clock"};  // Canonical names from event_names.h.
   uint32_t frequency = 99;
-  std::vector<int> cpus;  // Empty for all.
+  std::vector<int> cpus;           // Empty for "auto" and "all".
+  bool isolated_cpus_too = false;  // For "all".
   StackMode stacks = StackMode::kUnwind;
   uint32_t stack_bytes = 32 * kKiB;
   uint64_t ring_memory = 0;  // For all rings together; 0 for auto.
@@ -85,6 +86,7 @@ struct HttpConfig {
     std::string cert;
     std::string key;
   } tls;
+  std::string read_token_file;
 };
 
 struct AlertsConfig {

@@ -197,8 +197,9 @@ class ConfigBuilder {
     Require("http.tls.cert", {"http.tls.key"}, "a certificate needs its key");
     Require("http.tls.key", {"http.tls.cert"}, "a key needs its certificate");
     if (const auto http = ParseHostPort(config_.http.listen); http.ok() && !http->IsLoopback()) {
-      Require("http.token_file", {"http.tls.cert", "http.tls.key"},
-              "off loopback the token needs TLS");
+      for (const char* token : {"http.token_file", "http.read_token_file"}) {
+        Require(token, {"http.tls.cert", "http.tls.key"}, "off loopback the token needs TLS");
+      }
     }
     Require("alerts.forward.hosts",
             {"alerts.forward.tls.cert", "alerts.forward.tls.key", "alerts.forward.tls.ca"},

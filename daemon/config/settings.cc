@@ -29,6 +29,17 @@ Setting Bind(std::string key, Field& field, const ValueType<T>& type) {
           [&field, print = type.print] { return print(static_cast<T>(field)); }};
 }
 
+Setting BindCpus(std::string key, SamplingConfig& sampling) {
+  return {std::move(key),
+          [&sampling](const SettingValue& value) -> Status {
+            PROFD_ASSIGN(const CpuChoice choice, CpusType().parse(value));
+            sampling.cpus = choice.cpus;
+            sampling.isolated_cpus_too = choice.all;
+            return {};
+          },
+          [&sampling] { return CpusType().print({sampling.cpus, sampling.isolated_cpus_too}); }};
+}
+
 ValueType<size_t> OneOf(std::span<const std::string_view> names) {
   return ChoiceType({names.begin(), names.end()});
 }
@@ -42,7 +53,7 @@ std::vector<Setting> SettingsOf(Config& config) {
       Bind("state_dir", state_dir, RequiredTextType()),
       Bind("sampling.events", sampling.events, EventsType()),
       Bind("sampling.frequency", sampling.frequency, IntegerType(1, 100'000)),
-      Bind("sampling.cpus", sampling.cpus, CpusType()),
+      BindCpus("sampling.cpus", sampling),
       Bind("sampling.stacks", sampling.stacks, OneOf(kStackModes)),
       Bind("sampling.stack_bytes", sampling.stack_bytes, StackSizeType()),
       Bind("sampling.ring_memory", sampling.ring_memory, AutoSizeType(16 * kKiB)),
@@ -76,6 +87,7 @@ std::vector<Setting> SettingsOf(Config& config) {
       Bind("server.tls.admins", server.tls.admins, NamesType()),
       Bind("http.listen", http.listen, ListenAddressType()),
       Bind("http.token_file", http.token_file, TextType()),
+      Bind("http.read_token_file", http.read_token_file, TextType()),
       Bind("http.tls.cert", http.tls.cert, TextType()),
       Bind("http.tls.key", http.tls.key, TextType()),
       Bind("alerts.before", alerts.before, DurationType(0)),

@@ -344,18 +344,21 @@ ValueType<Words> CommandType() {
           PrintList};
 }
 
-ValueType<std::vector<int>> CpusType() {
-  return {[](const SettingValue& value) -> Result<std::vector<int>> {
-            if (NormalizeTyped(value.text) == "all") return std::vector<int>();
+ValueType<CpuChoice> CpusType() {
+  return {[](const SettingValue& value) -> Result<CpuChoice> {
+            const std::string word = NormalizeTyped(value.text);
+            if (word == "auto" || word == "all") return CpuChoice{.all = word == "all"};
             PROFD_ASSIGN(const Words ranges, List(value));
-            if (ranges.empty()) return Invalid("needs \"all\" or a list such as \"0-3,8\"");
+            if (ranges.empty()) return Invalid(R"(needs "auto", "all" or a list such as "0-3,8")");
             std::string text;
             for (const std::string& range : ranges) text += range + ",";
             const auto cpus = ParseCpuList(text);
-            return cpus.ok() ? cpus : Invalid("{}, or \"all\"", cpus.error().message);
+            if (!cpus.ok()) return Invalid(R"({}, or "auto" or "all")", cpus.error().message);
+            return CpuChoice{*cpus};
           },
-          [](const std::vector<int>& cpus) {
-            return QuoteToml(cpus.empty() ? "all" : FormatCpuList(cpus));
+          [](const CpuChoice& choice) {
+            if (choice.cpus.empty()) return QuoteToml(choice.all ? "all" : "auto");
+            return QuoteToml(FormatCpuList(choice.cpus));
           }};
 }
 

@@ -47,6 +47,12 @@ ValueType<Words> UrlsType();
 ValueType<Words> HostsType();
 ValueType<Words> EventsType();
 ValueType<Words> CommandType();
-ValueType<std::vector<int>> CpusType();
+
+// No CPUs stand for "auto", or for "all".
+struct CpuChoice {
+  std::vector<int> cpus;
+  bool all = false;
+};
+ValueType<CpuChoice> CpusType();
 
 }  // namespace profd

@@ -2,14 +2,18 @@
 
 #include <fcntl.h>
 #include <malloc.h>
+#include <sched.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <csignal>
 
+#include "daemon/base/isolated_cpus.h"
+#include "lib/base/cpu_list.h"
 #include "lib/base/file.h"
 #include "lib/base/grpc_setup.h"
 #include "lib/base/units.h"
@@ -59,9 +63,21 @@ void UseHugePagesOnlyOnRequest() {
     prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
 }
 
+// The scheduler would use a nohz_full CPU like any other, and the recording thread preempts what
+// runs there. Every later thread and worker inherits this.
+void KeepOffIsolatedCpus() {
+  const std::vector<int> isolated = IsolatedCpus::Read({}).all();
+  std::array<cpu_set_t, kMaxCpus / CPU_SETSIZE> allowed{};
+  if (isolated.empty() || sched_getaffinity(0, sizeof allowed, allowed.data()) != 0) return;
+  for (const int cpu : isolated) CPU_CLR_S(cpu, sizeof allowed, allowed.data());
+  // This fails if none is left, and then profd was put there on purpose.
+  sched_setaffinity(0, sizeof allowed, allowed.data());
+}
+
 }  // namespace
 
 void SetUpProcess() {
+  KeepOffIsolatedCpus();
   ForbidCoreDumps();
   RaiseDescriptorLimit();
   FillStandardDescriptors();

@@ -13,6 +13,7 @@ ReloadPlan PlanReload(const Config& running, const Config& loaded) {
     next.http = running.http;
     // A new token was meant for the new listener, and might cross the old one in the clear.
     if (loaded.http.token_file.empty()) next.http.token_file.clear();
+    if (loaded.http.read_token_file.empty()) next.http.read_token_file.clear();
   }
   return {next, ChangedKeys(running, next), ChangedKeys(next, loaded)};
 }

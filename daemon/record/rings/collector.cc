@@ -86,7 +86,13 @@ Nanos Collector::Drain() {
   return drained_;
 }
 
+bool Collector::IsSampled(int cpu) const {
+  const EventSet* samples = events(StreamRole::kSamples);
+  return samples != nullptr && samples->Has(cpu);
+}
+
 // Taking a CPU offline detaches its events for good and tells nobody; only their clock stops.
+// Asking interrupts the CPU.
 bool Collector::IsDetached(int cpu) const {
   const EventSet& tracking = *events(StreamRole::kTracking);
   const uint64_t before = tracking.TimeEnabled(cpu);
@@ -114,13 +120,13 @@ void Collector::FollowHotplug(bool suspect, Nanos max_age) {
     for (const auto& set : sets_) {
       if (set) state.covered = std::max(state.covered, set->LastRecordTime(cpu));
     }
-    const bool replugged = suspect && IncarnationOf(roots_, cpu) != state.incarnation;
-    const bool probe =
-        now - state.covered >= kLongestSilence || (suspect && state.incarnation == 0);
-    if (!replugged && !probe) continue;
-    if (replugged || IsDetached(cpu)) {
+    const bool silent = now - state.covered >= kLongestSilence;
+    if (!suspect && !silent) continue;
+    // Only a CPU that is sampled may be interrupted, unless sysfs has no word on an announcement.
+    const bool probe = (silent && IsSampled(cpu)) || (suspect && state.incarnation == 0);
+    if (IncarnationOf(roots_, cpu) != state.incarnation || (probe && IsDetached(cpu))) {
       gone.push_back(cpu);
-    } else {
+    } else if (silent || probe) {
       state.covered = now;
     }
   }

@@ -43,6 +43,7 @@ class Collector {
     uint64_t incarnation = 0;
   };
 
+  bool IsSampled(int cpu) const;
   bool IsDetached(int cpu) const;
   Status OpenCpu(int cpu);
   void CloseCpu(int cpu);

@@ -6,6 +6,7 @@
 #include <bit>
 #include <climits>
 
+#include "daemon/base/isolated_cpus.h"
 #include "lib/base/cpu_list.h"
 #include "lib/base/file.h"
 #include "lib/base/text.h"
@@ -47,6 +48,16 @@ std::vector<CorePmu> HybridPmus(const SystemRoots& roots) {
   if (pmus.size() < 2) pmus.clear();
   std::ranges::sort(pmus, {}, &CorePmu::cpus);
   return pmus;
+}
+
+std::vector<int> CpusToSample(const SamplingConfig& config, const SystemRoots& roots) {
+  if (!config.cpus.empty() || config.isolated_cpus_too) return config.cpus;
+  const std::vector<int> reserved = IsolatedCpus::Read(roots).reserved;
+  std::vector<int> others;
+  for (int cpu = 0; !reserved.empty() && cpu < kMaxCpus; ++cpu) {
+    if (!std::ranges::binary_search(reserved, cpu)) others.push_back(cpu);
+  }
+  return others;
 }
 
 void SetWatermark(perf_event_attr& attr, size_t bytes) {
@@ -121,7 +132,7 @@ RingPlan PlanTextPokes(const KernelFeatures& features, size_t ring_bytes) {
 RingPlan PlanSampling(const SamplingConfig& config, SamplingEffort effort, SampleLayout layout,
                       const KernelFeatures& features, size_t ring_bytes, const SystemRoots& roots) {
   RingPlan plan{.role = StreamRole::kSamples,
-                .cpus = config.cpus,
+                .cpus = CpusToSample(config, roots),
                 .ring_bytes = ring_bytes,
                 .largest_record = LargestSample(features, effort.stack_bytes),
                 .layout = layout,

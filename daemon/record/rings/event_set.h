@@ -16,6 +16,7 @@ class EventSet {
   // Opens the events, disabled, unless the plan leaves the CPU out. kUnavailable if it is offline.
   Status Open(int cpu);
   void Close(int cpu) { rings_.erase(cpu); }
+  bool Has(int cpu) const { return rings_.contains(cpu); }
   void Enable(int cpu) { Switch(cpu, true); }
   void Disable(int cpu) { Switch(cpu, false); }
 

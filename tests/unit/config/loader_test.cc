@@ -119,6 +119,7 @@ TEST_F(Loader, AMistakeIsNamedWithItsFileLineAndRemedy) {
        "profd.toml:2: server.listen: TCP is served only with mutual TLS; set server.tls.key, "
        "server.tls.client_ca"},
       {"http.listen = '0.0.0.0:80'\nhttp.token_file = 't'", "the token needs TLS"},
+      {"http.listen = '0.0.0.0:80'\nhttp.read_token_file = 't'", "the token needs TLS"},
       {"http.tls.cert = 'c'", "set http.tls.key"},
       {"alerts.forward.hosts = ['a:1']", "only with mutual TLS"},
   };

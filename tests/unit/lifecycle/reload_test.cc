@@ -19,10 +19,11 @@ TEST(Reload, DefersWhatNeedsARestartAndAppliesTheRest) {
 
 TEST(Reload, ATokenMeantForTlsIsNotServedOnTheOldPlainListener) {
   const Config running{.http = {.listen = "0.0.0.0:9100"}};
-  const Config loaded{.http = {"0.0.0.0:9100", "/token", {"/cert", "/key"}}};
+  const Config loaded{.http = {"0.0.0.0:9100", "/token", {"/cert", "/key"}, "/read-token"}};
+  EXPECT_EQ(PlanReload(running, loaded).config.http.read_token_file, "");
   EXPECT_EQ(PlanReload(running, loaded).config.http.token_file, "");
   // Taking a token away is always safe.
-  EXPECT_EQ(PlanReload(loaded, running).applied, Keys{"http.token_file"});
+  EXPECT_EQ(PlanReload(loaded, running).applied, (Keys{"http.token_file", "http.read_token_file"}));
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include "daemon/record/rings/clock_watch.h"
 #include "daemon/record/rings/perf_rings.h"
+#include "lib/base/cpu_list.h"
 #include "support/check.h"
 #include "support/complaint.h"
 #include "support/paths.h"
@@ -37,6 +38,20 @@ TEST(PlanSampling, OpensHardwareEventsForEachTypeOfCore) {
   EXPECT_EQ(plan.events[1].cpus, (std::vector{2, 3}));
   EXPECT_EQ(plan.events[1].older_config, PERF_COUNT_HW_INSTRUCTIONS);
   EXPECT_TRUE(plan.events[2].cpus.empty());
+}
+
+TEST(PlanSampling, SamplesTheCpusOfIsolcpusOnlyOnRequest) {
+  const TempDir sys;
+  const auto planned = [&](const SamplingConfig& config) {
+    return FormatCpuList(PlanSampling(config, {99, 0}, {}, {}, kMiB, {.sys = sys.path()}).cpus);
+  };
+  sys.Write("devices/system/cpu/isolated", "\n");
+  sys.Write("devices/system/cpu/nohz_full", "1-3\n");
+  EXPECT_EQ(planned({}), "");
+  sys.Write("devices/system/cpu/isolated", "2-3\n");
+  EXPECT_EQ(planned({}), "0-1,4-8191");
+  EXPECT_EQ(planned({.cpus = {1, 2}}), "1-2");
+  EXPECT_EQ(planned({.isolated_cpus_too = true}), "");
 }
 
 TEST(PerfRings, UsesTheOlderConfigIfTheKernelDoesNotKnowTheNewer) {
