@@ -1,10 +1,13 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <algorithm>
+
 #include "client/commands.h"
 #include "client/coverage.h"
 #include "client/fleet.h"
 #include "client/selection.h"
+#include "lib/base/cpu_list.h"
 #include "lib/base/proto_time.h"
 #include "lib/base/text.h"
 #include "lib/base/units.h"
@@ -76,6 +79,35 @@ std::string DescribeTrigger(const v1::TriggerStatus& trigger) {
                             FormatWallTime(NanosOf(trigger.last_fired())));
 }
 
+void AddIsolatedRows(const v1::SamplingStatus& sampling, std::vector<Row>& rows) {
+  const std::vector<int> all_sampled = ParseCpuList(sampling.cpus()).value_or({});
+  std::vector<int> sampled;
+  std::vector<int> spared;
+  for (const int cpu : ParseCpuList(sampling.isolated_cpus()).value_or({})) {
+    (std::ranges::binary_search(all_sampled, cpu) ? sampled : spared).push_back(cpu);
+  }
+  if (!spared.empty()) {
+    rows.push_back({"Isolated", fmt::format("CPUs {} are not sampled; sampling.cpus can add them",
+                                            FormatCpuList(spared))});
+  }
+  if (!sampled.empty()) {
+    rows.push_back({"Isolated", fmt::format("CPUs {} are interrupted for samples; sampling.cpus "
+                                            "can leave them out",
+                                            FormatCpuList(sampled))});
+  }
+}
+
+void AddMissingRows(const v1::GetStatusResponse& status, std::vector<Row>& rows) {
+  if (status.missing_features().empty()) return;
+  rows.push_back(
+      {"Missing", fmt::format("on this host, with Linux {} on {}:", status.host().kernel_release(),
+                              status.host().architecture())});
+  for (const v1::MissingFeature& feature : status.missing_features()) {
+    rows.push_back({"", fmt::format("{}: {}", feature.name(), feature.effect())});
+    rows.push_back({"", "  " + feature.reason()});
+  }
+}
+
 void AddRuntimeRows(const v1::GetStatusResponse& status, std::vector<Row>& rows) {
   for (const v1::RuntimeStatus& runtime : status.runtimes()) {
     if (runtime.processes() + runtime.unread_processes() == 0) continue;
@@ -95,6 +127,7 @@ void AddRecordingRows(const v1::GetStatusResponse& status, std::vector<Row>& row
                     DescribeSpan(boot.oldest(), boot.newest())});
   }
   rows.push_back({"Sampling", DescribeSampling(status.sampling())});
+  AddIsolatedRows(status.sampling(), rows);
   if (status.has_waits()) rows.push_back({"Waits", DescribeWaits(status.waits())});
   AddRuntimeRows(status, rows);
   rows.push_back(
@@ -144,6 +177,7 @@ std::string DescribeStatus(const v1::GetStatusResponse& status) {
                                        FormatWallTime(NanosOf(server.certificate_expires())))});
   }
   if (!status.labels().empty()) rows.push_back({"Labels", FormatLabels(status.labels())});
+  AddMissingRows(status, rows);
   for (const std::string& warning : status.warnings()) rows.push_back({"Warning", warning});
   return Printable(fmt::format("profd {} on {} is {} (pid {}, up {})", status.version(),
                                status.host().hostname(),

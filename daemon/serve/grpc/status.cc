@@ -8,6 +8,7 @@
 #include "daemon/config/loader.h"
 #include "daemon/keep/history/history.h"
 #include "daemon/keep/symbols/symbol_store.h"
+#include "daemon/serve/grpc/host_limits.h"
 #include "daemon/serve/grpc/liveness.h"
 #include "daemon/serve/grpc/proc_tree.h"
 #include "daemon/watch/host_monitor.h"
@@ -90,6 +91,7 @@ void AddRuntime(const RuntimeStatus& runtime, v1::RuntimeStatus& message) {
   message.set_name(runtime.name);
   message.set_processes(runtime.processes);
   message.set_stacks_total(runtime.stacks_total);
+  message.set_absent_reason(Printable(runtime.why_absent));
   message.set_unread_processes(runtime.unread_processes);
   for (const auto& [pid, name, reason] : runtime.unread) {
     v1::RuntimeStatus::Unread& unread = *message.add_unread();
@@ -244,6 +246,8 @@ Result<Response> GetStatus(Backend& backend, Call& /*call*/,
   AddWaits(recorder.waits, *response.mutable_waits());
   for (const RuntimeStatus& runtime : recorder.runtimes)
     AddRuntime(runtime, *response.add_runtimes());
+  AddMissingFeatures(recorder, response);
+  AddIsolatedCpus(recorder, response);
   AddHistory(backend.history.GetStatus(), config->history, response);
   AddBoots(backend.timeline, response);
   AddSymbols(backend.symbols.usage(), response);
