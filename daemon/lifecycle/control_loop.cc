@@ -7,13 +7,12 @@
 #include <boost/asio/signal_set.hpp>
 #include <boost/asio/steady_timer.hpp>
 
+#include "daemon/lifecycle/http_calls.h"
 #include "daemon/lifecycle/instance_lock.h"
 #include "daemon/lifecycle/reload.h"
 #include "daemon/lifecycle/service_manager.h"
 #include "daemon/lifecycle/stages.h"
-#include "daemon/serve/grpc/captures.h"
 #include "daemon/serve/grpc/server.h"
-#include "daemon/serve/grpc/status.h"
 #include "daemon/serve/http/endpoints.h"
 #include "lib/base/log.h"
 #include "lib/base/real_time.h"
@@ -28,20 +27,6 @@ using boost::system::error_code;
 
 constexpr Nanos kLongestTick = 5 * kSecond;
 constexpr Nanos kTrimInterval = kMinute;
-
-HttpBackend HttpCallsOn(Backend& backend, const std::atomic<bool>& stopping) {
-  HttpBackend calls;
-  calls.get_status = [&backend, &stopping] {
-    InternalCall call("HTTP", stopping);
-    return GetStatus(backend, call, {});
-  };
-  calls.create_capture = [&backend, &stopping](const v1::CreateCaptureRequest& request,
-                                               const std::string& creator) {
-    InternalCall call(creator, stopping);
-    return CreateCapture(backend, call, request);
-  };
-  return calls;
-}
 
 class ControlLoop {
  public:

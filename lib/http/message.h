@@ -28,7 +28,7 @@ struct HttpResponse {
   std::vector<std::pair<std::string, std::string>> headers;
 };
 
-// Called from several threads. Only OnAnswer is called from the loop.
+// Called from several threads. Only IsLong and OnAnswer are called from the loop.
 class HttpHandler {
  public:
   virtual ~HttpHandler() = default;
@@ -38,6 +38,9 @@ class HttpHandler {
 
   // Answers the rest. However long it takes, OnHeader goes on being called for others.
   virtual HttpResponse OnBody(const HttpRequest& request) = 0;
+
+  // Whether OnBody will wait for long. Such requests have threads and a limit of their own.
+  virtual bool IsLong(const HttpRequest& /*request*/) const { return false; }
 
   // Learns of every answer, also of those that the server gives by itself. Must not block.
   virtual void OnAnswer(const HttpRequest& request, unsigned status) = 0;

@@ -45,6 +45,7 @@ struct Listener : std::enable_shared_from_this<Listener> {
   Status Listen();
   void Accept();
   bool MakeRoom();
+  size_t CountLongRequests() const;
   void Stop();
 
   asio::io_context& loop;
@@ -56,6 +57,7 @@ struct Listener : std::enable_shared_from_this<Listener> {
   std::atomic<bool> stopping = false;
   asio::thread_pool header_threads{1};
   asio::thread_pool body_threads{limits.handlers};
+  asio::thread_pool long_threads{limits.long_requests};
   std::vector<std::weak_ptr<Connection>> connections;  // Oldest first.
 };
 
@@ -72,6 +74,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
 
   bool open() const { return socket_.is_open(); }
   bool busy() const { return busy_; }
+  bool is_long() const { return busy_ && long_; }
 
   void Start() {
     CloseAfter(listener_->limits.timeout);
@@ -173,6 +176,13 @@ class Connection : public std::enable_shared_from_this<Connection> {
   }
 
   void HandleBody() {
+    const bool is_long = listener_->handler.IsLong(request_);
+    if (const size_t most = listener_->limits.long_requests;
+        is_long && listener_->CountLongRequests() >= most) {
+      response_ = {429, fmt::format("{} such requests are under way; try again shortly\n", most)};
+      return Respond();
+    }
+    long_ = is_long;
     timer_.cancel();
     request_.body = std::move(parser_.get().body());
     request_.abandoned = abandon_.get_token();
@@ -180,8 +190,8 @@ class Connection : public std::enable_shared_from_this<Connection> {
     socket_.async_wait(tcp::socket::wait_read,
                        [self = shared_from_this()](error_code) { self->abandon_.request_stop(); });
     Offload(
-        listener_->body_threads, [this] { response_ = listener_->handler.OnBody(request_); },
-        &Connection::Respond);
+        long_ ? listener_->long_threads : listener_->body_threads,
+        [this] { response_ = listener_->handler.OnBody(request_); }, &Connection::Respond);
   }
 
   void Fail(error_code error) {
@@ -254,6 +264,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   std::string outgoing_;
   std::stop_source abandon_;
   bool busy_ = false;  // Between the request's header and the end of the response.
+  bool long_ = false;
 };
 
 Status Listener::Listen() {
@@ -306,6 +317,13 @@ bool Listener::MakeRoom() {
   return true;
 }
 
+size_t Listener::CountLongRequests() const {
+  return std::ranges::count_if(connections, [](const auto& weak) {
+    const auto connection = weak.lock();
+    return connection && connection->is_long();
+  });
+}
+
 void Listener::Stop() {
   error_code ignored;
   acceptor.close(ignored);
@@ -316,6 +334,7 @@ void Listener::Stop() {
   stopping = true;
   header_threads.join();
   body_threads.join();
+  long_threads.join();
 }
 
 class ListeningServer : public HttpServer {

@@ -25,6 +25,7 @@ struct HttpLimits {
   size_t connections = 64;       // Past it, the oldest one that has sent no header is closed.
   Nanos timeout = 10 * kSecond;  // To send a request, and again to take the response.
   size_t handlers = 4;           // Calls of OnBody at once.
+  size_t long_requests = 0;      // Past it, one more is refused. They take none of `handlers`.
 };
 
 struct HttpOptions {

@@ -7,22 +7,30 @@
 namespace profd {
 namespace {
 
+HttpRouter::Settings RouterSettings(const Config& config) {
+  return {config.http.token_file, config.alerts, config.http.read_token_file};
+}
+
+// The recording matters more than a route, and a secret may yet be mounted.
+void WarnIfUnreadable(std::string_view key, const std::string& path, std::string_view route) {
+  if (path.empty()) return;
+  if (const auto token = ReadToken(key, path); !token.ok()) {
+    Log(LogLevel::kWarning, "{}. {} is off until the file holds a token", token.error().message,
+        route);
+  }
+}
+
 class Endpoints : public HttpEndpoints {
  public:
   Endpoints(const Config& config, HttpBackend backend)
-      : router_({config.http.token_file, config.alerts}, std::move(backend)) {}
+      : router_(RouterSettings(config), std::move(backend)) {}
   ~Endpoints() override { router_.Stop(); }
 
   Status Listen(boost::asio::io_context& loop, const HttpConfig& config) {
     if (config.listen.empty()) return {};
-    if (!config.token_file.empty()) {
-      // The recording matters more than the webhook, and a secret may yet be mounted.
-      if (const auto token = ReadToken(config.token_file); !token.ok()) {
-        Log(LogLevel::kWarning, "{}. The webhook is off until the file holds a token",
-            token.error().message);
-      }
-    }
-    PROFD_ASSIGN(server_, ListenForHttp(loop, config, router_));
+    WarnIfUnreadable("http.token_file", config.token_file, "The webhook");
+    WarnIfUnreadable("http.read_token_file", config.read_token_file, "/debug/pprof/profile");
+    PROFD_ASSIGN(server_, ListenForHttp(loop, config, router_, {.long_requests = kMostScrapes}));
     const std::string& address = config.listen;
     Log(LogLevel::kInfo, "serving metrics on {}://{}:{}",
         config.tls.cert.empty() ? "http" : "https", address.substr(0, address.rfind(':')),
@@ -30,9 +38,7 @@ class Endpoints : public HttpEndpoints {
     return {};
   }
 
-  void Reconfigure(const Config& config) override {
-    router_.Reconfigure({config.http.token_file, config.alerts});
-  }
+  void Reconfigure(const Config& config) override { router_.Reconfigure(RouterSettings(config)); }
 
  private:
   HttpRouter router_;

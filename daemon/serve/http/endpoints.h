@@ -1,4 +1,4 @@
-// What the daemon serves on http.listen: /metrics, /healthz and POST /alertmanager.
+// What the daemon serves on http.listen: metrics, health, the webhook and profiles.
 #pragma once
 
 #include <memory>
@@ -21,7 +21,7 @@ class HttpEndpoints {
                                                       const Config& config, HttpBackend backend);
   virtual ~HttpEndpoints() = default;
 
-  // Applies http.token_file and alerts.*. The address and the TLS paths need a restart.
+  // Applies the tokens and alerts.*. The address and the TLS paths need a restart.
   virtual void Reconfigure(const Config& config) = 0;
 };
 

@@ -184,6 +184,12 @@ void AddServers(MetricList& list, const v1::ServerStatus& server, const HttpCoun
     list.Add("webhook_requests_total", "Answers to POST /alertmanager.", total,
              {{"code", std::to_string(code)}});
   }
+  for (const auto& [code, total] : counts.scrapes) {
+    list.Add("profile_requests_total", "Answers to GET /debug/pprof/profile.", total,
+             {{"code", std::to_string(code)}});
+  }
+  list.Add("incomplete_profiles_total", "Profiles served there that had a hole.",
+           counts.incomplete_scrapes);
 }
 
 }  // namespace

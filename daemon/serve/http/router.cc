@@ -6,11 +6,14 @@
 #include "lib/base/file.h"
 #include "lib/base/log.h"
 #include "lib/base/text.h"
+#include "lib/base/text_file.h"
 #include "lib/http/token.h"
 #include "profd/v1/status.pb.h"
 
 namespace profd {
 namespace {
+
+constexpr std::string_view kProfilePath = "/debug/pprof/profile";
 
 HttpResponse Text(unsigned status, const std::string& line) { return {status, line + "\n"}; }
 
@@ -23,15 +26,16 @@ HttpResponse TextWithHeader(unsigned status, const std::string& line, const char
 
 }  // namespace
 
-Result<std::string> ReadToken(const std::string& path) {
-  const Result<std::string> content = ReadFile(path, 4 * kKiB);
-  if (!content.ok()) return content.error().Within("http.token_file");
-  if (Trim(*content).empty()) {
-    return Error{
-        Code::kInvalidArgument,
-        fmt::format("http.token_file: {} is empty; fill it with `openssl rand -hex 32`", path)};
+Result<std::string> ReadToken(std::string_view key, const std::string& path) {
+  const Result<std::string> bytes = ReadFile(path, 4 * kKiB);
+  if (!bytes.ok()) return bytes.error().Within(key);
+  // Bytes that are no text can still be a token.
+  const std::string content = DecodeTextFile(*bytes).value_or(*bytes);
+  if (Trim(content).empty()) {
+    return Error{Code::kInvalidArgument,
+                 fmt::format("{}: {} is empty; fill it with `openssl rand -hex 32`", key, path)};
   }
-  return std::string(Trim(*content));
+  return std::string(Trim(content));
 }
 
 HttpRouter::HttpRouter(Settings settings, HttpBackend backend) : backend_(std::move(backend)) {
@@ -40,6 +44,7 @@ HttpRouter::HttpRouter(Settings settings, HttpBackend backend) : backend_(std::m
   for (const std::string_view outcome : kAlertOutcomeNames)
     counts_.alerts[std::string(outcome)] = 0;
   for (const unsigned status : {200, 400, 401, 413, 422, 503}) counts_.webhooks[status] = 0;
+  for (const unsigned status : {200, 400, 401, 429, 503}) counts_.scrapes[status] = 0;
 }
 
 void HttpRouter::Reconfigure(Settings settings) {
@@ -54,8 +59,13 @@ std::shared_ptr<const HttpRouter::Settings> HttpRouter::settings() const {
 
 std::optional<HttpResponse> HttpRouter::OnHeader(const HttpRequest& request) {
   if (request.path == "/alertmanager") return RefuseWebhook(request);
+  if (request.path == kProfilePath) {
+    const std::optional<HttpResponse> refusal = RefuseScrape(request);
+    return refusal ? std::optional(AsPprofError(*refusal)) : std::nullopt;
+  }
   if (request.path != "/metrics" && request.path != "/healthz") {
-    return Text(404, "profd serves /metrics, /healthz and POST /alertmanager");
+    return Text(404,
+                "profd serves /metrics, /healthz, /debug/pprof/profile and POST /alertmanager");
   }
   if (request.method != "GET" && request.method != "HEAD") {
     return TextWithHeader(405, request.path + " takes GET", "Allow", "GET, HEAD");
@@ -63,18 +73,25 @@ std::optional<HttpResponse> HttpRouter::OnHeader(const HttpRequest& request) {
   return request.path == "/metrics" ? Metrics() : Health();
 }
 
+bool HttpRouter::IsLong(const HttpRequest& request) const { return request.path == kProfilePath; }
+
+HttpResponse HttpRouter::OnBody(const HttpRequest& request) {
+  return request.path == kProfilePath ? scrapes_.Answer(request) : TakeWebhook(request);
+}
+
 void HttpRouter::OnAnswer(const HttpRequest& request, unsigned status) {
-  if (request.path != "/alertmanager") return;
   const std::lock_guard lock(mutex_);
-  ++counts_.webhooks[status];
+  if (request.path == "/alertmanager") ++counts_.webhooks[status];
+  if (request.path == kProfilePath) ++counts_.scrapes[status];
 }
 
 HttpResponse HttpRouter::Metrics() const {
   const Result<v1::GetStatusResponse> status = backend_.get_status();
   if (!status.ok()) return Text(503, status.error().message);
   std::unique_lock lock(mutex_);
-  const HttpCounts counts = counts_;
+  HttpCounts counts = counts_;
   lock.unlock();
+  counts.incomplete_scrapes = scrapes_.incomplete_total();
   return {200, RenderMetrics(*status, counts), "text/plain; version=0.0.4; charset=utf-8"};
 }
 
@@ -90,7 +107,7 @@ std::optional<HttpResponse> HttpRouter::RefuseWebhook(const HttpRequest& request
   if (request.method != "POST") {
     return TextWithHeader(405, "/alertmanager takes POST", "Allow", "POST");
   }
-  const Result<std::string> token = ReadToken(token_file);
+  const Result<std::string> token = ReadToken("http.token_file", token_file);
   if (!token.ok()) {
     Log(LogLevel::kError, "{}", token.error().message);
     return Text(503, "the webhook is off until http.token_file holds a token; see profd's log");
@@ -100,7 +117,29 @@ std::optional<HttpResponse> HttpRouter::RefuseWebhook(const HttpRequest& request
                         "WWW-Authenticate", "Bearer realm=\"profd\"");
 }
 
-HttpResponse HttpRouter::OnBody(const HttpRequest& request) {
+std::optional<HttpResponse> HttpRouter::RefuseScrape(const HttpRequest& request) {
+  const std::string token_file = settings()->read_token_file;
+  if (token_file.empty()) return Text(404, "profiles are off; set http.read_token_file");
+  if (request.method != "GET") {
+    return TextWithHeader(405, request.path + " takes GET", "Allow", "GET");
+  }
+  const Result<std::string> token = ReadToken("http.read_token_file", token_file);
+  if (token.ok() &&
+      (Bears(request.authorization, *token) || HasPassword(request.authorization, *token))) {
+    return std::nullopt;
+  }
+  Log(refusals_.Take(), "audit: scraper {} was refused a profile: {}", request.peer,
+      token.ok() ? "it did not show the token" : token.error().message);
+  if (!token.ok()) {
+    return Text(503, "profiles are off until http.read_token_file holds a token; see profd's log");
+  }
+  return TextWithHeader(401,
+                        "send the token in http.read_token_file as \"Authorization: Bearer "
+                        "TOKEN\", or as the password of any user",
+                        "WWW-Authenticate", "Bearer realm=\"profd\"");
+}
+
+HttpResponse HttpRouter::TakeWebhook(const HttpRequest& request) {
   const Result<std::vector<Alert>> alerts = ParseWebhook(request.body);
   if (!alerts.ok()) {
     return Text(alerts.error().code == Code::kResourceExhausted ? 413 : 400,

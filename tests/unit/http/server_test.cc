@@ -31,15 +31,17 @@ class Server : public testing::Test, public HttpHandler {
   }
 
   std::optional<HttpResponse> OnHeader(const HttpRequest& request) override {
-    if (request.path == "/echo") return std::nullopt;
+    if (request.path == "/echo" || IsLong(request)) return std::nullopt;
     return HttpResponse{200, request.path + request.authorization};
   }
 
   HttpResponse OnBody(const HttpRequest& request) override {
     ++bodies_;
-    while (hold_) Sleep(kMillisecond);
+    while (hold_ || (IsLong(request) && !request.abandoned.stop_requested())) Sleep(kMillisecond);
     return {200, request.body};
   }
+
+  bool IsLong(const HttpRequest& request) const override { return request.path == "/long"; }
 
   void OnAnswer(const HttpRequest& request, unsigned status) override {
     oversized_echoes_ += request.path == "/echo" && status == 413;
@@ -123,6 +125,20 @@ TEST_F(Server, SilentClientsAndSlowWebhooksDoNotShutOutOthers) {
   EXPECT_EQ(Must(ReadAll(silent[0].get())), "");
   hold_ = false;
   for (const UniqueFd& fd : slow) EXPECT_TRUE(Must(ReadAll(fd.get())).ends_with("slow"));
+}
+
+TEST_F(Server, LongRequestsHaveTheirOwnLimit) {
+  Start({.timeout = kHour, .handlers = 1, .long_requests = 2});
+  const std::string get = "GET /long HTTP/1.1\r\n\r\n";
+  UniqueFd waiting[] = {Send(get), Send(get)};
+  ASSERT_TRUE(Eventually([&] { return bodies_ == 2; }));
+  EXPECT_EQ(StatusOf(get), "429");
+  EXPECT_EQ(Curl("/echo", {"-d", "served"}).out, "served");
+  waiting[0].Reset();
+  EXPECT_TRUE(Eventually([&] {
+    Send(get);
+    return bodies_ > 3;
+  }));
 }
 
 TEST_F(Server, ATakenPortIsNamed) {
