@@ -15,6 +15,7 @@ add_subdirectory(worker)
 add_subdirectory(daemon)
 add_subdirectory(client)
 include(cmake/Install.cmake)
+include(cmake/Package.cmake)
 
 if(PROFD_BUILD_TESTS)
   enable_testing()

@@ -23,8 +23,9 @@ install(SCRIPT cmake/InstallService.cmake)
 
 # The pages are made from the programs' own --help, so the programs must run here. Making them during
 # installation lets any build that has the programs be installed, whichever targets it named.
-if(NOT CMAKE_CROSSCOMPILING)
+if(NOT CMAKE_CROSSCOMPILING OR CMAKE_CROSSCOMPILING_EMULATOR)
   install(CODE "set(programs [[${CMAKE_RUNTIME_OUTPUT_DIRECTORY}]])
+                set(emulator [[${CMAKE_CROSSCOMPILING_EMULATOR}]])
                 set(mandir [[${CMAKE_INSTALL_MANDIR}]])")
   install(SCRIPT cmake/InstallPages.cmake)
 endif()

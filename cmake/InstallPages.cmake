@@ -7,7 +7,7 @@ foreach(page profctl.1 profd.toml.5 profd.8)
   message(STATUS "Installing: $ENV{DESTDIR}${folder}/${page}")
   execute_process(
     COMMAND "${source}/deploy/man/generate.sh" "${source}/deploy/man/${page}.in" "${programs}"
-            "$ENV{DESTDIR}${folder}/${page}"
+            "$ENV{DESTDIR}${folder}/${page}" ${emulator}
     COMMAND_ERROR_IS_FATAL ANY)
   file(CHMOD "$ENV{DESTDIR}${folder}/${page}"
        PERMISSIONS OWNER_READ OWNER_WRITE GROUP_READ WORLD_READ)

@@ -1,13 +1,17 @@
 #!/bin/bash
 # Usage: sudo deploy/quickstart.sh [--bin DIR] [--keep DIR]
+#        sudo profd-quickstart [--keep DIR]
 #
-# Installs the dependencies, builds profd in build/ and starts a private copy. It then runs a small
-# shop that has an incident, and asks profd what happened. Nothing is left running.
+# Starts a private profd, runs a small shop that has an incident, and asks profd what happened.
+# Nothing is left running. In a checkout, it first installs the dependencies and builds in build/.
 #   --bin DIR   uses the profd and profctl in DIR, and neither installs nor builds
 #   --keep DIR  leaves the snapshot and its HTML report in DIR
 set -euo pipefail
-source_dir=$(realpath "$(dirname "$0")/..")
+here=$(dirname "$(realpath "$0")")
+source_dir=${here%/*}
 bin='' keep='' work='' daemon=''
+# A release has this script and the built shop in lib/profd/demo.
+if [[ -x $here/shop ]]; then bin=$(realpath "$here/../../../bin"); fi
 
 fail() {
   echo "quickstart: $*" >&2
@@ -89,7 +93,11 @@ fi
 trap clean_up EXIT
 work=$(mktemp -d -t profd-quickstart.XXXXXX)
 cd "$work"
-cc -O2 -pthread -o shop "$source_dir/deploy/demo_load.c"
+if [[ -x $here/shop ]]; then
+  cp "$here/shop" .
+else
+  cc -O2 -pthread -o shop "$here/demo_load.c"
+fi
 
 step "Starting a private profd"
 start_daemon
@@ -105,8 +113,12 @@ show profctl top --limit 10 "${query[@]}"
 
 step "The same past as a perf.data file, read by perf"
 show profctl snapshot "${query[@]}"
-echo '$ perf report'
-perf report --stdio --quiet --no-children -g none --sort comm,sym --percent-limit 2 | grep .
+if perf --version >/dev/null 2>&1; then
+  echo '$ perf report'
+  perf report --stdio --quiet --no-children -g none --sort comm,sym --percent-limit 2 | grep .
+else
+  echo "This host has no perf. The file is for any that has."
+fi
 
 if [[ $keep ]]; then
   step "Keeping perf.data and profile.html in $keep"
