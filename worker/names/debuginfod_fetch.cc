@@ -25,8 +25,9 @@ int FetchDebugFileMain(const char* build_id) {
     const rlimit limit{bytes, bytes};
     setrlimit(RLIMIT_FSIZE, &limit);
   }
-  // Not linked, since it brings an HTTP client that most hosts never use.
-  void* library = dlopen("libdebuginfod.so.1", RTLD_NOW);
+  // Not linked, since it brings an HTTP client that most hosts never use. In a namespace of its
+  // own, since it needs the host's versions of the libraries that a release bundles.
+  void* library = dlmopen(LM_ID_NEWLM, "libdebuginfod.so.1", RTLD_NOW);
   if (library == nullptr) return ELIBACC;
   const auto begin =
       reinterpret_cast<decltype(&debuginfod_begin)>(dlsym(library, "debuginfod_begin"));
