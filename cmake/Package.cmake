@@ -51,7 +51,6 @@ set(CPACK_RPM_FILE_NAME RPM-DEFAULT)
 set(CPACK_RPM_PACKAGE_ARCHITECTURE ${CMAKE_SYSTEM_PROCESSOR})
 set(CPACK_RPM_PACKAGE_DESCRIPTION ${CPACK_PACKAGE_DESCRIPTION})
 set(CPACK_RPM_PACKAGE_LICENSE "See /usr/share/doc/profd/licenses")
-set(CPACK_RPM_PACKAGE_SUGGESTS "elfutils-debuginfod-client, perf")
 # The bundled libraries are not for other packages, and the host's are not needed.
 set(CPACK_RPM_PACKAGE_AUTOREQPROV no)
 set(CPACK_PACKAGE_RELOCATABLE OFF)

@@ -62,19 +62,23 @@ add_custom_target(profctl false DEPENDS profd)
 TEST(Package, IsMadeFromABuildThatHasOnlyThePrograms) {
   const TempDir build;
   OutputOf({"cmake", "-S", SourcePath(""), "-B", build.path(), "-G", "Ninja"});
-  const Argv package = {"env", "DPKG_DEB_COMPRESSOR_TYPE=none", SourcePath("deploy/deb/build.sh"),
-                        build.path()};
+  const Argv package = {"cpack", "-G", "DEB", "-D", "CPACK_DEBIAN_COMPRESSION_TYPE=none"};
   std::filesystem::create_directories(build / "bin");
-  for (const std::string program : {"bin/profd", "bin/profd-worker", "bin/profctl"}) {
-    EXPECT_PRED2(Has, RunCommand(package).err, program + " is missing; run: cmake");
+  for (const std::string program :
+       {"bin/profd", "bin/profd-worker", "bin/profctl", "release-profd", "release-profd-worker",
+        "release-profctl", "release-shop"}) {
+    EXPECT_PRED2(Has, RunCommand(package, build.path()).err, program + " is missing; run: cmake");
     std::filesystem::copy_file(BuildPath(program), build / program);
   }
   const std::string manifest = build.Write("install_manifest.txt", "of an earlier installation");
 
-  const std::string deb(Trim(OutputOf(package)));
-  const std::string listing = OutputOf({"dpkg-deb", "--contents", deb});
+  OutputOf(Argv{"sh", "-c", R"(umask 077; exec "$@")", "sh"} + package, build.path());
+  const std::string listing = OutputOf({"sh", "-c", "dpkg-deb --contents *.deb"}, build.path());
+  EXPECT_FALSE(Has(listing, "------ ")) << listing;
   for (const char* file : {"bin/profd-worker", "man1/profctl.1.gz", "man5/profd.toml.5.gz",
-                           "man8/profd.8.gz", "system/profd.service", "etc/profd/profd.toml"}) {
+                           "man8/profd.8.gz", "system/profd.service", "etc/profd/profd.toml",
+                           "lib/profd/libgrpc.so", "licenses/libgrpc", "licenses/libc6",
+                           "licenses/libboost", "licenses/common-licenses/LGPL-2.1"}) {
     EXPECT_PRED2(Has, listing, file);
   }
   EXPECT_EQ(Must(ReadFile(manifest)), "of an earlier installation");

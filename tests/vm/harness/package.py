@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import tempfile
 from pathlib import Path
 
 from harness.guest import Guest
@@ -15,11 +16,16 @@ GUEST_PACKAGE = "/root/profd.deb"
 INSTALL = "dpkg --force-unsafe-io --install"
 
 
-def build_package(build: Path, folder: Path, revision: int = 1) -> Path:
+def build_package(build: Path, folder: Path, revision: int = 1, kind: str = "DEB") -> Path:
     # Unpacking is slow under emulation. The date makes equal builds give equal files.
-    environment = {"DPKG_DEB_COMPRESSOR_TYPE": "none", "SOURCE_DATE_EPOCH": "1700000000"}
-    command = [str(SOURCE / "deploy/deb/build.sh"), str(build), str(folder), str(revision)]
-    return Path(subprocess.check_output(command, env=os.environ | environment, text=True).strip())
+    options = ["-D", "CPACK_DEBIAN_COMPRESSION_TYPE=none", "-D", f"PROFD_REVISION={revision}"]
+    environment = os.environ | {"SOURCE_DATE_EPOCH": "1700000000"}
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=folder) as scratch:
+        command = ["cpack", "--config", f"{build}/CPackConfig.cmake", "-G", kind, "-B", scratch]
+        subprocess.run(command + options, env=environment, stdout=subprocess.DEVNULL, check=True)
+        (package,) = Path(scratch).glob("profd*")
+        return package.replace(folder / package.name)
 
 
 def provision(guest: Guest) -> None:
