@@ -3,7 +3,7 @@
 #
 # Runs the README's two commands, or each COMMAND, on a clone of HEAD in a fresh minimal Debian
 # root. The root shares the host's kernel, network and package sources, and nothing else.
-#   --release NAME  bookworm (Debian 12, the default) or trixie (13)
+#   --release NAME  such as trixie (Debian 13); by default bookworm (12)
 #   --root DIR      keeps the root in DIR, and goes on with one that is already there
 set -euo pipefail
 self=$(realpath "$0")

@@ -7,14 +7,8 @@ prefix=$(mktemp -d)
 trap 'rm -rf "$prefix"' EXIT
 export PATH=$prefix/bin:$PATH HOME=$prefix LC_ALL=C.UTF-8
 
-fail() {
-  echo "FAIL: $*" >&2
-  exit 1
-}
-
-expect() {
-  [[ $2 == *"$1"* ]] || fail "no \"$1\" in: $2"
-}
+# shellcheck source=tests/e2e/install/expect.sh
+source "$here/expect.sh"
 
 page() {
   groff -man -ww -Tascii -P-cbou -rHY=0 "$prefix/share/man/man${1##*.}/$1" 2>"$prefix/warnings"
