@@ -49,6 +49,8 @@ spec:
       containers:
         - name: profd
           image: profd:0.1.0
+          # Only a privileged pod is left in the node's cgroup namespace, so this one goes there.
+          command: [nsenter, --target=1, --cgroup, --uts, profd]
           args: [--set, labels.node=$(NODE_NAME)]
           env:
             - name: NODE_NAME
@@ -57,8 +59,15 @@ spec:
           ports:
             - {name: metrics, containerPort: 9464}
           securityContext:
-            # Runtimes deny perf_event_open, and mask parts of /proc and /sys, to all others.
-            privileged: true
+            # docs/operations.md says what needs each of these.
+            capabilities:
+              drop: [ALL]
+              add: [SYS_ADMIN, SYSLOG, SYS_PTRACE, DAC_OVERRIDE, IPC_LOCK, SYS_NICE,
+                    SETUID, SETGID, CHOWN, KILL]
+            seccompProfile: {type: RuntimeDefault}
+            # The usual profiles forbid reading the processes and files of the node.
+            appArmorProfile: {type: Unconfined}
+            seLinuxOptions: {type: spc_t}
             readOnlyRootFilesystem: true
           resources:
             # No CPU limit: throttling would lose samples. sampling.max_cpu_percent bounds it.
@@ -77,7 +86,6 @@ spec:
             - {name: config, mountPath: /etc/profd, readOnly: true}
             - {name: state, mountPath: /var/lib/profd}
             - {name: socket, mountPath: /run/profd}
-            - {name: cgroup, mountPath: /sys/fs/cgroup, readOnly: true}
             - {name: tmp, mountPath: /tmp}
       volumes:
         - name: config
@@ -86,7 +94,5 @@ spec:
           hostPath: {path: /var/lib/profd, type: DirectoryOrCreate}
         - name: socket
           emptyDir: {}
-        - name: cgroup
-          hostPath: {path: /sys/fs/cgroup, type: Directory}
         - name: tmp
           emptyDir: {}

@@ -12,6 +12,7 @@ WORKLOADS = (
     *("spin_a", "spin_b", "guest_load", "guest_stall"),
     *("wait_locks", "wait_peers", "wait_pool"),
 )
+CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "profd"
 GUEST_PACKAGE = "/root/profd.deb"
 INSTALL = "dpkg --force-unsafe-io --install"
 
@@ -26,6 +27,12 @@ def build_package(build: Path, folder: Path, revision: int = 1, kind: str = "DEB
         subprocess.run(command + options, env=environment, stdout=subprocess.DEVNULL, check=True)
         (package,) = Path(scratch).glob("profd*")
         return package.replace(folder / package.name)
+
+
+def documented(first_words: str) -> str:
+    """The block of commands in docs/operations.md that starts so."""
+    text = (SOURCE / "docs/operations.md").read_text()
+    return first_words + text.split(f"```sh\n{first_words}")[1].split("```")[0]
 
 
 def provision(guest: Guest) -> None:

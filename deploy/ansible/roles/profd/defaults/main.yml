@@ -1,6 +1,7 @@
-# A package on the control node, from deploy/deb/build.sh. Empty installs from the host's own
-# apt sources.
+# Packages on the control node, for hosts with apt and with dnf. A host whose kind is empty installs
+# from its own sources.
 profd_deb: ""
+profd_rpm: ""
 # The version to install from those sources. Empty for any.
 profd_version: ""
 

@@ -1,21 +1,15 @@
-- name: Install profd from the host's apt sources
-  ansible.builtin.apt:
-    name: "profd{{ '=' ~ profd_version if profd_version else '' }}"
-    cache_valid_time: 3600
-  when: profd_deb | length == 0
+- name: Find the package manager
+  ansible.builtin.setup:
+    gather_subset: ["!all", "!min", pkg_mgr]
+  when: ansible_facts.pkg_mgr is not defined
 
-- name: Install profd from a file
-  when: profd_deb | length > 0
-  block:
-    - name: Copy the package
-      ansible.builtin.copy:
-        src: "{{ profd_deb }}"
-        dest: /var/cache/apt/profd.deb
-        mode: "0644"
+- name: Install with apt
+  ansible.builtin.import_tasks: apt.yml
+  when: ansible_facts.pkg_mgr == "apt"
 
-    - name: Install the package
-      ansible.builtin.apt:
-        deb: /var/cache/apt/profd.deb
+- name: Install with dnf
+  ansible.builtin.import_tasks: dnf.yml
+  when: ansible_facts.pkg_mgr != "apt"
 
 - name: Let users take snapshots
   ansible.builtin.user:

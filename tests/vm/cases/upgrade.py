@@ -1,0 +1,54 @@
+"""The package replaces that of release 0.1.0, and keeps its settings and its captures."""
+
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+from harness.guest import CONFIG, Guest
+from harness.package import CACHE, GUEST_PACKAGE, INSTALL, SOURCE, purge
+
+FULL = True
+RELEASED = "1225535666bdc1bb4b554ed2a3ab4d86d0375f5f"
+
+
+def released_package() -> Path:
+    """That release builds only on Debian 12, so it gets a root of its own."""
+    package = CACHE / f"{RELEASED}.deb"
+    if not package.exists():
+        CACHE.mkdir(parents=True, exist_ok=True)
+        script = f"""mkdir /old; tar -xf /old.tar -C /old; cd /old; deploy/install-deps.sh
+            cmake -B build -G Ninja; ninja -C build -j "$(nproc)" profd profctl
+            DPKG_DEB_COMPRESSOR_TYPE=none deploy/deb/build.sh build /packages"""
+        with tempfile.TemporaryDirectory(dir="/var/tmp") as root:
+            in_root = [str(SOURCE / "tests/fresh-root.sh"), "--root", root]
+            archive = ["git", "-C", str(SOURCE), "archive", "-o", f"{root}/old.tar", RELEASED]
+            for command in ([*in_root, "true"], archive, [*in_root, script]):
+                subprocess.run(command, check=True)
+            (built,) = Path(root).glob("packages/*.deb")
+            shutil.move(built, package)
+    return package
+
+
+def run(guest: Guest) -> None:
+    purge(guest)
+    guest.afterwards("rm /root/released.deb; dpkg --purge profd")
+    guest.write("/root/released.deb", released_package().read_bytes())
+    guest.run(f"{INSTALL} /root/released.deb; test ! -e /usr/lib/profd; usermod -G profd member")
+    guest.write(CONFIG, 'sampling.frequency = 49\nlabels.rack = "r7"\n')
+    guest.write("/etc/profd/conf.d/row.toml", 'labels.row = "b"\n')
+    settings = guest.run("grep -r . /etc/profd")
+    guest.run("systemctl restart profd; spin_a 1000")
+    capture = guest.run("profctl --timeout 5m snapshot --last 30m --keep")
+    pid = guest.unit_property("MainPID")
+
+    guest.run(f"{INSTALL} --force-confold {GUEST_PACKAGE}; rm -f {CONFIG}.dpkg-dist")
+    assert guest.unit_property("MainPID") not in (pid, "0")
+    assert guest.run("systemctl is-enabled profd; id -u profd-command") == "enabled\n2107000001"
+    assert guest.run("grep -r . /etc/profd") == settings
+    assert guest.status()["labels"] == {"rack": "r7", "row": "b"}
+    guest.run("runuser -u member -- profctl status")
+    (kept,) = guest.captures()
+    assert kept["id"] == capture, kept
+    guest.download(kept, "kept.folded").expect("hot_a", "spin_a")
+    guest.snapshot("history.folded").expect("hot_a", "spin_a")
