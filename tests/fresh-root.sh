@@ -32,7 +32,7 @@ enter_root() {
   pivot_root . mnt
   umount --lazy /mnt
   cd /profd
-  exec env -i HOME=/root PATH=/usr/sbin:/usr/bin bash -ec "$1"
+  exec env -i HOME=/root PATH=/usr/sbin:/usr/bin:/sbin:/bin bash -ec "$1"
 }
 
 root='' release=bookworm
