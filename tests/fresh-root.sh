@@ -3,7 +3,7 @@
 #
 # Runs the README's two commands, or each COMMAND, on a clone of HEAD in a fresh minimal Debian
 # root. The root shares the host's kernel, network and package sources, and nothing else.
-#   --release NAME  bookworm (Debian 12, the default) or trixie (13)
+#   --release NAME  such as trixie (Debian 13); by default bookworm (12)
 #   --root DIR      keeps the root in DIR, and goes on with one that is already there
 set -euo pipefail
 self=$(realpath "$0")
@@ -32,7 +32,7 @@ enter_root() {
   pivot_root . mnt
   umount --lazy /mnt
   cd /profd
-  exec env -i HOME=/root PATH=/usr/sbin:/usr/bin bash -ec "$1"
+  exec env -i HOME=/root PATH=/usr/sbin:/usr/bin:/sbin:/bin bash -ec "$1"
 }
 
 root='' release=bookworm
