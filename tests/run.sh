@@ -7,6 +7,8 @@
 #   test     runs the unit and end-to-end tests
 #   vm       runs the tests that need a machine of their own, in QEMU on Linux 6.1
 #   vm-6.12  the same on Linux 6.12
+#   vm-5.10  checks what works on Debian 11's Linux 5.10
+#   arm64    cross-compiles into build-arm64/, and tests that in QEMU on Linux 6.1 and 6.12
 #   asan     builds and tests with AddressSanitizer and UndefinedBehaviorSanitizer
 #   tsan     builds and tests with ThreadSanitizer
 #   fuzz     builds the fuzz targets and runs each for five minutes
@@ -77,13 +79,22 @@ run_sanitized() {
   build_preset "$1" && (unset PROFD_FULL_TESTS && run_ctest "build-$1")
 }
 
+run_arm64() {
+  local kernel
+  deploy/install-deps.sh full && build_preset arm64 || return
+  for kernel in arm64-6.1 arm64-6.12; do
+    PROFD_BUILD_DIR=$release tests/vm/run.py --build build-arm64 --kernel $kernel --full || return
+  done
+}
+
 run_step() {
   case $1 in
     deps) deploy/install-deps.sh test ${full:+full} ;;
     build) build_preset release ;;
     test) run_ctest "$release" ;;
     vm) tests/vm/run.py --build "$release" --kernel 6.1 ${full:+--full} ;;
-    vm-6.12) tests/vm/run.py --build "$release" --kernel 6.12 ${full:+--full} ;;
+    vm-*) tests/vm/run.py --build "$release" --kernel "${1#vm-}" ${full:+--full} ;;
+    arm64) run_arm64 ;;
     asan | tsan) run_sanitized "$1" ;;
     fuzz) tests/fuzz/run.sh ;;
     soak) tests/soak/run.sh --build "$release" ;;
@@ -93,7 +104,7 @@ run_step() {
 while (($#)); do
   case $1 in
     --full) full=1 && export PROFD_FULL_TESTS=1 ;;
-    deps | build | test | vm | vm-6.12 | asan | tsan | fuzz | soak) steps+=("$1") ;;
+    deps | build | test | vm | vm-5.10 | vm-6.12 | arm64 | asan | tsan | fuzz | soak) steps+=("$1") ;;
     --) ctest_options=("${@:2}") && break ;;
     -h | --help) sed -n '2,/^set /s/^# \?//p' "$self" && exit ;;
     *) fail "no such step or option: $1; see --help" ;;
@@ -102,7 +113,7 @@ while (($#)); do
 done
 if ((${#steps[@]} == 0)); then
   steps=(deps build test vm)
-  if [[ $full ]]; then steps+=(vm-6.12 asan tsan fuzz soak); fi
+  if [[ $full ]]; then steps+=(vm-5.10 vm-6.12 arm64 asan tsan fuzz soak); fi
 fi
 [[ $EUID == 0 || ${steps[*]} == build ]] || fail "the tests record the whole machine; use sudo"
 

@@ -62,7 +62,8 @@ def parse_arguments(cases: list[Case]) -> argparse.Namespace:
     if (options.exec or options.stop) and not options.keep:
         parser.error("--exec and --stop need --keep")
     if not (options.list or options.exec or options.stop):
-        for name in ["bin/profd", "bin/profctl"] + [f"workloads/{name}" for name in WORKLOADS]:
+        workloads = WORKLOADS[architecture_of(options.kernel)]
+        for name in ["bin/profd", "bin/profctl"] + [f"workloads/{name}" for name in workloads]:
             if not (options.build / name).exists():
                 parser.error(f"{options.build / name} is missing: build it, or use --build")
     return options

@@ -5,6 +5,7 @@
 #include "daemon/record/binaries/image.h"
 #include "daemon/record/runtimes/python_layout.h"
 #include "lib/base/hash.h"
+#include "lib/base/machine.h"
 
 namespace profd {
 namespace {
@@ -21,6 +22,7 @@ constexpr size_t kLeastBytesForOne = 256 * kKiB;
 constexpr Nanos kHurryAfterUnload = 3 * kSecond;
 constexpr uint64_t kMissesToReport = 50;
 constexpr size_t kMostUnreadListed = 20;
+constexpr char kJavaNeedsX86[] = "profd reads Java frames only on x86-64";
 
 // What the process's addresses exceed the file's by.
 std::optional<uint64_t> BiasOf(const Mapping& mapping, const RuntimeExports& exports) {
@@ -125,7 +127,7 @@ bool RuntimeTracker::Notice(const std::shared_ptr<Process>& process, const Mappi
   } else if (!is_java) {
     NoticePython(*process, exports);
   } else if (exports.flaw != RuntimeExports::Flaw::kNone) {
-    found.problem = "profd reads Java frames only on x86-64";
+    found.problem = kJavaNeedsX86;
   } else {
     runtimes.jvm = std::make_shared<Jvm>(*bias + exports.structs, *bias + exports.types);
   }
@@ -289,6 +291,7 @@ std::vector<RuntimeStatus> RuntimeTracker::Report() const {
     RuntimeStatus& status =
         report.emplace_back(RuntimeStatus{name, is_java ? java_stacks_ : python_stacks_});
     if (!is_java && !probe_.ok()) status.why_absent = probe_.error().message;
+    if (is_java && kHostMachine != EM_X86_64) status.why_absent = kJavaNeedsX86;
     for (const auto& [pid, process] : processes_) {
       const auto& found = is_java ? process->runtimes->java : process->runtimes->python;
       if (found && process->ended == kNever) AddTo(status, *process, *found);

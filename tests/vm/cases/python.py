@@ -1,9 +1,11 @@
 """A Python program's threads have their Python frames, whether they run or wait."""
 
+from harness.arm64 import ARM64
 from harness.guest import Guest
 from harness.package import SOURCE
 from harness.waits import UNLIMITED, Wait, play, wait_for_threads
 
+KERNELS = ("6.1", "6.12", *ARM64)
 COMMAND = "python3 /run/graph.py {} libc.so.6"
 
 

@@ -1,8 +1,10 @@
 """Waits for a mutex, a file lock and a pipe have their stacks and holders, in a container too."""
 
+from harness.arm64 import ARM64
 from harness.guest import Guest
 from harness.waits import UNLIMITED, Wait, by_tid, cycles, deadlocked, play, wait_for_threads
 
+KERNELS = ("6.1", "6.12", *ARM64)
 CONTAINED = "unshare --pid --fork --kill-child"
 # The first process of a pid namespace ignores SIGTERM.
 KILL = "-p KillSignal=KILL"

@@ -8,10 +8,11 @@ from pathlib import Path
 from harness.guest import Guest
 
 SOURCE = Path(__file__).resolve().parents[3]
-WORKLOADS = (
-    *("spin_a", "spin_b", "guest_load", "guest_stall"),
-    *("wait_locks", "wait_peers", "wait_pool"),
-)
+PORTABLE_WORKLOADS = ("spin_a", "spin_b", "wait_locks", "wait_peers", "wait_pool")
+WORKLOADS = {
+    "amd64": (*PORTABLE_WORKLOADS, "guest_load", "guest_stall"),
+    "arm64": PORTABLE_WORKLOADS,
+}
 CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "profd"
 GUEST_PACKAGE = "/root/profd.deb"
 INSTALL = "dpkg --force-unsafe-io --install"
@@ -36,7 +37,7 @@ def documented(first_words: str) -> str:
 
 
 def provision(guest: Guest) -> None:
-    for name in WORKLOADS:
+    for name in WORKLOADS[guest.machine.architecture]:
         program = (guest.build / "workloads" / name).read_bytes()
         guest.write(f"/usr/local/bin/{name}", program, mode="755")
     package = guest.package.read_bytes()
