@@ -37,7 +37,8 @@ def call(guest: Guest, method: str, request: bytes) -> str:
 def start_containerd(guest: Guest) -> None:
     pack_root(guest)
     guest.afterwards("podman rmi --all --force; rm /run/containerd.toml")
-    guest.run(f"podman import --quiet --change 'CMD [\"sleep\", \"1000\"]' {ROOT} {IMAGE}")
+    pause = 'CMD ["/usr/bin/sleep", "3600"]'
+    guest.run(f"podman import --quiet --change '{pause}' {ROOT} {IMAGE}")
     guest.write("/run/containerd.toml", SETTINGS)
     guest.run("touch /etc/hosts /etc/resolv.conf")
     guest.start_unit("cri", "containerd -c /run/containerd.toml", "-p Type=notify -p Delegate=yes")
