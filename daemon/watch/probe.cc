@@ -269,7 +269,7 @@ class BlockedProbe final : public Probe {
     const Filter inside{.cgroups = {cgroup_}};
     double threads = 0;
     for (const auto& [path, count] : stuck.by_cgroup) {
-      if (cgroup_.empty() || inside.MatchesCgroup(path)) threads += count;
+      if (cgroup_.empty() || inside.MatchesCgroup(path, {})) threads += count;
     }
     return {threads, cgroup_};
   }
