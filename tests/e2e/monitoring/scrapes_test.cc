@@ -97,10 +97,10 @@ TEST_F(Scrapes, GoPprofFetchesAFilteredProfileOverTls) {
 
 TEST_F(Scrapes, SourceLinesAreReadOnlyOnRequest) {
   const Daemon daemon(Settings());
-  const Child spin({WorkloadPath("spin_a"), "600000"});
+  const Child load({WorkloadPath("demo_load")});
   const auto has_lines = [&](const std::string& more) {
-    const std::string query = fmt::format("seconds=1&pid={}{}", spin.pid(), more);
-    return Contains(OutputOf({"go", "tool", "pprof", "-raw", Fetch(query)}), "spin.c:");
+    const std::string query = fmt::format("seconds=1&pid={}{}", load.pid(), more);
+    return Contains(OutputOf({"go", "tool", "pprof", "-raw", Fetch(query)}), "demo_load.c:");
   };
   EXPECT_TRUE(Eventually([&] { return has_lines("&inline=1"); }));
   EXPECT_FALSE(has_lines(""));

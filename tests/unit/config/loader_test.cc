@@ -38,6 +38,14 @@ TEST_F(Loader, OnlyAFileThatWasNamedMustExist) {
   EXPECT_TRUE(Complains(LoadConfig({dir_.path(), true}), dir_.path()));
 }
 
+TEST_F(Loader, OnlyAllTakesInIsolatedCpus) {
+  EXPECT_FALSE(Must(Load("")).sampling.isolated_cpus_too);
+  const Config all = Must(Load("sampling.cpus = 'All'"));
+  EXPECT_TRUE(all.sampling.isolated_cpus_too);
+  EXPECT_EQ(ChangedKeys(Config(), all), Keys{"sampling.cpus"});
+  EXPECT_EQ(Must(Load("sampling.cpus = 'all'", {"sampling.cpus=auto"})).sampling, SamplingConfig());
+}
+
 TEST_F(Loader, ReadsEachKindOfValueAndPrintsWhatLoadsTheSame) {
   const Config config = Must(Load(R"(
     [sampling]
