@@ -1,17 +1,18 @@
 #!/bin/bash
-# Usage: deploy/install-deps.sh [build|demo|test|full|lint]...
+# Usage: deploy/install-deps.sh [build|demo|test|arm64|full|lint]...
 #
 # Installs what is missing of these sets on Debian 12 or 13, and starts no service.
-#   build  compiles profd (the default)
+#   build  compiles and packages profd (the default)
 #   demo   adds perf, for the quickstart
 #   test   adds what tests/run.sh needs
+#   arm64  adds what `cmake --preset arm64` needs
 #   full   adds what tests/run.sh --full needs
 #   lint   compiles profd and runs .ci/lint
 # Tools that Debian lacks come from conda-forge into $PROFD_TOOLS (/opt/profd-tools), provided
 # that micromamba is on PATH.
 set -euo pipefail
 
-# Of A|B, the first that the distribution has is installed.
+# Of A|B, the first that the distribution has is installed. A| may be missing.
 build=(
   build-essential ccache 'clang-19|clang' cmake ninja-build pkg-config
   patchelf rpm protobuf-compiler protobuf-compiler-grpc
@@ -25,18 +26,21 @@ demo=('linux-perf|linux-tools-generic')
 test_build=(gcc-multilib golang-go libbenchmark-dev libgmock-dev libgtest-dev lld rustc)
 test=(
   # Readers and peers that profd is tested against.
-  chromium curl firefox-esr hotspot jq openssl prometheus prometheus-alertmanager python3
-  python3-grpcio python3-protobuf sqlite3 xz-utils zstd
+  'chromium|chromium-browser' curl 'firefox-esr|firefox' 'hotspot|' jq openssl prometheus
+  prometheus-alertmanager python3 python3-grpcio python3-protobuf sqlite3 xz-utils zstd
   # Loads, and ways to look at them.
-  bpftool debuginfod iproute2 libpython3-dev nginx nodejs default-jdk-headless postgresql
-  procps redis-server redis-tools strace
+  'bpftool|linux-tools-common' debuginfod iproute2 libpython3-dev nginx nodejs
+  'openjdk-17-jdk-headless|default-jdk-headless' postgresql procps
+  'python3-lib2to3|python3-fissix' redis-server redis-tools strace
   # Tools that link, read or rewrite programs.
-  'bolt-16|bolt-19' dwz llvm mold musl-tools patchelf
+  'bolt-16|bolt-19' dwz llvm mold musl-tools
   # The package and the guest.
   bash-completion fish groff-base zsh
-  ca-certificates e2fsprogs git mmdebstrap qemu-system-x86 qemu-utils systemd
+  ca-certificates debian-archive-keyring e2fsprogs git kmod mmdebstrap qemu-system-x86 qemu-utils
+  systemd
 )
-full=(libc6-dbg libclang-rt-19-dev)
+arm64=(binutils-aarch64-linux-gnu debian-archive-keyring lld-19 mmdebstrap qemu-user)
+full=(libc6-dbg libclang-rt-19-dev qemu-system-arm)
 lint=(clang-format-19 clang-tidy-19 git mypy nodejs python3 shellcheck)
 # Builds of Node.js other than Debian's bring their own.
 command -v npm >/dev/null || lint+=(npm)
@@ -55,15 +59,18 @@ fail() {
   exit 1
 }
 
-# If there is none, apt is left to say so.
+# If there is none and one is needed, apt is left to say so.
 first_available() {
   local choice
-  if [[ $1 == *'|'* ]]; then
-    for choice in ${1//|/ }; do
-      if [[ $(LC_ALL=C apt-cache policy "^${choice//./[.]}\$") == *'Candidate: '[0-9]* ]]; then break; fi
-    done
-  fi
-  echo "${choice:-$1}"
+  while [[ $1 == *'|'* ]]; do
+    choice=${1%%|*}
+    if [[ $(LC_ALL=C apt-cache policy "$choice") == "$choice:"*'Candidate: '[0-9]* ]]; then
+      set -- "$choice"
+    else
+      set -- "${1#*|}"
+    fi
+  done
+  if [[ $1 ]]; then echo "$1"; fi
 }
 
 # Runs in a subshell, whose end puts the policy and the new services back as they were.
@@ -144,8 +151,9 @@ for set in "${@:-build}"; do
     test | full)
       packages+=("${demo[@]}" "${test_build[@]}" "${test[@]}")
       tools+=("${conda_test[@]}")
-      if [[ $set == full ]]; then packages+=("${full[@]}") tools+=("${conda_full[@]}"); fi
+      if [[ $set == full ]]; then packages+=("${arm64[@]}" "${full[@]}") tools+=("${conda_full[@]}"); fi
       ;;
+    arm64) packages+=("${arm64[@]}") ;;
     lint) packages+=("${test_build[@]}" "${lint[@]}") ;;
     -h | --help) sed -n '2,/^set /s/^# \?//p' "$0" && exit ;;
     *) fail "no such set: $set; see --help" ;;
@@ -153,6 +161,7 @@ for set in "${@:-build}"; do
 done
 install_debian_packages "${packages[@]}"
 install_conda_tools "${tools[@]}"
+if [[ " $* " =~ \ (arm64|full)\  ]]; then "$(dirname "$0")/arm64-root.sh"; fi
 if [[ " $* " == *" lint "* ]]; then
   npm ci --prefix "$(dirname "$0")/../.ci" --ignore-scripts --no-audit --no-fund --loglevel=error
 fi

@@ -6,7 +6,7 @@ here=$(cd "$(dirname "$0")" && pwd)
 # shellcheck source=tests/e2e/install/expect.sh
 source "$here/expect.sh"
 work=$(mktemp -d /var/tmp/profd-release.XXXXXX)
-trap 'jobs -p | xargs -r kill; rm -rf --one-file-system "$work"' EXIT
+trap 'stop_jobs; rm -rf --one-file-system "$work"' EXIT
 in_root=("$here/../../fresh-root.sh" --release "$2" --root "$work/root")
 
 # All that a debuginfod server is, for one file.

@@ -5,7 +5,7 @@ set -euo pipefail
 cd /test
 # shellcheck source=tests/e2e/install/expect.sh
 source expect.sh
-trap 'jobs -p | xargs -r kill; wait' EXIT
+trap stop_jobs EXIT
 top='/opt/any where: at all'
 export PATH=/test/bin:$PATH DEBIAN_FRONTEND=noninteractive
 
@@ -52,10 +52,12 @@ check_libraries() {
 
 check_what_commands_inherit() {
   local show='env; ls /proc/self/fd; grep -E "^Sig(Blk|Ign)" /proc/self/status; echo "$@"'
+  local command=(/bin/sh -c "$show" sh '' 'two words')
   start_profd
-  diff <(env -i A=b /bin/sh -c "$show" sh '' 'two words') \
-    <(env -i A=b "$top/bin/profctl" --socket /test/socket snapshot --no-buildid-cache \
-      -o /test/perf.data -- /bin/sh -c "$show" sh '' 'two words' | grep -v perf.data)
+  env -i A=b "${command[@]}" >direct
+  env -i A=b "$top/bin/profctl" --socket /test/socket snapshot --no-buildid-cache -o perf.data \
+    -- "${command[@]}" >through_profctl 2>snapshot.log
+  diff direct through_profctl
   stop_profd
 }
 

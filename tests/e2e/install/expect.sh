@@ -10,6 +10,12 @@ expect() {
   [[ $2 == *"$1"* ]] || fail "no \"$1\" in: $2"
 }
 
+stop_jobs() {
+  local job
+  for job in $(jobs -p); do kill "$job" || true; done
+  wait
+}
+
 await() {
   local deadline=$((SECONDS + 120))
   until "$@" >/dev/null 2>&1; do

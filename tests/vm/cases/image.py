@@ -51,7 +51,7 @@ def check(guest: Guest, command: str) -> None:
     guest.wait_for("profd", lambda: guest.succeeds("profctl status"))
     status = guest.status()
     assert status["recording"] and not status.get("warnings"), status
-    assert status["hostname"] == "guest", status
+    assert status["host"]["hostname"] == "guest", status
     assert guest.run(f"ps -L -o cls= -p {status['pid']} | grep -c FF") == "1"
 
     private = "systemd-run --quiet --wait --unit private --uid member -p PrivateTmp=yes taskset -c 3"
