@@ -25,6 +25,7 @@ def make_base() -> Path:
         script = """apt-config dump Acquire | grep -iE 'proxy|Acquire::Check-' >"$0.conf"
             mmdebstrap --variant=apt --include=passwd,ca-certificates,libdebuginfod1 --format=tar \
               --aptopt="$0.conf" --dpkgopt='path-exclude=/usr/share/locale/*' \
+              --dpkgopt='path-exclude=/usr/share/doc/*' --dpkgopt='path-exclude=/usr/share/man/*' \
               --customize-hook='rm "$1"/etc/apt/sources.list "$1"/etc/apt/apt.conf.d/99mmdebstrap' \
               bookworm "$0.partial" && mv "$0.partial" "$0" && rm "$0.conf" """
         subprocess.run(["sh", "-c", script, base], stdin=subprocess.DEVNULL, check=True)
