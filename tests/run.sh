@@ -24,7 +24,7 @@ full='' steps=() ctest_options=() left_out=()
 slow='^[^.]+\.([^./]+/)?Full[A-Z]'
 quiet=Quiet
 # TOOL:TESTS. Debian has none of these, or too old a one.
-conda_tests=(grpcurl:Grpcurl samply:Samply go1.26:Go126)
+conda_tests=(grpcurl:Grpcurl samply:Samply go1.26:Go126 hotspot:Readers.Hotspot)
 conda_full_tests=(
   rclone:FullUpload {etcd,kube-apiserver,kubectl}:FullKubernetes
   conda-python3.{8..14}:FullPython conda-java{11,17,21,25}:FullJava

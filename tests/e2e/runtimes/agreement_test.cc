@@ -56,16 +56,22 @@ class QuietAgreement : public Runtimes {
 };
 
 TEST_F(QuietAgreement, Lib2to3WithCProfile) {
+  // Python 3.13 has no lib2to3, which lives on as fissix.
+  const bool has_own = RunCommand({"/usr/bin/python3", "-c", "import lib2to3.main"}).status == 0;
+  const std::string library(
+      Trim(OutputOf({"/usr/bin/python3", "-c", "import os; print(os.path.dirname(os.__file__))"})));
   const Stacks stacks =
-      Record({"/usr/bin/python3", "-B", "-m", "cProfile", "-o", "own.prof", "-m", "lib2to3",
-              "--no-diffs", "/usr/lib/python3.11/_pydecimal.py", "/usr/lib/python3.11/argparse.py",
-              "/usr/lib/python3.11/inspect.py"});
+      Record({"/usr/bin/python3", "-B", "-m", "cProfile", "-o", "own.prof", "-m",
+              has_own ? "lib2to3" : "fissix", "--no-diffs", library + "/_pydecimal.py",
+              library + "/argparse.py", library + "/inspect.py"});
   // cProfile has no class names, and does not see itself or what starts the program.
-  Totals ours = TotalsOf(stacks, std::regex(R"(py::(?:.*\.)?(\w+):.*/lib2to3/(.*))"), "$2:$1");
+  Totals ours =
+      TotalsOf(stacks, std::regex(R"(py::(?:.*\.)?(\w+):.*/(?:lib2to3|fissix)/(.*))"), "$2:$1");
   Totals theirs;
   const std::string rows = OutputOf({"/usr/bin/python3", "-c", R"(
 import pstats
 for (file, _, name), row in pstats.Stats("own.prof").stats.items():
+    file = file.replace("/fissix/", "/lib2to3/")
     if "/lib2to3/" in file and name.isidentifier():
         print(file.split("/lib2to3/")[1] + ":" + name, row[3]))"},
                                     desk_.path());

@@ -14,8 +14,8 @@ class Python : public Runtimes, public testing::WithParamInterface<std::string> 
         int main(int count, char** words) {
           return Py_BytesMain(count, words) + PyUnicode_Type[0] + PyBytes_Type[0] + PyCode_Type[0];
         })");
-    OutputOf(
-        {"cc", "-no-pie", "-fno-pie", "-o", desk_ / "embed", source, "-l:libpython3.11.so.1.0"});
+    OutputOf({"sh", "-c", R"(cc -no-pie -fno-pie -o "$0" "$1" $(pkg-config --libs python3-embed))",
+              desk_ / "embed", source});
     return Argv{"env", "PYTHONHOME=/usr", desk_ / "embed"} + PythonGraph(scene);
   }
 

@@ -80,9 +80,9 @@ TEST_P(Addr2line, AgreesOnOptimisedCode) {
 // For DWARF 5, binutils 2.40 gives some lines the wrong file and misses clang's inlined functions.
 INSTANTIATE_TEST_SUITE_P(, Addr2line,
                          testing::Values(Tools{"Gcc4", "g++", "-gdwarf-4", "addr2line"},
-                                         Tools{"Gcc5", "g++", "-gdwarf-5", "llvm-addr2line-14"},
+                                         Tools{"Gcc5", "g++", "-gdwarf-5", "llvm-addr2line"},
                                          Tools{"Clang5", "clang++-19", "-gdwarf-5",
-                                               "llvm-addr2line-14"}),
+                                               "llvm-addr2line"}),
                          testing::PrintToStringParamName());
 
 }  // namespace

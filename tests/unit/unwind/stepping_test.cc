@@ -1,5 +1,6 @@
 // Real programs, unwound at every instruction that they run.
 #include <fcntl.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <set>
@@ -137,8 +138,8 @@ void PrintTo(const BoltRun& run, std::ostream* out) { *out << run.name; }
 class Bolt : public testing::TestWithParam<BoltRun> {
  protected:
   Bolt() {
-    OutputOf(Argv{"llvm-bolt-16", Build(dir_, GetParam().link), "-o", program_} +
-             Words(GetParam().bolt));
+    const char* bolt = access("/usr/bin/llvm-bolt-16", X_OK) == 0 ? "llvm-bolt-16" : "llvm-bolt-19";
+    OutputOf(Argv{bolt, Build(dir_, GetParam().link), "-o", program_} + Words(GetParam().bolt));
   }
 
   TempDir dir_;
