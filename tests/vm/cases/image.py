@@ -47,7 +47,7 @@ def as_in_kubernetes(guest: Guest) -> str:
 def check(guest: Guest, command: str) -> None:
     # The socket is shared, so that the guest's own profctl can ask.
     shared = f"--network=none -v {CONFIG}:{CONFIG}:ro -v /run/profd:/run/profd"
-    guest.run("mkdir -p /run/profd; shopt -s extglob; rm -rf /var/lib/profd/!(symbols)")
+    guest.run("mkdir -p /run/profd; shopt -s extglob\nrm -rf /var/lib/profd/!(symbols)")
     guest.run(command.replace("podman run", f"podman run {shared}"))
     guest.wait_for("profd", lambda: guest.succeeds("profctl status"))
     status = guest.status()
