@@ -25,6 +25,7 @@ def make_base() -> Path:
         script = """apt-config dump Acquire | grep -iE 'proxy|Acquire::Check-' >"$0.conf"
             mmdebstrap --variant=apt --include=passwd,ca-certificates,libdebuginfod1 --format=tar \
               --aptopt="$0.conf" --dpkgopt='path-exclude=/usr/share/locale/*' \
+              --dpkgopt='path-exclude=/usr/share/doc/*' --dpkgopt='path-exclude=/usr/share/man/*' \
               --customize-hook='rm "$1"/etc/apt/sources.list "$1"/etc/apt/apt.conf.d/99mmdebstrap' \
               bookworm "$0.partial" && mv "$0.partial" "$0" && rm "$0.conf" """
         subprocess.run(["sh", "-c", script, base], stdin=subprocess.DEVNULL, check=True)
@@ -46,12 +47,12 @@ def as_in_kubernetes(guest: Guest) -> str:
 def check(guest: Guest, command: str) -> None:
     # The socket is shared, so that the guest's own profctl can ask.
     shared = f"--network=none -v {CONFIG}:{CONFIG}:ro -v /run/profd:/run/profd"
-    guest.run("mkdir -p /run/profd; shopt -s extglob; rm -rf /var/lib/profd/!(symbols)")
+    guest.run("mkdir -p /run/profd; shopt -s extglob\nrm -rf /var/lib/profd/!(symbols)")
     guest.run(command.replace("podman run", f"podman run {shared}"))
     guest.wait_for("profd", lambda: guest.succeeds("profctl status"))
     status = guest.status()
     assert status["recording"] and not status.get("warnings"), status
-    assert status["hostname"] == "guest", status
+    assert status["host"]["hostname"] == "guest", status
     assert guest.run(f"ps -L -o cls= -p {status['pid']} | grep -c FF") == "1"
 
     private = "systemd-run --quiet --wait --unit private --uid member -p PrivateTmp=yes taskset -c 3"
