@@ -44,6 +44,7 @@ def run(guest: Guest) -> None:
     runs = {mode: (mode, path) for mode, path in PATHS.items()}
     for program in (guest.build / "workloads").glob("paths_arm64_go*"):
         named = {f"{program.name.rsplit('_')[-1]}_{mode}": (mode, path) for mode, path in GO_PATHS.items()}
+        named.pop("go_deep", None)  # Debian 12's Go breaks the chain of frames when a stack grows.
         install_workload(guest, program.name, list(named))
         runs |= named
     guest.start_until_ready("warm", "warm vdso 600000")

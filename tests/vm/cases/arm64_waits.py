@@ -9,7 +9,8 @@ KERNELS = ARM64
 SCENES = (
     ("wait_locks mutex robust", "take_the_lock", "lock", True),
     ("wait_locks mutex inherit", "take_the_lock", "lock", True),
-    ("wait_locks mutex timed", "wait_with_limit", "lock", True),
+    # Only glibc's debug symbols tell that this futex is a mutex's.
+    ("wait_locks mutex timed", "wait_with_limit", "lock", False),
     ("wait_locks shared", "take_the_lock", "lock", True),
     ("wait_locks rwlock wr", "wait_for_table", "lock", True),
     ("wait_locks own_word", "wait_on_own_word", "condition", False),

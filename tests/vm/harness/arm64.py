@@ -1,9 +1,12 @@
 """What the cases for the arm64 guest share."""
 
+import re
+
 from harness.guest import Guest
 from harness.recording import Recording
 
 ARM64 = ("arm64-6.1", "arm64-6.12")
+IN_KERNEL = re.compile(r"^.*\b(el0t_64_(sync|irq)|ret_from_fork)( |$)")
 
 
 def install_workload(guest: Guest, name: str, names: list[str]) -> None:
@@ -14,5 +17,6 @@ def install_workload(guest: Guest, name: str, names: list[str]) -> None:
 
 def paths_of(recording: Recording, comm: str) -> list[str]:
     """Each sample's user frames, leaf first, in one line."""
-    stacks = ([f.function for f in s.frames if not f.in_kernel] for s in recording.samples() if s.comm == comm)
-    return [" ".join(stack) for stack in stacks if stack]
+    stacks = ([f.function for f in s.frames] for s in recording.samples() if s.comm == comm)
+    paths = (IN_KERNEL.sub("", " ".join(stack)) for stack in stacks)
+    return [path for path in paths if path]

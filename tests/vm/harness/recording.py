@@ -26,7 +26,6 @@ class Frame:
     function: str
     binary: str = ""  # Folded stacks have neither this nor the address.
     address: int = 0
-    in_kernel: bool = False  # Only from folded stacks.
 
 
 @dataclass
@@ -87,7 +86,7 @@ class Recording:
         for line in self.path.read_text().splitlines():
             stack, weight = line.rsplit(" ", 1)
             comm, *names = stack.split(";")
-            frames = [Frame(n.removesuffix("_[k]"), in_kernel=n.endswith("_[k]")) for n in names[::-1]]
+            frames = [Frame(name.removesuffix("_[k]")) for name in reversed(names)]
             samples += [Sample(comm, None, frames)] * int(weight)
         return samples
 
