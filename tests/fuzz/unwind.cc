@@ -88,7 +88,7 @@ bool RunUnwind(std::string_view input) {
   // Each in a block of its own size, so that a sanitizer sees any read beyond it.
   const auto exact = [](std::string_view part) { return std::vector(part.begin(), part.end()); };
   std::vector<char> registers = exact(given_registers);
-  registers.resize((is_arm64 ? size_t{arm64::kRegisterCount} : x86_64::kRegisterCount) *
+  registers.resize((is_arm64 ? size_t{arm64::kRegisterCount} : size_t{x86_64::kRegisterCount}) *
                    sizeof(uint64_t));
   const std::vector<char> chain = exact(TakePart(input));
   const std::vector<char> stack = exact(input);

@@ -38,10 +38,17 @@ def record_on_the_host(guest: Guest, bundle: Path) -> None:
                 daemon.terminate()
 
 
+def comparable(answer: Json) -> Json:
+    """arm64 multiplies and adds in one step, and so rounds the last digit in another way."""
+    rounded: Json = json.loads(json.dumps(answer), parse_float=lambda text: f"{float(text):.4g}")
+    return rounded | {"now": ""}
+
+
 def expect_same_answers(guest: Guest, bundle: Path, function: str) -> None:
     guest.write("/run/other.tar.zst", bundle.read_bytes())
     for question in QUESTIONS:
-        assert guest.profctl(f"{question} -i /run/other.tar.zst") == on_the_host(f"{question} -i {bundle}"), question
+        there = guest.profctl(f"{question} -i /run/other.tar.zst")
+        assert comparable(there) == comparable(on_the_host(f"{question} -i {bundle}")), question
     assert function in str(on_the_host(f"top -i {bundle}"))
 
 
