@@ -11,6 +11,7 @@
 #include "lib/output/snapshot.h"
 #include "lib/query/container_message.h"
 #include "lib/query/convert.h"
+#include "lib/query/profile_builder.h"
 #include "lib/query/profile_message.h"
 #include "lib/query/summaries.h"
 #include "lib/query/summary_merger.h"
