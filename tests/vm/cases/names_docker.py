@@ -34,10 +34,13 @@ def check_no_secret(guest: Guest) -> None:
 def run(guest: Guest) -> None:
     pack_root(guest)
     guest.afterwards("rm -rf /srv/docker")
-    guest.start_unit("dockerd", DOCKERD, "-p Type=notify -p Delegate=yes -p TimeoutStartSec=5min")
+    # Under emulation, dockerd may give up on a containerd that it starts itself.
+    for unit, command in (("tasks", "containerd"), ("dockerd", DOCKERD)):
+        guest.start_unit(unit, command, "-p Type=notify -p Delegate=yes -p TimeoutStartSec=5min")
     guest.run(f"docker import {ROOT} {IMAGE}; systemctl stop profd")
     guest.afterwards("docker rm --force orders")
     options = f"--name orders --network none --cpus 0.2 --env PASSWORD={SECRET}"
+    options += " --security-opt apparmor=unconfined"  # The guest has no apparmor_parser.
     its_id = guest.run(f"docker run --detach {options} {IMAGE} {SPIN} 600000")
     guest.start_profd()
     guest.wait_for("its samples", lambda: containers(guest, "--container orders"))
