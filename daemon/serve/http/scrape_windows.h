@@ -15,11 +15,16 @@ class ScrapeWindows {
   // Where the window of a request begins: at `now`, or where the client's last one has just ended.
   Nanos Begin(const std::string& client, Nanos now, Nanos length);
 
-  void NoteAnswered(const std::string& client, Nanos end);
+  void NoteAnswered(const std::string& client, Nanos end, Nanos now);
 
  private:
+  struct Answer {
+    Nanos window_end = 0;
+    Nanos time = 0;
+  };
+
   std::mutex mutex_;
-  std::map<std::string, Nanos> ends_;
+  std::map<std::string, Answer> answers_;
 };
 
 }  // namespace profd

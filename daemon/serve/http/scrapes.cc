@@ -75,7 +75,7 @@ Result<HttpResponse> Scrapes::TakeProfile(const HttpRequest& request) {
                         .headers = {{"Cache-Control", "no-store"}}};
   ResponseSink sink(response.body);
   PROFD_ASSIGN(const v1::SnapshotSummary summary, backend_.write_profile(wanted, sink));
-  windows_.NoteAnswered(client, wanted.end);
+  windows_.NoteAnswered(client, wanted.end, MonotonicNow());
   if (!summary.coverage().complete()) {
     ++incomplete_total_;
     response.headers.emplace_back("Profd-Holes", CausesOfHoles(summary.coverage()));

@@ -67,7 +67,7 @@ TEST(ScrapeQuery, NamesWhatIsWrong) {
 TEST(ScrapeWindows, JoinsOnlyWhatOneClientAsksInARow) {
   ScrapeWindows windows;
   const auto begin_after = [&](const char* client, Nanos pause, Nanos length) {
-    windows.NoteAnswered("alloy", kHour);
+    windows.NoteAnswered("alloy", kHour, kHour);
     return windows.Begin(client, kHour + pause, length) - kHour;
   };
   EXPECT_EQ(begin_after("alloy", kSecond, 14 * kSecond), 0);
@@ -75,6 +75,9 @@ TEST(ScrapeWindows, JoinsOnlyWhatOneClientAsksInARow) {
   EXPECT_EQ(begin_after("other", kSecond, 14 * kSecond), kSecond);
   EXPECT_EQ(begin_after("alloy", kSecond, 2 * kSecond), kSecond);
   EXPECT_EQ(begin_after("alloy", 4 * kSecond, kMinute), 4 * kSecond);
+  // The time that an overloaded host takes to answer is no pause.
+  windows.NoteAnswered("parca", kHour, kHour + 9 * kSecond);
+  EXPECT_EQ(windows.Begin("parca", kHour + 9 * kSecond, 10 * kSecond), kHour);
 }
 
 class ScrapeRoute : public testing::Test {

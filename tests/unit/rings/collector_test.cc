@@ -57,7 +57,7 @@ class Hotplug : public testing::Test, RingSource, RecordSink {
   }
 
   TempDir sys_;
-  SimulatedClock clock_;
+  SimulatedClock clock_{kHour};
   std::array<uint64_t, 2> interrupts_{};
   std::vector<int> cpus_with_holes_;
   Collector collector_{{.sys = sys_.path()}, clock_, *this, *this};
