@@ -56,9 +56,10 @@ class Scrapes : public testing::Test {
   std::string Get(const std::string& path) const {
     return OutputOf(Curl({"-f", "http://" + address_ + path}));
   }
-  Outcome Pprof(const Argv& arguments) const {
-    return RunCommand(Argv{"env", "PPROF_TMPDIR=" + dir_.path(), "go", "tool", "pprof"} +
-                      arguments);
+  Outcome Pprof(const Argv& arguments, const std::string& ca = "") const {
+    return RunCommand(
+        Argv{"env", "PPROF_TMPDIR=" + dir_.path(), "SSL_CERT_FILE=" + ca, "go", "tool", "pprof"} +
+        arguments);
   }
   std::string Fetch(const std::string& query) const {
     OutputOf(Curl({"-fo", dir_ / "fetched", Url(query)}));
@@ -79,7 +80,7 @@ TEST_F(Scrapes, GoPprofFetchesAFilteredProfileOverTls) {
   const Child wanted({WorkloadPath("spin_a"), "600000"});
   const Child other({WorkloadPath("spin_b"), "600000"});
   const auto top = [&](const std::string& query) {
-    return Pprof({"-top", "-tls_ca=" + authority.ca(), UrlWithToken(query, "https")});
+    return Pprof({"-top", UrlWithToken(query, "https")}, authority.ca());
   };
   const std::string query = fmt::format("seconds=1&pid={}", wanted.pid());
   Outcome shown;

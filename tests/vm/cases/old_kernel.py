@@ -5,7 +5,7 @@ from harness.package import SOURCE
 from harness.recording import holes
 
 KERNELS = ("5.10",)
-NEEDS = {"waits": "Linux 5.15", "python": "Linux 5.15", "loss_counts": "Linux 6.0"}
+NEEDS = {"waits": "Linux 5.15", "python": "Linux 5.15"}
 
 
 def check_status(guest: Guest) -> None:
@@ -54,4 +54,4 @@ def run(guest: Guest) -> None:
     check_python(guest)
 
     guest.use_profd('waits.frequency = 0\nsampling.runtimes = ["java"]')
-    assert [feature["name"] for feature in guest.status()["missing_features"]] == ["loss_counts"]
+    assert not guest.status().get("missing_features")
