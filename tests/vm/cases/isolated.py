@@ -28,9 +28,9 @@ def run(guest: Guest) -> None:
     allowed = guest.run(f"(grep -hs Cpus_allowed_list {threads} || true) | cut -f 2 | sort -u")
     assert allowed == "0-1", allowed
 
-    # The kernel has a few interrupts of its own, so one quiet span is what counts.
+    # A few interrupts follow the start, so one quiet span is what counts.
     guest.start_until_ready("load", "taskset -c 3 spin_a 600000")
-    guest.wait_for("quiet", lambda: interrupts_during(guest, "sleep 8; profctl status >&2") == 0)
+    guest.wait_for("quiet", lambda: interrupts_during(guest, "sleep 8") == 0)
 
     # Its exec was tracked all the same.
     guest.run("taskset -pc 1 $(systemctl show --value -p MainPID load)")
