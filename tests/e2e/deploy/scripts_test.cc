@@ -64,9 +64,8 @@ TEST(Package, IsMadeFromABuildThatHasOnlyThePrograms) {
   OutputOf({"cmake", "-S", SourcePath(""), "-B", build.path(), "-G", "Ninja"});
   const Argv package = {"cpack", "-G", "DEB", "-D", "CPACK_DEBIAN_COMPRESSION_TYPE=none"};
   std::filesystem::create_directories(build / "bin");
-  for (const std::string program :
-       {"bin/profd", "bin/profd-worker", "bin/profctl", "release-profd", "release-profd-worker",
-        "release-profctl", "release-shop"}) {
+  for (const std::string program : {"bin/profd", "bin/profd-worker", "bin/profctl", "release-profd",
+                                    "release-profd-worker", "release-profctl", "release-shop"}) {
     EXPECT_PRED2(Has, RunCommand(package, build.path()).err, program + " is missing; run: cmake");
     std::filesystem::copy_file(BuildPath(program), build / program);
   }
@@ -75,10 +74,10 @@ TEST(Package, IsMadeFromABuildThatHasOnlyThePrograms) {
   OutputOf(Argv{"sh", "-c", R"(umask 077; exec "$@")", "sh"} + package, build.path());
   const std::string listing = OutputOf({"sh", "-c", "dpkg-deb --contents *.deb"}, build.path());
   EXPECT_FALSE(Has(listing, "------ ")) << listing;
-  for (const char* file : {"bin/profd-worker", "man1/profctl.1.gz", "man5/profd.toml.5.gz",
-                           "man8/profd.8.gz", "system/profd.service", "etc/profd/profd.toml",
-                           "lib/profd/libgrpc.so", "licenses/libgrpc", "licenses/libc6",
-                           "licenses/libboost", "licenses/common-licenses/LGPL-2.1"}) {
+  for (const char* file :
+       {"bin/profd-worker", "man1/profctl.1.gz", "man5/profd.toml.5.gz", "man8/profd.8.gz",
+        "system/profd.service", "etc/profd/profd.toml", "lib/profd/libgrpc.so", "licenses/libgrpc",
+        "licenses/libc6", "licenses/libboost", "licenses/common-licenses/LGPL-2.1"}) {
     EXPECT_PRED2(Has, listing, file);
   }
   EXPECT_EQ(Must(ReadFile(manifest)), "of an earlier installation");
