@@ -68,7 +68,8 @@ static void* sleeper(void* unused) {
 
 // Two threads in a cycle, a third behind them, and as many idle ones as the argument says.
 static void deadlock(const char* idle) {
-  for (long i = strtol(idle, NULL, 10); i > 0; --i) start(sleeper, NULL);
+  // Built on a later glibc, strtol would not run in the guest.
+  for (long i = (long)strtod(idle, NULL); i > 0; --i) start(sleeper, NULL);
   pthread_barrier_init(&together, NULL, 4);
   start(transfer, NULL);
   start(audit, NULL);

@@ -30,7 +30,8 @@ static void* reader(void* unused) {
 
 static void crowd(void* (*run)(void*), const char* count) {
   must(pipe(work) == 0, "pipe");
-  for (long i = strtol(count, NULL, 10); i > 0; --i) start(run, NULL);
+  // Built on a later glibc, strtol would not run in the guest.
+  for (long i = (long)strtod(count, NULL); i > 0; --i) start(run, NULL);
 }
 
 static void waiters(const char* count) { crowd(waiter, count); }
