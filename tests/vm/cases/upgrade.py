@@ -35,10 +35,13 @@ def run(guest: Guest) -> None:
     guest.afterwards("rm /root/released.deb; dpkg --purge profd")
     guest.write("/root/released.deb", released_package().read_bytes())
     guest.run(f"{INSTALL} /root/released.deb; test ! -e /usr/lib/profd; usermod -G profd member")
-    guest.write(CONFIG, 'sampling.frequency = 49\nlabels.rack = "r7"\n')
+    guest.configure('labels.rack = "r7"')
     guest.write("/etc/profd/conf.d/row.toml", 'labels.row = "b"\n')
     settings = guest.run("grep -r . /etc/profd")
     guest.run("systemctl restart profd; spin_a 1000")
+    # A capture has only the names that had been read by then.
+    folded = "profctl --timeout 5m snapshot --last 30m --format folded -o -"
+    guest.wait_for("the workload's names", lambda: "hot_a" in guest.run(folded))
     capture = guest.run("profctl --timeout 5m snapshot --last 30m --keep")
     pid = guest.unit_property("MainPID")
 
