@@ -371,7 +371,8 @@ TEST_F(InspectorTest, SurvivesTruncatedAndCorruptFiles) {
     const Use use = Inspect(UseOfFile(dir_.Write(std::to_string(i), bytes)));
     with_rules += use.has_rules();
     for (uint64_t offset = 0; use.has_rules() && offset < bytes.size(); offset += 61) {
-      ASSERT_LT(use.binary().image->table.Find(offset).base, kRegisterCount);
+      ASSERT_LT(use.binary().image->table.Find<x86_64::UnwindRule>(offset).base,
+                x86_64::kRegisterCount);
     }
   }
   EXPECT_GT(with_rules, 50);

@@ -77,6 +77,7 @@ class Tape final : public SegmentSource {
 
 // A symbol store that is still reading a table, until it is told otherwise.
 struct LateSymbols final : SymbolStore {
+  std::unique_ptr<Symbolizer> NewSymbolizerWithoutLines() override { return NewSymbolizer("", ""); }
   void OnFile(const InspectedFile&) override {}
   void OnJit(const ProcessHandle&, bool) override {}
   void OnKernelSymbols() override {}
