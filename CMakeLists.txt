@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(profd VERSION 0.1.0 LANGUAGES C CXX)
+project(profd VERSION 0.2.0 LANGUAGES C CXX)
 
 option(PROFD_BUILD_TESTS "Build the tests, their workloads and the benchmarks" OFF)
 option(PROFD_WERROR "Treat compiler warnings as errors" OFF)

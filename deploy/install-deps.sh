@@ -14,9 +14,9 @@ set -euo pipefail
 
 # Of A|B, the first that the distribution has is installed. A| may be missing.
 build=(
-  build-essential ccache 'clang-19|clang' cmake ninja-build pkg-config
+  build-essential ccache clang-19 cmake ninja-build pkg-config
   patchelf rpm protobuf-compiler protobuf-compiler-grpc
-  libabsl-dev libarchive-dev 'libboost1.83-dev|libboost1.81-dev|libboost-dev' libbpf-dev
+  libabsl-dev libarchive-dev 'libboost1.83-dev|libboost1.81-dev' libbpf-dev
   libcli11-dev libdebuginfod-dev libdw-dev libelf-dev libzydis-dev
   libfmt-dev libgrpc++-dev libiberty-dev libicu-dev liblzma-dev libprotobuf-dev libseccomp-dev
   libspdlog-dev libsqlite3-dev libssl-dev libsystemd-dev libtomlplusplus-dev libxxhash-dev
@@ -109,7 +109,8 @@ install_debian_packages() {
     done
     missing+=("$package")
   done
-  ((${#missing[@]})) || return 0
+  # What may be missing is no reason to install.
+  [[ $(printf '%s\n' "${missing[@]}" | grep -v '|$') ]] || return 0
   ((EUID == 0)) || fail "run this as root to install: ${missing[*]}"
   echo "Installing ${missing[*]}"
   apt_install "${missing[@]}"

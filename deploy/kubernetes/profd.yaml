@@ -48,7 +48,7 @@ spec:
         - operator: Exists
       containers:
         - name: profd
-          image: profd:0.1.0
+          image: profd:0.2.0
           # Only a privileged pod is left in the node's cgroup namespace, so this one goes there.
           command: [nsenter, --target=1, --cgroup, --uts, profd]
           args: [--set, labels.node=$(NODE_NAME)]

@@ -34,6 +34,7 @@ Result<std::vector<QueryParameter>> ParseQuery(std::string_view query) {
   for (const std::string_view part : Split(query, '&')) {
     const std::string_view name = part.substr(0, part.find('='));
     QueryParameter& parameter = parameters.emplace_back();
+    parameter.is_bare = name.size() == part.size();
     PROFD_ASSIGN(parameter.name, Unescape(name));
     PROFD_ASSIGN(parameter.value, Unescape(part.substr(std::min(name.size() + 1, part.size()))));
   }

@@ -10,7 +10,8 @@ namespace profd {
 
 struct QueryParameter {
   std::string name;
-  std::string value;  // Any bytes. Empty without a "=".
+  std::string value;     // Any bytes.
+  bool is_bare = false;  // It has no "=".
 };
 
 // Decodes "a=1&b=x+y%21", in order and with repeats.

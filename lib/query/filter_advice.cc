@@ -26,13 +26,15 @@ std::span<const T> FirstFew(const std::vector<T>& values) {
 // With waits, every thread is in the recording, whether or not it ran.
 std::string UnmatchedIds(std::string_view flag, const std::vector<int32_t>& ids,
                          std::string_view kind, bool has_waits, const NameCounts& held) {
-  return fmt::format("{} {}{} matches no sample: {}; {}", flag, fmt::join(FirstFew(ids), ","),
-                     ids.size() > kValuesExplained ? ",..." : "",
-                     has_waits ? fmt::format("the window has no such {} (IDs are the host's, and "
-                                             "sleeping kernel threads are not recorded)",
-                                             kind)
-                               : fmt::format("it used no CPU, or is not a {} ID of the host", kind),
-                     held.DescribeBusiest());
+  return fmt::format(
+      "{} {}{} matches no sample: {}; {}", flag, fmt::join(FirstFew(ids), ","),
+      ids.size() > kValuesExplained ? ",..." : "",
+      has_waits
+          ? fmt::format("the window has no such {} (IDs are the host's, and neither sleeping "
+                        "kernel threads nor CPUs outside sampling.cpus are recorded)",
+                        kind)
+          : fmt::format("it used no CPU in sampling.cpus, or is not a {} ID of the host", kind),
+      held.DescribeBusiest());
 }
 
 // One option of the filter, by itself.

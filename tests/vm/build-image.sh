@@ -8,23 +8,22 @@ here=$(cd "$(dirname "$0")" && pwd)
 cache=${PROFD_VM_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/profd/vm}
 architecture=${1:-amd64}
 
-packages=(
-  systemd systemd-sysv dbus kmod procps iproute2 curl strace
-  # What profd's package depends on: the guest has no network to fetch it from.
-  init-system-helpers libarchive13 libbpf1 libdw1 libelf1 libfmt9 libgrpc++1.51 libprotobuf32
-  libprometheus-cpp-core1.0 libseccomp2 libspdlog1.10 libsqlite3-0 libssl3 libtomlplusplus3
-  libzydis4.0
+packages=(systemd systemd-sysv dbus kmod procps iproute2 curl strace init-system-helpers passwd)
+# What the package of 0.1.0 depends on: the guest has no network to fetch it from.
+released=(
+  libarchive13 libdw1 libelf1 libfmt9 libgrpc++1.51 libprotobuf32 libprometheus-cpp-core1.0
+  libseccomp2 libspdlog1.10 libsqlite3-0 libssl3 libtomlplusplus3
 )
 # VERSION=RELEASE/PACKAGE
 kernels=("6.1=bookworm/linux-image-cloud-$architecture")
 case $architecture in
   amd64)
-    packages+=(ansible-core python3-apt containerd crun docker.io podman runc)
+    packages+=("${released[@]}" ansible-core python3-apt containerd crun docker.io podman runc)
     kernels+=(5.10=bullseye/linux-image-cloud-amd64 6.12=bookworm/linux-image-6.12-cloud-amd64)
     ;;
   arm64)
-    packages+=('?essential' mawk passwd openssl python3 redis-server redis-tools sqlite3 xz-utils)
-    kernels+=(6.12=trixie/linux-image-arm64-16k)
+    packages+=('?essential' mawk openssl python3 redis-server redis-tools sqlite3 xz-utils)
+    kernels+=(6.12=trixie/linux-image-cloud-arm64)
     ;;
   *) echo "No guest for $architecture." >&2 && exit 2 ;;
 esac

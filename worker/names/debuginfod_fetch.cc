@@ -16,6 +16,11 @@ namespace profd {
 
 int FetchDebugFileMain(const char* build_id) {
   constexpr unsigned kLongestSeconds = 300;
+  // Not linked, since it brings an HTTP client that most hosts never use. In a namespace of its
+  // own, since it needs the host's versions of the libraries that a release bundles. And as root,
+  // since the release's own glibc may lie in a private folder.
+  void* library = dlmopen(LM_ID_NEWLM, "libdebuginfod.so.1", RTLD_NOW);
+  if (library == nullptr) return ELIBACC;
   if (!worker::DropPrivileges().ok()) return EPERM;
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   alarm(kLongestSeconds);
@@ -25,10 +30,6 @@ int FetchDebugFileMain(const char* build_id) {
     const rlimit limit{bytes, bytes};
     setrlimit(RLIMIT_FSIZE, &limit);
   }
-  // Not linked, since it brings an HTTP client that most hosts never use. In a namespace of its
-  // own, since it needs the host's versions of the libraries that a release bundles.
-  void* library = dlmopen(LM_ID_NEWLM, "libdebuginfod.so.1", RTLD_NOW);
-  if (library == nullptr) return ELIBACC;
   const auto begin =
       reinterpret_cast<decltype(&debuginfod_begin)>(dlsym(library, "debuginfod_begin"));
   const auto find = reinterpret_cast<decltype(&debuginfod_find_debuginfo)>(

@@ -34,12 +34,15 @@ class HostFiles {
     const Result<UniqueFd> found = ResolveInRootAs(root_, path, user_);
     struct stat status{};
     if (!found.ok() || fstat(found->get(), &status) != 0 ||
-        std::cmp_greater(status.st_size, kLargestRuntimeFile) ||
         (status.st_uid != 0 && status.st_uid != user_.uid)) {
       return "";
     }
+    const size_t most = user_.uid == 0 ? kLargestRuntimeFile : left_for_user_;
     const Result<UniqueFd> file = ReopenRegularFile(found->get());
-    return file.ok() ? ReadAll(file->get(), kLargestRuntimeFile).value_or("") : "";
+    if (!file.ok() || std::cmp_greater(status.st_size, most)) return "";
+    std::string text = ReadAll(file->get(), most).value_or("");
+    left_for_user_ -= std::min(left_for_user_, text.size());
+    return text;
   }
 
   // Only for folders of root's, since nothing bounds the answer.
@@ -52,6 +55,7 @@ class HostFiles {
  private:
   int root_;
   FileUser user_;
+  mutable size_t left_for_user_ = kMostBytesOfAUser;
 };
 
 // Whoever may write to a cgroup can give its children any name, a real container's too. The parent
@@ -165,7 +169,7 @@ Container OfUser(int root, const SystemRoots& roots, uint32_t uid, std::string_v
   const HostFiles files(root, {uid});
   std::string user = Printable(LookUpUserName(roots, uid).value_or(""));
   if (user.empty()) user = std::to_string(uid);
-  const std::string home = HomeOf(files, user);
+  const std::string home = HomeOf(HostFiles(root, {}), user);
   Paths stores = {
       StorageSetting(files.Read(home + "/.config/containers/storage.conf"), "graphroot"),
       StorageSetting(files.Read(kStorageSettings), "rootless_storage_path"),

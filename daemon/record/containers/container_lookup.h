@@ -9,6 +9,7 @@
 namespace profd {
 
 inline constexpr size_t kLargestRuntimeFile = size_t{8} << 20;
+inline constexpr size_t kMostBytesOfAUser = size_t{1} << 20;  // In all files of one look-up.
 
 // The user in whose slice a cgroup lies, or else root. Only that user's files are read for it.
 uint32_t UserOfSlice(std::string_view cgroup);

@@ -66,7 +66,10 @@ class StringFinder final : public nlohmann::json::json_sax_t {
 
 bool VisitJsonStrings(std::string_view json, const Visit& visit) {
   StringFinder finder(visit);
-  return nlohmann::json::sax_parse(json, &finder);
+  // On an error the parser spells out each control character since the last value, in 8 bytes.
+  std::string spaced(json);
+  std::ranges::replace_if(spaced, [](char c) { return c == '\n' || c == '\r' || c == '\t'; }, ' ');
+  return nlohmann::json::sax_parse(spaced, &finder);
 }
 
 std::string JsonStringAt(std::string_view json, std::initializer_list<std::string_view> place) {

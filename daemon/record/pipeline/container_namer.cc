@@ -53,7 +53,9 @@ ContainerAnswer ContainerNamer::Ask(const std::string& cgroup) {
 
 void ContainerNamer::LookUp(const std::string& cgroup, uint32_t user, Entry& entry) {
   const auto read = [this, roots = roots_, budget = budget_, cgroup, user]() -> ProcReaders::Merge {
-    const Container container = LookUpContainer(roots, cgroup);
+    // Those before it in the queue may have used up the allowance.
+    const bool allowed = user == 0 || budget->Allows(user, Allowance::kSideFiles);
+    const Container container = allowed ? LookUpContainer(roots, cgroup) : Container();
     if (user != 0) budget->Charge(user, Allowance::kSideFiles, TakeThreadCost());
     return [this, cgroup, container] {
       const auto found = entries_.find(cgroup);

@@ -47,7 +47,7 @@ uint64_t DirectMapEnd(int usual_bits) { return -(uint64_t{1} << (usual_bits - 1)
 
 // Only where the page tables have room does the kernel grant an address above 48 bits.
 bool HasWideAddresses() {
-  constexpr uintptr_t kHigh = uintptr_t{1} << 48;
+  constexpr uintptr_t kHigh = uintptr_t{1} << 49;
   // NOLINTNEXTLINE(performance-no-int-to-ptr)
   void* page =
       mmap(reinterpret_cast<void*>(kHigh), 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);

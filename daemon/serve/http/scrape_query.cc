@@ -81,7 +81,7 @@ Status AddItems(const QueryParameter& parameter, const Field& field, v1::Filter&
 Status SetFlag(const QueryParameter& parameter, const Field& field, v1::Filter& filter) {
   const std::string value = NormalizeTyped(parameter.value);
   if (value == "0" || value == "false") return {};
-  if (!value.empty() && value != "1" && value != "true") {
+  if (!parameter.is_bare && value != "1" && value != "true") {
     return Invalid(parameter, "it takes 1 or 0");
   }
   if (field.cpp_type() == Field::CPPTYPE_BOOL) {

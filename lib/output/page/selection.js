@@ -76,9 +76,11 @@ function matchesQualified(pattern, name) {
  * As profctl's --container.
  * @type {(task: Task, wanted: string) => boolean}
  */
-const inContainer = ({containerName, containerId}, wanted) =>
+const inContainer = ({containerName, containerId, cgroup}, wanted) =>
   matchesQualified(wanted, containerName) ||
-  (containerId.startsWith(wanted) && (containerName === '' || wanted.length >= SHORTEST_ID_PREFIX));
+  ((containerName === '' || wanted.length >= SHORTEST_ID_PREFIX) &&
+    // The path also has those of the containers inside it.
+    [containerId, ...(cgroup.match(/[0-9a-f]{32,}/g) ?? [])].some((id) => id.startsWith(wanted)));
 
 /**
  * Summaries know no IDs, so the filter's are ignored there.

@@ -165,6 +165,14 @@ TEST_F(LookUp, PutsTheUserInTheNameOfARootlessContainer) {
   EXPECT_EQ(Names(cgroup), "alice/moved localhost/a:1 ");
 }
 
+TEST_F(LookUp, ReadsOnlySoMuchForAUserInAllTheirFiles) {
+  const std::string padding(kMostBytesOfAUser * 2 / 3, '\n');
+  dir.Write(users_list_, StorageList("web") + padding);
+  ASSERT_NE(Names(UsersCgroup()), "");
+  dir.Write("srv/alice/.config/containers/storage.conf", padding);
+  EXPECT_EQ(Names(UsersCgroup()), "");
+}
+
 TEST_F(LookUp, BelievesNoUserAboutAPod) {
   dir.Write(users_list_, StorageList("k8s_app_web-0_shop_5b5e07db_0"));
   EXPECT_EQ(Names(UsersCgroup()), "alice/app localhost/a:1 ");

@@ -57,6 +57,7 @@ TEST(ScrapeQuery, NamesWhatIsWrong) {
            {"cpu=3-1", "write a list such as 0-3,8"},
            {"reason=nap", "not one of cpu"},
            {"waits=maybe", "it takes 1 or 0"},
+           {"waits=", "it takes 1 or 0"},
            {"waits&wall", "either waits or wall"},
            {"comm=100%", "write a % as %25"},
            {"%1b=%0a", R"(\x1b=\x0a: there is no such)"}}) {

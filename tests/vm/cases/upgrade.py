@@ -45,6 +45,8 @@ def run(guest: Guest) -> None:
     capture = guest.run("profctl --timeout 5m snapshot --last 30m --keep")
     pid = guest.unit_property("MainPID")
 
+    # Ansible and apt's repositories take only a higher version for an upgrade.
+    guest.run(f"dpkg --compare-versions $(dpkg-deb -f {GUEST_PACKAGE} Version) gt 0.1.0-1")
     guest.run(f"{INSTALL} --force-confold {GUEST_PACKAGE}; rm -f {CONFIG}.dpkg-dist")
     assert guest.unit_property("MainPID") not in (pid, "0")
     assert guest.run("systemctl is-enabled profd; id -u profd-command") == "enabled\n2107000001"

@@ -16,8 +16,7 @@ BOOT_ATTEMPTS = 5
 
 KERNEL_ARGUMENTS = (
     "root=/dev/nvme0n1 rootwait rw loglevel=5 systemd.show_status=error panic=-1 "
-    # On arm64 the kernel finds its console in the device tree.
-    "console=ttyS0 "
+    "console=ttyAMA0 console=ttyS0 "  # Each machine has one of them.
     "mitigations=off cryptomgr.notests init_on_alloc=0 audit=0 "
     # Virtual CPUs spin while they wait for each other, so only a case's loads use more than two.
     "systemd.cpu_affinity=0,1 irqaffinity=0,1 "
