@@ -13,6 +13,7 @@
 #include "daemon/record/unwind/unwinder.h"
 #include "lib/base/bytes.h"
 #include "lib/base/file.h"
+#include "lib/base/machine.h"
 #include "lib/base/text.h"
 #include "support/check.h"
 #include "worker/elf/jobs.h"
@@ -107,10 +108,9 @@ std::string ReadMemory(const UniqueFd& memory, uint64_t address, size_t size) {
 void MapFilesOf(int pid, uint16_t machine, AddressSpace& space) {
   const std::string maps = Must(ReadFile("/proc/" + std::to_string(pid) + "/maps"));
   for (const std::string_view text : Split(maps, '\n')) {
-    // An emulator does not execute what it maps, so every mapping is taken for code.
+    // An emulator does not execute what it maps, so each of its mappings is taken for code.
     std::string executable(text);
-    if (const size_t rights = executable.find(' '); rights != std::string::npos)
-      executable[rights + 3] = 'x';
+    if (machine != kHostMachine && !text.empty()) executable[text.find(' ') + 3] = 'x';
     const std::optional<ScannedMapping> line = ParseMapsLine(executable);
     if (!line || line->inode == 0) continue;
     const Mapping* known = space.Find(line->start);
