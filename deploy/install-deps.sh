@@ -110,7 +110,7 @@ install_debian_packages() {
     missing+=("$package")
   done
   # What may be missing is no reason to install.
-  [[ $(printf '%s\n' "${missing[@]}" | grep -v '|$') ]] || return 0
+  [[ "${missing[*]} " =~ [^|\ ]\  ]] || return 0
   ((EUID == 0)) || fail "run this as root to install: ${missing[*]}"
   echo "Installing ${missing[*]}"
   apt_install "${missing[@]}"

@@ -29,10 +29,10 @@ def record_on_the_host(guest: Guest, bundle: Path) -> None:
         start = f"{HOST_BUILD}/bin/profd --config /dev/null {socket} --state-dir {folder}/state"
         with subprocess.Popen(start.split(), stderr=subprocess.DEVNULL) as daemon:
             try:
-                ask = [HOST_BUILD / "bin/profctl", *socket.split(), "status"]
-                guest.wait_for("the host's daemon", lambda: subprocess.run(ask, capture_output=True).returncode == 0)
-                with subprocess.Popen([HOST_BUILD / "workloads/spin_b", "1000"], stdout=subprocess.DEVNULL) as load:
-                    pass
+                ask = [f"{HOST_BUILD}/bin/profctl", *socket.split(), "status"]
+                guest.wait_for("the daemon", lambda: not subprocess.run(ask, capture_output=True).returncode)
+                load = subprocess.Popen([HOST_BUILD / "workloads/spin_b", "1000"], stdout=subprocess.DEVNULL)
+                load.wait()
                 on_the_host(f"{socket} snapshot --last 5m --pid {load.pid} -o {bundle}")
             finally:
                 daemon.terminate()
@@ -63,7 +63,8 @@ def run(guest: Guest) -> None:
 
     # perf relocates the kernel's symbols by this one, so it must be at that address.
     start = guest.run("grep -m1 ' _stext$' /proc/kallsyms").split()[0]
-    kernel = next(line for line in recording.perf("script", "--show-mmap-events").splitlines() if "kallsyms]" in line)
+    events = recording.perf("script", "--show-mmap-events").splitlines()
+    kernel = next(line for line in events if "kallsyms]" in line)
     assert f"[0x{start}(" in kernel and kernel.endswith("[kernel.kallsyms]_stext"), kernel
 
     record_on_the_host(guest, guest.artifacts / "x86_64.tar.zst")

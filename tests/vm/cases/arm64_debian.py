@@ -36,9 +36,10 @@ def run(guest: Guest) -> None:
     run_loads(SECONDS // 2)
     guest.run("threaded threaded 2000")
     # Stripped of its name, glibc's first function of a thread is known by where it leads.
-    thread_root = guest.wait_for(
-        "a thread's first function",
-        lambda: [p.split()[-1] for p in paths_of(guest.snapshot("warm.folded"), "threaded") if "thread_main " in p],
+    def thread_paths() -> list[str]:
+        return [p for p in paths_of(guest.snapshot("warm.folded"), "threaded") if "thread_main " in p]
+
+    thread_root = guest.wait_for("a thread's first function", thread_paths)[-1].split()[-1] for p in paths_of(guest.snapshot("warm.folded"), "threaded") if "thread_main " in p],
     )[-1]
     guest.use_profd("waits.frequency = 0", stacks="unwind")
     run_loads(SECONDS)
