@@ -6,6 +6,7 @@
 
 #include "worker/elf/cfi_functions.h"
 #include "worker/elf/rule_sources.h"
+#include "worker/elf/stack_effect_arm64.h"
 
 namespace profd::arm64 {
 namespace {
@@ -29,8 +30,9 @@ void AddEntryPoint(const ElfFile& file, RuleMap& map) {
     const auto instruction = code.Raw<uint32_t>();
     end += kInstructionBytes;
     clears_fp |= instruction == 0xd280001d;  // mov x29, #0
-    calls += instruction >> 26 == 0x25;
-    if (instruction >> 26 == 0x05 || (instruction & 0xfffffc1f) == 0xd61f0000) break;
+    const Flow::Kind flow = FlowOf(instruction).kind;
+    calls += flow == Flow::kCall;
+    if (flow == Flow::kJump || flow == Flow::kJumpToRegister) break;
   }
   // Some libraries name their first function as their entry point.
   if (clears_fp) map.Add(entry, end, UnwindRule{.kind = Kind::kEntry});

@@ -35,12 +35,12 @@ def run(guest: Guest) -> None:
     # Under emulation, reading a file's rules takes longer than a sample waits for them.
     run_loads(SECONDS // 2)
     guest.run("threaded threaded 2000")
+
     # Stripped of its name, glibc's first function of a thread is known by where it leads.
     def thread_paths() -> list[str]:
         return [p for p in paths_of(guest.snapshot("warm.folded"), "threaded") if "thread_main " in p]
 
-    thread_root = guest.wait_for("a thread's first function", thread_paths)[-1].split()[-1] for p in paths_of(guest.snapshot("warm.folded"), "threaded") if "thread_main " in p],
-    )[-1]
+    thread_root = guest.wait_for("a thread's first function", thread_paths)[-1].split()[-1]
     guest.use_profd("waits.frequency = 0", stacks="unwind")
     run_loads(SECONDS)
 
