@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <google/protobuf/util/json_util.h>
 
+#include "lib/base/bounded_sink.h"
 #include "lib/base/host_port.h"
 #include "lib/base/rfc3339.h"
 #include "lib/output/message_json.h"
@@ -14,25 +15,6 @@ constexpr uint64_t kLargestDownload = 512 * kMiB;
 constexpr size_t kLongestHeader = 16 * kKiB;
 constexpr int kMostCapturesMarked = 100;
 constexpr const char* kJson = "application/json";
-
-// A download is held whole, so that an error can take its place.
-class DownloadSink final : public Sink {
- public:
-  explicit DownloadSink(std::string& file) : file_(file) {}
-
-  Status Write(std::string_view bytes) override {
-    if (file_.size() + bytes.size() > kLargestDownload) {
-      return Error{Code::kResourceExhausted,
-                   fmt::format("the file is over {}; select less, or use `profctl snapshot`",
-                               FormatSize(kLargestDownload))};
-    }
-    file_ += bytes;
-    return {};
-  }
-
- private:
-  std::string& file_;
-};
 
 template <typename Request>
 Result<Request> Parse(const std::string& body) {
@@ -90,7 +72,10 @@ Result<HttpResponse> Download(const Sources& sources, const std::string& body,
                               std::stop_token stop) {
   PROFD_ASSIGN(const auto request, ParseQuery<v1::SnapshotRequest>(sources, body));
   HttpResponse response{.content_type = "application/octet-stream"};
-  DownloadSink sink(response.body);
+  BoundedSink sink(response.body, kLargestDownload,
+                   {Code::kResourceExhausted,
+                    fmt::format("the file is over {}; select less, or use `profctl snapshot`",
+                                FormatSize(kLargestDownload))});
   std::string warnings;
   PROFD_ASSIGN(const v1::SnapshotSummary summary,
                sources.Open(std::move(stop))->Snapshot(request, sink));

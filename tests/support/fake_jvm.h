@@ -1,6 +1,7 @@
 // The memory of a small HotSpot 17, which describes its own made-up layout.
 #pragma once
 
+#include <algorithm>
 #include <cstring>
 #include <string>
 

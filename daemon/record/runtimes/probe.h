@@ -2,6 +2,7 @@
 // shares with the wait sampler.
 #pragma once
 
+#include <algorithm>
 #include <functional>
 #include <memory>
 #include <span>

@@ -1,6 +1,7 @@
 #include "daemon/record/runtimes/python_stacks.h"
 
 #include <unicode/unistr.h>
+#include <algorithm>
 
 #include "lib/base/bytes.h"
 #include "lib/base/hash.h"

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "daemon/serve/http/scrape_query.h"
+#include "lib/base/bounded_sink.h"
 #include "lib/base/text.h"
 #include "lib/base/units.h"
 #include "lib/recording/hole.h"
@@ -16,24 +17,6 @@ namespace profd {
 namespace {
 
 constexpr size_t kLargestProfile = 32 * kMiB;
-
-class ResponseSink final : public Sink {
- public:
-  explicit ResponseSink(std::string& body) : body_(body) {}
-
-  Status Write(std::string_view bytes) override {
-    if (body_.size() + bytes.size() > kLargestProfile) {
-      return Error{Code::kInvalidArgument,
-                   fmt::format("the profile is over {}; ask for fewer seconds, or add a filter",
-                               FormatSize(kLargestProfile))};
-    }
-    body_ += bytes;
-    return {};
-  }
-
- private:
-  std::string& body_;
-};
 
 Status SleepUntil(Nanos end, const std::stop_token& abandoned) {
   std::mutex mutex;
@@ -73,7 +56,10 @@ Result<HttpResponse> Scrapes::TakeProfile(const HttpRequest& request) {
 
   HttpResponse response{.content_type = "application/octet-stream",
                         .headers = {{"Cache-Control", "no-store"}}};
-  ResponseSink sink(response.body);
+  BoundedSink sink(response.body, kLargestProfile,
+                   {Code::kInvalidArgument,
+                    fmt::format("the profile is over {}; ask for fewer seconds, or add a filter",
+                                FormatSize(kLargestProfile))});
   PROFD_ASSIGN(const v1::SnapshotSummary summary, backend_.write_profile(wanted, sink));
   windows_.NoteAnswered(client, wanted.end, MonotonicNow());
   if (!summary.coverage().complete()) {

@@ -1,5 +1,6 @@
 // Drilling into a real recording of one workload.
 #include <fmt/core.h>
+#include <algorithm>
 
 #include "desk.h"
 

@@ -1,6 +1,7 @@
 // profctl and many hosts, which are daemons on loopback.
 #include <netinet/in.h>
 #include <poll.h>
+#include <algorithm>
 
 #include "desk.h"
 #include "support/certificates.h"

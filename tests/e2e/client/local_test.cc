@@ -1,5 +1,6 @@
 // profctl and the daemon on this host.
 #include <sys/stat.h>
+#include <algorithm>
 
 #include <csignal>
 #include <optional>

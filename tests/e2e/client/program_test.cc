@@ -1,4 +1,5 @@
 // profctl snapshot -- CMD.
+#include <algorithm>
 #include <csignal>
 
 #include "desk.h"

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 #include <pwd.h>
+#include <algorithm>
 
 #include <deque>
 #include <filesystem>

@@ -1,5 +1,6 @@
 // Code that a program has replaced with anonymous huge pages.
 
+#include <algorithm>
 #include <filesystem>
 #include <optional>
 

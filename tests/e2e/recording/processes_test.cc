@@ -1,6 +1,7 @@
 // Every sample has the name and binary of its moment, whatever the process went through.
 
 #include <sys/stat.h>
+#include <algorithm>
 
 #include <climits>
 #include <deque>

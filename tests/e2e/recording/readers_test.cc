@@ -1,5 +1,6 @@
 // Stock tools open a snapshot, and agree with it.
 
+#include <algorithm>
 #include <cmath>
 #include <map>
 

@@ -1,5 +1,6 @@
 // Events, filters, stack modes and the cost limit.
 
+#include <algorithm>
 #include <cmath>
 
 #include "life.h"

@@ -1,5 +1,6 @@
 // Each way to wait has its stack, its reason and, where it is certain, its holder.
 #include <sys/syscall.h>
+#include <algorithm>
 
 #include <csignal>
 

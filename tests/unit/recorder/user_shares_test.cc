@@ -1,5 +1,6 @@
 // Users' programs on a simulated host, through the real attributor and buffer.
 #include <unistd.h>
+#include <algorithm>
 
 #include <filesystem>
 #include <random>

@@ -1,6 +1,7 @@
 // From a runtime's files to the name of an address at a moment.
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <algorithm>
 
 #include <random>
 

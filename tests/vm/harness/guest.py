@@ -75,6 +75,7 @@ class Guest:
 
     def alias(self, program: str, name: str) -> str:
         """Lets a workload run under another command name, by which to tell its samples."""
+        self.afterwards(f"rm -f /usr/local/bin/{name}")  # It may hide a real program.
         self.run(f"ln -sf {program} /usr/local/bin/{name}")
         return name
 
