@@ -37,7 +37,8 @@ def expect_cause(guest: Guest, kind: str, function: str, effects: tuple[str, ...
 
 
 def run(guest: Guest) -> None:
-    run_normally(guest, "plain")
+    # On a CPU of its own, or profd's start would hold it back, and its recovery would be a finding.
+    run_normally(guest, "plain", "-p CPUAffinity=3")
     limit(guest, "CPUQuota=10%")
     guest.run("sleep 12")
     limit(guest, "CPUQuota=")
