@@ -3,6 +3,7 @@ project(profd VERSION 0.2.0 LANGUAGES C CXX)
 
 option(PROFD_BUILD_TESTS "Build the tests, their workloads and the benchmarks" OFF)
 option(PROFD_WERROR "Treat compiler warnings as errors" OFF)
+option(PROFD_UNITY "Compile each folder as one unit. Turn it off for clangd and quick edits" ON)
 set(PROFD_SANITIZE "" CACHE STRING "Value for -fsanitize=, such as address,undefined")
 
 include(cmake/Toolchain.cmake)

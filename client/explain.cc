@@ -15,7 +15,7 @@
 namespace profd::client {
 namespace {
 
-constexpr int kHostsNamed = 8;
+constexpr int kHostsInFinding = 8;
 
 // What a command needs in order to ask the same source. `host` is set among many hosts.
 std::string SourceWords(const Arguments& arguments, const std::string& host) {
@@ -45,7 +45,7 @@ std::string DescribeTime(const v1::Finding& finding, const std::string& today) {
 
 std::string DescribeSharers(const v1::Finding& finding, size_t hosts) {
   const auto& names = finding.hosts();
-  const int named = std::min(names.size(), kHostsNamed);
+  const int named = std::min(names.size(), kHostsInFinding);
   return fmt::format("On {} of {}: {}{}.", names.size(), Counted(hosts, "host"),
                      fmt::join(names.begin(), names.begin() + named, ", "),
                      named < names.size() ? fmt::format(" and {} more", names.size() - named) : "");

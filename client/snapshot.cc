@@ -124,7 +124,7 @@ class SnapshotTaker {
   std::unique_ptr<OutputFile> file_;
 };
 
-Status CheckCombination(const Session& session, const Arguments& arguments) {
+Status CheckSnapshotFlags(const Session& session, const Arguments& arguments) {
   if (arguments.Has("--keep")) {
     PROFD_TRY(arguments.Refuse({"--output", "--format"},
                                "cannot go with --keep; download the capture with `profctl get`"));
@@ -179,7 +179,7 @@ Result<int> SnapshotOfProgram(Session& session, const Arguments& arguments, Snap
 }
 
 Result<int> RunSnapshot(Session& session, const Arguments& arguments) {
-  PROFD_TRY(CheckCombination(session, arguments));
+  PROFD_TRY(CheckSnapshotFlags(session, arguments));
   PROFD_ASSIGN(const Destination destination, ChooseDestination(arguments, session.many_hosts));
   v1::SnapshotRequest request;
   request.set_format(destination.format);

@@ -115,7 +115,7 @@ std::string FormatGroup(const Group& group, const ById& threads) {
                      FormatStack(*group.front(), "    "), FormatHolders(group, threads));
 }
 
-std::string FormatIdle(const std::vector<Group>& groups) {
+std::string FormatIdleGroups(const std::vector<Group>& groups) {
   std::vector<std::vector<std::string>> table = {{"IDLE", "PROCESS", "STATE", "WHERE"}};
   for (const Group& group : groups) {
     const v1::ThreadState& thread = *group.front();
@@ -195,7 +195,7 @@ std::string FormatThreads(const v1::Threads& dump, bool idle_stacks, size_t widt
       parts.push_back(FormatGroup(group, threads));
     }
   }
-  if (!idle.empty()) parts.push_back(FormatIdle(idle));
+  if (!idle.empty()) parts.push_back(FormatIdleGroups(idle));
   std::string text;
   for (const std::string& part : parts) {
     if (!text.empty()) text += '\n';

@@ -1,3 +1,9 @@
+# Parsing headers is most of a build, so a folder's sources are compiled as one unit. Their private
+# names must therefore differ.
+function(profd_compile_together target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ${PROFD_UNITY} UNITY_BUILD_BATCH_SIZE 0)
+endfunction()
+
 # profd_layer(NAME DEPENDENCY...): the sources of the current folder, as library profd_NAME.
 #
 # Its include path is a folder that holds nothing but a link to the current one. So a source finds
@@ -6,6 +12,7 @@ function(profd_layer name)
   file(GLOB sources CONFIGURE_DEPENDS *.cc)
   list(FILTER sources EXCLUDE REGEX "/main\\.cc$")
   add_library(profd_${name} STATIC ${sources})
+  profd_compile_together(profd_${name})
   target_link_libraries(profd_${name} PUBLIC profd_flags ${ARGN})
 
   file(RELATIVE_PATH folder ${PROJECT_SOURCE_DIR} ${CMAKE_CURRENT_SOURCE_DIR})
@@ -20,6 +27,7 @@ endfunction()
 function(profd_test name)
   file(GLOB sources CONFIGURE_DEPENDS *.cc)
   add_executable(${name} ${sources})
+  profd_compile_together(${name})
   target_link_libraries(${name} PRIVATE profd_test_support GTest::gmock GTest::gtest_main ${ARGN})
   # Optimizing test bodies takes longer than it saves.
   target_compile_options(${name} PRIVATE -O0)

@@ -32,7 +32,7 @@ uint64_t SumAfter(std::string_view text, std::string_view key) {
 }
 
 // Negative if either is missing. The sums of io.stat fall when a device is removed.
-double Rise(Count before, Count after) {
+double CountRise(Count before, Count after) {
   if (!before || !after) return -1;
   return static_cast<double>(*after - std::min(*before, *after));
 }
@@ -64,12 +64,12 @@ CgroupCounters ReadCgroupCounters(RecentFiles& files, const std::string& directo
 }
 
 double ReadMemoryLimit(RecentFiles& files, const std::string& directory) {
-  return Rise(0, LeadingNumber(files.Read(directory + "/memory.max").value_or("")));
+  return CountRise(0, LeadingNumber(files.Read(directory + "/memory.max").value_or("")));
 }
 
 CgroupSigns SignsBetween(const CgroupCounters& before, const CgroupCounters& after, Nanos span) {
   const auto rise = [&](Count CgroupCounters::* count) {
-    return Rise(before.*count, after.*count);
+    return CountRise(before.*count, after.*count);
   };
   const auto rate = [&](Count CgroupCounters::* count, double unit) {
     return rise(count) < 0 ? -1 : rise(count) * unit / ToSeconds(span);
@@ -86,7 +86,7 @@ CgroupSigns SignsBetween(const CgroupCounters& before, const CgroupCounters& aft
           .io_pressure = pressure(&CgroupCounters::io_stall_usec),
           .read_rate = rate(&CgroupCounters::bytes_read, 1),
           .write_rate = rate(&CgroupCounters::bytes_written, 1),
-          .memory = Rise(0, after.memory),
+          .memory = CountRise(0, after.memory),
           .oom_kills = rise(&CgroupCounters::oom_kills)};
 }
 

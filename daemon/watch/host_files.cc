@@ -16,7 +16,7 @@
 namespace profd {
 namespace {
 
-constexpr size_t kMostCgroups = 8192;
+constexpr size_t kMostCgroupsWalked = 8192;
 
 Error Unexpected(const std::string& path, std::string_view missing) {
   return {Code::kUnimplemented, path + " has no " + std::string(missing)};
@@ -87,11 +87,11 @@ std::vector<std::string> CgroupTree::Subtree(std::string_view hierarchy,
                                              const std::string& cgroup) const {
   if (DirectoryIdentity(Directory(hierarchy, cgroup)) == 0) return {};
   std::vector<std::string> found = {cgroup};
-  for (size_t i = 0; i < found.size() && found.size() < kMostCgroups; ++i) {
+  for (size_t i = 0; i < found.size() && found.size() < kMostCgroupsWalked; ++i) {
     const std::unique_ptr<DIR, int (*)(DIR*)> directory(
         opendir(Directory(hierarchy, found[i]).c_str()), closedir);
     while (const dirent* entry = directory ? readdir(directory.get()) : nullptr) {
-      if (found.size() == kMostCgroups) break;
+      if (found.size() == kMostCgroupsWalked) break;
       const std::string_view name = entry->d_name;
       if (entry->d_type == DT_DIR && name != "." && name != "..") {
         found.push_back(found[i] + "/" + entry->d_name);

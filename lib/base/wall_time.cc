@@ -133,13 +133,13 @@ std::vector<absl::Time> Instants(const Reading& reading, absl::CivilDay date) {
   return instants;
 }
 
-Error Invalid(std::string complaint) { return {Code::kInvalidArgument, std::move(complaint)}; }
+Error InvalidTime(std::string complaint) { return {Code::kInvalidArgument, std::move(complaint)}; }
 
 Error NotATime(std::string_view text) {
   if (ParseDuration(text).ok()) {
-    return Invalid(fmt::format("is a duration; for a time, write \"{} ago\"", Printable(text)));
+    return InvalidTime(fmt::format("is a duration; for a time, write \"{} ago\"", Printable(text)));
   }
-  return Invalid(
+  return InvalidTime(
       "is not a time; write 14:32, \"2026-03-01 14:32:10\", 2026-03-01T14:32:10Z, @1772375530 or "
       "\"10m ago\"");
 }
@@ -161,17 +161,18 @@ Result<Nanos> ReadCalendarTime(std::string_view text, absl::Time now) {
     return NotATime(text);
   }
   if (instants.empty() && !reading->zone_name.empty()) {
-    return Invalid("is not in this host's time zone; write UTC or an offset such as +01:00");
+    return InvalidTime("is not in this host's time zone; write UTC or an offset such as +01:00");
   }
   if (instants.empty()) {
-    return Invalid("never happened here: the clocks went forward past it; add a UTC offset");
+    return InvalidTime("never happened here: the clocks went forward past it; add a UTC offset");
   }
   if (instants.size() > 1) {
-    return Invalid(fmt::format("happened twice here, as the clocks went back; add {} or {}",
-                               FormatLocal("%Ez", instants[0]), FormatLocal("%Ez", instants[1])));
+    return InvalidTime(fmt::format("happened twice here, as the clocks went back; add {} or {}",
+                                   FormatLocal("%Ez", instants[0]),
+                                   FormatLocal("%Ez", instants[1])));
   }
   if (instants[0] < absl::UnixEpoch() || instants[0] > kLatestTime) {
-    return Invalid("is not between the years 1970 and 2200");
+    return InvalidTime("is not between the years 1970 and 2200");
   }
   return absl::ToUnixNanos(instants[0]);
 }
@@ -227,7 +228,7 @@ Result<Nanos> ParseWallTime(std::string_view text, Nanos wall_now) {
   if (const auto wall_time = ReadEpoch(rest)) return *wall_time;
   const Result<Nanos> wall_time = ReadCalendarTime(rest, absl::FromUnixNanos(wall_now));
   if (wall_time.ok()) return wall_time;
-  return Invalid(fmt::format("\"{}\" {}", Printable(Trim(text)), wall_time.error().message));
+  return InvalidTime(fmt::format("\"{}\" {}", Printable(Trim(text)), wall_time.error().message));
 }
 
 std::string FormatWallTime(Nanos wall_time) { return FormatWithZone("%F %H:%M:%E3S", wall_time); }

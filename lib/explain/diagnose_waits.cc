@@ -13,7 +13,7 @@ namespace {
 
 using enum WaitReason;
 
-constexpr double kLeastGrowth = 0.15;  // Threads.
+constexpr double kLeastWaitGrowth = 0.15;  // Threads.
 constexpr std::string_view kGil[] = {kGilFrame, "take_gil*"};
 
 const std::string& SiteName(const Evidence& evidence, uint32_t stack) {
@@ -219,7 +219,7 @@ void TellOfCause(const Comparison& comparison, const Selector& waits, uint32_t s
           &Activity::program);
       const auto most =
           std::ranges::max_element(others, {}, [](const auto& entry) { return entry.second.now; });
-      if (most == others.end() || most->second.now < kLeastGrowth) break;
+      if (most == others.end() || most->second.now < kLeastWaitGrowth) break;
       finding.cause =
           fmt::format("The busiest other program was {}, with {} cores against {} before.",
                       Label(*most->first), Amount(most->second.now), Amount(most->second.usual));
@@ -293,7 +293,7 @@ std::optional<Finding> DiagnoseWaits(const Comparison& comparison) {
   };
   const Selector waits = key.detail.empty() ? Selector(alike) : at_site;
   const Shift threads = comparison.Total(waits);
-  if (threads.growth() < std::max(kLeastGrowth, threads.usual / 3)) return std::nullopt;
+  if (threads.growth() < std::max(kLeastWaitGrowth, threads.usual / 3)) return std::nullopt;
 
   // A job that has only just begun has no usual speed to fall short of.
   const auto runs = [&](const Activity& one) { return one.running() && comparison.IsAbout(one); };

@@ -10,7 +10,7 @@
 namespace profd::explain {
 namespace {
 
-constexpr double kLeastGrowth = 0.1;  // Cores, or threads that wait for one.
+constexpr double kLeastWorkGrowth = 0.1;  // Cores, or threads that wait for one.
 constexpr double kIdleCores = 0.02;
 constexpr double kShareOfKind = 0.35;
 
@@ -45,11 +45,12 @@ Delayed FindDelayed(const Comparison& comparison, const ProgramName* culprit) {
   };
   const auto programs = comparison.By(queues, &Activity::program);
   const Shift all = comparison.Total(queues);
-  if (all.growth() < kLeastGrowth || all.now < 1.5 * all.usual) return {};
+  if (all.growth() < kLeastWorkGrowth || all.now < 1.5 * all.usual) return {};
   const auto chosen = comparison.By(
       [&](const Activity& one) { return queues(one) && comparison.evidence().Selects(one); },
       &Activity::program);
-  const bool selected = !chosen.empty() && MostGrown(chosen)->second.growth() >= kLeastGrowth / 2;
+  const bool selected =
+      !chosen.empty() && MostGrown(chosen)->second.growth() >= kLeastWorkGrowth / 2;
   return {MostGrown(selected ? chosen : programs)->first, all, selected};
 }
 
@@ -62,7 +63,7 @@ void AddDelays(const Comparison& comparison, const ProgramName* culprit, Shift c
                   Threads(delayed.shift.now), UpFrom(delayed.shift.usual), Label(*delayed.most)));
   const double harm = delayed.shift.growth();
   const bool stranger =
-      finding.newcomer || (cores.usual < kIdleCores / 4 && harm >= 3 * kLeastGrowth);
+      finding.newcomer || (cores.usual < kIdleCores / 4 && harm >= 3 * kLeastWorkGrowth);
   const bool outside = !finding.selected && delayed.selected;
   finding.selected |= delayed.selected;
   if (finding.kind != Kind::kCpu || finding.kernel || !(stranger || outside)) return;
@@ -80,7 +81,7 @@ std::optional<Finding> DiagnoseWork(const Comparison& comparison) {
   const Shift cores = comparison.Total(runs);
   GrownCode code = comparison.FindGrownCode(runs);
   const double growth = symptom.key.signal == Signal::kCpu ? cores.growth() : code.shift.growth();
-  if (growth < std::max(kLeastGrowth, (symptom.level - symptom.usual) / 4)) return std::nullopt;
+  if (growth < std::max(kLeastWorkGrowth, (symptom.level - symptom.usual) / 4)) return std::nullopt;
 
   Finding finding = FindingAbout(comparison, Kind::kCpu, runs);
   SetAmounts(finding, "cores", cores.now, cores.usual);
@@ -88,7 +89,7 @@ std::optional<Finding> DiagnoseWork(const Comparison& comparison) {
   if (finding.newcomer) {
     finding.headline =
         fmt::format("{} started, and used {} cores.", Label(*program), Amount(cores.now));
-  } else if (cores.growth() >= kLeastGrowth) {
+  } else if (cores.growth() >= kLeastWorkGrowth) {
     finding.headline = fmt::format("{} used {} cores, {}.", Label(*program), Amount(cores.now),
                                    UpFrom(cores.usual));
   } else {
@@ -130,7 +131,7 @@ std::optional<Finding> DiagnoseDip(const Comparison& comparison) {
   const ProgramName* program = evidence.Find(comparison.symptom().key.program);
   const auto runs = [&](const Activity& one) { return one.running() && comparison.IsAbout(one); };
   const Shift cores = comparison.Total(runs);
-  if (cores.growth() > -kLeastGrowth || cores.now > cores.usual / 2) return std::nullopt;
+  if (cores.growth() > -kLeastWorkGrowth || cores.now > cores.usual / 2) return std::nullopt;
   Finding finding = FindingAbout(comparison, Kind::kDip, runs);
   SetAmounts(finding, "cores", cores.now, cores.usual);
   finding.headline = fmt::format("{} did less work: {} cores, down from {}.", Label(*program),
@@ -178,7 +179,8 @@ std::optional<Finding> DiagnoseStorm(const Comparison& comparison) {
   constexpr size_t kLeastProcesses = 5;
   const size_t sampled =
       comparison.By(young, [](const Activity& one) { return one.actor->life->pid; }).size();
-  if ((cores.growth() < kLeastGrowth || sampled < kLeastProcesses) && execs.growth() < kLeastExecs)
+  if ((cores.growth() < kLeastWorkGrowth || sampled < kLeastProcesses) &&
+      execs.growth() < kLeastExecs)
     return std::nullopt;
   SetProcess(finding, *MostGrown(starters)->first);
   finding.selected |= MostGrown(starters)->first->selected;

@@ -12,7 +12,7 @@ namespace {
 
 constexpr size_t kMostRows = 2048;
 constexpr double kThreadsOfConvoy = 2;
-constexpr double kLeastGrowth = 64;  // MiB.
+constexpr double kLeastMemoryGrowth = 64;  // MiB.
 constexpr double kLeastGrowthShare = 0.25;
 // Any program takes some memory as it starts.
 constexpr double kLeastStartingGrowth = 512;
@@ -266,7 +266,7 @@ class Grid::Search {
       symptom.ongoing = growth.end + kReadingPoints >= values_.size();
       symptom.newcomer |= growth.usual <= 1;
       const bool starts = symptom.newcomer && symptom.span.length() < kLongestStart;
-      const double least = std::max(starts ? kLeastStartingGrowth : kLeastGrowth,
+      const double least = std::max(starts ? kLeastStartingGrowth : kLeastMemoryGrowth,
                                     std::min(growth.usual * kLeastGrowthShare, 1024.0));
       if (growth.level - growth.usual >= least) symptoms.push_back(std::move(symptom));
     }

@@ -7,7 +7,7 @@
 namespace profd {
 namespace {
 
-constexpr size_t kMostFiles = 100'000;
+constexpr size_t kMostBuildIds = 100'000;
 constexpr size_t kMostCompared = 16;
 
 }  // namespace
@@ -17,7 +17,7 @@ std::string PerfBuildIds::Of(const StoredBinary& binary) {
   if (!HasFileOffsets(binary.file.kind) || identity.build_id.empty()) return identity.build_id;
   const std::string key = BinaryKey(identity);
   auto known = keeps_own_.find(key);
-  if (known == keeps_own_.end() && keeps_own_.size() < kMostFiles) {
+  if (known == keeps_own_.end() && keeps_own_.size() < kMostBuildIds) {
     known = keeps_own_.emplace(key, KeepsOwn(identity, key)).first;
   }
   return known != keeps_own_.end() && known->second ? identity.build_id : DeriveBuildId(key);

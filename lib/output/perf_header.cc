@@ -39,7 +39,7 @@ enum Feature : uint8_t {
   kClockData = 29,
 };
 
-struct Section {
+struct FileSection {
   uint64_t offset = 0;
   uint64_t size = 0;
 };
@@ -158,32 +158,32 @@ std::map<Feature, std::string> Features(const PerfFileFacts& facts) {
 
 PerfFileFrame FrameSeekableFile(const PerfFileFacts& facts) {
   const size_t events = facts.events.size();
-  const Section attrs{kFileHeaderBytes + events * sizeof(uint64_t),
-                      events * (kAttrBytes + sizeof(Section))};
-  const Section data{attrs.offset + attrs.size, facts.data_bytes};
+  const FileSection attrs{kFileHeaderBytes + events * sizeof(uint64_t),
+                          events * (kAttrBytes + sizeof(FileSection))};
+  const FileSection data{attrs.offset + attrs.size, facts.data_bytes};
   std::map<Feature, std::string> features = Features(facts);
   if (std::string ids = BuildIds(facts, 0); !ids.empty()) features[kBuildIds] = std::move(ids);
 
   PerfFileFrame frame;
   std::array<uint64_t, 4> feature_bits{};
   std::string contents;
-  const uint64_t contents_offset = data.offset + data.size + features.size() * sizeof(Section);
+  const uint64_t contents_offset = data.offset + data.size + features.size() * sizeof(FileSection);
   for (const auto& [feature, content] : features) {
     feature_bits[0] |= uint64_t{1} << feature;
-    PutRaw(frame.after, Section{contents_offset + contents.size(), content.size()});
+    PutRaw(frame.after, FileSection{contents_offset + contents.size(), content.size()});
     contents += content;
   }
   frame.after += contents;
 
   std::string& out = frame.before = kMagic;
   PutRaw(out, kFileHeaderBytes);
-  PutRaw(out, uint64_t{kAttrBytes + sizeof(Section)});
-  PutRaw(out, std::array{attrs, data, Section{}});
+  PutRaw(out, uint64_t{kAttrBytes + sizeof(FileSection)});
+  PutRaw(out, std::array{attrs, data, FileSection{}});
   PutRaw(out, feature_bits);
   for (size_t i = 0; i < events; ++i) PutRaw(out, PerfEventId(i));
   for (size_t i = 0; i < events; ++i) {
     out += Attr(facts, i);
-    PutRaw(out, Section{kFileHeaderBytes + i * sizeof(uint64_t), sizeof(uint64_t)});
+    PutRaw(out, FileSection{kFileHeaderBytes + i * sizeof(uint64_t), sizeof(uint64_t)});
   }
   return frame;
 }

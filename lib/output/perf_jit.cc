@@ -11,7 +11,7 @@ namespace profd {
 namespace {
 
 constexpr size_t kMostAnswers = 500'000;
-constexpr uint64_t kFirstOffset = 0x1000;
+constexpr uint64_t kFirstJitOffset = 0x1000;
 constexpr uint64_t kNamelessOffset = uint64_t{1} << 60;
 
 // In a map of disjoint spans by their ends.
@@ -95,7 +95,7 @@ void PerfJit::Learn(const StoredProcess& stored, uint64_t address, Nanos time) {
 
 uint64_t PerfJit::OffsetOf(Process& process, const SymbolTable::Function& function) {
   SymbolList& list = process.file.value().symbols;
-  const uint64_t next = list.symbols.empty() ? kFirstOffset : list.symbols.back().end;
+  const uint64_t next = list.symbols.empty() ? kFirstJitOffset : list.symbols.back().end;
   const auto [entry, added] =
       process.offsets.try_emplace({function.start, function.end, function.name}, next);
   if (added) {

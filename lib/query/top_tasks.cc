@@ -15,15 +15,15 @@ constexpr double kOwnRowShare = 0.01;
 // Only a few sources are listed, so a storm from many subshells must add up to one.
 constexpr double kOwnSourceShare = 0.1;
 
-struct Amount {
+struct TaskAmount {
   uint64_t weight = 0;
   uint64_t execs = 0;
 
-  void Add(const Amount& other) {
+  void Add(const TaskAmount& other) {
     weight += other.weight;
     execs += other.execs;
   }
-  auto operator<=>(const Amount&) const = default;
+  auto operator<=>(const TaskAmount&) const = default;
 };
 
 // A process, a thread or a parent. With both IDs at kSeveral, all the small ones of its kind.
@@ -42,7 +42,7 @@ struct Member {
 // Some of a member's samples or execs.
 struct Part {
   Member member;
-  Amount amount;
+  TaskAmount amount;
   std::string_view user;
   std::string_view child;               // Of a parent.
   const Profile::Task* task = nullptr;  // Null for execs.
@@ -68,10 +68,10 @@ bool HasShare(uint64_t part, uint64_t whole, double share) {
 }
 
 struct RowSum {
-  Amount amount;
+  TaskAmount amount;
   std::set<int32_t> pids;
   std::set<int32_t> tids;
-  std::map<std::string_view, Amount> children;
+  std::map<std::string_view, TaskAmount> children;
   WaitMix waits;
 };
 
@@ -92,8 +92,8 @@ TopTally TallyOf(const Member& member, std::string_view user, const RowSum& sum)
 }
 
 std::vector<TopTally> TallyMembers(const std::vector<Part>& parts, double own_share) {
-  Amount whole;
-  std::map<Member, std::pair<Amount, Consensus>> members;
+  TaskAmount whole;
+  std::map<Member, std::pair<TaskAmount, Consensus>> members;
   for (const Part& part : parts) {
     whole.Add(part.amount);
     auto& [amount, user] = members[part.member];

@@ -26,7 +26,7 @@ struct Footer {
   uint32_t checksum = 0;
 };
 
-Error Damaged() { return {Code::kDataLoss, "a segment's summary cannot be decoded"}; }
+Error DamagedSummary() { return {Code::kDataLoss, "a segment's summary cannot be decoded"}; }
 
 // Most series are level for long.
 void PutRuns(std::string& out, const std::vector<float>& values) {
@@ -89,16 +89,16 @@ std::string EncodeSummary(const SegmentSummary& summary) {
 }
 
 Result<SegmentSummary> DecodeSummary(std::string_view part) {
-  if (part.size() < sizeof(Footer)) return Damaged();
+  if (part.size() < sizeof(Footer)) return DamagedSummary();
   const auto footer = ByteReader(part.substr(part.size() - sizeof(Footer))).Raw<Footer>();
   part.remove_suffix(sizeof footer);
-  if (footer.checksum != Checksum(part)) return Damaged();
+  if (footer.checksum != Checksum(part)) return DamagedSummary();
   PROFD_ASSIGN(const std::string bytes, Decompress(part, kLargestSummary));
   ByteReader in(bytes);
   SegmentSummary summary{in.Signed(), in.Signed()};
   if (!AreStorableTimes({summary.begin, summary.end}) || summary.begin < 0 ||
       summary.end <= summary.begin || summary.end - summary.begin > kLongestSummary) {
-    return Damaged();
+    return DamagedSummary();
   }
   PROFD_ASSIGN(
       Notes notes,
@@ -121,7 +121,7 @@ Result<SegmentSummary> DecodeSummary(std::string_view part) {
     const std::string cgroup(in.String());
     summary.containers[cgroup] = TakeContainerNames(in);
   }
-  if (!in.ok()) return Damaged();
+  if (!in.ok()) return DamagedSummary();
   // A later profd may add kinds.
   std::erase_if(summary.series, [](const SegmentSummary::Series& series) {
     return series.key.signal > Signal::kMemoryStall || series.key.reason > WaitReason::kOther;

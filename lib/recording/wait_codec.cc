@@ -8,7 +8,16 @@
 namespace profd {
 namespace {
 
-enum Column : uint8_t { kCounts, kEnded, kThread, kStack, kKind, kHolder, kAge, kColumns };
+enum WaitColumn : uint8_t {
+  kCounts,
+  kEnded,
+  kWaiter,
+  kWaitStack,
+  kKind,
+  kHolder,
+  kAge,
+  kWaitColumns
+};
 
 // Several times what the recorder can write. They bound what a hostile segment costs its reader.
 constexpr size_t kMostPasses = size_t{1} << 18;
@@ -68,11 +77,11 @@ class PassEncoder {
     uint32_t thread_before = 0;
     Nanos age_before = 0;
     for (const Wait* wait : begun) {
-      columns_[kThread].Put(wait->thread - std::exchange(thread_before, wait->thread));
+      columns_[kWaiter].Put(wait->thread - std::exchange(thread_before, wait->thread));
       const auto [latest, first] = latest_.try_emplace(wait->thread);
       const bool repeat = !first && IsRepeat(*wait, latest->second);
       latest->second = *wait;
-      columns_[kStack].Put(repeat ? 0 : uint64_t{wait->stack} + 1);
+      columns_[kWaitStack].Put(repeat ? 0 : uint64_t{wait->stack} + 1);
       if (!repeat) columns_[kKind].Put(CodeOf(wait->kind));
       columns_[kHolder].Put(wait->holder + 1);
       const Nanos age = std::max<Nanos>(time - wait->since, 0) / kMillisecond;
@@ -84,12 +93,12 @@ class PassEncoder {
   std::string Pack() const { return changed_ ? PackColumns(columns_) : ""; }
 
  private:
-  std::array<ColumnWriter, kColumns> columns_;
+  std::array<ColumnWriter, kWaitColumns> columns_;
   LatestWaits latest_;
   bool changed_ = false;
 };
 
-Error Damaged() { return {Code::kDataLoss, "a block's waits cannot be decoded"}; }
+Error DamagedWaits() { return {Code::kDataLoss, "a block's waits cannot be decoded"}; }
 
 WaitOutline ReadOutline(ByteReader& in, const Block& block) {
   WaitOutline outline;
@@ -114,18 +123,19 @@ class TableDecoder {
     if (in.empty()) return {};
     const WaitOutline outline = ReadOutline(in, block);
     const std::string_view packed = in.String();
-    if (!in.ok() || table_.passes.size() + outline.passes.size() > kMostPasses) return Damaged();
+    if (!in.ok() || table_.passes.size() + outline.passes.size() > kMostPasses)
+      return DamagedWaits();
     std::string storage;
-    std::array<ColumnReader, kColumns> columns;
+    std::array<ColumnReader, kWaitColumns> columns;
     PROFD_TRY(UnpackColumns(packed, storage, columns));
     LatestWaits latest;
     for (const Nanos time : outline.passes) {
-      if (!table_.passes.empty() && time < table_.passes.back()) return Damaged();
-      if (!packed.empty() && !ReadPass(time, columns, latest)) return Damaged();
+      if (!table_.passes.empty() && time < table_.passes.back()) return DamagedWaits();
+      if (!packed.empty() && !ReadPass(time, columns, latest)) return DamagedWaits();
       table_.passes.push_back(time);
     }
     lasting_spans_ += open_.size();
-    return FullyRead(columns) && lasting_spans_ <= kMostLastingSpans ? Status() : Damaged();
+    return FullyRead(columns) && lasting_spans_ <= kMostLastingSpans ? Status() : DamagedWaits();
   }
 
   WaitTable Finish() {
@@ -145,7 +155,7 @@ class TableDecoder {
     const uint64_t ended = columns[kCounts].Get();
     const uint64_t begun = columns[kCounts].Get();
     if (ended > columns[kEnded].records().rest().size() ||
-        begun > columns[kThread].records().rest().size() ||
+        begun > columns[kWaiter].records().rest().size() ||
         table_.spans.size() + begun > kMostSpans) {
       return false;
     }
@@ -155,9 +165,9 @@ class TableDecoder {
     uint64_t thread = 0;
     uint64_t age = 0;
     for (uint64_t i = 0; i < begun; ++i) {
-      thread += columns[kThread].Get();
+      thread += columns[kWaiter].Get();
       age += columns[kAge].GetSigned();
-      const uint64_t stack = columns[kStack].Get();
+      const uint64_t stack = columns[kWaitStack].Get();
       const uint64_t holder = columns[kHolder].Get();
       if (thread >= dictionary_.threads.size() || holder > dictionary_.threads.size() ||
           stack > stack_nodes_.size() || age > kOldestAge ||
@@ -237,7 +247,7 @@ Result<std::optional<WaitOutline>> DecodeWaitOutline(const Block& block) {
   ByteReader in(block.Part(PartTag::kWaits));
   if (in.empty()) return std::nullopt;
   WaitOutline outline = ReadOutline(in, block);
-  if (!in.ok()) return Damaged();
+  if (!in.ok()) return DamagedWaits();
   return outline;
 }
 

@@ -13,7 +13,7 @@ namespace {
 
 constexpr uint64_t kMostCode = 16 * kMiB;
 constexpr size_t kStepsPerInstruction = 16;
-constexpr uint32_t kNop = 0xd503201f;
+constexpr uint32_t kNopInstruction = 0xd503201f;
 
 bool IsOutsideFrame(const FrameState& state) { return state.above_sp == 0 && state.return_in_lr; }
 
@@ -43,7 +43,7 @@ class Deriver {
 
   void AddRules(const FrameState& at_start) {
     size_t end = states_.size();
-    while (end > 0 && At(end - 1) == kNop) --end;
+    while (end > 0 && At(end - 1) == kNopInstruction) --end;
     for (size_t at = 0; at < end; ++at) {
       if (states_[at] || FlowOf(At(at)).kind == Flow::kTrap) continue;
       // What nothing else reaches is a case of the latest switch, or the next function.

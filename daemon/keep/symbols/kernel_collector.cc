@@ -13,7 +13,7 @@
 namespace profd {
 namespace {
 
-constexpr Nanos kRetryInterval = 10 * kSecond;
+constexpr Nanos kKernelRetryInterval = 10 * kSecond;
 constexpr Nanos kCheckInterval = kMinute;
 
 // The kernel shows zeros to a reader that may not know its addresses.
@@ -41,7 +41,7 @@ KernelCollector::KernelCollector(TableShelf& shelf, SymbolTasks& tasks, std::str
 void KernelCollector::Tick() {
   const std::lock_guard lock(starting_);
   if (tasks_.Pending(key_) || (!wanted_.exchange(false) && MonotonicNow() < retry_at_)) return;
-  retry_at_ = MonotonicNow() + kRetryInterval;
+  retry_at_ = MonotonicNow() + kKernelRetryInterval;
   tasks_.Submit(kKernelLane, key_, [this] {
     const Status status = Read();
     const bool was_hidden = hidden_.exchange(!status.ok() && !shelf_.Has(key_));

@@ -7,10 +7,10 @@
 namespace profd {
 namespace {
 
-constexpr LanePool::Limits kLimits{
+constexpr LanePool::Limits kNamerLimits{
     .threads = 6, .queued_per_lane = ContainerNamer::kBurst, .queued = 4 * ContainerNamer::kBurst};
-constexpr Nanos kShortestBackoff = 200 * kMillisecond;
-constexpr Nanos kLongestBackoff = kMinute;
+constexpr Nanos kShortestRetry = 200 * kMillisecond;
+constexpr Nanos kLongestRetry = kMinute;
 constexpr Nanos kMemory = 5 * kMinute;  // Longer than a segment, each of which asks anew.
 
 }  // namespace
@@ -18,7 +18,7 @@ constexpr Nanos kMemory = 5 * kMinute;  // Longer than a segment, each of which 
 ContainerNamer::ContainerNamer(SystemRoots roots, std::shared_ptr<CpuBudget> budget)
     : roots_(std::move(roots)),
       budget_(std::move(budget)),
-      readers_("profd-names", kLimits, budget_) {}
+      readers_("profd-names", kNamerLimits, budget_) {}
 
 void ContainerNamer::Advance(Nanos now, RollingBuffer& buffer) {
   now_ = now;
@@ -69,7 +69,7 @@ void ContainerNamer::LookUp(const std::string& cgroup, uint32_t user, Entry& ent
 }
 
 void ContainerNamer::PutOff(Entry& entry) const {
-  entry.backoff = std::clamp(2 * entry.backoff, kShortestBackoff, kLongestBackoff);
+  entry.backoff = std::clamp(2 * entry.backoff, kShortestRetry, kLongestRetry);
   entry.retry_at = now_ + entry.backoff;
 }
 

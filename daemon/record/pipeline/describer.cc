@@ -5,10 +5,10 @@
 namespace profd {
 namespace {
 
-enum Lane : uint8_t { kProcesses, kUserNames };
+enum DescriberLane : uint8_t { kProcesses, kUserNames };
 
 // A lane takes twice as many threads once some are stuck, which is all of a user's share.
-constexpr LanePool::Limits kLimits{
+constexpr LanePool::Limits kDescriberLimits{
     .queued_per_lane = Describer::kBurst, .queued = 8 * Describer::kBurst, .running_per_lane = 4};
 constexpr Nanos kNameLifetime = kMinute;
 
@@ -17,7 +17,7 @@ constexpr Nanos kNameLifetime = kMinute;
 Describer::Describer(SystemRoots roots, ProcessModel& model, std::shared_ptr<CpuBudget> budget)
     : roots_(std::move(roots)),
       model_(model),
-      readers_("profd-describe", kLimits, std::move(budget)) {}
+      readers_("profd-describe", kDescriberLimits, std::move(budget)) {}
 
 void Describer::Advance(Nanos drained) {
   now_ = drained;

@@ -11,7 +11,7 @@ namespace profd {
 namespace {
 
 // A process is a lane, and has one reading at a time.
-constexpr LanePool::Limits kLimits{.threads = 12, .running_per_lane = 1};
+constexpr LanePool::Limits kTrackerLimits{.threads = 12, .running_per_lane = 1};
 constexpr int64_t kPagesPerReading = 60'000;
 constexpr size_t kMostReadingsOfAUser = 64;  // Each holds its samples' stacks until it ends.
 constexpr int64_t kPagesPerSample = 200;
@@ -89,7 +89,7 @@ RuntimeTracker::RuntimeTracker(Setup setup, ProcessModel& model)
       python_([this](uint64_t key) {
         key != 0 ? (*probe_)->ForgetText(key) : (*probe_)->ForgetTexts();
       }),
-      readers_("profd-runtimes", kLimits, budget_) {}
+      readers_("profd-runtimes", kTrackerLimits, budget_) {}
 
 void RuntimeTracker::Configure(const SamplingConfig& config) {
   const bool unwinds = config.stacks == StackMode::kUnwind;

@@ -12,7 +12,7 @@ namespace {
 
 constexpr size_t kMostEntries = 4096;
 constexpr size_t kMostPages = 1024;
-constexpr size_t kLongestName = 128;
+constexpr size_t kLongestFieldName = 128;
 constexpr uint64_t kLargestOffset = 8192;
 constexpr uint32_t kMostHeaps = 4;
 
@@ -67,8 +67,9 @@ class Tables {
   uint64_t Word(uint64_t address) { return FieldAt(From(address), 0); }
 
   std::string Text(uint64_t address) {
-    std::string text(From(address).substr(0, kLongestName));
-    if (text.find('\0') == text.npos) text += From(address + text.size()).substr(0, kLongestName);
+    std::string text(From(address).substr(0, kLongestFieldName));
+    if (text.find('\0') == text.npos)
+      text += From(address + text.size()).substr(0, kLongestFieldName);
     return text.substr(0, text.find('\0'));
   }
 

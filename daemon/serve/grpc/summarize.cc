@@ -12,7 +12,7 @@
 namespace profd {
 namespace {
 
-using Response = v1::SummarizeResponse;
+using SummarizeResponse = v1::SummarizeResponse;
 
 Result<Recording> OpenBaselineAt(Backend& backend, const Call& call, const Window& window,
                                  Nanos wall_begin) {
@@ -43,10 +43,10 @@ Result<Recording> OpenBaseline(Backend& backend, const Call& call, const Window&
   return LiveRecording(backend, call, *std::move(baseline), {});
 }
 
-Result<Response> Answer(Backend& backend, Call& call, const v1::SummarizeRequest& request,
-                        const std::string& subject,
-                        const std::function<Result<Response>()>& summarize) {
-  Response response;
+Result<SummarizeResponse> Answer(Backend& backend, Call& call, const v1::SummarizeRequest& request,
+                                 const std::string& subject,
+                                 const std::function<Result<SummarizeResponse>()>& summarize) {
+  SummarizeResponse response;
   PROFD_TRY(backend.exports.Run(call, [&](Call& /*supervised*/) -> Status {
     PROFD_ASSIGN(response, summarize());
     return {};
@@ -61,7 +61,8 @@ Result<Response> Answer(Backend& backend, Call& call, const v1::SummarizeRequest
 
 }  // namespace
 
-Result<Response> Summarize(Backend& backend, Call& call, const v1::SummarizeRequest& request) {
+Result<SummarizeResponse> Summarize(Backend& backend, Call& call,
+                                    const v1::SummarizeRequest& request) {
   PROFD_TRY(CheckSummaryOptions(request));
   if (!request.capture_id().empty()) {
     PROFD_ASSIGN(const KeptRecording capture, OpenKept(backend, call, request.capture_id()));

@@ -18,7 +18,7 @@ namespace {
 using testing::HasSubstr;
 using testing::Not;
 
-constexpr char kToken[] = "made-up-token";
+constexpr char kReadToken[] = "made-up-token";
 
 // The fields of a protobuf message as they are on the wire, since pprof renumbers what it reads.
 struct WireFields {
@@ -40,18 +40,18 @@ class Scrapes : public testing::Test {
  protected:
   Argv Settings() const {
     return {"http.listen=" + address_, "sampling.stacks=fp",
-            "http.read_token_file=" + dir_.Write("token", std::string(kToken) + "\n")};
+            "http.read_token_file=" + dir_.Write("token", std::string(kReadToken) + "\n")};
   }
 
   std::string Url(const std::string& query, const std::string& start = "http://") const {
     return start + address_ + "/debug/pprof/profile?" + query;
   }
   std::string UrlWithToken(const std::string& query, const std::string& scheme = "http") const {
-    return Url(query, fmt::format("{}://me:{}@", scheme, kToken));
+    return Url(query, fmt::format("{}://me:{}@", scheme, kReadToken));
   }
 
   static Argv Curl(const Argv& arguments) {
-    return Argv{"curl", "-qsS", "--noproxy", "*", "--oauth2-bearer", kToken} + arguments;
+    return Argv{"curl", "-qsS", "--noproxy", "*", "--oauth2-bearer", kReadToken} + arguments;
   }
   std::string Get(const std::string& path) const {
     return OutputOf(Curl({"-f", "http://" + address_ + path}));
@@ -186,7 +186,8 @@ TEST_F(Scrapes, AReloadTurnsThemOn) {
   Daemon daemon({"http.listen=" + address_, "sampling.stacks=fp"});
   const Argv fetch = Curl({"-w", "%{http_code}", "-o", dir_ / "body", Url("seconds=1&comm=nil")});
   EXPECT_EQ(OutputOf(fetch), "404");
-  daemon.dir().Write("profd.toml", "http.read_token_file = '" + dir_.Write("token", kToken) + "'");
+  daemon.dir().Write("profd.toml",
+                     "http.read_token_file = '" + dir_.Write("token", kReadToken) + "'");
   daemon.process().Signal(SIGHUP);
   EXPECT_TRUE(Eventually([&] { return OutputOf(fetch) == "200"; }));
 }

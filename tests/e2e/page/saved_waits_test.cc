@@ -20,11 +20,11 @@ using testing::Not;
 constexpr Nanos kLength = 10 * kSecond;
 constexpr Nanos kPassGap = 100 * kMillisecond;
 
-std::string Check(const std::string& check, const std::string& file) {
+std::string CheckSaved(const std::string& check, const std::string& file) {
   return OutputOf({"node", SourcePath("tests/e2e/page/saved_checks.mjs"), check, file});
 }
 
-json ViewsOf(const std::string& file) { return json::parse(Check("views", file)); }
+json ViewsOf(const std::string& file) { return json::parse(CheckSaved("views", file)); }
 std::string TextOf(const json& text) { return text; }
 
 class PageWaits : public testing::Test {
@@ -95,7 +95,7 @@ TEST_F(PageWaits, HasAllThreeViews) {
 
 TEST_F(PageWaits, SwitchingKeepsTheRangeAndTheAddressKeepsTheView) {
   Play();
-  Check("waits", Page());
+  CheckSaved("waits", Page());
 }
 
 TEST_F(PageWaits, EachViewHasItsOwnHoles) {

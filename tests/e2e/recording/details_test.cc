@@ -79,13 +79,13 @@ struct State {
   std::map<int32_t, std::map<std::string, uint32_t>> execs;
 };
 
-struct Case {
+struct Interpreter {
   Argv command;
   std::string script;
 };
 
 // Each reads a line from the FIFO `go`, works a little, says "done" and sleeps.
-std::vector<Case> Interpreters(const TempDir& dir) {
+std::vector<Interpreter> Interpreters(const TempDir& dir) {
   const std::string secret = kSecret;
   const std::string python =
       "import time; open('go').close(); sum(range(3000000)); print('done', flush=True); "
@@ -149,14 +149,14 @@ std::string EveryOutputOf(const Daemon& daemon, const Argv& filter) {
 
 void CheckInterpreters(bool before_the_daemon) {
   const TempDir dir;
-  const std::vector<Case> cases = Interpreters(dir);
+  const std::vector<Interpreter> cases = Interpreters(dir);
   OutputOf({"mkfifo", dir / "go"});
   std::optional<Daemon> daemon;
   const Argv settings = {"sampling.stacks=fp"};
   if (!before_the_daemon) daemon.emplace(settings);
   std::deque<Child> children;
   Argv filter = {"--last", "10m"};
-  for (const Case& each : cases) {
+  for (const Interpreter& each : cases) {
     filter = filter +
              Argv{"--pid", std::to_string(children.emplace_back(each.command, dir.path()).pid())};
   }

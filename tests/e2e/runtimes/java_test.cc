@@ -40,15 +40,15 @@ TEST_P(Java, ShowsWhoOwnsAMonitor) {
   EXPECT_EQ(AwaitIn(program["parked"], "Graph.do_lock")["reason"], "lock");
 }
 
-std::string NameOf(const testing::TestParamInfo<std::string>& info) {
+std::string NameOfJava(const testing::TestParamInfo<std::string>& info) {
   return info.param.substr(info.param.find("java"));
 }
 
-INSTANTIATE_TEST_SUITE_P(Debian, Java, testing::Values("java"), NameOf);
+INSTANTIATE_TEST_SUITE_P(Debian, Java, testing::Values("java"), NameOfJava);
 INSTANTIATE_TEST_SUITE_P(FullJava, Java,
                          testing::Values("conda-java11", "conda-java17", "conda-java21",
                                          "conda-java25"),
-                         NameOf);
+                         NameOfJava);
 
 }  // namespace
 }  // namespace profd::test

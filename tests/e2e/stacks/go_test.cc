@@ -10,9 +10,9 @@
 namespace profd::test {
 namespace {
 
-constexpr size_t kEnough = 20;
-const std::string kC = "[^;]+";  // A stripped program has no names for its C functions.
-const std::string kInC = "runtime.asmcgocall(;" + kC + "){7,8}";
+constexpr size_t kEnoughOfGo = 20;
+const std::string kAnyC = "[^;]+";  // A stripped program has no names for its C functions.
+const std::string kInC = "runtime.asmcgocall(;" + kAnyC + "){7,8}";
 const std::string kInCLeaf = R"(;([^;]+);\1;\1;[^;]+;[^;]+$)";
 
 struct GoBuild {
@@ -59,7 +59,7 @@ class GoProgram : public testing::TestWithParam<GoBuild> {
       count += samples;
       EXPECT_TRUE(std::regex_match(stack, expected)) << line << "\ninstead of\n" << whole;
     }
-    EXPECT_GE(count, kEnough) << mode << ":\n" << folded;
+    EXPECT_GE(count, kEnoughOfGo) << mode << ":\n" << folded;
     EXPECT_LT(cut_short, count / 4) << mode;
   }
 
@@ -110,7 +110,7 @@ TEST_P(Cgo, StacksCrossEverySwitch) {
       "runtime.cgocallback;(runtime.cgocallbackg;)+runtime.cgocallbackg1;_cgoexp_\\w+_goCallback;"
       "(main.goCallback;)?main.spend;main.leaf";
   if (IsDebians()) {
-    ExpectStacks("callback", "main.leaf$", kC + ";crosscall2;" + callback);
+    ExpectStacks("callback", "main.leaf$", kAnyC + ";crosscall2;" + callback);
     return;
   }
   ExpectStacks(
@@ -122,7 +122,7 @@ TEST_P(Cgo, StacksCrossEverySwitch) {
 TEST_P(Cgo, StacksEndWhereTheWayBackIsLost) {
   ExpectStacks("clobbering", kInCLeaf, kInC);
   ExpectStacks("nested", kInCLeaf,
-               (IsDebians() ? kC + ";" : "") + "crosscall2;runtime.cgocallback;.*;main.inC;.*");
+               (IsDebians() ? kAnyC + ";" : "") + "crosscall2;runtime.cgocallback;.*;main.inC;.*");
 }
 
 INSTANTIATE_TEST_SUITE_P(

@@ -12,7 +12,7 @@
 namespace profd::test {
 namespace {
 
-constexpr Nanos kStart = 1000 * kSecond;
+constexpr Nanos kMonthStart = 1000 * kSecond;
 constexpr int kDays = 30;
 constexpr int kBurstsPerDay = 24;
 constexpr int kStepsPerBurst = 200;
@@ -44,7 +44,8 @@ class Month : public testing::Test {
     machine_.cgroups = [this] { return host_.Cgroups(); };
     machine_.processes = [this] {
       std::vector<ScannedProcess> scans = host_.Scan();
-      ScannedProcess& sleeper = scans.emplace_back(ScannedProcess{kSleeper, kStart, kStart, 1, 1});
+      ScannedProcess& sleeper =
+          scans.emplace_back(ScannedProcess{kSleeper, kMonthStart, kMonthStart, 1, 1});
       sleeper.threads = {{kSleeper, "sleeper"}};
       sleeper.mappings = {{kSleeperCode, kSleeperCode + 4096, 0, 8, 1, 1, "/simulated/sleeper"}};
       return scans;
@@ -105,13 +106,13 @@ class Month : public testing::Test {
   }
 
   const TempDir dir_;
-  SimulatedClock clock_{kStart - kSecond};
+  SimulatedClock clock_{kMonthStart - kSecond};
   const std::unique_ptr<History> history_ =
       History::Open(dir_.path(), kHistory,
                     {.boot_id = "boot-a", .disk = std::make_shared<UnsyncedDisk>(), .now = [this] {
                        return Now{now(), now() + clock_.wall_offset};
                      }});
-  NaiveHost host_{1, kCpus, kStart};
+  NaiveHost host_{1, kCpus, kMonthStart};
   FakeInspector inspector_{[] { return 1; }};
   SimulatedMachine machine_{clock_, kCpus};
   std::unique_ptr<Pipeline> pipeline_;

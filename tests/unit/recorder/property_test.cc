@@ -11,7 +11,7 @@
 namespace profd::test {
 namespace {
 
-constexpr Nanos kStart = 1000 * kSecond;
+constexpr Nanos kRunStart = 1000 * kSecond;
 
 std::string Describe(const TrueSample& sample) {
   std::string text = fmt::format("{} cpu {} {}/{} {} period {} {}", sample.time, sample.cpu,
@@ -38,7 +38,7 @@ class ManyCpus : public testing::TestWithParam<std::tuple<int, uint32_t>> {
           .largest_record = 256,
           .layout = NaiveHost::kLayout,
           .events = {{0, 0}},
-          .clock = [] { return kStart; }};
+          .clock = [] { return kRunStart; }};
       streams_.push_back(rings_.emplace_back(4096, options).stream());
     }
     unwritten_.resize(rings_.size());
@@ -82,13 +82,13 @@ class ManyCpus : public testing::TestWithParam<std::tuple<int, uint32_t>> {
 
   const int cpus_ = std::get<0>(GetParam());
   std::mt19937_64 random_{std::get<1>(GetParam())};
-  NaiveHost host_{std::get<1>(GetParam()), cpus_, kStart};
-  Rig rig_{kStart, {.max_age = 6 * kSecond}, [this] { return static_cast<int>(random_() % 4); }};
+  NaiveHost host_{std::get<1>(GetParam()), cpus_, kRunStart};
+  Rig rig_{kRunStart, {.max_age = 6 * kSecond}, [this] { return static_cast<int>(random_() % 4); }};
   std::deque<MemoryRing> rings_;
   std::vector<RecordStream*> streams_;
   std::vector<std::deque<Emitted>> unwritten_;
-  Nanos drained_ = kStart;
-  Nanos settled_ = kStart;
+  Nanos drained_ = kRunStart;
+  Nanos settled_ = kRunStart;
 };
 
 TEST_P(ManyCpus, RandomWindowsMatchAModelThatKeepsEverything) {
@@ -102,7 +102,7 @@ TEST_P(ManyCpus, RandomWindowsMatchAModelThatKeepsEverything) {
     compared += Truth(window).size();
   }
   EXPECT_GT(compared, 5000);
-  EXPECT_GT(rig_.buffer.usage().oldest, kStart + 10 * kSecond) << "nothing was evicted";
+  EXPECT_GT(rig_.buffer.usage().oldest, kRunStart + 10 * kSecond) << "nothing was evicted";
 }
 
 TEST_P(ManyCpus, StockPerfSeesWhatTheModelKept) {

@@ -12,7 +12,7 @@
 namespace profd::test {
 namespace {
 
-constexpr Nanos kStart = 1000 * kSecond;
+constexpr Nanos kSharesStart = 1000 * kSecond;
 constexpr Nanos kRound = 200 * kMillisecond;
 constexpr uint64_t kCode = 0x555500000000;
 constexpr int kSamplesPerCpuAndRound = 20;
@@ -27,7 +27,7 @@ class Shares : public testing::Test {
   };
 
   Shares() {
-    SegmentHeader header = SyntheticHeader(kStart);
+    SegmentHeader header = SyntheticHeader(kSharesStart);
     header.host.cpus_available = header.host.cpus_online = 64;
     buffer_.StartSegment(header);
     attributor_.shares().Configure(config_);
@@ -82,7 +82,7 @@ class Shares : public testing::Test {
 
   Window All() {
     buffer_.Publish(attributor_.Settle(now_));
-    return Must(Timeline("boot-a", {&buffer_}).Open("boot-a", kStart, now_));
+    return Must(Timeline("boot-a", {&buffer_}).Open("boot-a", kSharesStart, now_));
   }
   std::set<int64_t> UsersWithHoles() {
     std::set<int64_t> users;
@@ -92,7 +92,7 @@ class Shares : public testing::Test {
     return users;
   }
   // How far back the history would reach, had it been like this from `since` on.
-  double Retention(Nanos since = kStart) {
+  double Retention(Nanos since = kSharesStart) {
     return static_cast<double>(config_.history.disk) * ToSeconds(now_ - since) /
            static_cast<double>(sealed_bytes_) / ToSeconds(config_.history.max_age);
   }
@@ -101,7 +101,7 @@ class Shares : public testing::Test {
   Config config_;
   TempDir proc_;
   std::mt19937_64 random_{1};
-  Nanos now_ = kStart;
+  Nanos now_ = kSharesStart;
   size_t taken_ = 0;
   uint64_t sealed_bytes_ = 0;
   std::vector<Program> programs_;
@@ -133,7 +133,7 @@ TEST(SharesOfWaits, AreSmallerThanThoseOfSamples) {
   const auto detail_after = [](double bytes_each, uint64_t waits) {
     UserShares shares;
     shares.Configure({});
-    for (Nanos now = kStart; now < kStart + 10 * kMinute; now += kSecond) {
+    for (Nanos now = kSharesStart; now < kSharesStart + 10 * kMinute; now += kSecond) {
       shares.Charge({{1000, {10'000, 0, 10'000 * bytes_each, waits}}}, now);
     }
     return shares.DetailFor(1000);

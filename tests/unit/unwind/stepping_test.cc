@@ -17,7 +17,7 @@
 namespace profd::test {
 namespace {
 
-Argv Words(const std::string& text) {
+Argv SplitWords(const std::string& text) {
   Argv words;
   for (const std::string_view word : Split(text, ' ')) words.emplace_back(word);
   return words;
@@ -25,7 +25,7 @@ Argv Words(const std::string& text) {
 
 std::string Build(const TempDir& dir, const std::string& options, bool with_assembly = false,
                   const std::string& compiler = "gcc") {
-  Argv command = Words(compiler + " -O2 -fno-builtin -fno-optimize-sibling-calls " + options);
+  Argv command = SplitWords(compiler + " -O2 -fno-builtin -fno-optimize-sibling-calls " + options);
   command = command + Argv{"-o", dir / "steps", SourcePath("tests/workloads/stacks/steps.c")};
   if (with_assembly) {
     command = command + Argv{"-DWITH_ASSEMBLY", SourcePath("tests/workloads/stacks/frames.S")};
@@ -139,7 +139,8 @@ class Bolt : public testing::TestWithParam<BoltRun> {
  protected:
   Bolt() {
     const char* bolt = access("/usr/bin/llvm-bolt-16", X_OK) == 0 ? "llvm-bolt-16" : "llvm-bolt-19";
-    OutputOf(Argv{bolt, Build(dir_, GetParam().link), "-o", program_} + Words(GetParam().bolt));
+    OutputOf(Argv{bolt, Build(dir_, GetParam().link), "-o", program_} +
+             SplitWords(GetParam().bolt));
   }
 
   TempDir dir_;
