@@ -78,8 +78,10 @@ def compiled_sources(build: Path) -> dict[Path, Source]:
     for entry in json.loads((build / "compile_commands.json").read_text()):
         words = shlex.split(entry["command"].replace("-isystem ", "-isystem"))
         flags = [word for word in words if word.startswith(("-I", "-isystem", "-D", "-std="))]
-        path = Path(entry["file"]).resolve()
-        sources.setdefault(path, Source(path, tuple(f for f in flags if f != "-DNDEBUG")))
+        file = Path(entry["file"])
+        for name in included_by(file) if file.parent.name == "Unity" else [str(file)]:
+            path = Path(name).resolve()
+            sources.setdefault(path, Source(path, tuple(f for f in flags if f != "-DNDEBUG")))
     return sources
 
 
