@@ -14,6 +14,7 @@
 #include "lib/query/container_message.h"
 #include "lib/query/convert.h"
 #include "lib/query/filter_advice.h"
+#include "lib/query/message_lists.h"
 #include "lib/query/profile_builder.h"
 
 namespace profd {
@@ -103,12 +104,8 @@ Result<OfBoot> ExplainBoot(const Window& window, const Window& asked, const Filt
 }
 
 void KeepWeightiest(uint32_t limit, v1::ExplainResponse& response) {
-  auto& findings = *response.mutable_findings();
-  std::stable_sort(findings.pointer_begin(), findings.pointer_end(),
-                   [](const auto* a, const auto* b) { return a->weight() > b->weight(); });
-  for (; static_cast<uint32_t>(findings.size()) > limit; findings.RemoveLast()) {
-    response.set_findings_omitted(response.findings_omitted() + 1);
-  }
+  const size_t dropped = KeepLargest(*response.mutable_findings(), limit, &v1::Finding::weight);
+  response.set_findings_omitted(response.findings_omitted() + dropped);
 }
 
 // With the host, and advice if the filter is likely to be mistyped. The latest segment decides, so
@@ -207,7 +204,7 @@ v1::ExplainResponse MergeHosts(std::span<const std::pair<std::string, v1::Explai
       (*all.add_findings() = finding).add_hosts(host);
     merged.set_findings_omitted(merged.findings_omitted() + answer.findings_omitted());
   }
-  KeepWeightiest(UINT32_MAX, all);
+  SortLargestFirst(*all.mutable_findings(), &v1::Finding::weight);
   const auto span_of = [](const v1::Finding& one) {
     return Span{NanosOf(one.start()), NanosOf(one.end())};
   };

@@ -5,6 +5,7 @@
 #include <map>
 #include <string_view>
 
+#include "lib/query/message_lists.h"
 #include "lib/query/messages.h"
 #include "lib/query/noise.h"
 #include "lib/query/stack_order.h"
@@ -445,20 +446,15 @@ v1::Diff MakeDiff(const Profile& profile, size_t baseline_slices, const v1::Diff
 
 void OrderChanges(v1::Diff& diff, uint32_t limit) {
   auto& changes = *diff.mutable_changes();
-  const auto sort_by = [&](auto&& key) {
-    std::stable_sort(changes.pointer_begin(), changes.pointer_end(),
-                     [&](const v1::Change* a, const v1::Change* b) { return key(*a) > key(*b); });
-  };
   if (changes.empty()) return;
   // The largest growth is what people come for, so it stays however much else shrank.
   const double most = std::ranges::max_element(changes, {}, &v1::Change::delta)->delta();
-  sort_by([&](const v1::Change& change) {
+  const auto rank = [&](const v1::Change& change) {
     return std::pair(most > 0 && change.delta() == most, std::abs(change.delta()));
-  });
-  const int kept = std::min(changes.size(), static_cast<int>(limit == 0 ? kDefaultChanges : limit));
-  diff.set_changes_omitted(diff.changes_omitted() + changes.size() - kept);
-  changes.DeleteSubrange(kept, changes.size() - kept);
-  sort_by([](const v1::Change& change) { return change.delta(); });
+  };
+  const size_t dropped = KeepLargest(changes, limit == 0 ? kDefaultChanges : limit, rank);
+  diff.set_changes_omitted(diff.changes_omitted() + dropped);
+  SortLargestFirst(changes, &v1::Change::delta);
 }
 
 }  // namespace profd

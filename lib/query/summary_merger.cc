@@ -6,6 +6,7 @@
 
 #include "lib/query/container_message.h"
 #include "lib/query/diff.h"
+#include "lib/query/message_lists.h"
 #include "lib/query/messages.h"
 #include "lib/query/top.h"
 #include "lib/query/top_workloads.h"
@@ -37,8 +38,7 @@ void FinishShares(HostShares& shares) {
   double whole = 0;
   for (const v1::HostShare& share : shares) whole += share.percent();
   for (v1::HostShare& share : shares) share.set_percent(PercentOf(share.percent(), whole));
-  std::stable_sort(shares.pointer_begin(), shares.pointer_end(),
-                   [](const auto* a, const auto* b) { return a->percent() > b->percent(); });
+  SortLargestFirst(shares, &v1::HostShare::percent);
 }
 
 template <typename Signs>

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "lib/base/proto_time.h"
+#include "lib/query/message_lists.h"
 #include "lib/query/task_names.h"
 #include "lib/recording/workload_collector.h"
 
@@ -62,13 +63,6 @@ void AddTimeline(const WindowFacts& facts, std::span<const Slice> slices, Nanos 
   }
 }
 
-template <typename Message, typename Size>
-void KeepLargest(google::protobuf::RepeatedPtrField<Message>& list, size_t most, Size size) {
-  std::stable_sort(list.pointer_begin(), list.pointer_end(),
-                   [&](const Message* a, const Message* b) { return size(*a) > size(*b); });
-  while (static_cast<size_t>(list.size()) > most) list.RemoveLast();
-}
-
 }  // namespace
 
 void AddWorkloads(const WindowFacts& facts, std::span<const Slice> slices, Nanos wall_offset,
@@ -95,7 +89,7 @@ void AddWorkloads(const WindowFacts& facts, std::span<const Slice> slices, Nanos
     out.set_kills(kills.count);
     SetNanos(out.mutable_last(), kills.last + wall_offset);
   }
-  KeepLargest(*top.mutable_oom_kills(), kMostOomCgroups, std::mem_fn(&v1::OomKills::kills));
+  KeepLargest(*top.mutable_oom_kills(), kMostOomCgroups, &v1::OomKills::kills);
 }
 
 void MergeWorkloads(const std::vector<OfHost<v1::Top>>& tops, v1::Top& merged) {
@@ -119,7 +113,7 @@ void MergeWorkloads(const std::vector<OfHost<v1::Top>>& tops, v1::Top& merged) {
     return std::max(change.from_bytes(), change.to_bytes()) -
            std::min(change.from_bytes(), change.to_bytes());
   });
-  KeepLargest(*merged.mutable_oom_kills(), kMostOomCgroups, std::mem_fn(&v1::OomKills::kills));
+  KeepLargest(*merged.mutable_oom_kills(), kMostOomCgroups, &v1::OomKills::kills);
 }
 
 }  // namespace profd
