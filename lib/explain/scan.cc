@@ -5,6 +5,7 @@
 #include <cmath>
 #include <map>
 
+#include "lib/base/keep_largest.h"
 #include "lib/base/text.h"
 #include "lib/explain/grid.h"
 #include "lib/explain/summary_reader.h"
@@ -84,8 +85,7 @@ class Scanner {
       }
     }
     if (symptoms_.size() <= kMostSymptoms) return;
-    std::ranges::stable_sort(symptoms_, std::greater(), &Symptom::Weight);
-    symptoms_.resize(kMostSymptoms / 2);
+    KeepLargest(symptoms_, kMostSymptoms / 2, &Symptom::Weight);
   }
 
   void AddLongSymptoms() {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "lib/base/keep_largest.h"
 #include "lib/recording/workload_collector.h"
 
 namespace profd {
@@ -31,8 +32,7 @@ void JoinWorkloads(const WorkloadFacts& earlier, WorkloadFacts& later) {
   if (later.cgroup == earlier.cgroup) Prepend(earlier.points, later.points);
   Prepend(earlier.oom_kills, later.oom_kills);
   Prepend(earlier.memory_changes, later.memory_changes);
-  std::ranges::stable_sort(later.memory_changes, std::greater(), SizeOf);
-  later.memory_changes.resize(std::min(later.memory_changes.size(), kMostMemoryChanges));
+  KeepLargest(later.memory_changes, kMostMemoryChanges, SizeOf);
 }
 
 }  // namespace

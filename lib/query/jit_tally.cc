@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "lib/base/keep_largest.h"
 #include "lib/base/text.h"
 
 namespace profd {
@@ -65,8 +66,7 @@ std::vector<std::string> JitTally::Warnings() const {
   if (percent(unlisted_) >= kLargePercent) {
     std::vector<const Unlisted*> largest;
     for (const auto& [key, process] : processes_) largest.push_back(&process);
-    std::ranges::stable_sort(largest, std::greater(), &Unlisted::samples);
-    largest.resize(std::min(largest.size(), kProcessesNamed));
+    KeepLargest(largest, kProcessesNamed, &Unlisted::samples);
     std::string& text = warnings.emplace_back(fmt::format(
         "{}% of the samples are in or under JIT code without names", percent(unlisted_)));
     for (const Unlisted* process : largest) text += "; " + process->remedy;

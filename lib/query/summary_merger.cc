@@ -4,6 +4,7 @@
 #include <map>
 #include <tuple>
 
+#include "lib/base/keep_largest.h"
 #include "lib/query/container_message.h"
 #include "lib/query/diff.h"
 #include "lib/query/message_lists.h"
@@ -155,18 +156,17 @@ class RowMerger {
   size_t Finish(const v1::Usage& whole, bool by_total, size_t limit, TopRows& hottest) {
     std::vector<v1::TopRow*> order;
     for (auto& [key, row] : rows_) order.push_back(&row.line);
-    std::ranges::stable_sort(order, std::greater(), [&](const v1::TopRow* row) {
+    const size_t others = KeepLargest(order, limit, [&](const v1::TopRow* row) {
       const double total = RateOf(row->total());
       return std::tuple(by_total ? total : 0, RateOf(row->self()), total, row->execs());
     });
-    order.resize(std::min(order.size(), limit));
     for (v1::TopRow* row : order) {
       SetPercent(*row->mutable_self(), whole);
       SetPercent(*row->mutable_total(), whole);
       FinishShares(*row->mutable_hosts());
       *hottest.Add() = std::move(*row);
     }
-    return rows_.size() - order.size();
+    return others;
   }
 
  private:
@@ -213,8 +213,7 @@ void MergeExecs(const std::vector<OfHost<v1::Top>>& tops, v1::Top& merged) {
   }
   std::vector<v1::ExecSource> sources;
   for (auto& [key, sum] : sums) sources.push_back(std::move(sum.line));
-  std::ranges::stable_sort(sources, std::greater(), &v1::ExecSource::execs);
-  sources.resize(std::min(sources.size(), kMostExecSources));
+  KeepLargest(sources, kMostExecSources, &v1::ExecSource::execs);
   for (v1::ExecSource& source : sources) *merged.add_exec_sources() = std::move(source);
 }
 

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <tuple>
 
+#include "lib/base/keep_largest.h"
 #include "lib/base/text.h"
 #include "lib/query/container_message.h"
 #include "lib/query/messages.h"
@@ -49,12 +50,9 @@ std::vector<TopTally> Tally(const Profile& profile, const v1::TopOptions& option
 // Drops the empty ones, and all but the `limit` hottest. Returns how many of the latter it dropped.
 size_t KeepHottest(std::vector<TopTally>& tallies, bool by_total, size_t limit) {
   std::erase_if(tallies, [](const TopTally& tally) { return tally.total + tally.execs == 0; });
-  std::ranges::stable_sort(tallies, std::greater(), [&](const TopTally& tally) {
+  return KeepLargest(tallies, limit, [&](const TopTally& tally) {
     return std::tuple(by_total ? tally.total : 0, tally.self, tally.total, tally.execs);
   });
-  const size_t all = tallies.size();
-  tallies.resize(std::min(all, limit));
-  return all - tallies.size();
 }
 
 void AddRows(const Profile& profile, const std::vector<TopTally>& tallies,

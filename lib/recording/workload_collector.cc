@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "lib/base/keep_largest.h"
 #include "lib/recording/workload_codec.h"
 
 namespace profd {
@@ -138,9 +139,7 @@ void WorkloadCollector::AddChange(const StoredProcess& process,
 
 void WorkloadCollector::KeepLargestChanges(size_t most) {
   std::vector<std::pair<ProcessIdentity, MemoryChange>> all(changes_.begin(), changes_.end());
-  std::ranges::stable_sort(all, std::greater(),
-                           [](const auto& entry) { return SizeOf(entry.second); });
-  all.resize(std::min(all.size(), most));
+  KeepLargest(all, most, [](const auto& entry) { return SizeOf(entry.second); });
   changes_ = {all.begin(), all.end()};
 }
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "lib/base/keep_largest.h"
 #include "lib/base/text.h"
 #include "lib/symbols/stack_memo.h"
 #include "lib/symbols/table_key.h"
@@ -85,10 +86,9 @@ Status SourceLines::Load(const Window& window, const Filter& filter, TableSource
     if (!request.offsets.empty()) requests.push_back(std::move(request));
   }
   // The binaries that ran the most code come first, since time may run out.
-  std::ranges::stable_sort(requests, std::greater(),
-                           [](const LineRequest& request) { return request.offsets.size(); });
-  too_many_ |= finder.too_many || requests.size() > kMostBinaries;
-  requests.resize(std::min(requests.size(), kMostBinaries));
+  const size_t dropped = KeepLargest(
+      requests, kMostBinaries, [](const LineRequest& request) { return request.offsets.size(); });
+  too_many_ |= finder.too_many || dropped > 0;
 
   PROFD_ASSIGN(const std::vector<FoundTable> found, source.FindLines(requests, window.cancelled));
   for (size_t i = 0; i < requests.size(); ++i) {
