@@ -1,7 +1,5 @@
 #include "lib/browse/browse.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <deque>
 
@@ -87,10 +85,7 @@ Result<v1::Sheet> SheetOf(std::span<const Recording> boots, const v1::BrowseRequ
 }  // namespace
 
 Result<v1::Sheet> Browse(std::span<const Recording> boots, const v1::BrowseRequest& request) {
-  if (request.slices() > kMostSheetSlices) {
-    return Error{Code::kInvalidArgument,
-                 fmt::format("slices is {}; the most is {}", request.slices(), kMostSheetSlices)};
-  }
+  PROFD_TRY(CheckAtMost("slices", request.slices(), kMostSheetSlices));
   PROFD_ASSIGN(v1::Sheet sheet, SheetOf(boots, request));
   DeclareNotKept(boots.back(), *sheet.mutable_coverage());
   sheet.set_kept_with(DescribeFilter(boots.back().kept_with));

@@ -135,10 +135,7 @@ Status DescribeSource(const Recording& recording, v1::ExplainResponse& response)
 Result<v1::ExplainResponse> Explain(std::span<const Recording> boots, const Window* with_lead_in,
                                     uint32_t limit) {
   const Recording& last = boots.back();
-  if (limit > kMostFindings) {
-    return Error{Code::kInvalidArgument,
-                 fmt::format("limit is {}; the most is {}", limit, kMostFindings)};
-  }
+  PROFD_TRY(CheckAtMost("limit", limit, kMostFindings));
   if (limit == 0) limit = kDefaultFindings;
   if (last.filter.cpus != last.kept_with.cpus || last.filter.events != last.kept_with.events) {
     return Error{Code::kInvalidArgument,

@@ -147,6 +147,11 @@ Result<Labels> FromProto(const ProtoLabels& labels) {
   return taken;
 }
 
+Status CheckAtMost(std::string_view field, uint32_t value, uint32_t most) {
+  if (value <= most) return {};
+  return Invalid("{} is {}; the most is {}", field, value, most);
+}
+
 google::protobuf::Duration ToDuration(Nanos duration) {
   google::protobuf::Duration message;
   SetNanos(&message, duration);

@@ -20,6 +20,7 @@ Result<Nanos> FromProto(const google::protobuf::Timestamp& wall_time, std::strin
 Result<WindowSpec> FromProto(const v1::Window& window);  // Refuses `command`: see OpenWindow.
 Result<Filter> FromProto(const v1::Filter& filter);
 Result<Labels> FromProto(const ProtoLabels& labels);
+Status CheckAtMost(std::string_view field, uint32_t value, uint32_t most);
 
 google::protobuf::Duration ToDuration(Nanos duration);
 google::protobuf::Timestamp ToTimestamp(Nanos wall_time);

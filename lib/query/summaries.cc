@@ -20,11 +20,6 @@ namespace {
 
 constexpr size_t kLongestPattern = 4096;
 
-Status CheckAtMost(std::string_view field, uint32_t value, uint32_t most) {
-  if (value <= most) return {};
-  return Error{Code::kInvalidArgument, fmt::format("{} is {}; the most is {}", field, value, most)};
-}
-
 Status CheckNeighbours(const v1::TopOptions& options) {
   if (options.neighbours_case() == v1::TopOptions::NEIGHBOURS_NOT_SET) return {};
   const char* field = options.has_callers() ? "top.callers" : "top.callees";
