@@ -17,12 +17,6 @@ using Series = SegmentSummary::Series;
 constexpr std::string_view kOtherCode = "[other code]";
 constexpr std::string_view kNewProcesses = "[new processes]";
 
-bool Matters(const Hole& hole, Measure measure) {
-  if (measure == Measure::kWaits) return !IsAboutCpuSamples(hole.cause);
-  return measure == Measure::kWall ||
-         (hole.cause != HoleCause::kNoWaits && hole.cause != HoleCause::kFewerPasses);
-}
-
 class OverviewBuilder {
  public:
   OverviewBuilder(Span wall, size_t most_slices, Measure measure)
@@ -142,7 +136,8 @@ Result<JoinedProfile> BuildOverview(std::span<const NamedWindow> parts, const Se
     wall = {std::min({wall.begin, held.begin, held.end - 1}),
             std::max({wall.end, held.end, held.begin})};
   }
-  const Measure measure = parts.back().filter.measure;
+  const Filter& filter = parts.back().filter;
+  const Measure measure = filter.measure;
   OverviewBuilder builder(wall, most_slices, measure);
   BootJoiner joiner;
   for (const NamedWindow& part : parts) {
@@ -152,7 +147,7 @@ Result<JoinedProfile> BuildOverview(std::span<const NamedWindow> parts, const Se
     };
     PROFD_ASSIGN(WindowFacts facts,
                  ReadSummaries(window, {window.begin, window.end}, {}, part.symbolizer, add));
-    std::erase_if(facts.holes, [&](const Hole& hole) { return !Matters(hole, measure); });
+    std::erase_if(facts.holes, [&](const Hole& hole) { return !filter.IsAffectedBy(hole.cause); });
     for (Hole& hole : facts.holes) {
       const Span span = explain::InWallTime(window, {hole.begin, hole.end});
       hole.begin = span.begin - window.wall_offset;

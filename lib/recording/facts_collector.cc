@@ -87,8 +87,7 @@ Status FactsCollector::Add(const SegmentRef& ref, const std::optional<Segment>& 
   for (const auto& block : segment->blocks) {
     PROFD_ASSIGN(const Notes notes, DecodeNotes(*block));
     for (const Hole& hole : notes.holes) {
-      const bool matters = filter_.measure != Measure::kWaits || !IsAboutCpuSamples(hole.cause);
-      if (matters && !holes.full()) holes.Add(hole);
+      if (filter_.IsAffectedBy(hole.cause) && !holes.full()) holes.Add(hole);
     }
     for (const Vitals& point : notes.vitals) series_->vitals.Add(point);
   }

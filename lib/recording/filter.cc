@@ -114,6 +114,12 @@ bool IsThreadTime(std::string_view event) {
          event == ThreadTimeEvent(Measure::kWall).name;
 }
 
+bool Filter::IsAffectedBy(HoleCause cause) const {
+  if (measure == Measure::kWaits) return !IsAboutCpuSamples(cause);
+  return measure != Measure::kCpu ||
+         (cause != HoleCause::kNoWaits && cause != HoleCause::kFewerPasses);
+}
+
 Filter Filter::Measuring(Measure other) const {
   Filter changed = *this;
   changed.measure = other;

@@ -6,6 +6,7 @@
 
 #include "lib/base/result.h"
 #include "lib/recording/dictionary.h"
+#include "lib/recording/hole.h"
 #include "lib/recording/segment.h"
 
 namespace profd {
@@ -57,6 +58,8 @@ struct Filter {
   }
   bool ReadsRunning() const { return measure != Measure::kWaits && reasons.empty(); }
   bool ReadsWaits() const { return measure != Measure::kCpu && cpus.empty(); }
+  // Whether such a hole takes anything from what is measured.
+  bool IsAffectedBy(HoleCause cause) const;
   Filter Measuring(Measure other) const;
   // For when none is asked for.
   Measure DefaultMeasure() const { return reasons.empty() ? Measure::kCpu : Measure::kWaits; }
