@@ -105,8 +105,7 @@ std::optional<Link> NextLink(const Comparison& comparison, Activities& waits) {
     meanwhile.emplace_back(&one, seconds);
   });
 
-  Link link{longest->holder, holdups.size(), longest->holder_is_process, nullptr,
-            MomentOf(*longest, comparison.focus())};
+  Link link{longest->holder, holdups.size(), nullptr, MomentOf(*longest, comparison.focus())};
   waits.clear();
   if (places.empty()) return link;
   const auto place = KeyOfLargest(places);

@@ -8,8 +8,7 @@ namespace profd::explain {
 // A holder, and what it mostly did while others waited for it.
 struct Link {
   const Actor* actor = nullptr;
-  size_t holders = 1;  // How many threads took turns.
-  bool is_process = false;
+  size_t holders = 1;               // How many threads took turns.
   const Activity* doing = nullptr;  // Null if that was not recorded.
   Nanos moment = 0;                 // One at which it held them up.
 };
