@@ -68,6 +68,11 @@ class Comparison {
   Span baseline_;
 };
 
+// The CPU time of the processes that the symptom is about.
+inline Selector RunningWork(const Comparison& comparison) {
+  return [&comparison](const Activity& one) { return one.running() && comparison.IsAbout(one); };
+}
+
 // Null if there is none.
 template <typename Key>
 const std::pair<const Key, Shift>* MostGrown(const std::map<Key, Shift>& shifts) {

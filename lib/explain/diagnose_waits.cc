@@ -169,7 +169,7 @@ std::string TellOfTransfers(const Comparison& comparison) {
 }
 
 void TellOfQuota(const Comparison& comparison, Finding& finding) {
-  const auto runs = [&](const Activity& one) { return one.running() && comparison.IsAbout(one); };
+  const Selector runs = RunningWork(comparison);
   const Shift cores = comparison.Total(runs);
   const GrownCode code = comparison.FindGrownCode(runs);
   const bool grew = code.shift.growth() >= cores.now / 4 && code.shift.now > 1.5 * code.shift.usual;
@@ -296,7 +296,7 @@ std::optional<Finding> DiagnoseWaits(const Comparison& comparison) {
   if (threads.growth() < std::max(kLeastWaitGrowth, threads.usual / 3)) return std::nullopt;
 
   // A job that has only just begun has no usual speed to fall short of.
-  const auto runs = [&](const Activity& one) { return one.running() && comparison.IsAbout(one); };
+  const Selector runs = RunningWork(comparison);
   if (key.reason == kCpu && comparison.Total(runs).usual == 0) return std::nullopt;
   const uint32_t stack = MostGrown(comparison.By(at_site, &Activity::stack))->first;
   const WaitReason reason =

@@ -77,7 +77,7 @@ void AddDelays(const Comparison& comparison, const ProgramName* culprit, Shift c
 std::optional<Finding> DiagnoseWork(const Comparison& comparison) {
   const Symptom& symptom = comparison.symptom();
   const ProgramName* program = comparison.evidence().Find(symptom.key.program);
-  const auto runs = [&](const Activity& one) { return one.running() && comparison.IsAbout(one); };
+  const Selector runs = RunningWork(comparison);
   const Shift cores = comparison.Total(runs);
   GrownCode code = comparison.FindGrownCode(runs);
   const double growth = symptom.key.signal == Signal::kCpu ? cores.growth() : code.shift.growth();
@@ -129,7 +129,7 @@ std::optional<Finding> DiagnoseWork(const Comparison& comparison) {
 std::optional<Finding> DiagnoseDip(const Comparison& comparison) {
   const Evidence& evidence = comparison.evidence();
   const ProgramName* program = evidence.Find(comparison.symptom().key.program);
-  const auto runs = [&](const Activity& one) { return one.running() && comparison.IsAbout(one); };
+  const Selector runs = RunningWork(comparison);
   const Shift cores = comparison.Total(runs);
   if (cores.growth() > -kLeastWorkGrowth || cores.now > cores.usual / 2) return std::nullopt;
   Finding finding = FindingAbout(comparison, Kind::kDip, runs);
