@@ -123,9 +123,7 @@ Result<int> RunExplain(Session& session, const Arguments& typed) {
         session.console.Note(fmt::format("Only what passed {} was kept.", answer.kept_with()));
     }
   }
-  if (session.many_hosts) json.Add("hosts", HostsJson(outcomes));
-  PROFD_TRY(session.console.Print(!session.json ? text : json.empty() ? "" : json.ToString()));
-  return ExitStatusOf(outcomes, arguments.Has("--strict"));
+  return PrintAnswer(session, arguments, outcomes, std::move(json), text);
 }
 
 }  // namespace

@@ -83,13 +83,19 @@ Result<Summaries> Summarize(Session& session, const Arguments& arguments,
   return summaries;
 }
 
+Result<int> PrintAnswer(Session& session, const Arguments& arguments,
+                        const std::vector<HostOutcome>& outcomes, JsonObject json,
+                        const std::string& text) {
+  if (session.json && session.many_hosts) json.Add("hosts", HostsJson(outcomes));
+  PROFD_TRY(session.console.Print(!session.json ? text : json.empty() ? "" : json.ToString()));
+  return ExitStatusOf(outcomes, arguments.Has("--strict"));
+}
+
 Result<int> PrintSummary(Session& session, const Arguments& arguments, const Summaries& summaries,
                          const v1::SummarizeResponse& answer, const std::string& text) {
   JsonObject json;
   if (session.json && !summaries.answers.empty()) json.AddFieldsOf(answer);
-  if (session.json && session.many_hosts) json.Add("hosts", HostsJson(summaries.outcomes));
-  PROFD_TRY(session.console.Print(!session.json ? text : json.empty() ? "" : json.ToString()));
-  return ExitStatusOf(summaries.outcomes, arguments.Has("--strict"));
+  return PrintAnswer(session, arguments, summaries.outcomes, std::move(json), text);
 }
 
 std::string DescribeHosts(const google::protobuf::RepeatedPtrField<v1::HostShare>& hosts) {

@@ -23,7 +23,12 @@ Option StrictOption();
 Result<Summaries> Summarize(Session& session, const Arguments& arguments,
                             v1::SummarizeRequest request);
 
-// Prints the text, or as JSON the answer, which among many hosts is their merge.
+// Prints the text, or the JSON with "hosts" added among many. Gives the exit status.
+Result<int> PrintAnswer(Session& session, const Arguments& arguments,
+                        const std::vector<HostOutcome>& outcomes, JsonObject json,
+                        const std::string& text);
+
+// The same for a summary, which among many hosts is their merge.
 Result<int> PrintSummary(Session& session, const Arguments& arguments, const Summaries& summaries,
                          const v1::SummarizeResponse& answer, const std::string& text);
 

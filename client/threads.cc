@@ -54,9 +54,7 @@ Result<int> RunThreads(Session& session, const Arguments& arguments) {
     if (!session.many_hosts) json.AddFieldsOf(summaries.answers.front().second);
     json.AddFieldsOf(all);
   }
-  if (session.json && session.many_hosts) json.Add("hosts", HostsJson(summaries.outcomes));
-  PROFD_TRY(session.console.Print(!session.json ? text : json.empty() ? "" : json.ToString()));
-  return ExitStatusOf(summaries.outcomes, arguments.Has("--strict"));
+  return PrintAnswer(session, arguments, summaries.outcomes, std::move(json), text);
 }
 
 }  // namespace
