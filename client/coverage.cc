@@ -115,4 +115,8 @@ void WarnOfGaps(Console& console, const std::string& prefix, const v1::Coverage&
   for (const std::string& warning : warnings) console.Warn(prefix + warning);
 }
 
+void NoteKeptWith(Console& console, const std::string& kept_with) {
+  if (!kept_with.empty()) console.Note(fmt::format("Only what passed {} was kept.", kept_with));
+}
+
 }  // namespace profd::client

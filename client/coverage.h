@@ -22,4 +22,7 @@ std::vector<std::string> DescribeHoles(const google::protobuf::RepeatedPtrField<
 void WarnOfGaps(Console& console, const std::string& prefix, const v1::Coverage& coverage,
                 const Warnings& warnings = {}, std::string_view subject = "the window");
 
+// Names the filter of a capture or a bundle, if it had one.
+void NoteKeptWith(Console& console, const std::string& kept_with);
+
 }  // namespace profd::client

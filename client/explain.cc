@@ -119,8 +119,7 @@ Result<int> RunExplain(Session& session, const Arguments& typed) {
           fmt::format("{}{}: {}.", DescribeSpan(first.coverage().start(), first.coverage().end()),
                       session.many_hosts ? " on " + Counted(answers.size(), "host") : "",
                       Counted(answer.findings_size() + answer.findings_omitted(), "finding")));
-      if (!answer.kept_with().empty())
-        session.console.Note(fmt::format("Only what passed {} was kept.", answer.kept_with()));
+      NoteKeptWith(session.console, answer.kept_with());
     }
   }
   return PrintAnswer(session, arguments, outcomes, std::move(json), text);

@@ -110,9 +110,7 @@ Result<int> RunTop(Session& session, const Arguments& arguments) {
   session.console.Note(fmt::format("{}: {} of {}{}, {} {}.", subject, DescribeSamples(top),
                                    top.event(), DescribePasses(answer),
                                    FormatRate(RateOf(top.total())), unit));
-  if (!answer.kept_with().empty()) {
-    session.console.Note(fmt::format("Only what passed {} was kept.", answer.kept_with()));
-  }
+  NoteKeptWith(session.console, answer.kept_with());
   if (!top.matched().empty() && top.rows().empty()) {
     session.console.Note("No sample is in a callee: all the time is the function's own.");
   }
