@@ -130,11 +130,8 @@ Result<int> RunExplain(Session& session, const Arguments& typed) {
 Command ExplainCommand() {
   OptionGroup window = WindowOptions();
   window.options.front().help = "This long, up to now: 90s, 1h30m, 7d [15m]";
-  OptionGroup filter = FilterOptions();
+  OptionGroup filter = FilterOptionsWithout({"--cpu", "--event", "--inline"});
   filter.title = "Filter (findings that involve these; the cause may be elsewhere)";
-  std::erase_if(filter.options, [](const Option& option) {
-    return option.name == "--cpu" || option.name == "--event" || option.name == "--inline";
-  });
   return {.name = "explain",
           .summary = "Find the incidents of a window, and say what caused each",
           .groups = {SourceOptions(),

@@ -200,6 +200,13 @@ OptionGroup FilterOptions() {
            {"--inline", "", "Show inlined native functions as frames; needs debug information"}}};
 }
 
+OptionGroup FilterOptionsWithout(std::initializer_list<std::string_view> names) {
+  OptionGroup group = FilterOptions();
+  for (const std::string_view name : names)
+    std::erase_if(group.options, [&](const Option& option) { return option.name == name; });
+  return group;
+}
+
 OptionGroup MeasureOptions() {
   return {"Measure (default: time on the CPUs)",
           {{"--waits", "", "Time off the CPUs, in threads"},

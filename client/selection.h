@@ -12,6 +12,7 @@ using LabelMap = google::protobuf::Map<std::string, std::string>;
 
 OptionGroup WindowOptions();
 OptionGroup FilterOptions();
+OptionGroup FilterOptionsWithout(std::initializer_list<std::string_view> names);
 OptionGroup MeasureOptions();
 
 // Whether a typed time has no date, like "14:32".

@@ -60,10 +60,6 @@ Result<int> RunThreads(Session& session, const Arguments& arguments) {
 }  // namespace
 
 Command ThreadsCommand() {
-  OptionGroup filter = FilterOptions();
-  std::erase_if(filter.options, [](const Option& option) {
-    return option.name == "--cpu" || option.name == "--event";
-  });
   return {
       .name = "threads",
       .summary = "Show what each thread was doing at a past moment, and whom it waited for",
@@ -72,7 +68,7 @@ Command ThreadsCommand() {
            {"Moment",
             {{"--at", "T", "14:32, \"10m ago\", RFC 3339 or @EPOCH [now, or the source's end]"},
              {"--boot", "N", "0 is this boot, -1 the end of the one before"}}},
-           std::move(filter),
+           FilterOptionsWithout({"--cpu", "--event"}),
            {"Output",
             {{"--idle", "", "Show the whole stacks of idle threads, and not a line for each group"},
              StrictOption()}}},
