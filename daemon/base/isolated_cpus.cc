@@ -3,17 +3,14 @@
 #include <algorithm>
 #include <iterator>
 
-#include "lib/base/cpu_list.h"
-#include "lib/base/file.h"
-#include "lib/base/text.h"
+#include "daemon/base/cpu_file.h"
 
 namespace profd {
 
 IsolatedCpus IsolatedCpus::Read(const SystemRoots& roots) {
   // Without such CPUs a file is absent, empty or "(null)".
   const auto list = [&](const char* name) {
-    const std::string text = ReadFile(roots.sys + "/devices/system/cpu/" + name).value_or("");
-    return ParseCpuList(Trim(text)).value_or({});
+    return ReadCpuList(roots.sys + "/devices/system/cpu/" + name).value_or({});
   };
   return {list("isolated"), list("nohz_full")};
 }

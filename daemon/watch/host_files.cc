@@ -8,8 +8,8 @@
 #include <array>
 #include <memory>
 
+#include "daemon/base/cpu_file.h"
 #include "daemon/base/host_path.h"
-#include "lib/base/cpu_list.h"
 #include "lib/base/file.h"
 #include "lib/base/text.h"
 
@@ -120,8 +120,7 @@ double CgroupTree::Allowance(const std::string& cgroup) const {
   const char* cpuset = unified_ ? "/cpuset.cpus.effective" : "/cpuset.effective_cpus";
   for (std::string level = cgroup; !level.empty(); level.resize(level.rfind('/'))) {
     cpus = std::min(cpus, Quota(level).value_or(cpus));
-    const std::string text = ReadFile(Directory("cpuset", level) + cpuset).value_or("");
-    const size_t count = ParseCpuList(Trim(text)).value_or({}).size();
+    const size_t count = ReadCpuList(Directory("cpuset", level) + cpuset).value_or({}).size();
     if (count > 0) cpus = std::min(cpus, static_cast<double>(count));
   }
   return cpus;

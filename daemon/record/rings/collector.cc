@@ -4,10 +4,8 @@
 
 #include <algorithm>
 
-#include "lib/base/cpu_list.h"
-#include "lib/base/file.h"
+#include "daemon/base/cpu_file.h"
 #include "lib/base/log.h"
-#include "lib/base/text.h"
 
 namespace profd {
 namespace {
@@ -28,8 +26,7 @@ uint64_t IncarnationOf(const SystemRoots& roots, int cpu) {
 }  // namespace
 
 Result<std::vector<int>> OnlineCpus(const SystemRoots& roots) {
-  PROFD_ASSIGN(const std::string list, ReadFile(roots.sys + "/devices/system/cpu/online"));
-  return ParseCpuList(Trim(list));
+  return ReadCpuList(roots.sys + "/devices/system/cpu/online");
 }
 
 Collector::Collector(SystemRoots roots, Clock& clock, RingSource& rings, RecordSink& sink)

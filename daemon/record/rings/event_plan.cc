@@ -6,6 +6,7 @@
 #include <bit>
 #include <climits>
 
+#include "daemon/base/cpu_file.h"
 #include "daemon/base/isolated_cpus.h"
 #include "lib/base/cpu_list.h"
 #include "lib/base/file.h"
@@ -40,8 +41,7 @@ std::vector<CorePmu> HybridPmus(const SystemRoots& roots) {
   const std::string devices = roots.sys + "/bus/event_source/devices/";
   std::vector<CorePmu> pmus;
   for (const std::string& name : ListDirectory(devices).value_or({})) {
-    const auto cpus =
-        ParseCpuList(Trim(ReadFile(devices + name + "/cpus").value_or(""))).value_or({});
+    const auto cpus = ReadCpuList(devices + name + "/cpus").value_or({});
     const auto type = ReadNumber(devices + name + "/type");
     if (!cpus.empty() && type) pmus.push_back({name, *type, cpus});
   }
