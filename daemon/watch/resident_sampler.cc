@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "daemon/record/process/proc_reader.h"
+#include "daemon/record/process/proc_status.h"
 #include "daemon/watch/host_files.h"
 #include "lib/base/text.h"
 #include "lib/base/units.h"
@@ -25,13 +26,6 @@ constexpr int kSearchesInBurst = 3;
 constexpr uint64_t kNotableShare = 64;
 constexpr uint64_t kLeastNotable = 2 * kMiB;
 constexpr uint64_t kAlwaysNotable = 16 * kMiB;
-
-// 0 if the process is gone or has no memory.
-uint64_t ResidentBytes(std::optional<std::string_view> statm) {
-  std::string_view fields = statm.value_or("");
-  TakeWord(fields);
-  return ParseInteger<uint64_t>(TakeWord(fields)).value_or(0) * getpagesize();
-}
 
 }  // namespace
 
@@ -85,7 +79,7 @@ int64_t ResidentSampler::ReadFollowed(Nanos now) {
   int64_t growth = 0;
   for (const int32_t pid : followed_) {
     Known& known = known_.at(pid);
-    const uint64_t size = ResidentBytes(files_.Read(PathOf(pid, "/statm")));
+    const uint64_t size = ResidentBytesIn(files_.Read(PathOf(pid, "/statm")).value_or(""));
     growth += static_cast<int64_t>(size - std::exchange(known.size, size));
     known.read_at = now;
   }
@@ -128,7 +122,7 @@ bool ResidentSampler::Visit(int32_t pid, uint64_t inode, Nanos now) {
   known.pass = pass_;
   if (!added && (known.read_at == now || known.memoryless_inode == inode)) return false;
   const bool first_size = known.size == 0;
-  known.size = ResidentBytes(files_.ReadOnce(PathOf(pid, "/statm")));
+  known.size = ResidentBytesIn(files_.ReadOnce(PathOf(pid, "/statm")).value_or(""));
   known.read_at = now;
   known.memoryless_inode = known.size == 0 ? inode : 0;
   if (first_size) {

@@ -1,5 +1,7 @@
 #include "daemon/record/process/proc_status.h"
 
+#include <unistd.h>
+
 #include <string>
 
 #include "lib/base/text.h"
@@ -19,6 +21,11 @@ std::vector<uint32_t> StatusNumbers(std::string_view status, std::string_view na
   std::vector<uint32_t> numbers;
   while (const auto number = ParseInteger<uint32_t>(TakeWord(line))) numbers.push_back(*number);
   return numbers;
+}
+
+uint64_t ResidentBytesIn(std::string_view statm) {
+  TakeWord(statm);
+  return ParseInteger<uint64_t>(TakeWord(statm)).value_or(0) * getpagesize();
 }
 
 }  // namespace profd

@@ -11,4 +11,7 @@ namespace profd {
 std::string_view StatusField(std::string_view status, std::string_view name);
 std::vector<uint32_t> StatusNumbers(std::string_view status, std::string_view name);
 
+// From the text of /proc/PID/statm. 0 if that is empty, as when the process is gone.
+uint64_t ResidentBytesIn(std::string_view statm);
+
 }  // namespace profd

@@ -31,10 +31,7 @@ std::vector<uint32_t> NamespacePids(int32_t pid) {
   return StatusNumbers(ReadProc(pid, "status"), "NSpid");
 }
 
-uint64_t ResidentBytes(int32_t pid) {
-  const auto pages = Numbers(ReadProc(pid, "statm"));
-  return pages.size() > 1 ? pages[1] * sysconf(_SC_PAGESIZE) : 0;
-}
+uint64_t ResidentBytes(int32_t pid) { return ResidentBytesIn(ReadProc(pid, "statm")); }
 
 // With that of the children that it has reaped.
 Nanos CpuTimeOf(int32_t pid) {
