@@ -163,4 +163,9 @@ std::vector<CfiFunction> FunctionsInSearchTable(const ElfFile& file) {
   return functions;
 }
 
+std::vector<CfiFunction> FunctionsInEhFrame(const ElfFile& file) {
+  const ElfFile::Section* frames = file.FindSection(".eh_frame");
+  return frames != nullptr ? FunctionsInSection(file, *frames) : FunctionsInSearchTable(file);
+}
+
 }  // namespace profd

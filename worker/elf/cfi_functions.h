@@ -23,4 +23,7 @@ std::vector<CfiFunction> FunctionsInSection(const ElfFile& file, const ElfFile::
 // For a file that has lost its section headers. Only the starts are known.
 std::vector<CfiFunction> FunctionsInSearchTable(const ElfFile& file);
 
+// From the section if there is one, and otherwise from the search table.
+std::vector<CfiFunction> FunctionsInEhFrame(const ElfFile& file);
+
 }  // namespace profd

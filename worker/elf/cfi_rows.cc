@@ -93,14 +93,12 @@ Location Locate(Dwarf_Frame* frame, int column) {
   return {Location::kAtRegister, number, atom - DW_OP_breg0};
 }
 
-void AddEhFrameRules(const ElfFile& file, RowReducer reduce, RuleMap& map) {
+void AddEhFrameRules(const ElfFile& file, std::vector<CfiFunction> functions, RowReducer reduce,
+                     RuleMap& map) {
   PutSearchTableFirst(file);
   const std::unique_ptr<Dwarf_CFI, int (*)(Dwarf_CFI*)> cfi(dwarf_getcfi_elf(file.handle()),
                                                             dwarf_cfi_end);
-  if (!cfi) return;
-  const ElfFile::Section* section = file.FindSection(".eh_frame");
-  AddRows(cfi.get(), section ? FunctionsInSection(file, *section) : FunctionsInSearchTable(file),
-          reduce, map);
+  if (cfi) AddRows(cfi.get(), std::move(functions), reduce, map);
 }
 
 void AddDebugFrameRules(const ElfFile& file, RowReducer reduce, RuleMap& map) {

@@ -4,6 +4,7 @@
 
 #include <elfutils/libdw.h>
 
+#include "worker/elf/cfi_functions.h"
 #include "worker/elf/rule_map.h"
 
 namespace profd {
@@ -20,7 +21,9 @@ Location Locate(Dwarf_Frame* frame, int column);
 
 using RowReducer = PackedRule (*)(Dwarf_Frame* frame, int return_column, bool is_signal);
 
-void AddEhFrameRules(const ElfFile& file, RowReducer reduce, RuleMap& map);
+// `functions` are the result of FunctionsInEhFrame.
+void AddEhFrameRules(const ElfFile& file, std::vector<CfiFunction> functions, RowReducer reduce,
+                     RuleMap& map);
 void AddDebugFrameRules(const ElfFile& file, RowReducer reduce, RuleMap& map);
 
 }  // namespace profd

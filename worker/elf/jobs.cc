@@ -20,9 +20,10 @@ Result<std::string> Identify(std::span<const int> fds, std::string_view /*argume
   return reply + EncodeRuntimeExports(file);
 }
 
-void AddDescribedRules(const ElfFile& file, GoRuleMaker go, RowReducer cfi, RuleMap& map) {
+void AddDescribedRules(const ElfFile& file, std::vector<CfiFunction> eh_frame, GoRuleMaker go,
+                       RowReducer cfi, RuleMap& map) {
   const bool is_go = AddGoRules(file, go, map);
-  AddEhFrameRules(file, cfi, map);
+  AddEhFrameRules(file, std::move(eh_frame), cfi, map);
   if (!is_go) AddDebugFrameRules(file, cfi, map);
 }
 
@@ -32,12 +33,14 @@ Result<std::string> BuildUnwindRules(std::span<const int> fds, std::string_view 
   RuleMap map;
   const bool is_wide = file.header().e_ident[EI_CLASS] == ELFCLASS64;
   if (is_wide && file.header().e_machine == EM_X86_64) {
-    AddDescribedRules(file, x86_64::AddGoFunction, x86_64::RuleOfRow, map);
+    AddDescribedRules(file, FunctionsInEhFrame(file), x86_64::AddGoFunction, x86_64::RuleOfRow,
+                      map);
     x86_64::AddStubRules(file, map);
     x86_64::AddMuslRules(file, map);
   } else if (is_wide && file.header().e_machine == EM_AARCH64) {
-    arm64::AddCorrections(file, map);
-    AddDescribedRules(file, arm64::AddGoFunction, arm64::RuleOfRow, map);
+    std::vector<CfiFunction> eh_frame = FunctionsInEhFrame(file);
+    arm64::AddCorrections(file, eh_frame, map);
+    AddDescribedRules(file, std::move(eh_frame), arm64::AddGoFunction, arm64::RuleOfRow, map);
     arm64::AddStubRules(file, map);
     arm64::AddDerivedRules(file, map);
   }

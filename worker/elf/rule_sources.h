@@ -18,7 +18,8 @@ namespace profd::arm64 {
 
 PackedRule RuleOfRow(Dwarf_Frame* frame, int return_column, bool is_signal);
 void AddGoFunction(const ElfFile& file, const GoFunction& function, RuleMap& map);
-void AddCorrections(const ElfFile& file, RuleMap& map);  // Of the CFI, so they come first.
+// Of the CFI, so they come first.
+void AddCorrections(const ElfFile& file, const std::vector<CfiFunction>& eh_frame, RuleMap& map);
 void AddStubRules(const ElfFile& file, RuleMap& map);
 void AddDerivedRules(const ElfFile& file, RuleMap& map);
 

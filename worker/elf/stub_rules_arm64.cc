@@ -90,12 +90,10 @@ std::vector<RuleMap::Range> GapsInCode(const ElfFile& file, const RuleMap& map) 
   return gaps;
 }
 
-void AddCorrections(const ElfFile& file, RuleMap& map) {
+void AddCorrections(const ElfFile& file, const std::vector<CfiFunction>& eh_frame, RuleMap& map) {
   constexpr auto kHasNoCaller = "\x07\x1e"sv;         // DW_CFA_undefined x30
   constexpr auto kReturnAboveCfa = "\x11\x1e\x7f"sv;  // DW_CFA_offset_extended_sf x30, 8
-  const ElfFile::Section* frames = file.FindSection(".eh_frame");
-  if (frames == nullptr) return;
-  for (const CfiFunction& function : FunctionsInSection(file, *frames)) {
+  for (const CfiFunction& function : eh_frame) {
     // In glibc's assembly, CFI begins after a landing pad.
     std::string_view program = function.program;
     if (program.starts_with(char{DW_CFA_advance_loc + 1})) program.remove_prefix(1);

@@ -124,9 +124,7 @@ bool AddFunctions(const ElfFile& file, uint32_t section_type, SymbolList& list) 
 
 // Gives the code that has no name the bounds of its functions. The list must be flat, and stays so.
 void AddNamelessFunctions(const ElfFile& file, SymbolList& list) {
-  const ElfFile::Section* frames = file.FindSection(".eh_frame");
-  std::vector<CfiFunction> functions =
-      frames != nullptr ? FunctionsInSection(file, *frames) : FunctionsInSearchTable(file);
+  std::vector<CfiFunction> functions = FunctionsInEhFrame(file);
   std::ranges::sort(functions, {}, &CfiFunction::start);
   std::vector<RawSymbol> all;
   for (auto function = functions.begin(); function != functions.end(); ++function) {
