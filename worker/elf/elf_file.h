@@ -12,6 +12,10 @@
 
 namespace profd {
 
+inline bool IsCodeSegment(const GElf_Phdr& segment) {
+  return segment.p_type == PT_LOAD && (segment.p_flags & PF_X) != 0;
+}
+
 class ElfFile {
  public:
   struct Section {

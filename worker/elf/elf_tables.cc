@@ -83,8 +83,7 @@ std::string_view BuildIdNoteOf(const ElfFile& file) {
 std::vector<CodeSegment> CodeSegmentsOf(const ElfFile& file) {
   std::vector<CodeSegment> segments;
   for (const GElf_Phdr& load : file.segments()) {
-    if (load.p_type == PT_LOAD && (load.p_flags & PF_X) != 0 &&
-        segments.size() < kMaxCodeSegments) {
+    if (IsCodeSegment(load) && segments.size() < kMaxCodeSegments) {
       segments.push_back({load.p_vaddr, load.p_offset, load.p_filesz});
     }
   }

@@ -203,7 +203,7 @@ class Deriver {
   Steps known_;
 };
 
-std::vector<Range> GapsInCode(const ElfFile& file, const RuleMap& map) {
+std::vector<Range> GapsInCodeSegments(const ElfFile& file, const RuleMap& map) {
   std::vector<Range> gaps;
   for (const CodeSegment& segment : CodeSegmentsOf(file)) {
     const uint64_t size = file.BytesAtAddress(segment.address, segment.size).size();
@@ -217,7 +217,7 @@ std::vector<Range> GapsInCode(const ElfFile& file, const RuleMap& map) {
 // A new thread begins in __clone: xor %ebp,%ebp; pop %rdi; call *%r9; and then it exits.
 void AddThreadEntry(const ElfFile& file, RuleMap& map) {
   constexpr auto kChild = "\x31\xed\x5f\x41\xff\xd1\x89\xc7\x31\xc0\xb0\x3c\x0f\x05"sv;
-  for (const auto [start, end] : GapsInCode(file, map)) {
+  for (const auto [start, end] : GapsInCodeSegments(file, map)) {
     const size_t at = file.BytesAtAddress(start, end - start).find(kChild);
     if (at == std::string_view::npos) continue;
     map.Add(start + at, start + at + kChild.size(), UnwindRule{.kind = UnwindRule::Kind::kEntry});
@@ -230,7 +230,7 @@ void AddThreadEntry(const ElfFile& file, RuleMap& map) {
 void AddMuslRules(const ElfFile& file, RuleMap& map) {
   if (!StartsLikeMusl(file)) return;
   AddThreadEntry(file, map);
-  std::vector<Range> gaps = GapsInCode(file, map);
+  std::vector<Range> gaps = GapsInCodeSegments(file, map);
   uint64_t bytes = 0;
   for (const auto [start, end] : gaps) bytes += end - start;
   if (bytes > kMostCode) return;

@@ -92,9 +92,7 @@ std::vector<RuleMap::Range> RuleMap::Gaps(Range range) const {
 
 Result<std::string> RuleMap::Encode(const ElfFile& file) && {
   std::vector<GElf_Phdr> code = file.segments();
-  std::erase_if(code, [](const GElf_Phdr& segment) {
-    return segment.p_type != PT_LOAD || (segment.p_flags & PF_X) == 0;
-  });
+  std::erase_if(code, [](const GElf_Phdr& segment) { return !IsCodeSegment(segment); });
   if (code.size() == 1) {
     spans_.erase(ToFileOffsets(spans_, file, code[0], spans_.begin()), spans_.end());
   } else {

@@ -83,9 +83,7 @@ std::vector<RuleMap::Range> GapsInCode(const ElfFile& file, const RuleMap& map) 
   }
   if (!file.sections().empty()) return gaps;
   for (const GElf_Phdr& segment : file.segments()) {
-    if (segment.p_type == PT_LOAD && (segment.p_flags & PF_X) != 0) {
-      add(segment.p_vaddr, segment.p_filesz);
-    }
+    if (IsCodeSegment(segment)) add(segment.p_vaddr, segment.p_filesz);
   }
   return gaps;
 }

@@ -89,7 +89,7 @@ void AddStubRules(const ElfFile& file, RuleMap& map) {
   }
   AddEntryPoint(file, map);
   for (const GElf_Phdr& segment : file.segments()) {
-    if (segment.p_type != PT_LOAD || (segment.p_flags & PF_X) == 0) continue;
+    if (!IsCodeSegment(segment)) continue;
     for (const auto [start, end] :
          map.Gaps({segment.p_vaddr, segment.p_vaddr + segment.p_filesz})) {
       // A large gap is not a C library, and reading it would page it all in.
