@@ -34,11 +34,8 @@ Result<v1::SnapshotSummary> WriteProfile(Backend& backend, ExportPool& pool,
   PROFD_ASSIGN(const Recording recording, OpenScraped(backend, call, request));
   v1::SnapshotRequest as_pprof;
   as_pprof.set_format(v1::FORMAT_PPROF);
-  v1::SnapshotSummary summary;
-  PROFD_TRY(pool.Run(call, [&](Call&) -> Status {
-    PROFD_ASSIGN(summary, WriteSnapshot(recording, as_pprof, sink));
-    return {};
-  }));
+  const auto write_pprof = [&] { return WriteSnapshot(recording, as_pprof, sink); };
+  PROFD_ASSIGN(auto summary, pool.Compute<v1::SnapshotSummary>(call, write_pprof));
   Audit(request.caller, fmt::format("took a profile of {}: {} samples, {} bytes, sha256 {}",
                                     Describe(recording.window), summary.samples(), summary.bytes(),
                                     summary.sha256()));

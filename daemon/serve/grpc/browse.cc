@@ -13,11 +13,8 @@ Result<v1::Sheet> AnswerBrowse(Backend& backend, Call& call, const v1::BrowseReq
     PROFD_ASSIGN(const KeptRecording capture, OpenKept(backend, call, request.capture_id()));
     PROFD_ASSIGN(parts.emplace_back(), capture.Select(request.window(), request.filter()));
   }
-  v1::Sheet sheet;
-  PROFD_TRY(backend.exports.Run(call, [&](Call& /*supervised*/) -> Status {
-    PROFD_ASSIGN(sheet, Browse(parts, request));
-    return {};
-  }));
+  PROFD_ASSIGN(v1::Sheet sheet,
+               backend.exports.Compute<v1::Sheet>(call, [&] { return Browse(parts, request); }));
   const std::string& capture_id = parts.front().capture_id;
   Audit(call.caller().name,
         "browsed " + (capture_id.empty() ? Describe(parts) : "capture " + capture_id));

@@ -79,11 +79,8 @@ Result<v1::CreateCaptureResponse> CreateCapture(Backend& backend, Call& call,
   details.trigger = request.alert();
   if (!request.alert().empty()) details.cause = CaptureCause::kAlert;
 
-  CreatedCapture created;
-  PROFD_TRY(backend.exports.Run(call, [&](Call& /*call*/) -> Status {
-    PROFD_ASSIGN(created, backend.captures.Create(wanted));
-    return {};
-  }));
+  const auto create = [&] { return backend.captures.Create(wanted); };
+  PROFD_ASSIGN(CreatedCapture created, backend.exports.Compute<CreatedCapture>(call, create));
   Capture& capture = created.capture;
   if (!created.existed) Audit(call.caller().name, "kept capture " + capture.id);
 

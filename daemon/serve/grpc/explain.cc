@@ -8,13 +8,10 @@ namespace profd {
 
 Result<v1::ExplainResponse> AnswerExplain(Backend& backend, Call& call,
                                           const v1::ExplainRequest& request) {
-  v1::ExplainResponse response;
   if (!request.capture_id().empty()) {
     PROFD_ASSIGN(const KeptRecording capture, OpenKept(backend, call, request.capture_id()));
-    PROFD_TRY(backend.exports.Run(call, [&](Call& /*supervised*/) -> Status {
-      PROFD_ASSIGN(response, Explain(capture, request));
-      return {};
-    }));
+    const auto explain = [&] { return Explain(capture, request); };
+    PROFD_ASSIGN(auto response, backend.exports.Compute<v1::ExplainResponse>(call, explain));
     Audit(call.caller().name, "had capture " + capture.whole.capture_id + " explained");
     return response;
   }
@@ -27,11 +24,10 @@ Result<v1::ExplainResponse> AnswerExplain(Backend& backend, Call& call,
   const Window& first = boots.front().window;
   const Result<Window> with_lead_in =
       backend.timeline.Open(first.boot_id, first.begin - kLeadIn, first.end);
-  PROFD_TRY(backend.exports.Run(call, [&](Call& /*supervised*/) -> Status {
-    PROFD_ASSIGN(response,
-                 Explain(boots, with_lead_in.ok() ? &*with_lead_in : nullptr, request.limit()));
-    return {};
-  }));
+  const auto explain = [&] {
+    return Explain(boots, with_lead_in.ok() ? &*with_lead_in : nullptr, request.limit());
+  };
+  PROFD_ASSIGN(auto response, backend.exports.Compute<v1::ExplainResponse>(call, explain));
   Audit(call.caller().name, "had " + Describe(boots) + " explained");
   return response;
 }

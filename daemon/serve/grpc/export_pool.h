@@ -26,6 +26,17 @@ class ExportPool {
   // that it is given. kResourceExhausted, at once, if there is no room.
   Status Run(Call& call, const Job& job);
 
+  // The same for a job that sends nothing, and returns its answer.
+  template <typename Value>
+  Result<Value> Compute(Call& call, const std::function<Result<Value>()>& job) {
+    Value value{};
+    PROFD_TRY(Run(call, [&](Call& /*supervised*/) -> Status {
+      PROFD_ASSIGN(value, job());
+      return {};
+    }));
+    return value;
+  }
+
   uint32_t admitted() const { return admitted_.used(); }
 
  private:

@@ -46,11 +46,8 @@ Result<Recording> OpenBaseline(Backend& backend, const Call& call, const Window&
 Result<SummarizeResponse> Answer(Backend& backend, Call& call, const v1::SummarizeRequest& request,
                                  const std::string& subject,
                                  const std::function<Result<SummarizeResponse>()>& summarize) {
-  SummarizeResponse response;
-  PROFD_TRY(backend.exports.Run(call, [&](Call& /*supervised*/) -> Status {
-    PROFD_ASSIGN(response, summarize());
-    return {};
-  }));
+  PROFD_ASSIGN(SummarizeResponse response,
+               backend.exports.Compute<SummarizeResponse>(call, summarize));
   const std::string_view kind = request.has_diff()      ? "diff"
                                 : request.has_profile() ? "profile"
                                 : request.has_threads() ? "thread dump"
