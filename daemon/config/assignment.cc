@@ -86,9 +86,9 @@ std::string_view LineOf(std::string_view text, size_t number) {
 
 // The remedy for the usual ways in which a line fails to be TOML.
 std::string SyntaxHint(std::string_view line, std::string_view complaint) {
-  const auto has = [&](std::string_view part) { return line.find(part) != line.npos; };
-  if (complaint.find("utf-8") != complaint.npos) return "; save the file as UTF-8";
-  if (complaint.find("redefine") != complaint.npos) return "; remove one of the two";
+  const auto has = [&](std::string_view part) { return Contains(line, part); };
+  if (Contains(complaint, "utf-8")) return "; save the file as UTF-8";
+  if (Contains(complaint, "redefine")) return "; remove one of the two";
   if (has("“") || has("”") || has("‘") || has("’")) return "; use straight quotes";
   if (has("\u00a0")) return "; replace the no-break space with a plain one";
   if (line.starts_with(';') || line.starts_with("//")) return "; comments start with #";

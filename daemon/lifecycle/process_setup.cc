@@ -16,6 +16,7 @@
 #include "lib/base/cpu_list.h"
 #include "lib/base/file.h"
 #include "lib/base/grpc_setup.h"
+#include "lib/base/text.h"
 #include "lib/base/units.h"
 
 namespace profd {
@@ -58,7 +59,7 @@ void ResetSignals() {
 void UseHugePagesOnlyOnRequest() {
   constexpr unsigned long kExceptAdvised = 2;  // Linux 6.18.
   const std::string mode = ReadFile("/sys/kernel/mm/transparent_hugepage/enabled").value_or("");
-  if (mode.find("[madvise]") != mode.npos) return;
+  if (Contains(mode, "[madvise]")) return;
   if (prctl(PR_SET_THP_DISABLE, 1, kExceptAdvised, 0, 0) != 0)
     prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
 }

@@ -7,6 +7,7 @@
 #include <map>
 #include <set>
 
+#include "lib/base/text.h"
 #include "worker/elf/elf_tables.h"
 #include "worker/elf/rule_sources.h"
 #include "worker/elf/stack_effect_x86_64.h"
@@ -86,7 +87,7 @@ class Deriver {
   void FindEntries() {
     for (const uint32_t type : {SHT_DYNSYM, SHT_SYMTAB}) {
       for (const auto& [entry, name] : SymbolsOf(file_, type)) {
-        if (GELF_ST_TYPE(entry.st_info) == STT_FUNC && name.find(".cold") == name.npos) {
+        if (GELF_ST_TYPE(entry.st_info) == STT_FUNC && !Contains(name, ".cold")) {
           entries_.insert(entry.st_value);
         }
       }

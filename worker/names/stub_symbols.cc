@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "lib/base/bytes.h"
+#include "lib/base/text.h"
 #include "worker/elf/plt_code.h"
 
 namespace profd {
@@ -73,7 +74,7 @@ void AddVdsoBodies(const ElfFile& file, SymbolList& list) {
   const ElfFile::Section* text = file.FindSection(".text");
   const std::string_view strings = SectionContent(file, ".dynstr");
   if (file.header().e_machine != EM_X86_64 || text == nullptr ||
-      strings.find("linux-vdso.so") == std::string_view::npos) {
+      !Contains(strings, "linux-vdso.so")) {
     return;
   }
   constexpr std::string_view kLandingPad = "\xf3\x0f\x1e\xfa";  // endbr64

@@ -134,7 +134,7 @@ void JitFiles::Release() {
 std::shared_ptr<const FileRange> FindJitDump(int32_t pid) {
   const std::string maps = ReadFile(fmt::format("/proc/{}/maps", pid)).value_or("");
   for (const std::string_view text : Split(maps, '\n')) {
-    const auto line = text.find("/jit-") != text.npos ? ParseMapsLine(text) : std::nullopt;
+    const auto line = Contains(text, "/jit-") ? ParseMapsLine(text) : std::nullopt;
     if (!line || !IsJitDump(line->path)) continue;
     const FileName name{BinaryKind::kFile, line->path, line->major, line->minor, line->inode};
     return std::make_shared<FileRange>(

@@ -5,6 +5,7 @@
 #include "daemon/keep/symbols/debug_files.h"
 #include "daemon/record/binaries/mapped_file.h"
 #include "daemon/record/process/users.h"
+#include "lib/base/text.h"
 #include "lib/symbols/table_key.h"
 #include "worker/names/job_protocol.h"
 #include "worker/names/line_job.h"
@@ -113,7 +114,7 @@ Result<TablePtr> LineFinder::Continue(Search& search, bool remote) {
         DebugFilePaths(path, {IdOrigin::kBuildIdNote, wanted.supplement_id}, "");
     // The binary chose it, and on the host it must not lead out of the debug directory.
     const std::string& named = wanted.supplement_path;
-    if (named.starts_with('/') && named.find("..") == named.npos) paths.push_back(named);
+    if (named.starts_with('/') && !Contains(named, "..")) paths.push_back(named);
     const size_t files = search.files.size();
     PROFD_TRY(AddFiles(search, paths, wanted.supplement_id, remote));
     if (search.files.size() == files && search.wants_download && !remote) return nullptr;
