@@ -1,18 +1,11 @@
 #!/bin/bash
-# Usage: sudo deploy/arm64-root.sh
+# Usage: deploy/arm64-root.sh PACKAGE...
 #
-# Unpacks Debian 12's arm64 libraries into $PROFD_TOOLS/arm64 (/opt/profd-tools/arm64), where
+# Unpacks these arm64 packages of Debian 12 into $PROFD_TOOLS/arm64 (/opt/profd-tools/arm64), where
 # `cmake --preset arm64` looks for them. Nothing is installed on the host.
+# `sudo deploy/install-deps.sh arm64` runs it with the packages that profd needs.
 set -euo pipefail
 root=${PROFD_TOOLS:-/opt/profd-tools}/arm64
-libraries=(
-  libstdc++-12-dev libbenchmark-dev libgmock-dev libgtest-dev musl-dev
-  libabsl-dev libarchive-dev libboost1.81-dev libbpf-dev libcli11-dev libdebuginfod-dev
-  libdw-dev libelf-dev libzydis-dev
-  libfmt-dev libgrpc++-dev libiberty-dev libicu-dev liblzma-dev libprotobuf-dev libseccomp-dev
-  libspdlog-dev libsqlite3-dev libssl-dev libsystemd-dev libtomlplusplus-dev libxxhash-dev
-  libzstd-dev nlohmann-json3-dev prometheus-cpp-dev zlib1g-dev
-)
 
 # Tells dpkg-query which package each file is from. A release finds its licences that way.
 index_packages() {
@@ -26,13 +19,14 @@ index_packages() {
 
 if [[ ${1:-} == --index ]]; then index_packages "$2" && exit; fi
 [[ ! -s $root/var/lib/dpkg/status ]] || exit 0
+: "${1:?no packages are named; run deploy/install-deps.sh arm64}"
 
 rm -rf --one-file-system "$root.partial"
 mkdir -p "${root%/*}"
 options=$(mktemp)
 trap 'rm "$options"' EXIT
 apt-config dump Acquire | grep -iE 'proxy|Acquire::Check-' >"$options" || true
-mmdebstrap --variant=extract --architectures=arm64 --skip=check/qemu --include="${libraries[*]}" \
+mmdebstrap --variant=extract --architectures=arm64 --skip=check/qemu --include="$*" \
   --extract-hook="$(printf %q "$(realpath "$0")") --index \"\$1\"" \
   --aptopt="$options" bookworm "$root.partial" </dev/null
 # An absolute link would lead to the host's own files.

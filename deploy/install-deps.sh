@@ -13,14 +13,16 @@
 set -euo pipefail
 
 # Of A|B, the first that the distribution has is installed. A| may be missing.
-build=(
-  build-essential ccache clang-19 cmake ninja-build pkg-config
-  patchelf rpm protobuf-compiler protobuf-compiler-grpc
+libraries=(
   libabsl-dev libarchive-dev 'libboost1.83-dev|libboost1.81-dev' libbpf-dev
   libcli11-dev libdebuginfod-dev libdw-dev libelf-dev libzydis-dev
   libfmt-dev libgrpc++-dev libiberty-dev libicu-dev liblzma-dev libprotobuf-dev libseccomp-dev
   libspdlog-dev libsqlite3-dev libssl-dev libsystemd-dev libtomlplusplus-dev libxxhash-dev
   libzstd-dev nlohmann-json3-dev prometheus-cpp-dev zlib1g-dev
+)
+build=(
+  build-essential ccache clang-19 cmake ninja-build pkg-config
+  patchelf rpm protobuf-compiler protobuf-compiler-grpc "${libraries[@]}"
 )
 demo=('linux-perf|linux-tools-generic')
 test_build=(gcc-multilib golang-go libbenchmark-dev libgmock-dev libgtest-dev lld rustc)
@@ -40,6 +42,8 @@ test=(
   systemd
 )
 arm64=(binutils-aarch64-linux-gnu debian-archive-keyring lld-19 mmdebstrap qemu-user)
+# These are unpacked from Debian 12, which has the last choice of each library.
+arm64_root=(libstdc++-12-dev libbenchmark-dev libgmock-dev libgtest-dev musl-dev "${libraries[@]##*|}")
 full=(libc6-dbg libclang-rt-19-dev qemu-system-arm)
 lint=(clang-format-19 clang-tidy-19 git mypy nodejs python3 shellcheck)
 # Builds of Node.js other than Debian's bring their own.
@@ -162,7 +166,7 @@ for set in "${@:-build}"; do
 done
 install_debian_packages "${packages[@]}"
 install_conda_tools "${tools[@]}"
-if [[ " $* " =~ \ (arm64|full)\  ]]; then "$(dirname "$0")/arm64-root.sh"; fi
+if [[ " $* " =~ \ (arm64|full)\  ]]; then "$(dirname "$0")/arm64-root.sh" "${arm64_root[@]}"; fi
 if [[ " $* " == *" lint "* ]]; then
   npm ci --prefix "$(dirname "$0")/../.ci" --ignore-scripts --no-audit --no-fund --loglevel=error
 fi
