@@ -30,6 +30,12 @@ class Bench:
         verdict = {None: "", True: "ok", False: "MISSED"}[met]
         print(f"{measure:<52} {value:>14}  {target:<24} {verdict}".rstrip(), flush=True)
 
+    def some(self, measure: str, count: int, judged: bool) -> None:
+        self.row(measure, str(count), "some", count > 0 if judged else None)
+
+    def none(self, measure: str, count: int) -> None:
+        self.row(measure, str(count), "none", count == 0)
+
     def workload(self, name: str) -> str:
         return str(self.build / "workloads" / name)
 

@@ -6,10 +6,10 @@ import random
 import signal
 import subprocess
 import time
-import urllib.request
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
+from page import DIRECT
 from rig import Profd, output_of
 
 IDLE_TIMEOUT = 10
@@ -42,6 +42,7 @@ class Clients:
         self.http = http
         self.done: Counter[str] = Counter()
         self.configs = itertools.cycle(CONFIGS)
+        self.random = random.Random(1)
 
     def start(self, arguments: list[str]) -> "subprocess.Popen[bytes]":
         """Its output goes to a pipe that nobody reads."""
@@ -52,6 +53,7 @@ class Clients:
         files = [self.daemon.directory / f"a.{end}" for end in ("data", "pb.gz", "folded", "html")]
         commands = [["snapshot", "--last", "10s", "-o", str(file)] for file in files]
         commands += [["top", "--last", "24h"], ["diff", "--last", "2s"], ["list"]]
+        commands += [["explain", "--last", "5m"], ["top", "--waits"], ["threads"]]
         commands += [["snapshot", "--only-command", "-o", f"{files[0]}.folded", "--", "true"]]
         with ThreadPoolExecutor(len(commands)) as pool:
             list(pool.map(output_of, [self.daemon.ctl + command for command in commands]))
@@ -72,19 +74,18 @@ class Clients:
         self.done["stalled"] += 2
 
     def kill_one(self) -> None:
-        arguments = random.choice(
+        arguments = self.random.choice(
             [EVERYTHING + ["--format", name, "-o", "-"] for name in ("perf", "pprof", "bundle")]
             + [["snapshot", "--after", "1m", "-o", "-"]]
             + [["snapshot", "-o", "-", "--", "sleep", "1"]]
         )
         with self.start(arguments) as client:
-            time.sleep(random.uniform(0, 0.4))
+            time.sleep(self.random.uniform(0, 0.4))
             client.kill()
         self.done["killed"] += 1
 
     def scrape(self) -> None:
-        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        with direct.open(f"http://{self.http}/metrics", timeout=60) as answer:
+        with DIRECT.open(f"http://{self.http}/metrics", timeout=60) as answer:
             if b"profd_" not in answer.read():
                 raise RuntimeError("/metrics has none of profd's")
         self.done["scrapes"] += 1

@@ -47,8 +47,9 @@ def disk_mib(directory: Path) -> float:
 
 
 class Gauges:
-    def __init__(self, daemon: Profd, results: Path) -> None:
+    def __init__(self, daemon: Profd, results: Path, small_limits: bool) -> None:
         self.daemon = daemon
+        self.small_limits = small_limits
         self.path = results / "series.csv"
         self.began = time.monotonic()
         self.series: list[dict[str, float]] = []
@@ -71,6 +72,8 @@ class Gauges:
         row |= use_of("daemon", self.daemon.pid) | use_of("worker", worker)
         row |= {f"{part}, MiB": int(status[part]["bytes"]) / MIB for part in LIMITS_MIB}
         row["buffer, MiB"] += int(status["buffer"]["index_bytes"]) / MIB
+        # At the defaults, the buffer follows the number of samples in the last 15 minutes.
+        row["daemon memory, MiB"] -= row["buffer, MiB"]
         row |= {
             "child processes": len(members) - 1,
             "state directory, MiB": disk_mib(self.daemon.directory / "state"),
@@ -104,10 +107,13 @@ class Gauges:
             # The quartile leaves out what clients hold at the moment.
             levels = [statistics.quantiles(values[i * size :][:size])[0] for i in range(3)]
             measure = f"{name:<43}" + "".join(f"{level:7.1f}" for level in levels)
-            met = levels[2] <= levels[1] + allowed
-            bench.row(f"{measure} {f'({max(values):.0f})':>7}", "", f"+{allowed}", verdict(met))
+            measure += f" {f'({max(values):.0f})':>7}"
+            if name.startswith("state directory") and not self.small_limits:
+                bench.row(measure, "")  # The default limits take days to reach.
+            else:
+                bench.row(measure, "", f"+{allowed}", verdict(levels[2] <= levels[1] + allowed))
         print()
-        for part, limit in LIMITS_MIB.items():
+        for part, limit in LIMITS_MIB.items() if self.small_limits else ():
             values = self.column(f"{part}, MiB")
             reached = max(values[: len(values) // 3]) >= 0.8 * limit
             # A segment or a capture is added before an old one goes.

@@ -91,6 +91,7 @@ class Judge:
         self.snapshots = 0
         self.holes: Counter[str] = Counter()  # Snapshots with each cause.
         self.right: Counter[str] = Counter()  # Samples of each kind of workload.
+        self.native = 0  # Those of them that a ledger vouches for.
         self.declared = 0  # Samples that lack a name, in a snapshot that says why.
         self.undeclared = 0
         self.wrong = 0
@@ -102,6 +103,13 @@ class Judge:
         with self.findings.open("a") as file:
             print(time.strftime("%T"), finding, file=file)
 
+    def count(self, kind: str, samples: int, right: bool, what: str) -> None:
+        if right:
+            self.right[kind] += samples
+        else:
+            self.wrong += samples
+            self.note(f"wrong in {kind}: {what}")
+
     def symbols_dropped_until(self) -> int:
         """The wall time before which, as `status` says, code may have no names."""
         found = DROPPED.search("\n".join(self.daemon.status().get("warnings", [])))
@@ -109,7 +117,7 @@ class Judge:
 
     def examine(self, command: list[str]) -> None:
         """`command` is profctl's `snapshot` or `get`."""
-        recording = self.churn.bench.work / "judged.data"
+        recording = self.daemon.directory / "judged.data"
         answer = output_of(self.daemon.ctl + command + ["--json", "-o", str(recording)])
         summary = json.loads(answer)
         coverage = summary["coverage"]
@@ -146,6 +154,7 @@ class Judge:
                     verdict = judge(sample, entry, directory)
                     if verdict == "right":
                         self.right[kind] += 1
+                        self.native += 1
                     elif excused.get(verdict) or (
                         verdict == "no function" and entry.begin < dropped
                     ):

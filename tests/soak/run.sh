@@ -1,8 +1,8 @@
 #!/bin/bash
 # Usage: sudo tests/soak/run.sh [--build DIR] [MINUTES]
 #
-# Keeps one profd under strain for 30 minutes, or MINUTES, and exits 1 if its use of the host does
-# not level off or a snapshot is wrong. It installs and builds what it needs, unless --build names
+# Keeps two daemons under strain for 30 minutes, or MINUTES, and exits 1 if their use of the host
+# does not level off or a name is wrong. It installs and builds what it needs, unless --build names
 # a build with tests. See docs/testing.md.
 set -euo pipefail
 here=$(dirname "$(realpath "$0")")

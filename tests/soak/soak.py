@@ -1,7 +1,9 @@
-"""Keeps one profd under strain, and checks that it levels off and that its snapshots stay right."""
+"""Keeps two daemons under strain, and checks that they level off and that their names stay right.
+
+One has the default settings. The other has small limits, and its settings are reloaded all the time.
+"""
 
 import argparse
-import itertools
 import os
 import platform
 import shutil
@@ -12,13 +14,17 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable
+from contextlib import ExitStack
 from pathlib import Path
 
 from churn import Churn
 from clients import IDLE_TIMEOUT, Clients
-from gauges import LIMITS_MIB, Gauges
-from judge import Judge
-from rig import LOAD, Bench, Profd, output_of, profd, running
+from containers import Containers
+from gauges import LIMITS_MIB
+from page import open_page
+from rig import LOAD, Bench, profd, running
+from services import Services
+from subject import Subject
 
 PROCESSES_A_MINUTE = 1_000_000 / 30
 BINARIES_A_MINUTE = 5000 / 30
@@ -31,14 +37,24 @@ SETTINGS = [f"{part}.disk={LIMITS_MIB[part]}MiB" for part in ("history", "symbol
 
 
 class Soak:
-    def __init__(self, bench: Bench, daemon: Profd, http: str, results: Path) -> None:
+    def __init__(self, bench: Bench, results: Path, cleanup: ExitStack) -> None:
         self.bench = bench
-        self.daemon = daemon
         self.churn = Churn(bench)
-        self.clients = Clients(daemon, http)
-        self.judge = Judge(daemon, self.churn, results)
-        self.gauges = Gauges(daemon, results)
-        self.sources = itertools.cycle(("recent", "capture", "recent", "history"))
+        self.services = Services(bench)
+        self.containers = Containers(self.churn)
+        cleanup.callback(self.services.stop)
+        cleanup.callback(self.containers.remove)
+
+        def start(name: str, *settings: str) -> Subject:
+            daemon = cleanup.enter_context(profd(bench, *settings))
+            cleanup.callback(shutil.copy, daemon.directory / "log", results / f"{name}.log")
+            page = cleanup.enter_context(open_page(daemon))
+            return Subject(daemon, page, self.churn, results / name, small_limits=bool(settings))
+
+        http = free_address()
+        self.strained = start("strained", *SETTINGS, f"http.listen={http}")
+        self.untouched = start("defaults")
+        self.clients = Clients(self.strained.daemon, http)
         self.stopping = threading.Event()
         self.failures: list[str] = []
         self.began = time.monotonic()
@@ -54,40 +70,30 @@ class Soak:
         if len(self.churn.distinct) < self.minutes() * BINARIES_A_MINUTE:
             self.churn.run_new_binary()
 
-    def examine_snapshot(self) -> None:
-        source = next(self.sources)
-        if source == "recent":
-            self.judge.examine(["snapshot", "--last", "10s"])
-        elif source == "history":
-            # The oldest that is held, which is being evicted along with its symbols.
-            oldest = self.daemon.status()["history"]["oldest"]
-            self.judge.examine(["snapshot", "--around", oldest, "--span", "1m"])
-        else:
-            capture = output_of(self.daemon.ctl + ["snapshot", "--last", "10s", "--keep"]).strip()
-            self.judge.examine(["get", capture])
-            output_of(self.daemon.ctl + ["rm", capture])
-
     def repeat(self, action: Callable[[], None], pause: float) -> None:
         while not self.stopping.wait(pause):
             try:
                 action()
             except Exception as error:
-                self.failures.append(f"{action.__name__}: {error!r}")
-                self.judge.note(self.failures[-1])
+                self.failures.append(f"{action}: {error!r}")
+                print(time.strftime("%T"), self.failures[-1], flush=True)
 
     def run(self, minutes: float) -> None:
         pauses: dict[Callable[[], None], float] = {
             self.spawn_those_due: 0.25,
             self.run_binary_if_due: 0.1,
-            self.examine_snapshot: 10,
-            self.gauges.read: 3,
+            self.containers.run_one: 0.5,
+            self.services.restart: 300,
             self.clients.ask_at_once: 20,
             self.clients.stall: 20,
             self.clients.kill_one: 4,
             self.clients.scrape: 1,
             self.clients.reload: 13,
         }
+        for subject in (self.strained, self.untouched):
+            pauses |= subject.pauses(self.services, self.containers)
         threads = [threading.Thread(target=self.repeat, args=each) for each in pauses.items()]
+        self.services.restart()
         self.clients.reload()
         # It takes whatever CPU is left, so that the rest keeps its pace.
         mixed = ["nice", "-n", "15", LOAD, "infinity"]
@@ -113,47 +119,31 @@ class Soak:
         )
 
     def report(self, judged: bool) -> None:
-        row, judge, status = self.bench.row, self.judge, self.daemon.status()
+        bench, status = self.bench, self.strained.daemon.status()
         server, captures = status["server"], status["captures"]
+        bench.row("Minutes", f"{self.minutes():.1f}")
+        bench.row("Short processes", str(len(self.churn.short)))
+        bench.row("Distinct binaries", str(len(self.churn.distinct)))
+        bench.some("Libraries loaded", len(self.churn.loads), judged)
+        bench.some("Containers", len(self.containers.pids), judged)
+        bench.none("Failed requests and workloads", len(self.failures))
 
-        def some(measure: str, count: int) -> None:
-            row(measure, str(count), "some", count > 0 if judged else None)
+        print("\n== The daemon with the default settings")
+        self.untouched.report(bench, judged)
 
-        def none(measure: str, count: int) -> None:
-            row(measure, str(count), "none", count == 0)
-
-        row("Minutes", f"{self.minutes():.1f}")
-        row("Short processes", str(len(self.churn.short)))
-        row("Distinct binaries", str(len(self.churn.distinct)))
-        some("Libraries loaded", len(self.churn.loads))
+        print("\n== The daemon with small limits")
         for kind in ("concurrent", "stalled", "killed", "scrapes"):
-            some(f"Clients: {kind}", self.clients.done[kind])
+            bench.some(f"Clients: {kind}", self.clients.done[kind], judged)
         cut_off = [call["total"] for call in server["calls"] if call["code"] == "DEADLINE_EXCEEDED"]
-        some("  cut off for reading nothing", sum(map(int, cut_off)))
-        some("Reloads applied", int(server["reloads_total"]))
-        some("  refused", int(server["reload_failures_total"]))
-        some("Captures made", int(captures["created_total"]))
-        some("  by the trigger", sum(int(each["fired_total"]) for each in status["triggers"]))
-        none("  failed", int(captures["failures_total"]) + int(captures["command_failures_total"]))
-        none("Failed requests and workloads", len(self.failures))
-        row("Samples recorded", status["samples_total"])
-        row("  lost", status["lost_samples_total"])
-        row("  tracking records lost", status["lost_tracking_total"])
-
-        print()
-        some("Snapshots judged", judge.snapshots)
-        for cause, count in sorted(judge.holes.items()):
-            row(f"  that declare {cause.lower()}", str(count))
-        none("  that lack samples, undeclared", judge.silent_losses)
-        for kind in ("short processes", "distinct binaries", "loaded libraries"):
-            some(f"Right samples of {kind}", judge.right[kind])
-        share = judge.declared / max(judge.right.total() + judge.declared, 1)
-        row("Samples that lack a name, declared", f"{share:.2%}", "at most 10%", share <= 0.1)
-        none("  undeclared", judge.undeclared)
-        none("Wrong samples", judge.wrong)
-        share = judge.sampled_time / max(judge.cpu_time, 1)
-        row("CPU time that samples account for", f"{share:.1%}", "at least 90%", share >= 0.9)
-        self.gauges.report(self.bench, judged)
+        bench.some("  cut off for reading nothing", sum(map(int, cut_off)), judged)
+        bench.some("Reloads applied", int(server["reloads_total"]), judged)
+        bench.some("  refused", int(server["reload_failures_total"]), judged)
+        bench.some("Captures made", int(captures["created_total"]), judged)
+        fired = sum(int(each["fired_total"]) for each in status["triggers"])
+        bench.some("  by the trigger", fired, judged)
+        failed = int(captures["failures_total"]) + int(captures["command_failures_total"])
+        bench.none("  failed", failed)
+        self.strained.report(bench, judged)
 
 
 def free_address() -> str:
@@ -182,14 +172,11 @@ def main() -> int:
     print(f"Linux {platform.release()}, {os.cpu_count()} CPUs; see {results} meanwhile", flush=True)
     with tempfile.TemporaryDirectory(prefix="profd-soak-") as work:
         os.environ.update(HOME=work, DEBUGINFOD_URLS="")  # perf's build-id cache goes there too.
-        bench, http = Bench(build, Path(work)), free_address()
-        with profd(bench, *SETTINGS, f"http.listen={http}") as daemon:
-            try:
-                soak = Soak(bench, daemon, http, results)
-                soak.run(minutes)
-                soak.report(judged=minutes >= SHORTEST_JUDGED)
-            finally:
-                shutil.copy(daemon.directory / "log", results / "profd.log")
+        bench = Bench(build, Path(work))
+        with ExitStack() as cleanup:
+            soak = Soak(bench, results, cleanup)
+            soak.run(minutes)
+            soak.report(judged=minutes >= SHORTEST_JUDGED)
     if minutes < SHORTEST_JUDGED:
         print(f"\nLevels and limits are judged only in a run of {SHORTEST_JUDGED} minutes or more.")
     return 1 if bench.missed else 0
