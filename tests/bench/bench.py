@@ -26,12 +26,14 @@ from rig import (
     profd,
     running,
 )
-from runtimes import runtimes
-from waits import waits
+from runtimes import kernel_microseconds_under_python, runtimes
+from service_latency import redis
+from waits import pool, waits
 from whole_stacks import count_stacks
 
 WARM_UP = 6  # Seconds in which new binaries are read. Reported apart.
 CPUS = os.cpu_count() or 1
+JAVA_SERVICE = Path(__file__).resolve().parents[1] / "drill/programs/Orders.java"
 
 
 @dataclass
@@ -88,10 +90,10 @@ def run_perf(bench: Bench, seconds: float, *options: str) -> float:
     return 1e6 * cpu / samples
 
 
-def memory_row(bench: Bench, when: str, run: Run) -> None:
+def memory_row(bench: Bench, when: str, run: Run, limit: int) -> None:
     megabytes = run.other_memory / MIB
     measure = f"Memory beyond buffer and rings, {when}"
-    bench.row(measure, f"{megabytes:.1f} MiB", "at most 48 MiB", megabytes <= 48)
+    bench.row(measure, f"{megabytes:.1f} MiB", f"at most {limit} MiB", megabytes <= limit)
     summed = run.other_memory_summed / MIB
     bench.row("  as a sum of RSS, which counts shared pages twice", f"{summed:.1f} MiB")
 
@@ -129,7 +131,7 @@ def unwind(bench: Bench) -> None:
     bench.row("  records lost", str(run.lost()))
     size = run.bytes_a_sample()
     bench.row("Buffer bytes a sample, 999 Hz for 25 s", f"{size:.2f}", "at most 12", size <= 12)
-    memory_row(bench, "999 Hz", run)
+    memory_row(bench, "999 Hz", run, 48)
 
 
 def fp(bench: Bench) -> None:
@@ -184,18 +186,25 @@ def export(bench: Bench) -> None:
 
 
 def defaults(bench: Bench) -> None:
-    """cost, memory, rings and retention with the default settings"""
-    run = run_profd(bench, 60)
-    kernel = kernel_microseconds_a_sample(bench)
+    """cost over ten minutes, memory, rings and retention, with the default settings"""
+    output_of(["javac", "-d", str(bench.work), str(JAVA_SERVICE)])
+    java = ["java", "-XX:-UsePerfData", "-cp", str(bench.work), "shop.Orders", "none"]
+    with pool(bench, "waiters", 1000), running(java, bench.work / "java.log"):
+        run = run_profd(bench, 600)
     sampling, buffer = run.status["sampling"], run.status["buffer"]
+    stacks_of = {each["name"]: int(each["stacks_total"]) for each in run.status["runtimes"]}
+    in_python = stacks_of["python"] / int(run.status["samples_total"])
+    native, python = kernel_microseconds_a_sample(bench), kernel_microseconds_under_python(bench)
+    kernel = (1 - in_python) * native + in_python * python
     ours = run.cpu_seconds / run.seconds / CPUS
     total = ours + kernel * 1e-6 * int(sampling["configured_frequency"])
     undegraded = sampling["frequency"] == sampling["configured_frequency"]
     measure = "Defaults: profd and the kernel, of all CPUs"
-    bench.row(measure, f"{total:.3%}", "at most 0.25%", total <= 0.0025 and undegraded)
+    bench.row(measure, f"{total:.3%}", "at most 0.6%", total <= 0.006 and undegraded)
     bench.row("  profd", f"{ours:.3%}")
-    bench.row("  the kernel, a sample with 32 KiB of stack", f"{kernel:.2f} us")
-    memory_row(bench, "defaults", run)
+    bench.row("  the kernel, a native sample", f"{native:.2f} us")
+    bench.row(f"  the kernel, a sample of Python ({in_python:.0%} of all)", f"{python:.2f} us")
+    memory_row(bench, "defaults", run, 64)
     rings = int(sampling["ring_bytes"]) / CPUS / MIB
     measure = f"Rings a CPU, with {run.lost()} records lost"
     bench.row(measure, f"{rings:.2f} MiB", "at most 2 MiB, no loss", rings <= 2 and not run.lost())
@@ -205,17 +214,6 @@ def defaults(bench: Bench) -> None:
     for cpus in sorted({CPUS, 64}):
         minutes = room / (size * int(sampling["frequency"]) * cpus * 60)
         bench.row(f"  minutes that buffer.memory holds of {cpus} busy CPUs", f"{minutes:.0f}")
-
-
-def lasting(bench: Bench) -> None:
-    """the defaults' cost over ten minutes; it has no target, and runs only when named"""
-    run = run_profd(bench, 600)
-    kernel = kernel_microseconds_a_sample(bench)
-    ours = run.cpu_seconds / run.seconds / CPUS
-    total = ours + kernel * 1e-6 * int(run.status["sampling"]["configured_frequency"])
-    bench.row("Defaults for ten minutes: profd and the kernel", f"{total:.3%}")
-    bench.row("  profd", f"{ours:.3%}")
-    bench.row("  the kernel, a sample with 32 KiB of stack", f"{kernel:.2f} us")
 
 
 def run_program(bench: Bench, name: str) -> None:
@@ -253,12 +251,12 @@ def page(bench: Bench) -> None:
     run_program(bench, "bench_page")
 
 
-USUAL = (
-    stacks, unwind, fp, export, defaults, replay, history, scale, top, explain, page, waits,
-    runtimes,
-)
 MEASUREMENTS: dict[str, Callable[[Bench], None]] = {
-    each.__name__: each for each in (*USUAL, lasting)
+    each.__name__: each
+    for each in (
+        defaults, redis, stacks, unwind, fp, export, replay, history, scale, top, explain, page,
+        waits, runtimes,
+    )
 }
 
 
@@ -267,7 +265,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(
         prog="tests/bench/run.sh",
         description=__doc__,
-        epilog=f"measurements (all but the last by default):\n{listing}",
+        epilog=f"measurements (all by default):\n{listing}",
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("--build", type=Path, required=True, metavar="DIR", help="a build to use")
@@ -288,7 +286,7 @@ def main() -> int:
     with tempfile.TemporaryDirectory(prefix="profd-bench-") as work:
         os.environ.update(HOME=work, DEBUGINFOD_URLS="")  # perf's build-id cache goes there too.
         bench = Bench(arguments.build.resolve(), Path(work))
-        for name in arguments.names or [each.__name__ for each in USUAL]:
+        for name in arguments.names or MEASUREMENTS:
             try:
                 MEASUREMENTS[name](bench)
             except (RuntimeError, OSError, subprocess.CalledProcessError) as error:
