@@ -134,6 +134,8 @@ class ProcessModel {
   void LinkParent(Process& process);
   Traits& RenewTraits(Process& process);
   void ForgetUser(Process& process, Nanos time);
+  void MergeReading(Process& process, const Description& description,
+                    std::shared_ptr<const LateName> user);
   void MergeScript(Process& process, const std::string& script);
 
   Listener listener_;

@@ -15,6 +15,13 @@ constexpr Nanos kBetweenReadings = kSecond;
 constexpr Nanos kBetweenReviews = 200 * kMillisecond;
 constexpr Nanos kBetweenCalmReviews = 5 * kSecond;
 
+constexpr uint8_t kMostRetries = 3;
+
+bool LacksDetails(const Process& process) {
+  const Traits& traits = *process.traits;
+  return traits.credentials() == nullptr || !traits.script->known || process.script_in_doubt;
+}
+
 void InheritUser(Traits& heir, const Process& from, Nanos time) {
   const Traits& traits = *from.traits;
   // A reading that has yet to begin will say nothing of this moment.
@@ -88,7 +95,7 @@ void ProcessModel::Review(Process& process, Nanos time, const std::string& proc)
   LinkParent(process);
   const Traits& traits = *process.traits;
   const Credentials* user = traits.credentials();
-  const bool lacking = user == nullptr || !traits.script->known || process.script_in_doubt;
+  const bool lacking = LacksDetails(process);
   if (lacking) WantDescription(process, time, true);
   if (traits.parent_script && !traits.parent_script->known) {
     if (const auto parent = ParentOf(process)) WantDescription(*parent, time, true);
@@ -124,23 +131,35 @@ std::vector<DescriptionRequest> ProcessModel::TakeWantedDescriptions() {
 void ProcessModel::MergeDescription(const Description& description,
                                     std::shared_ptr<const LateName> user) {
   Process* process = Find(description.key.pid);
-  if (process == nullptr || process->key != description.key) return;
-  process->being_described = false;
-  if (!description.uid || !Trusts(*process) || process->ended <= description.ended ||
-      description.began < std::max(blind_until_, process->traits->since)) {
+  if (process == nullptr) return;
+  if (process->key == description.key) MergeReading(*process, description, std::move(user));
+  // The reading came within an exec, or was of the program before, and kept a later one from
+  // starting. A process that now sleeps has no further sample to ask again.
+  if (process->description_needed && LacksDetails(*process) &&
+      process->description_retries < kMostRetries) {
+    ++process->description_retries;
+    undescribed_.push_back(process->key.pid);
+  }
+}
+
+void ProcessModel::MergeReading(Process& process, const Description& description,
+                                std::shared_ptr<const LateName> user) {
+  process.being_described = false;
+  if (!description.uid || !Trusts(process) || process.ended <= description.ended ||
+      description.began < std::max(blind_until_, process.traits->since)) {
     return;
   }
-  LinkParent(*process);
-  if (description.script) MergeScript(*process, *description.script);
-  if (!description.cgroup.empty()) process->described_cgroup = CgroupForPath(description.cgroup);
+  LinkParent(process);
+  if (description.script) MergeScript(process, *description.script);
+  if (!description.cgroup.empty()) process.described_cgroup = CgroupForPath(description.cgroup);
 
-  const Credentials* before = process->traits->credentials();
+  const Credentials* before = process.traits->credentials();
   if (before != nullptr && before->uid == description.uid) {
     user = before->name;
   } else if (before != nullptr) {
-    RenewTraits(*process).own = std::make_shared<Credentials>();
+    RenewTraits(process).own = std::make_shared<Credentials>();
   }
-  Credentials& own = *process->traits->own;
+  Credentials& own = *process.traits->own;
   own = {description.uid, std::move(user),
          std::min(own.fixed_since, description.uid_is_fixed ? description.ended : kNever)};
 }

@@ -52,6 +52,7 @@ struct Process {
   Nanos review_due = kNever;       // A sample from then on calls for ProcessModel::Review.
   Nanos description_due = 0;       // It is not read again before then.
   bool description_needed = false;
+  uint8_t description_retries = 0;
   bool has_run = false;  // It has a CPU sample.
   bool being_described = false;
   bool script_in_doubt = false;                    // The record of an exec may have been lost.

@@ -95,6 +95,36 @@ TEST_F(Describing, AStuckReadingHoldsUpNoOther) {
   EXPECT_TRUE(Eventually([&] { return Stored(7).details.script == "slow.py"; }));
 }
 
+TEST_F(Describing, AProgramThatReplacesOneBeingReadNeedsNoSecondSample) {
+  const std::string stuck = Launch(7, "");
+  std::filesystem::remove(stuck);
+  ASSERT_EQ(mkfifo(stuck.c_str(), 0600), 0);
+  Round();
+  UniqueFd reading = Must(OpenFile(stuck, O_WRONLY));
+  std::filesystem::remove_all(root_ / "7");
+  Launch(7, "job.py");
+  Sample(7);
+  Round();
+  reading = {};
+  EXPECT_TRUE(Eventually([&] {
+    Round();
+    return model().Find(7)->traits->Details().script == "job.py";
+  }));
+}
+
+TEST_F(Describing, AReadingFromWithinAnExecIsRepeatedWithoutASecondSample) {
+  const std::string arguments = Launch(7, "");
+  std::filesystem::remove(arguments);
+  ASSERT_EQ(mkfifo(arguments.c_str(), 0600), 0);
+  Sample(7);
+  Round();
+  UniqueFd reading = Must(OpenFile(arguments, O_WRONLY));
+  std::filesystem::remove(arguments);
+  root_.Write("7/task/7/cmdline", "python3\0job.py\0"s);
+  reading = {};
+  EXPECT_TRUE(Eventually([&] { return Stored(7).details.script == "job.py"; }));
+}
+
 TEST_F(Describing, AStormOfNewProcessesLeavesReadingsForThoseThatAreSampled) {
   constexpr int32_t kProcesses = Describer::kBurst;
   for (int32_t pid = 1; pid <= kProcesses; ++pid) {
