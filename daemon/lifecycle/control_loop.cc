@@ -2,11 +2,13 @@
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
+#include <sys/signalfd.h>
 
 #include <boost/asio/io_context.hpp>
-#include <boost/asio/signal_set.hpp>
+#include <boost/asio/posix/stream_descriptor.hpp>
 #include <boost/asio/steady_timer.hpp>
 
+#include "daemon/lifecycle/control_signals.h"
 #include "daemon/lifecycle/http_calls.h"
 #include "daemon/lifecycle/instance_lock.h"
 #include "daemon/lifecycle/reload.h"
@@ -33,6 +35,10 @@ class ControlLoop {
   explicit ControlLoop(const ConfigSource& source) : source_(source) {}
 
   Status Start(const Config& config) {
+    const sigset_t wanted = ControlSignals();
+    const int descriptor = signalfd(-1, &wanted, SFD_CLOEXEC);
+    if (descriptor < 0) return SystemError("cannot create a signalfd");
+    signals_.assign(descriptor);
     PROFD_ASSIGN(lock_, InstanceLock::Take(config.server.socket, config.state_dir));
     PROFD_ASSIGN(stages_, Stages::Start(config));
     PROFD_ASSIGN(server_, ApiServer::Start(loop_, backend()));
@@ -63,8 +69,10 @@ class ControlLoop {
   }
 
   void AwaitSignal() {
-    signals_.async_wait([this](const error_code& error, int signal) {
+    const auto into = asio::buffer(&signal_, sizeof signal_);
+    signals_.async_read_some(into, [this](const error_code& error, size_t /*bytes*/) {
       if (error || stopping_) return;
+      const auto signal = static_cast<int>(signal_.ssi_signo);
       if (signal == SIGHUP) {
         Reload();
         return AwaitSignal();
@@ -126,8 +134,8 @@ class ControlLoop {
 
   const ConfigSource& source_;
   asio::io_context loop_;
-  // First in and last out, so that a signal during start-up or shutdown does no harm.
-  asio::signal_set signals_{loop_, SIGTERM, SIGINT, SIGHUP};
+  signalfd_siginfo signal_{};
+  asio::posix::stream_descriptor signals_{loop_};
   asio::steady_timer timer_{loop_};
   Watchdog watchdog_;
   Nanos next_trim_ = 0;

@@ -1,8 +1,10 @@
 #include "daemon/lifecycle/process_setup.h"
 
 #include <fcntl.h>
+#include <link.h>
 #include <malloc.h>
 #include <sched.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -11,8 +13,10 @@
 #include <algorithm>
 #include <array>
 #include <csignal>
+#include <span>
 
 #include "daemon/base/isolated_cpus.h"
+#include "daemon/lifecycle/control_signals.h"
 #include "lib/base/cpu_list.h"
 #include "lib/base/file.h"
 #include "lib/base/grpc_setup.h"
@@ -47,9 +51,8 @@ void FillStandardDescriptors() {
 }
 
 void ResetSignals() {
-  sigset_t none;
-  sigemptyset(&none);
-  sigprocmask(SIG_SETMASK, &none, nullptr);
+  const sigset_t blocked = ControlSignals();
+  sigprocmask(SIG_SETMASK, &blocked, nullptr);
   signal(SIGCHLD, SIG_DFL);
   // The write fails instead. Unlike SIG_IGN, a handler does not pass to the programs we start.
   for (const int number : {SIGPIPE, SIGXFSZ}) signal(number, [](int) {});
@@ -75,9 +78,28 @@ void KeepOffIsolatedCpus() {
   sched_setaffinity(0, sizeof allowed, allowed.data());
 }
 
+// A library's pages are charged to whichever cgroup read them first, so the service's MemoryMin
+// does not protect them. A host that is out of memory would evict them again and again, and the
+// recording thread would wait for the disk. Only pages that are used get locked, and only if the
+// limit allows.
+void KeepCodeInMemory() {
+  dl_iterate_phdr(
+      [](dl_phdr_info* object, size_t /*size*/, void* /*unused*/) {
+        for (const auto& segment : std::span(object->dlpi_phdr, object->dlpi_phnum)) {
+          if (segment.p_type != PT_LOAD || (segment.p_flags & PF_W) != 0) continue;
+          // NOLINTNEXTLINE(performance-no-int-to-ptr)
+          mlock2(reinterpret_cast<void*>(object->dlpi_addr + segment.p_vaddr), segment.p_memsz,
+                 MLOCK_ONFAULT);
+        }
+        return 0;
+      },
+      nullptr);
+}
+
 }  // namespace
 
 void SetUpProcess() {
+  KeepCodeInMemory();
   KeepOffIsolatedCpus();
   ForbidCoreDumps();
   RaiseDescriptorLimit();

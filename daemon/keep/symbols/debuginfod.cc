@@ -51,9 +51,13 @@ Result<int> RunFetcher(std::string hex, const std::string& directory,
     posix_spawn_file_actions_addopen(&actions, fd, "/dev/null", O_RDWR, 0);
   }
   posix_spawn_file_actions_addclosefrom_np(&actions, 3);
+  posix_spawnattr_t attributes;
+  posix_spawnattr_init(&attributes);
+  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);  // It blocks no signal.
   pid_t pid = 0;
   const int error =
-      posix_spawn(&pid, program.c_str(), &actions, nullptr, arguments, environment.data());
+      posix_spawn(&pid, program.c_str(), &actions, &attributes, arguments, environment.data());
+  posix_spawnattr_destroy(&attributes);
   posix_spawn_file_actions_destroy(&actions);
   if (error != 0) return SystemError("cannot run " + program, error);
   int status = 0;

@@ -80,16 +80,6 @@ class Stacks : public testing::Test {
   Daemon daemon_{
       {"sampling.ring_memory=" + std::to_string(50 * sysconf(_SC_NPROCESSORS_ONLN)) + "MiB"}};
 
-#ifdef __SANITIZE_THREAD__
-  // Instrumented, it reads its own libraries and the kernel's symbols for seconds, and samples that
-  // wait behind those overflow their 16 MiB.
-  void SetUp() override {
-    ASSERT_TRUE(Eventually([&] {
-      return daemon_.StatusNumber(".symbols | select(.pending == \"0\").files // 0") > 1;
-    }));
-  }
-#endif
-
   int Run(const Argv& argv) {
     Child child(argv);
     const int pid = child.pid();
