@@ -70,15 +70,11 @@ Result<v1::Sheet> SheetOf(std::span<const Recording> boots, const v1::BrowseRequ
       return sheet;
     }
   }
-  std::deque<Window> windows;
-  std::vector<NamedWindow> parts;
   for (const NamedWindow& boot : named.parts) {
     if (request.lines()) PROFD_TRY(boot.symbolizer.LoadLines(boot.window, boot.filter));
-    for (Window& piece : CutAtClockSteps(boot.window))
-      parts.push_back({windows.emplace_back(std::move(piece)), boot.symbolizer, boot.filter});
   }
   PROFD_ASSIGN(SampleSheet made,
-               SheetOfSamples(parts, slices, request.lines(), boots.back().labels));
+               SheetOfSamples(named.parts, slices, request.lines(), boots.back().labels));
   return std::move(made.sheet);
 }
 
@@ -92,8 +88,14 @@ Result<v1::Sheet> Browse(std::span<const Recording> boots, const v1::BrowseReque
   return sheet;
 }
 
-Result<SampleSheet> SheetOfSamples(std::span<const NamedWindow> parts, size_t most_slices,
+Result<SampleSheet> SheetOfSamples(std::span<const NamedWindow> boots, size_t most_slices,
                                    bool lines, const Labels& labels) {
+  std::deque<Window> windows;
+  std::vector<NamedWindow> parts;
+  for (const NamedWindow& boot : boots) {
+    for (Window& piece : CutAtClockSteps(boot.window))
+      parts.push_back({windows.emplace_back(std::move(piece)), boot.symbolizer, boot.filter});
+  }
   const ProfileSpec spec{.own_lines = lines,
                          .holders = true,
                          .most_slices = most_slices,

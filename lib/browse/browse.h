@@ -19,7 +19,7 @@ struct SampleSheet {
 
 // From every sample, however long the window is. For `lines`, the symbolizers must have loaded
 // them.
-Result<SampleSheet> SheetOfSamples(std::span<const NamedWindow> parts, size_t most_slices,
+Result<SampleSheet> SheetOfSamples(std::span<const NamedWindow> boots, size_t most_slices,
                                    bool lines, const Labels& labels);
 
 }  // namespace profd
