@@ -29,6 +29,7 @@ constexpr Known kKnown[] = {
     {"ObjectMonitor::enter*", kAnyLock},
     {"ObjectMonitor::EnterI*", kAnyLock},
     {"ObjectMonitor::ReenterI*", kAnyLock},
+    {"ObjectMonitor::reenter*", kAnyLock},
     // Java's library.
     {"java.util.concurrent.locks.Reentrant*Lock.lock*", kAnyLock},
     {"java.util.concurrent.locks.Reentrant*Lock.tryLock", kAnyLock},

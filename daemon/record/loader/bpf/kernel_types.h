@@ -112,6 +112,7 @@ struct sock_common {
 struct sock {
   struct sock_common __sk_common;
   unsigned short sk_protocol;
+  __u32 sk_max_ack_backlog;
   struct socket* sk_socket;
 };
 struct socket {

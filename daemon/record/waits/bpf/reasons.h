@@ -40,11 +40,14 @@ static __noinline void ExplainFutex(struct task_struct* task) {
 }
 
 // A client waits for an answer, and a server for the next request. Only the side that sent the
-// first SYN counts it among its acknowledged bytes.
+// first SYN counts it among its acknowledged bytes. Bytes that this host dropped are counted as
+// sent twice. Then the backlog decides, which an accepted socket inherits from its listener.
 static __always_inline bool IsTcpClient(const struct tcp_sock* tcp) {
   const __u32 unacknowledged = BPF_CORE_READ(tcp, snd_nxt) - BPF_CORE_READ(tcp, snd_una);
-  return BPF_CORE_READ(tcp, bytes_acked) + unacknowledged >
-         BPF_CORE_READ(tcp, bytes_sent) - BPF_CORE_READ(tcp, bytes_retrans);
+  const __u64 numbered = BPF_CORE_READ(tcp, bytes_acked) + unacknowledged;
+  const __u64 sent = BPF_CORE_READ(tcp, bytes_sent) - BPF_CORE_READ(tcp, bytes_retrans);
+  if (numbered >= sent) return numbered > sent;
+  return BPF_CORE_READ((const struct sock*)tcp, sk_max_ack_backlog) == 0;
 }
 
 enum { kUnixFamily = 1, kTcpProtocol = 6, kEstablished = 1, kSynSent = 2 };

@@ -73,7 +73,8 @@ static __always_inline void Explain(struct task_struct* task, const struct pt_re
                                     __u32 state) {
   ReadCall(user);
   const bool interruptible = state & kInterruptible;
-  if ((state & kStopped) || NUMBER_IN(task, frozen)) return Conclude(kReasonStopped, 0);
+  const bool frozen = NUMBER_IN(task, frozen) || (task->flags & (kFrozen | kNoUserCode)) == kFrozen;
+  if ((state & kStopped) || frozen) return Conclude(kReasonStopped, 0);
   if (NUMBER_IN(task, in_memstall)) return Conclude(kReasonMemory, 0);
   // io_uring sets this for waits on sockets too.
   if (NUMBER_IN(task, in_iowait) && call.number != __NR_io_uring_enter) {

@@ -23,8 +23,13 @@ struct {
   __u64 argument[4];
 } call;
 
-enum { kVfork = 0x4000 };                                // A flag of clone.
-enum { kExiting = 0x4, kNoUserCode = 0x10 | 0x200000 };  // An io_uring worker or a kernel thread.
+enum { kVfork = 0x4000 };  // A flag of clone.
+// Flags of a task.
+enum {
+  kExiting = 0x4,
+  kFrozen = 0x10000,  // By cgroup v1, before Linux 6.1. Later kernels give the bit to kcompactd.
+  kNoUserCode = 0x10 | 0x4000 | 0x200000,  // A worker of io_uring or vhost, or a kernel thread.
+};
 
 // How soon the holder may change while the wait goes on.
 enum { kHasNoHolder, kHolderSeldomChanges, kHolderOftenChanges } holder_pace;
