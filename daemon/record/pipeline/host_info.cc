@@ -6,9 +6,9 @@
 
 #include <fstream>
 
+#include "daemon/base/cpu_file.h"
 #include "daemon/record/process/kernel_reader.h"
 #include "daemon/record/rings/collector.h"
-#include "lib/base/cpu_list.h"
 #include "lib/base/file.h"
 #include "lib/base/text.h"
 
@@ -51,8 +51,8 @@ Result<HostInfo> ReadHostInfo(const SystemRoots& roots) {
   if (uname(&names) != 0 || sysinfo(&memory) != 0) return SystemError("cannot identify this host");
   PROFD_ASSIGN(const std::string boot_id, ReadFile(roots.proc + "/sys/kernel/random/boot_id"));
   PROFD_ASSIGN(const std::vector<int> online, OnlineCpus(roots));
-  const std::string listed = ReadFile(roots.sys + "/devices/system/cpu/possible").value_or("");
-  const std::vector<int> possible = ParseCpuList(Trim(listed)).value_or(online);
+  const std::vector<int> possible =
+      ReadCpuList(roots.sys + "/devices/system/cpu/possible").value_or(online);
   return HostInfo{
       .boot_id = std::string(Trim(boot_id)),
       .hostname = names.nodename,
