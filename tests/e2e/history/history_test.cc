@@ -125,8 +125,8 @@ TEST(History, TheSecondFormatsStillOpen) { ExpectFixtureOpens("state-v2"); }
 // Kills the daemon at random moments while it writes many small segments and makes captures.
 TEST(History, KillsLoseNothingAcknowledged) {
   const int rounds = std::getenv("PROFD_FULL_TESTS") != nullptr ? 200 : 5;
-  const unsigned seed = std::random_device()();
-  SCOPED_TRACE(testing::Message() << "seed " << seed);
+  const int seed = testing::UnitTest::GetInstance()->random_seed();
+  SCOPED_TRACE(testing::Message() << "GTEST_RANDOM_SEED=" << seed);
   std::mt19937 random(seed);
   // A fast machine makes enough captures for the default limit to evict the first.
   const Argv settings = Light({"buffer.max_age=1s", "captures.disk=1TiB"});
