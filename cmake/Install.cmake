@@ -1,4 +1,4 @@
-# What `cmake --install` and the package hold. docs/operations.md lists the paths.
+# What `cmake --install` and the package hold. docs/install.md lists the paths.
 include(GNUInstallDirs)
 
 install(TARGETS profd profd-worker profctl)

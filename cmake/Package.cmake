@@ -1,4 +1,4 @@
-# The release: `cmake --build BUILD --target package`. docs/operations.md says how it is laid out.
+# The release: `cmake --build BUILD --target package`. docs/install.md says how it is laid out.
 
 # The programs that only a release has. They are static, so as to run on any host.
 function(profd_release_program name source)

@@ -19,6 +19,8 @@ add_library(profd_flags INTERFACE)
 target_compile_options(profd_flags INTERFACE
   -Wall -Wextra -Wshadow -Wno-missing-field-initializers -fstack-protector-strong
   $<$<BOOL:${PROFD_WERROR}>:-Werror>)
+# GCC takes a source that a unity file includes for a header.
+target_compile_options(profd_flags INTERFACE $<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-subobject-linkage>)
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
   # GCC 12 raises these falsely inside std::string, std::optional and std::variant.
   target_compile_options(profd_flags INTERFACE -Wno-restrict -Wno-maybe-uninitialized)

@@ -131,4 +131,4 @@ fi
 step "Why did it hang? explain is told neither when, nor in which process."
 show profctl explain --since "$began" --limit 1
 
-step "Done. docs/operations.md says how to run profd as a service."
+step "Done. docs/install.md says how to run profd as a service."

@@ -13,10 +13,11 @@ namespace {
 constexpr Nanos kTimerSlack = 100 * kMillisecond;
 
 std::string Describe(const TriggerConfig& config, const Reading& reading) {
-  constexpr size_t kLongestPath = 512;
-  const std::string place = reading.cgroup.empty()
-                                ? "on the host"
-                                : "in cgroup " + Printable(reading.cgroup.substr(0, kLongestPath));
+  constexpr size_t kLongestTriggerPath = 512;
+  const std::string place =
+      reading.cgroup.empty()
+          ? "on the host"
+          : "in cgroup " + Printable(reading.cgroup.substr(0, kLongestTriggerPath));
   if (config.when == TriggerKind::kOomKill) {
     return fmt::format("the OOM killer ended {:.0f} {} {}", *reading.value,
                        *reading.value > 1 ? "processes" : "process", place);

@@ -1,4 +1,4 @@
-# Has Parca scrape profd: see docs/scraping.md. Checked against Parca's source, but never run.
+# Has Parca scrape profd: see docs/fleet.md. Checked against Parca's source, but never run.
 object_storage:
   bucket:
     type: FILESYSTEM

@@ -3,8 +3,6 @@
 namespace profd::explain {
 namespace {
 
-using enum Kind;
-
 constexpr Nanos kSlack = 3 * kSecond;
 constexpr size_t kMostEffects = 2;
 
@@ -13,43 +11,47 @@ bool IsAny(const Finding& finding, std::initializer_list<Kind> kinds) {
 }
 
 // It says that something is wrong, and not what.
-bool IsVague(const Finding& finding) { return IsAny(finding, {kStall, kCpuWait, kDip}); }
+bool IsVague(const Finding& finding) {
+  return IsAny(finding, {Kind::kStall, Kind::kCpuWait, Kind::kDip});
+}
 
 // Nothing that profd records can cause these.
-bool IsFinal(const Finding& finding) { return IsAny(finding, {kOom, kDeadlock, kStopped, kQuota}); }
+bool IsFinal(const Finding& finding) {
+  return IsAny(finding, {Kind::kOom, Kind::kDeadlock, Kind::kStopped, Kind::kQuota});
+}
 
-bool IsWork(const Finding& finding) { return IsAny(finding, {kCpu, kNoisyNeighbour}); }
+bool IsWork(const Finding& finding) { return IsAny(finding, {Kind::kCpu, Kind::kNoisyNeighbour}); }
 
 // Too little to keep anyone waiting.
 bool IsMildWork(const Finding& finding) {
   constexpr double kMildCores = 0.5;
-  return finding.kind == kCpu && finding.message.level() < kMildCores;
+  return finding.kind == Kind::kCpu && finding.message.level() < kMildCores;
 }
 
 // Among the findings of one program and time, the highest leads.
 double Claim(const Finding& finding) {
   const auto factor = [&]() -> double {
-    if (finding.side_effect) return finding.kind == kMemory ? 0.3 : 1e-2;
+    if (finding.side_effect) return finding.kind == Kind::kMemory ? 0.3 : 1e-2;
     switch (finding.kind) {
-      case kOom:
-      case kDeadlock:
+      case Kind::kOom:
+      case Kind::kDeadlock:
         return 1e4;
-      case kStopped:
-      case kQuota:
+      case Kind::kStopped:
+      case Kind::kQuota:
         return 1e2;
-      case kExit:
-      case kRestart:
-      case kGc:
-      case kProcessStorm:
+      case Kind::kExit:
+      case Kind::kRestart:
+      case Kind::kGc:
+      case Kind::kProcessStorm:
         return 10;
-      case kMemory:
+      case Kind::kMemory:
         return 4;
-      case kLock:
+      case Kind::kLock:
         return 2;
-      case kStall:
+      case Kind::kStall:
         return 0.1;
-      case kCpuWait:
-      case kDip:
+      case Kind::kCpuWait:
+      case Kind::kDip:
         return 1e-2;
       default:
         return 1;
@@ -95,7 +97,7 @@ bool AreKin(const Finding& one, const Finding& other) {
 
 // The process that ended lived just for that time.
 bool IsEndOfJob(const Finding& cause, const Finding& end) {
-  return end.kind == kExit && !IsAny(cause, {kExit, kRestart}) &&
+  return end.kind == Kind::kExit && !IsAny(cause, {Kind::kExit, Kind::kRestart}) &&
          std::abs(end.born - cause.span.begin) <= kSlack &&
          std::abs(end.span.begin - cause.span.end) <= kSlack;
 }
@@ -107,11 +109,12 @@ bool ExplainsWithinProgram(const Finding& cause, const Finding& effect) {
   if (IsEndOfJob(effect, cause)) return IsMildWork(effect);
   if (Claim(cause) < Claim(effect)) return false;
   const bool touch = cause.span.Widened(kSlack).Overlaps(effect.span);
-  if (IsAny(cause, {kOom, kGc, kMemory}) && effect.kind == kMemory) return touch;
-  if (cause.kind == kOom || cause.kind == effect.kind) {
+  if (IsAny(cause, {Kind::kOom, Kind::kGc, Kind::kMemory}) && effect.kind == Kind::kMemory)
+    return touch;
+  if (cause.kind == Kind::kOom || cause.kind == effect.kind) {
     const bool inside =
         cause.span.Widened(kSlack).Within(effect.span).length() * 2 > effect.span.length();
-    if (cause.kind == kOom ? touch && !effect.message.ongoing() : inside && !cause.newcomer)
+    if (cause.kind == Kind::kOom ? touch && !effect.message.ongoing() : inside && !cause.newcomer)
       return true;
   }
   return Follows(cause, effect) ||
@@ -123,14 +126,14 @@ bool Explains(const Finding& cause, const Finding& effect) {
   if (IsEndOfJob(cause, effect)) return true;
   const auto leads_its_holder = [](const Finding& waiter, const Finding& holder) {
     return !IsFinal(holder) &&
-           (IsVague(holder) || IsAny(waiter, {kLock, kDeadlock, kProcessStorm}));
+           (IsVague(holder) || IsAny(waiter, {Kind::kLock, Kind::kDeadlock, Kind::kProcessStorm}));
   };
   if (effect.holders.contains(cause.program) && !leads_its_holder(effect, cause))
     return BeginsDuring(cause, effect);
   if (cause.holders.contains(effect.program))
     return leads_its_holder(cause, effect) && Follows(cause, effect);
   if (IsFinal(effect) && effect.kind != cause.kind) return false;
-  if (effect.kind == kMemory && !effect.grew && (cause.grew || cause.kind == kOom)) {
+  if (effect.kind == Kind::kMemory && !effect.grew && (cause.grew || cause.kind == Kind::kOom)) {
     return cause.span.Widened(kSlack).Overlaps(effect.span);
   }
 
@@ -139,18 +142,21 @@ bool Explains(const Finding& cause, const Finding& effect) {
   if (IsVague(cause))
     return IsVague(effect) && Claim(cause) >= Claim(effect) && LastsAlike(cause, effect);
   if (IsVague(effect) || (effect.kernel && !cause.kernel)) {
-    if (IsAny(cause, {kExit, kRestart, kOom})) return BeginTogether(cause, effect);
+    if (IsAny(cause, {Kind::kExit, Kind::kRestart, Kind::kOom}))
+      return BeginTogether(cause, effect);
     return LastsAlike(cause, effect) && 2 * cause.message.weight() >= effect.message.weight();
   }
   if (!LastsAlike(cause, effect) || cause.kernel) return false;
-  if (IsAny(effect, {kExit, kRestart}))
-    return IsAny(cause, {kExit, kRestart, kOom}) && heavier && AreKin(cause, effect);
-  if (effect.kind == cause.kind && IsAny(effect, {kDisk, kPeer, kQuota, kStopped, kOom}))
+  if (IsAny(effect, {Kind::kExit, Kind::kRestart}))
+    return IsAny(cause, {Kind::kExit, Kind::kRestart, Kind::kOom}) && heavier &&
+           AreKin(cause, effect);
+  if (effect.kind == cause.kind &&
+      IsAny(effect, {Kind::kDisk, Kind::kPeer, Kind::kQuota, Kind::kStopped, Kind::kOom}))
     return heavier;
   // A peer that was not recorded may be any program that was in trouble for just that time.
-  if (effect.kind == kPeer && effect.holders.empty() && !IsMildWork(cause))
+  if (effect.kind == Kind::kPeer && effect.holders.empty() && !IsMildWork(cause))
     return LastsAlike(effect, cause);
-  if (cause.kind == kPeer && cause.holders.empty() && !IsMildWork(effect)) return false;
+  if (cause.kind == Kind::kPeer && cause.holders.empty() && !IsMildWork(effect)) return false;
   return Coincide(cause, effect) && cause.message.weight() >= 3 * effect.message.weight();
 }
 
@@ -158,9 +164,9 @@ void Absorb(Finding& cause, const Finding& effect) {
   const bool same = cause.program == effect.program;
   const bool told = cause.holders.contains(effect.program) ||
                     (same && (IsVague(effect) || cause.kind == effect.kind)) || effect.kernel ||
-                    IsAny(effect, {kCpuWait}) || IsEndOfJob(cause, effect) ||
+                    IsAny(effect, {Kind::kCpuWait}) || IsEndOfJob(cause, effect) ||
                     IsEndOfJob(effect, cause) ||
-                    (same && IsAny(cause, {kOom, kQuota, kGc}) && !effect.grew) ||
+                    (same && IsAny(cause, {Kind::kOom, Kind::kQuota, Kind::kGc}) && !effect.grew) ||
                     (same && IsWork(effect) && (IsWork(cause) || cause.message.has_holder()));
   if (!told && !cause.mentioned.contains({effect.program, effect.kind}) &&
       cause.effects.size() < kMostEffects) {
@@ -172,7 +178,7 @@ void Absorb(Finding& cause, const Finding& effect) {
   if (same && cause.kind == effect.kind && BeginTogether(cause, effect)) {
     cause.span.end = std::max(cause.span.end, std::min(effect.span.end, cause.span.end + kSlack));
   }
-  if (cause.kind == kOom && effect.grew && same)
+  if (cause.kind == Kind::kOom && effect.grew && same)
     cause.span.begin = std::min(cause.span.begin, effect.span.begin);
   cause.selected |= effect.selected;
   cause.harm = std::max(cause.harm, effect.harm) + std::min(cause.harm, effect.harm) / 10;

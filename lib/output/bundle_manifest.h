@@ -1,4 +1,4 @@
-// A bundle's manifest.json. docs/bundles.md lists its fields.
+// A bundle's manifest.json. docs/formats.md lists its fields.
 #pragma once
 
 #include <cstdint>

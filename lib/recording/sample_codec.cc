@@ -9,7 +9,16 @@
 namespace profd {
 namespace {
 
-enum Column : uint8_t { kPreamble, kSource, kPeriod, kTicks, kJitter, kThread, kStack, kColumns };
+enum SampleColumn : uint8_t {
+  kPreamble,
+  kSource,
+  kPeriod,
+  kTicks,
+  kJitter,
+  kThreadColumn,
+  kStackColumn,
+  kSampleColumns
+};
 enum ThreadCode : uint8_t { kSameThread, kThreadBefore, kFirstThread };
 
 constexpr int64_t kFarthestNote = int64_t{1} << 60;
@@ -70,7 +79,7 @@ class SampleEncoder {
 
   void Encode(std::span<const Sample> samples, std::span<ColumnWriter> columns) {
     for (size_t row = 0; row < samples.size(); ++row) EncodeRow(samples[row], row);
-    for (size_t column = kSource; column < kColumns; ++column) {
+    for (size_t column = kSource; column < kSampleColumns; ++column) {
       columns[column].PutAll(std::span(codes_[column]).first(samples.size()));
     }
   }
@@ -102,11 +111,11 @@ class SampleEncoder {
     uint64_t thread = uint64_t{sample.thread} + kFirstThread;
     if (sample.thread == source.thread_before) thread = kThreadBefore;
     if (sample.thread == source.thread) thread = kSameThread;
-    codes_[kThread][row] = thread;
+    codes_[kThreadColumn][row] = thread;
     source.SwitchTo(sample.thread);
 
     // Without a branch: whether a stack is new cannot be predicted.
-    codes_[kStack][row] = (sample.stack + 1) * uint32_t{sample.stack != new_stack_};
+    codes_[kStackColumn][row] = (sample.stack + 1) * uint32_t{sample.stack != new_stack_};
     new_stack_ = std::max(new_stack_, sample.stack + 1);
   }
 
@@ -114,7 +123,7 @@ class SampleEncoder {
   uint32_t event_count_;
   uint32_t new_stack_;
   uint64_t previous_time_;
-  std::array<std::array<uint64_t, kAtOnce>, kColumns> codes_{};
+  std::array<std::array<uint64_t, kAtOnce>, kSampleColumns> codes_{};
 };
 
 Nanos ReadSpan(ByteReader& in) {
@@ -129,7 +138,7 @@ Nanos ReadSpan(ByteReader& in) {
 std::string EncodeSamples(std::span<const Sample> samples, Nanos block_begin,
                           const std::vector<EventInfo>& events, uint32_t first_new_stack) {
   if (samples.empty()) return {};
-  std::array<ColumnWriter, kColumns> columns;
+  std::array<ColumnWriter, kSampleColumns> columns;
   columns[kPreamble].Put(first_new_stack);
   SampleEncoder encoder(block_begin, events, first_new_stack);
   for (size_t done = 0; done < samples.size(); done += SampleEncoder::kAtOnce) {
@@ -143,7 +152,7 @@ Status DecodeSamples(const Block& block, const std::vector<EventInfo>& events,
                      std::vector<Sample>& samples) {
   const Error damaged{Code::kDataLoss, "a block's samples cannot be decoded"};
   std::string storage;
-  std::array<ColumnReader, kColumns> columns;
+  std::array<ColumnReader, kSampleColumns> columns;
   PROFD_TRY(UnpackColumns(block.samples, storage, columns));
   if (block.sample_count > storage.size() || events.size() > kMostEvents) return damaged;
   samples.resize(block.sample_count);
@@ -170,13 +179,13 @@ Status DecodeSamples(const Block& block, const std::vector<EventInfo>& events,
     source.Advance(sample.time, jitter, sources.IsClock(sample.event));
     previous_time = sample.time;
 
-    const uint64_t thread = columns[kThread].Get();
+    const uint64_t thread = columns[kThreadColumn].Get();
     if (thread != kSameThread) {
       source.SwitchTo(thread == kThreadBefore ? source.thread_before : thread - kFirstThread);
     }
     sample.thread = source.thread;
 
-    const uint64_t stack = columns[kStack].Get();
+    const uint64_t stack = columns[kStackColumn].Get();
     sample.stack = stack == 0 ? new_stack : stack - 1;
     new_stack = std::max(new_stack, sample.stack + 1);
   }

@@ -15,7 +15,7 @@ namespace {
 constexpr uint64_t kBucketBytes = 512;
 constexpr uint32_t kMaxRowBytesInBucket = 8 * kBucketBytes;
 
-struct TableHeader {
+struct RuleTableHeader {
   uint32_t machine = 0;
   uint32_t rule_count = 0;
   uint64_t first_bucket = 0;
@@ -39,7 +39,7 @@ Error TooLarge() { return {Code::kResourceExhausted, "its unwind rules take over
 // Appends a table's index and rows.
 class RowWriter {
  public:
-  RowWriter(std::string& out, const TableHeader& header, size_t spans)
+  RowWriter(std::string& out, const RuleTableHeader& header, size_t spans)
       : out_(out),
         index_at_(out.size() + sizeof(uint32_t)),
         rows_at_(index_at_ + header.bucket_count * sizeof(uint32_t)),
@@ -86,7 +86,7 @@ class RowWriter {
 
 Result<std::string> EncodeRuleTable(uint32_t machine, std::span<const RuleSpan> spans,
                                     std::span<const PackedRule> rules) {
-  TableHeader header{.machine = machine, .rule_count = static_cast<uint32_t>(rules.size() + 1)};
+  RuleTableHeader header{.machine = machine, .rule_count = static_cast<uint32_t>(rules.size() + 1)};
   if (!spans.empty()) {
     header.first_bucket = spans.front().start / kBucketBytes;
     header.bucket_count = (spans.back().end() - 1) / kBucketBytes + 1 - header.first_bucket;
@@ -121,7 +121,7 @@ Result<std::string> EncodeRuleTable(uint32_t machine, std::span<const RuleSpan> 
 Result<RuleTable> RuleTable::Parse(std::string bytes) {
   const Error malformed{Code::kDataLoss, "the worker returned a malformed table"};
   ByteReader reader(bytes);
-  const auto header = reader.Raw<TableHeader>();
+  const auto header = reader.Raw<RuleTableHeader>();
   if (!reader.ok() || header.bucket_count > bytes.size()) return malformed;
   for (uint32_t i = 0; i < header.rule_count && reader.ok(); ++i) {
     if (!IsValid(header.machine, reader.Raw<PackedRule>())) return malformed;
@@ -151,7 +151,7 @@ Result<RuleTable> RuleTable::Parse(std::string bytes) {
 void RuleTable::FetchAhead(uint64_t file_offset) const {
   const uint64_t bucket = file_offset / kBucketBytes - first_bucket_;
   if (bucket >= bucket_count_) return;
-  Prefetch(bytes_.data() + sizeof(TableHeader));
+  Prefetch(bytes_.data() + sizeof(RuleTableHeader));
   Prefetch(bytes_.data() + index_at_ + bucket * sizeof(uint32_t));
 }
 
@@ -166,7 +166,7 @@ std::optional<PackedRule> RuleTable::FindPacked(uint64_t file_offset) const {
     const uint64_t rule = rows.Varint();
     if (left < length) {
       if (rule == 0 || rule >= rule_count_) return {};
-      return Load<PackedRule>(bytes_, sizeof(TableHeader) + rule * sizeof(PackedRule));
+      return Load<PackedRule>(bytes_, sizeof(RuleTableHeader) + rule * sizeof(PackedRule));
     }
     left -= length;
   }

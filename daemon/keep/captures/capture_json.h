@@ -7,7 +7,7 @@
 
 namespace profd {
 
-// The metadata file that captures.command gets. docs/captures.md lists its fields.
+// The metadata file that captures.command gets. docs/history.md lists its fields.
 std::string CaptureJson(const Capture& capture, std::span<const v1::Finding> findings);
 
 }  // namespace profd

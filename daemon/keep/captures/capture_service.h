@@ -1,4 +1,4 @@
-// Makes, keeps and expires captures, and runs captures.command. See docs/captures.md.
+// Makes, keeps and expires captures, and runs captures.command. See docs/history.md.
 #pragma once
 
 #include <cstdint>

@@ -13,7 +13,7 @@
 namespace profd::test {
 namespace {
 
-constexpr Nanos kLength = 10 * kSecond;
+constexpr Nanos kSceneLength = 10 * kSecond;
 
 v1::TopOptions By(v1::Grouping by) {
   v1::TopOptions options;
@@ -53,12 +53,12 @@ std::string Show(const google::protobuf::RepeatedPtrField<v1::TopRow>& rows, std
 class Drill : public testing::Test {
  protected:
   void Play(Load load, int samples) {
-    load.to = kLength;
+    load.to = kSceneLength;
     scene_.PlayExactly(load, samples);
   }
 
   Window Sealed() {
-    if (!std::exchange(sealed_, true)) scene_.Seal(kLength);
+    if (!std::exchange(sealed_, true)) scene_.Seal(kSceneLength);
     return scene_.Whole();
   }
 
@@ -168,12 +168,12 @@ TEST_F(Drill, SaysWhatAnOlderRecordingDoesNotKnow) {
 
 v1::Diff DiffOfScripts(const ProcessDetails& before, const ProcessDetails& after) {
   Scene scene;
-  scene.PlayExactly({.comm = "python3", .to = kLength, .details = before}, 1000);
-  scene.PlayExactly({.comm = "python3", .from = kLength, .to = 2 * kLength, .details = after},
-                    1000);
-  scene.Seal(2 * kLength);
-  const Window baseline = scene.Between(0, kLength);
-  const Window window = scene.Between(kLength, 2 * kLength);
+  scene.PlayExactly({.comm = "python3", .to = kSceneLength, .details = before}, 1000);
+  scene.PlayExactly(
+      {.comm = "python3", .from = kSceneLength, .to = 2 * kSceneLength, .details = after}, 1000);
+  scene.Seal(2 * kSceneLength);
+  const Window baseline = scene.Between(0, kSceneLength);
+  const Window window = scene.Between(kSceneLength, 2 * kSceneLength);
   return Must(SummarizeDiff({baseline, scene.symbolizer()}, {window, scene.symbolizer()}, {}))
       .diff();
 }
