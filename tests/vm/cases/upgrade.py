@@ -1,4 +1,4 @@
-"""The package replaces that of release 0.1.0, and keeps its settings and its captures."""
+"""The package replaces that of release 0.1.0, and keeps its state. Going back destroys nothing."""
 
 import shutil
 import subprocess
@@ -57,3 +57,26 @@ def run(guest: Guest) -> None:
     assert kept["id"] == capture, kept
     guest.download(kept, "kept.folded").expect("hot_a", "spin_a")
     guest.snapshot("history.folded").expect("hot_a", "spin_a")
+
+    guest.run("spin_b 1000")
+    guest.wait_for("the second workload's names", lambda: "hot_b" in guest.run(folded))
+    guest.run("profctl --timeout 5m snapshot --last 30m --keep")
+    go_back_and_forth(guest)
+    assert len(guest.captures()) == 2
+    for kept in guest.captures():
+        guest.download(kept, "kept.folded").expect("hot_a", "spin_a")
+    guest.snapshot("again.folded").expect("hot_b", "spin_b")
+
+
+def go_back_and_forth(guest: Guest) -> None:
+    guest.run("systemctl stop profd")
+    # The catalog is rebuilt from the segments, and age files are rewritten all the time.
+    stored = "find /var/lib/profd -type f -name '*.seg' -o -name '*.sym?' -o -name capture"
+    sums = guest.run(f"{stored} | xargs sha256sum")
+    guest.run(f"{INSTALL} --force-confold /root/released.deb; systemctl restart profd; spin_a 1000")
+    assert guest.run("profd --version") == "profd 0.1.0"
+    assert guest.status()["recording"]
+    guest.run("profctl --timeout 5m snapshot --last 30m -o /dev/null; systemctl stop profd")
+    guest.run("sha256sum --check --quiet", sums.encode() + b"\n")
+    guest.run(f"{INSTALL} --force-confold {GUEST_PACKAGE}; rm -f {CONFIG}.dpkg-dist")
+    guest.run("systemctl restart profd")
