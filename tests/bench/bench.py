@@ -194,7 +194,8 @@ def defaults(bench: Bench) -> None:
     sampling, buffer = run.status["sampling"], run.status["buffer"]
     stacks_of = {each["name"]: int(each["stacks_total"]) for each in run.status["runtimes"]}
     in_python = stacks_of["python"] / int(run.status["samples_total"])
-    native, python = kernel_microseconds_a_sample(bench), kernel_microseconds_under_python(bench)
+    native = kernel_microseconds_a_sample(bench)
+    python = kernel_microseconds_under_python(bench, frames=8)  # The load's deepest stack.
     kernel = (1 - in_python) * native + in_python * python
     ours = run.cpu_seconds / run.seconds / CPUS
     total = ours + kernel * 1e-6 * int(sampling["configured_frequency"])

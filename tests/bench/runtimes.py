@@ -40,16 +40,16 @@ def own_percent(bench: Bench, command: list[str], runtime: str = "") -> float:
     return 100 * statistics.median(shares)
 
 
-def kernel_microseconds_under_python(bench: Bench) -> float:
-    library = bench.workload("libstolen_time_library.so")
-    return kernel_microseconds_a_sample(bench, [PYTHON, str(HERE / "load/stolen_time.py"), library])
+def kernel_microseconds_under_python(bench: Bench, frames: int) -> float:
+    script, library = HERE / "load/stolen_time.py", bench.workload("libstolen_time_library.so")
+    return kernel_microseconds_a_sample(bench, [PYTHON, str(script), library, str(frames)])
 
 
 def runtimes(bench: Bench) -> None:
     """CPUs that run only Python or only Java, against native ones"""
     output_of([str(HERE.parent / "workloads/runtimes/java_sources.sh"), str(bench.work), "100"])
     native_kernel = kernel_microseconds_a_sample(bench)
-    python_kernel = kernel_microseconds_under_python(bench)
+    python_kernel = kernel_microseconds_under_python(bench, frames=30)
     bench.row("profd with idle CPUs", f"{own_percent(bench, []):.3f}%")
     native = 0.0
     for name, command, kernel in (
