@@ -34,6 +34,18 @@ void AdoptMovedText(const Process& process, PendingSample& pending) {
   }
 }
 
+// A thread may have renamed itself between the sample and now, with a record or in a loss.
+std::shared_ptr<const Thread> AsWhenSampled(const std::shared_ptr<const Thread>& now,
+                                            const PendingSample& pending, ProcessModel& model) {
+  const Thread& then = *pending.thread;
+  if (then.name == now->name) return now;
+  const bool had_name = then.process == now->process && !then.name.empty();
+  if (had_name && (!pending.in_doubt || then.renamed >= model.blind_until())) return pending.thread;
+  const Nanos time = pending.sample.time;
+  const bool unsure = now->renamed > time || (had_name && time < model.blind_until());
+  return unsure ? model.Unnamed(now->tid, now->process) : now;
+}
+
 }  // namespace
 
 bool RunsIn(const RawSample& sample, const AddressSpace& space) {
@@ -72,7 +84,7 @@ bool ResolveByScan(PendingSample& pending, ProcessModel& model, Nanos drained, b
   if (read_since &&
       (!blind || confirmed ||
        (RunsIn(sample, now->space) && pending.space.Find(UserAddressOf(sample)) == nullptr))) {
-    pending.thread = *thread;
+    pending.thread = AsWhenSampled(*thread, pending, model);
     if (!MayHaveBeenReplaced(sample, *now)) {
       pending.space = now->space;
       pending.scanned = now->scanned;

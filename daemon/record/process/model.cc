@@ -138,7 +138,7 @@ void ProcessModel::Apply(Nanos time, const CommRecord& record) {
     listener_.on_exec(*process);
   }
   Entry& entry = EntryFor(record.pid, record.tid, time);
-  Rename(entry, record.name);
+  Rename(entry, record.name, time);
   entry.changed = time;
 }
 
@@ -250,7 +250,11 @@ std::shared_ptr<const Thread> ProcessModel::Nameless(int32_t pid, int32_t tid) {
 std::shared_ptr<const Thread> ProcessModel::Reaped(int32_t pid, int32_t tid) {
   const auto found = processes_.find(pid);
   if (found == processes_.end() || !Trusts(*found->second)) return Nameless(pid, tid);
-  return std::make_shared<Thread>(Thread{++serials_, tid, "", found->second});
+  return Unnamed(tid, found->second);
+}
+
+std::shared_ptr<const Thread> ProcessModel::Unnamed(int32_t tid, std::shared_ptr<Process> process) {
+  return std::make_shared<Thread>(Thread{++serials_, tid, "", std::move(process)});
 }
 
 ProcessHandle ProcessModel::HandleFor(const Process& process, int32_t tid) const {
@@ -358,13 +362,13 @@ void ProcessModel::RemoveThread(int32_t tid) {
   if (process->tids.empty()) Retire(process->key.pid);
 }
 
-void ProcessModel::Rename(Entry& entry, std::string_view name) {
+void ProcessModel::Rename(Entry& entry, std::string_view name, Nanos recorded) {
   const Thread& old = *entry.thread;
   entry.named = true;
   if (old.tid == old.process->key.pid) old.process->name = name;
   if (old.name == name) return;
-  entry.thread =
-      std::make_shared<Thread>(Thread{++serials_, old.tid, std::string(name), old.process});
+  entry.thread = std::make_shared<Thread>(
+      Thread{++serials_, old.tid, std::string(name), old.process, recorded});
 }
 
 void ProcessModel::MarkExited(Entry& entry, Nanos time) {

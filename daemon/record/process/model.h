@@ -60,6 +60,9 @@ class ProcessModel {
   // A thread of which only the numbers are known, in no table.
   static std::shared_ptr<const Thread> Nameless(int32_t pid, int32_t tid);
 
+  // For a thread whose process is known, and whose own name is in doubt. In no table either.
+  std::shared_ptr<const Thread> Unnamed(int32_t tid, std::shared_ptr<Process> process);
+
   // For a task that has been reaped, whose tid or pid the kernel gives as -1. In no table either.
   std::shared_ptr<const Thread> Reaped(int32_t pid, int32_t tid);
 
@@ -114,7 +117,7 @@ class ProcessModel {
   Entry& EntryFor(int32_t pid, int32_t tid, Nanos time);
   Entry& AddThread(const std::shared_ptr<Process>& process, int32_t tid);
   void RemoveThread(int32_t tid);
-  void Rename(Entry& entry, std::string_view name);
+  void Rename(Entry& entry, std::string_view name, Nanos recorded = 0);
   void MarkExited(Entry& entry, Nanos time);
   void Revive(Entry& entry);
   void Map(Process& process, Mapping mapping);

@@ -72,7 +72,8 @@ Traits& ProcessModel::RenewTraits(Process& process) {
   process.traits = std::make_shared<Traits>(*process.traits);
   for (const int32_t tid : process.tids) {
     std::shared_ptr<const Thread>& thread = threads_.at(tid).thread;
-    thread = std::make_shared<Thread>(Thread{++serials_, tid, thread->name, thread->process});
+    thread = std::make_shared<Thread>(
+        Thread{++serials_, tid, thread->name, thread->process, thread->renamed});
   }
   return *process.traits;
 }

@@ -73,6 +73,7 @@ struct Thread {
   int32_t tid = 0;
   std::string name;
   std::shared_ptr<Process> process;
+  Nanos renamed = 0;  // When a record gave it the name; 0 if it is inherited or from a scan.
 };
 
 }  // namespace profd

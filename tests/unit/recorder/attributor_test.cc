@@ -114,6 +114,17 @@ TEST_F(Attribution, ALossDoesNotCostTheNamesOfProcessesThatGoOn) {
   EXPECT_EQ(Stored(), (Names{"pie /pie", "fixed /fixed"}));
 }
 
+TEST_F(Attribution, ASampleThatAwaitsAScanNeverTakesALaterNameOfItsThread) {
+  Launch(7, "app", kRandom);
+  LoseRecordsFor(0);
+  Sample(7, kRandom);  // It may have been renamed during the loss.
+  Track(CommRecord{7, 7, "first"});
+  Sample(7, kRandom);
+  Found(7, "app", kRandom);
+  Track(CommRecord{7, 7, "second"});
+  EXPECT_EQ(Stored(), (Names{" /app", "first /app"}));
+}
+
 TEST_F(Attribution, ALibraryThatWasReplacedDuringALossIsNotNamed) {
   Launch(7, "old", kRandom);
   LoseRecordsFor(1);
