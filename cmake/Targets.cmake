@@ -32,8 +32,10 @@ function(profd_test name)
   # Optimizing test bodies takes longer than it saves.
   target_compile_options(${name} PRIVATE -O0)
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test-bin)
+  # Its label is its folder in tests/, such as "unit".
+  string(REGEX REPLACE "^.*/tests/([^/]+).*" "\\1" label ${CMAKE_CURRENT_SOURCE_DIR})
   gtest_discover_tests(${name} TEST_PREFIX ${name}. DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
-                       PROPERTIES TIMEOUT 300)
+                       PROPERTIES TIMEOUT 300 LABELS ${label})
 endfunction()
 
 # Adds each folder below the current one that has a CMakeLists.txt.

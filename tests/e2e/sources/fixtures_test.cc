@@ -1,4 +1,6 @@
 // What version 2 of the formats added stays readable, from a history and from a bundle.
+#include <gtest/gtest.h>
+
 #include <csignal>
 #include <filesystem>
 #include <nlohmann/json.hpp>

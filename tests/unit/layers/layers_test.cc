@@ -12,12 +12,12 @@
 namespace profd::test {
 namespace {
 
-// Whether a source with the flags of `beside` finds the header.
-bool CanInclude(const std::string& beside, const std::string& header) {
+// Whether a source with the flags of that folder's library finds the header.
+bool CanInclude(const std::string& folder, const std::string& header) {
   for (const auto& entry :
        nlohmann::json::parse(Must(ReadFile(BuildPath("compile_commands.json"))))) {
-    if (!entry["file"].get<std::string>().ends_with("/" + beside)) continue;
     const std::string command = entry["command"];
+    if (command.find(" -o " + folder + "/CMakeFiles/profd_") == command.npos) continue;
     const TempDir dir;
     const std::string source = dir.Write("probe.cc", fmt::format("#include \"{}\"\n", header));
     const Outcome outcome = RunCommand(
@@ -26,17 +26,17 @@ bool CanInclude(const std::string& beside, const std::string& header) {
     EXPECT_TRUE(outcome.status == 0 || Mentions(outcome.err, header));
     return outcome.status == 0;
   }
-  throw std::runtime_error(beside + " is not built");
+  throw std::runtime_error(folder + " is not built");
 }
 
 TEST(Layers, FindOnlyWhatTheyDependOn) {
-  EXPECT_TRUE(CanInclude("lib/query/top.cc", "lib/recording/window.h"));
-  EXPECT_FALSE(CanInclude("lib/query/top.cc", "lib/output/page_parts.h"));
-  EXPECT_FALSE(CanInclude("lib/output/bundle.cc", "daemon/base/huge_page.h"));
-  EXPECT_TRUE(CanInclude("client/top.cc", "lib/output/page_parts.h"));
-  EXPECT_FALSE(CanInclude("client/top.cc", "daemon/base/huge_page.h"));
-  EXPECT_FALSE(CanInclude("client/top.cc", "worker/names/job_protocol.h"));
-  EXPECT_FALSE(CanInclude("daemon/record/pipeline/pipeline.cc", "daemon/serve/grpc/quota.h"));
+  EXPECT_TRUE(CanInclude("lib/query", "lib/recording/window.h"));
+  EXPECT_FALSE(CanInclude("lib/query", "lib/output/page_parts.h"));
+  EXPECT_FALSE(CanInclude("lib/output", "daemon/base/huge_page.h"));
+  EXPECT_TRUE(CanInclude("client", "lib/output/page_parts.h"));
+  EXPECT_FALSE(CanInclude("client", "daemon/base/huge_page.h"));
+  EXPECT_FALSE(CanInclude("client", "worker/names/job_protocol.h"));
+  EXPECT_FALSE(CanInclude("daemon/record/pipeline", "daemon/serve/grpc/quota.h"));
 }
 
 TEST(Layers, AreNotLeftByARelativePath) {

@@ -16,6 +16,8 @@ def oom_kills(guest: Guest) -> int:
 def run(guest: Guest) -> None:
     guest.start_profd(frequency=19)  # Eight busy CPUs are much to emulate.
     pid = guest.status()["pid"]
+    libc = guest.run(f"grep -A30 'r-xp.*/libc.so' /proc/{pid}/smaps | grep -m1 VmFlags")
+    assert "lo" in libc.split(), "the C library's code is not locked in memory"
     guest.afterwards("umount /mnt")
     available = int(guest.run("grep ^MemAvailable /proc/meminfo").split()[1])
     guest.run("mount -t tmpfs -o size=100% ballast /mnt")
