@@ -1,9 +1,10 @@
 #!/bin/bash
 # Usage: sudo tests/run.sh [--full] [STEP]... [-- CTEST_OPTION...]
 #
-# Installs, builds and tests profd. Without a STEP, it runs the first four.
+# Installs, builds and tests profd. Without a STEP, it runs deps, build, test and vm.
 #   deps     installs what is missing
 #   build    builds the release preset in build-release/
+#   unit     runs the unit tests that need no root; with build, the only steps that need none
 #   test     runs the unit and end-to-end tests
 #   vm       runs the tests that need a machine of their own, in QEMU on Linux 6.1
 #   vm-6.12  the same on Linux 6.12
@@ -25,6 +26,9 @@ full='' steps=() ctest_options=() left_out=()
 # Suites that only --full runs, and tests that measure and so run alone.
 slow='^[^.]+\.([^./]+/)?Full[A-Z]'
 quiet=Quiet
+# Unit tests that open perf events, start the sandboxed worker or act as another user.
+needs_root='^(unit_(binaries|containers|rings|symbols|worker)|triggers_test)\.'
+needs_root+='|^unit_recorder\.(Hooks|Shares)'
 # TOOL:TESTS. Debian has none of these, or too old a one.
 conda_tests=(grpcurl:Grpcurl samply:Samply go1.26:Go126 hotspot:Readers.Hotspot)
 conda_full_tests=(
@@ -69,6 +73,12 @@ run_ctest() {
   return "$status"
 }
 
+run_unit_tests() {
+  local slow="$slow|$needs_root" full=''
+  local ctest_options=(-L unit --parallel "$(nproc)" "${ctest_options[@]}")
+  run_ctest "$release"
+}
+
 build_preset() {
   cmake --preset "$1" --log-level=WARNING && cmake --build --preset "$1" --parallel "$(nproc)"
 }
@@ -91,6 +101,7 @@ run_step() {
   case $1 in
     deps) deploy/install-deps.sh test ${full:+full} ;;
     build) build_preset release ;;
+    unit) run_unit_tests ;;
     test) run_ctest "$release" ;;
     vm) tests/vm/run.py --build "$release" --kernel 6.1 ${full:+--full} ;;
     vm-*) tests/vm/run.py --build "$release" --kernel "${1#vm-}" ${full:+--full} ;;
@@ -104,7 +115,9 @@ run_step() {
 while (($#)); do
   case $1 in
     --full) full=1 && export PROFD_FULL_TESTS=1 ;;
-    deps | build | test | vm | vm-5.10 | vm-6.12 | arm64 | asan | tsan | fuzz | soak) steps+=("$1") ;;
+    deps | build | unit | test | vm | vm-5.10 | vm-6.12 | arm64 | asan | tsan | fuzz | soak)
+      steps+=("$1")
+      ;;
     --) ctest_options=("${@:2}") && break ;;
     -h | --help) sed -n '2,/^set /s/^# \?//p' "$self" && exit ;;
     *) fail "no such step or option: $1; see --help" ;;
@@ -115,7 +128,9 @@ if ((${#steps[@]} == 0)); then
   steps=(deps build test vm)
   if [[ $full ]]; then steps+=(vm-5.10 vm-6.12 arm64 asan tsan fuzz soak); fi
 fi
-[[ $EUID == 0 || ${steps[*]} == build ]] || fail "the tests record the whole machine; use sudo"
+for step in "${steps[@]}"; do
+  [[ $EUID == 0 || $step == build || $step == unit ]] || fail "the step $step needs root; use sudo"
+done
 
 summary=() failed=0
 for step in "${steps[@]}"; do
