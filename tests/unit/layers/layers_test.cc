@@ -46,6 +46,14 @@ TEST(Layers, AreNotLeftByARelativePath) {
   EXPECT_EQ(found.status, 1) << found.out << found.err;
 }
 
+TEST(Layers, KeepTheParsersLibrariesOutOfTheDaemon) {
+  const std::string libraries = OutputOf({"readelf", "--dynamic", BuildPath("bin/profd")});
+  EXPECT_TRUE(Mentions(libraries, "libsqlite"));
+  for (const char* library : {"libdw", "libZydis", "liblzma"}) {
+    EXPECT_FALSE(Mentions(libraries, library)) << library;
+  }
+}
+
 TEST(Layers, KeepTheDaemonsLibrariesOutOfProfctl) {
   const std::string libraries = OutputOf({"ldd", BuildPath("bin/profctl")});
   EXPECT_TRUE(Mentions(libraries, "libprotobuf"));
