@@ -4,8 +4,7 @@
 # Installs, builds and tests profd. Without a STEP, it runs deps, build, test and vm.
 #   deps     installs what is missing
 #   build    builds the release preset in build-release/
-#   unit     runs the unit tests that need no root; with build, the only steps that need none
-#   test     runs the unit and end-to-end tests
+#   unit     runs the unit tests that need no root#   test     runs the unit and end-to-end tests
 #   vm       runs the tests that need a machine of their own, in QEMU on Linux 6.1
 #   vm-6.12  the same on Linux 6.12
 #   vm-5.10  checks what works on Debian 11's Linux 5.10
@@ -14,6 +13,7 @@
 #   tsan     builds and tests with ThreadSanitizer
 #   fuzz     builds the fuzz targets and runs each for five minutes
 #   soak     keeps two daemons under strain for 30 minutes
+# Only build and unit run without root.
 # --full adds the slow, packaging and deployment tests, and without a STEP runs every step.
 # $PROFD_BUILD_DIR names another build for test, vm and soak. See docs/testing.md.
 set -euo pipefail

@@ -3,7 +3,6 @@
 import argparse
 import os
 import platform
-import signal
 import statistics
 import subprocess
 import sys
@@ -20,6 +19,7 @@ from rig import (
     UNLIMITED,
     Bench,
     Profd,
+    exit_on_signals,
     kernel_microseconds_a_sample,
     output_of,
     own_cpu_seconds,
@@ -280,7 +280,7 @@ def main() -> int:
     if not (arguments.build / "bin/profd").exists():
         parser.error(f"{arguments.build} has no bin/profd; run tests/run.sh build")
 
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))
+    exit_on_signals()
     version = output_of(["perf", "--version"]).strip()
     load = os.getloadavg()[0]
     print(f"Linux {platform.release()}, {CPUS} CPUs, {version}, load {load:.1f}", flush=True)

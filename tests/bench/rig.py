@@ -2,8 +2,10 @@
 
 import json
 import os
+import signal
 import statistics
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Iterator
@@ -38,6 +40,12 @@ class Bench:
 
     def workload(self, name: str) -> str:
         return str(self.build / "workloads" / name)
+
+
+def exit_on_signals() -> None:
+    """So that what was started is stopped, even when the terminal goes away."""
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, lambda caught, _: sys.exit(128 + caught))
 
 
 @contextmanager

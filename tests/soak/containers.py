@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 import subprocess
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -25,17 +26,18 @@ class Containers:
         self.pids: list[int] = []  # By the number in the container's name.
 
     def run_one(self) -> None:
-        name = f"c{len(self.pids)}"
+        name = f"job{len(self.pids)}"
         identity = hashlib.sha256(name.encode()).hexdigest()
         cgroup, task = self.cgroups / f"nerdctl-{identity}.scope", self.tasks / identity
         cgroup.mkdir(parents=True)
         task.mkdir(parents=True)
         try:
             (task / "config.json").write_text(json.dumps({"annotations": {"nerdctl/name": name}}))
-            script = 'echo $$ >"$0/cgroup.procs" && "$@" && exec sleep 1'
+            script = 'echo $$ >"$0/cgroup.procs" && exec "$@"'
             with subprocess.Popen(["sh", "-c", script, cgroup, *self.command]) as process:
                 if process.wait() != 0:
                     raise RuntimeError(f"container {name} failed")
+            time.sleep(1)  # A runtime, too, takes a moment to delete it.
             self.pids.append(process.pid)
         finally:
             shutil.rmtree(task)
@@ -47,11 +49,8 @@ class Containers:
                 folder.rmdir()
 
     def examine(self, judge: Judge) -> None:
-        """Each row is a deleted container, whose name must be the one that its ID was made from."""
-        top = ["top", "--last", "10s", "--by", "container", "--limit", "100", "--json"]
-        cgroup = ["--cgroup", f"/{self.cgroups.name}"]
-        for row in json.loads(output_of(judge.daemon.ctl + top + cgroup))["top"].get("rows", []):
-            container = row.get("container", {})
-            if name := container.get("name"):
-                right = container.get("id") == hashlib.sha256(name.encode()).hexdigest()
-                judge.count("containers", 1, right, str(container))
+        """The latest container has been deleted. Its name must find its own process alone."""
+        number = len(self.pids) - 1
+        top = ["top", "--last", "1m", "--by", "process", "--json", "--container", f"job{number}"]
+        for row in json.loads(output_of(judge.daemon.ctl + top))["top"].get("rows", []):
+            judge.count("containers", 1, row["pid"] == self.pids[number], f"job{number}: {row}")

@@ -18,7 +18,7 @@ Verdict = Literal["right", "no function", "no process or binary", "wrong"]
 
 UNKNOWN = "[unknown]"
 HEADER = re.compile(r"(.*?) +(-?\d+) +(\d+)\.(\d{9}): +(\d+) *")
-FRAME = re.compile(r"\t *([0-9a-f]+) (.*) \((.*)\)")
+FRAME = re.compile(r"\t *([0-9a-f]+) (.*?) \(([/\[].*)\)")
 DROPPED = re.compile(r"code that last ran before (\S+ \S+) \S+ has no names")
 FEWER_SAMPLES = {"LOST_SAMPLES", "THROTTLED", "LOWER_FREQUENCY", "EVICTED", "NOT_RECORDING"}
 
@@ -50,7 +50,7 @@ def read_samples(recording: Path) -> Iterator[Sample]:
 
 def judge_frame(frame: tuple[str, str], directory: Path, number: int) -> Verdict:
     function, binary = frame
-    if binary != str(directory / witness_name(number)):
+    if binary.removesuffix(" (unidentified)") != str(directory / witness_name(number)):
         return "no process or binary" if binary == UNKNOWN else "wrong"
     if function == UNKNOWN:
         return "no function"
@@ -91,6 +91,7 @@ class Judge:
         self.snapshots = 0
         self.holes: Counter[str] = Counter()  # Snapshots with each cause.
         self.right: Counter[str] = Counter()  # Samples of each kind of workload.
+        self.last_right: dict[str, float] = {}  # For the kinds that have no ledger.
         self.native = 0  # Those of them that a ledger vouches for.
         self.declared = 0  # Samples that lack a name, in a snapshot that says why.
         self.undeclared = 0
@@ -106,6 +107,7 @@ class Judge:
     def count(self, kind: str, samples: int, right: bool, what: str) -> None:
         if right:
             self.right[kind] += samples
+            self.last_right[kind] = time.monotonic()
         else:
             self.wrong += samples
             self.note(f"wrong in {kind}: {what}")
@@ -127,7 +129,7 @@ class Judge:
         late = any("ask again later" in warning for warning in summary.get("warnings", []))
         excused = {
             "no process or binary": "LOST_TRACKING" in causes,
-            "no function": "LOST_TRACKING" in causes or late,
+            "no function": bool(causes & {"LOST_TRACKING", "USER_SHARE"}) or late,
         }
         offset = time.time_ns() - time.monotonic_ns()
         begin, end = (

@@ -56,7 +56,10 @@ class Services:
     def stop(self) -> None:
         for process in self.running.values():
             os.killpg(process.pid, signal.SIGKILL)
-            process.wait()
+        statuses = {name: process.wait() for name, process in self.running.items()}
+        if set(statuses.values()) - {-signal.SIGKILL}:
+            self.running = {}
+            raise RuntimeError(f"a service ended by itself: {statuses}")
 
     def examine(self, judge: Judge) -> None:
         for runtime in ("Python", "Java"):

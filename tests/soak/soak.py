@@ -7,7 +7,6 @@ import argparse
 import os
 import platform
 import shutil
-import signal
 import socket
 import sys
 import tempfile
@@ -22,7 +21,7 @@ from clients import IDLE_TIMEOUT, Clients
 from containers import Containers
 from gauges import LIMITS_MIB
 from page import open_page
-from rig import LOAD, Bench, profd, running
+from rig import LOAD, Bench, exit_on_signals, profd, running
 from services import Services
 from subject import Subject
 
@@ -165,7 +164,7 @@ def main() -> int:
         if not (build / name).exists():
             parser.error(f"{build} has no {name}; run tests/run.sh build")
 
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))
+    exit_on_signals()
     results = build / "soak"
     shutil.rmtree(results, ignore_errors=True)
     results.mkdir()

@@ -1,6 +1,7 @@
 """One of the soak's daemons, with what is checked in it."""
 
 import itertools
+import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -64,6 +65,8 @@ class Subject:
         bench.none("  that lack samples, undeclared", judge.silent_losses)
         for kind in KINDS:
             bench.some(f"Right names of {kind}", judge.right[kind], judged)
+        stale = [kind for kind, last in judge.last_right.items() if time.monotonic() - last > 300]
+        bench.none("  kinds with none in the last 5 minutes", len(stale))
         share = judge.declared / max(judge.native + judge.declared, 1)
         row("Samples that lack a name, declared", f"{share:.2%}", "at most 10%", share <= 0.1)
         bench.none("  undeclared", judge.undeclared)
