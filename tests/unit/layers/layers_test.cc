@@ -46,10 +46,10 @@ TEST(Layers, AreNotLeftByARelativePath) {
   EXPECT_EQ(found.status, 1) << found.out << found.err;
 }
 
-TEST(Layers, KeepTheParsersLibrariesOutOfTheDaemon) {
+TEST(Layers, KeepTheDisassemblerAndTheSandboxOutOfTheDaemon) {
   const std::string libraries = OutputOf({"readelf", "--dynamic", BuildPath("bin/profd")});
   EXPECT_TRUE(Mentions(libraries, "libsqlite"));
-  for (const char* library : {"libdw", "libZydis", "liblzma"}) {
+  for (const char* library : {"libZydis", "libseccomp"}) {
     EXPECT_FALSE(Mentions(libraries, library)) << library;
   }
 }
