@@ -21,7 +21,7 @@ if(PROFD_SANITIZE MATCHES thread AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
     LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/tsan_symbols.map)
   target_include_directories(profd_proto SYSTEM PUBLIC tsan_include)
   # Asio has fences, which the sanitizer cannot follow. The locks beside them are enough for it.
-  foreach(layer http grpc)
+  foreach(layer http_server grpc)
     target_compile_options(profd_${layer} PUBLIC -Wno-tsan)
   endforeach()
 endif()
