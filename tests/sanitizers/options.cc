@@ -38,6 +38,7 @@ const char* __tsan_default_suppressions() {
          // Under locks of glibc's own. The names need libc6-dbg.
          "race:_dl_deallocate_tls\n"
          "race:tzset_internal\n"
+         "race:__tzstring_len\n"
          // spdlog's thread drops its share of the logger inside the library.
          "race:spdlog::async_logger::~async_logger\n"
          "race:_Sp_counted_ptr_inplace<spdlog::async_logger\n";

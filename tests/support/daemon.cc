@@ -49,11 +49,12 @@ void Daemon::Start(const Argv& settings) {
       !process_->Running()) {
     throw std::runtime_error("profd did not start:\n" + process_->err());
   }
+}
+
+void Daemon::AwaitInstrumentedStart() const {
 #ifdef __SANITIZE_THREAD__
-  // Instrumented, it reads its own libraries and the kernel's symbols for seconds. Samples that
-  // wait behind those overflow their 16 MiB, and a program that ends meanwhile gets no names.
-  Eventually([&] { return StatusNumber(R"(.symbols | select(.pending == "0").files // 0)") > 1; },
-             15 * kSecond);
+  ASSERT_TRUE(Eventually(
+      [&] { return StatusNumber(R"(.symbols | select(.pending == "0").files // 0)") > 1; }));
 #endif
 }
 

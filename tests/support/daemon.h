@@ -19,6 +19,9 @@ class Daemon {
   // Starts it again, on the same state, after Stop.
   void Start(const Argv& settings = {});
   Outcome Stop(int signal);
+  // Under TSan, a new daemon reads its own libraries and the kernel's symbols for seconds. Samples
+  // that wait behind those overflow their 16 MiB, and lose their callers or their names.
+  void AwaitInstrumentedStart() const;
 
   Child& process() { return *process_; }
   const TempDir& dir() const { return dir_; }

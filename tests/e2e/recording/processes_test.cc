@@ -98,6 +98,7 @@ TEST(HardProcesses, WhoseSetUpWasEvicted) { CheckHardCases(Begun::kBeforeTheBuff
 
 TEST(Processes, APidThatIsReusedIsTwoProcesses) {
   const Daemon daemon;
+  daemon.AwaitInstrumentedStart();
   const int pid = std::stoi(OutputOf({WorkloadPath("life"), "twins", WorkloadPath("fixed_a"),
                                       WorkloadPath("fixed_b"), "burn", "40"}));
   const std::string file = SnapshotOfAll(daemon, {"--pid", std::to_string(pid)});

@@ -80,6 +80,8 @@ class Stacks : public testing::Test {
   Daemon daemon_{
       {"sampling.ring_memory=" + std::to_string(50 * sysconf(_SC_NPROCESSORS_ONLN)) + "MiB"}};
 
+  void SetUp() override { daemon_.AwaitInstrumentedStart(); }
+
   int Run(const Argv& argv) {
     Child child(argv);
     const int pid = child.pid();
