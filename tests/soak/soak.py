@@ -20,9 +20,9 @@ from churn import Churn
 from clients import IDLE_TIMEOUT, Clients
 from containers import Containers
 from gauges import LIMITS_MIB
+from known_services import Services
 from page import open_page
 from rig import LOAD, Bench, exit_on_signals, profd, running
-from services import Services
 from subject import Subject
 
 PROCESSES_A_MINUTE = 1_000_000 / 30

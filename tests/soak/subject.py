@@ -10,9 +10,9 @@ from churn import Churn
 from containers import Containers
 from gauges import Gauges
 from judge import Judge
+from known_services import Services
 from page import Page
 from rig import Bench, Profd, output_of
-from services import Services
 
 KINDS = (
     "short processes", "distinct binaries", "loaded libraries", "Python", "Java", "waits",
