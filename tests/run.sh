@@ -4,7 +4,8 @@
 # Installs, builds and tests profd. Without a STEP, it runs deps, build, test and vm.
 #   deps     installs what is missing
 #   build    builds the release preset in build-release/
-#   unit     runs the unit tests that need no root#   test     runs the unit and end-to-end tests
+#   unit     runs the unit tests that need no root
+#   test     runs the unit and end-to-end tests
 #   vm       runs the tests that need a machine of their own, in QEMU on Linux 6.1
 #   vm-6.12  the same on Linux 6.12
 #   vm-5.10  checks what works on Debian 11's Linux 5.10
