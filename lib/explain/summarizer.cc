@@ -10,6 +10,7 @@
 #include "lib/recording/hole_list.h"
 #include "lib/recording/sample_codec.h"
 #include "lib/recording/wait_holes.h"
+#include "lib/symbols/function_memo.h"
 #include "lib/symbols/stack_memo.h"
 
 namespace profd::explain {
@@ -59,6 +60,7 @@ class Summarizer final : public Observer {
 
   void OnDictionary() override {
     stacks_.emplace(dictionary());
+    functions_.emplace(dictionary());
     work_.resize(dictionary().threads.size());
   }
 
@@ -132,6 +134,7 @@ class Summarizer final : public Observer {
     const auto of_frame = [&](const Frame& frame, bool return_address) {
       const StoredBinary& binary = dictionary().binaries[frame.binary];
       if (InKernel(binary.file.kind)) return Site{0};
+      if (const auto site = functions_->Find(frame, return_address)) return Site{*site};
       const FrameName name = symbolizer_.Name(dictionary(), frame, dictionary().processes[process],
                                               return_address, sample.time);
       const auto [known, added] = site_numbers_.try_emplace(name.text, sites_.size());
@@ -139,6 +142,7 @@ class Summarizer final : public Observer {
         sites_.emplace_back(OwnershipOf({name.text}, {BinaryLabel(binary), binary.file.path}),
                             Printable(name.text.substr(0, kLongestText)));
       }
+      functions_->Keep(frame, name, known->second);
       return Site{known->second, name.from, name.until};
     };
     const auto join = [&](const Site& callers, const Site& own) {
@@ -206,6 +210,7 @@ class Summarizer final : public Observer {
   Symbolizer& symbolizer_;
   size_t steps_;
   std::optional<StackMemo<Site>> stacks_;
+  std::optional<FunctionMemo> functions_;
   std::vector<std::pair<Ownership, std::string>> sites_{1};
   boost::unordered_flat_map<std::string, uint32_t> site_numbers_;
   std::vector<Nanos> work_;  // By thread.

@@ -38,14 +38,11 @@ uint32_t StackNamer::BinaryOf(const Frame& frame, const StoredProcess& process) 
 
 Named StackNamer::FunctionOf(const Frame& frame, bool return_address, const StoredProcess& process,
                              Nanos time) {
-  const uint64_t address = InstructionOf(frame, return_address);
-  std::map<uint64_t, Extent>& extents = extents_[frame.binary];
-  const auto known = extents.upper_bound(address);
-  if (known != extents.end() && known->second.begin <= address) return {known->second.function};
+  if (const auto known = functions_.Find(frame, return_address)) return {*known};
   const FrameName name = symbolizer_.Name(dictionary_, frame, process, return_address, time);
   const uint32_t function =
       accumulator_.InternFunction({Printable(name.text), BinaryOf(frame, process)});
-  if (name.same_from < name.same_until) extents[name.same_until] = {name.same_from, function};
+  functions_.Keep(frame, name, function);
   return {function, JitFlaws::Of(name.verdict), name.from, name.until};
 }
 

@@ -4,6 +4,7 @@
 
 #include "lib/query/accumulator.h"
 #include "lib/query/jit_tally.h"
+#include "lib/symbols/function_memo.h"
 #include "lib/symbols/stack_memo.h"
 
 namespace profd {
@@ -33,18 +34,12 @@ class StackNamer {
         accumulator_(accumulator),
         detail_(detail),
         binaries_(dictionary.binaries.size(), kUnresolved),
-        extents_(dictionary.binaries.size()),
+        functions_(dictionary),
         stacks_(dictionary) {}
 
   Named NodeOf(uint32_t stack, uint32_t process, Nanos time);
 
  private:
-  // A function has many frames, and is looked up for the first only.
-  struct Extent {
-    uint64_t begin;
-    uint32_t function;
-  };
-
   bool expands() const { return detail_.lines || detail_.inlined; }
   uint32_t BinaryOf(const Frame& frame, const StoredProcess& process);
   Named FunctionOf(const Frame& frame, bool return_address, const StoredProcess& process,
@@ -57,7 +52,7 @@ class StackNamer {
   Accumulator& accumulator_;
   FrameDetail detail_;
   std::vector<uint32_t> binaries_;
-  std::vector<std::map<uint64_t, Extent>> extents_;  // By binary and end.
+  FunctionMemo functions_;
   std::map<std::vector<uint32_t>, uint32_t> expansion_numbers_;
   std::vector<std::span<const uint32_t>> expansions_;  // A frame's functions, outermost first.
   StackMemo<Named> stacks_;
