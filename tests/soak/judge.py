@@ -91,9 +91,8 @@ class Judge:
         self.snapshots = 0
         self.holes: Counter[str] = Counter()  # Snapshots with each cause.
         self.right: Counter[str] = Counter()  # Samples of each kind of workload.
-        self.last_right: dict[str, float] = {}  # For the kinds that have no ledger.
-        self.native = 0  # Those of them that a ledger vouches for.
-        self.declared = 0  # Samples that lack a name, in a snapshot that says why.
+        self.last_right: dict[str, float] = {}
+        self.declared: Counter[str] = Counter()  # Those without a name, if the snapshot says why.
         self.undeclared = 0
         self.wrong = 0
         self.silent_losses = 0
@@ -155,12 +154,11 @@ class Judge:
                     periods.append(sample.period)
                     verdict = judge(sample, entry, directory)
                     if verdict == "right":
-                        self.right[kind] += 1
-                        self.native += 1
+                        self.count(kind, 1, True, "")
                     elif excused.get(verdict) or (
                         verdict == "no function" and entry.begin < dropped
                     ):
-                        self.declared += 1
+                        self.declared[kind] += 1
                     else:
                         self.wrong += verdict == "wrong"
                         self.undeclared += verdict != "wrong"

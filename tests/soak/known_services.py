@@ -4,6 +4,7 @@ import os
 import re
 import signal
 import subprocess
+import threading
 from collections import Counter
 from pathlib import Path
 
@@ -45,13 +46,15 @@ class Services:
             "waits": [bench.workload("wait_locks"), "convoy"],
         }
         self.running: dict[str, subprocess.Popen[bytes]] = {}
+        self.restarting = threading.Lock()
 
     def restart(self) -> None:
-        self.stop()
-        for name, command in self.commands.items():
-            self.running[name] = subprocess.Popen(
-                ["nice", "-n", "15", *command], stdout=subprocess.DEVNULL, process_group=0
-            )
+        with self.restarting:
+            self.stop()
+            for name, command in self.commands.items():
+                self.running[name] = subprocess.Popen(
+                    ["nice", "-n", "15", *command], stdout=subprocess.DEVNULL, process_group=0
+                )
 
     def stop(self) -> None:
         for process in self.running.values():
@@ -62,8 +65,10 @@ class Services:
             raise RuntimeError(f"a service ended by itself: {statuses}")
 
     def examine(self, judge: Judge) -> None:
+        with self.restarting:
+            pids = {name: str(process.pid) for name, process in self.running.items()}
         for runtime in ("Python", "Java"):
-            selection = ["--pid", str(self.running[runtime].pid)]
+            selection = ["--pid", pids[runtime]]
             for (thread, *frames), count in read_folded(judge, selection).items():
                 # A thread named genN runs code that is made for it, and freed afterwards.
                 known = {"churn", thread} if thread.startswith("gen") else set()
@@ -72,7 +77,7 @@ class Services:
                 if known and named:
                     judge.count(runtime, count, named <= known | {"leaf"}, f"{thread}: {frames}")
 
-        selection = ["--pid", str(self.running["waits"].pid), "--waits", "--reason", "lock"]
+        selection = ["--pid", pids["waits"], "--waits", "--reason", "lock"]
         for (thread, *frames), count in read_folded(judge, selection).items():
             if thread == "member" and (named := CONVOY_STEPS.intersection(frames)):
                 judge.count("waits", count, "hold_the_lock" not in named, f"a lock in {frames}")

@@ -14,10 +14,8 @@ from known_services import Services
 from page import Page
 from rig import Bench, Profd, output_of
 
-KINDS = (
-    "short processes", "distinct binaries", "loaded libraries", "Python", "Java", "waits",
-    "containers",
-)
+NATIVE_KINDS = ("short processes", "distinct binaries", "loaded libraries")
+KINDS = (*NATIVE_KINDS, "Python", "Java", "waits", "containers")
 
 
 class Subject:
@@ -67,8 +65,11 @@ class Subject:
             bench.some(f"Right names of {kind}", judge.right[kind], judged)
         stale = [kind for kind, last in judge.last_right.items() if time.monotonic() - last > 300]
         bench.none("  kinds with none in the last 5 minutes", len(stale))
-        share = judge.declared / max(judge.native + judge.declared, 1)
+        declared = judge.declared.total()
+        share = declared / max(declared + sum(judge.right[kind] for kind in NATIVE_KINDS), 1)
         row("Samples that lack a name, declared", f"{share:.2%}", "at most 10%", share <= 0.1)
+        for kind in NATIVE_KINDS:
+            row(f"  of {kind}", str(judge.declared[kind]))
         bench.none("  undeclared", judge.undeclared)
         bench.none("Wrong names", judge.wrong)
         share = judge.sampled_time / max(judge.cpu_time, 1)

@@ -17,6 +17,7 @@ start() {
   disown
 }
 stop() {
+  trap '' TERM INT # A second signal must not leave the load running.
   kill -KILL -- "${groups[@]}" 2>/dev/null || true
   rm -rf "$work"
 }
