@@ -18,7 +18,7 @@ def released_package() -> Path:
     if not package.exists():
         CACHE.mkdir(parents=True, exist_ok=True)
         script = f"""mkdir /old; tar -xf /old.tar -C /old; cd /old; deploy/install-deps.sh
-            cmake -B build -G Ninja; ninja -C build -j "$(nproc)" profd profctl
+            cmake -B build -G Ninja; ninja -C build -j "$(nproc)"
             DPKG_DEB_COMPRESSOR_TYPE=none deploy/deb/build.sh build /packages"""
         with tempfile.TemporaryDirectory(dir="/var/tmp") as root:
             in_root = [str(SOURCE / "tests/fresh-root.sh"), "--root", root]
