@@ -125,6 +125,16 @@ TEST_F(Browsing, TimeStaysAtItsOwnWallTimeAcrossAClockStep) {
   }
 }
 
+TEST_F(Browsing, ASavedPageKeepsWallTimesAcrossAClockStepToo) {
+  const Recording recording = Minutes(60, Measure::kCpu, 30);
+  const NamedWindow boot{recording.window, scene_.symbolizer(), recording.filter};
+  const v1::Sheet sheet = Must(SheetOfSamples({&boot, 1}, 1000, false, {})).sheet;
+  ASSERT_EQ(NanosOf(sheet.step()), 10 * kSecond);
+  const std::vector<double> weights = WeightsOf(sheet, "app");
+  ASSERT_EQ(weights.size(), 720);
+  EXPECT_THAT(std::vector(weights.begin() + 180, weights.begin() + 540), Each(0));
+}
+
 TEST_F(Browsing, EndsWhenCancelled) {
   for (const int minutes : {1, 45}) {
     Recording recording = Minutes(minutes);

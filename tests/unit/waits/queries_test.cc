@@ -143,6 +143,11 @@ TEST(LockFunctions, AreKnownUnderGlibcsInnerNames) {
   EXPECT_EQ(LockBitsOf("my_pthread_mutex_lock"), 0);
 }
 
+TEST(LockFunctions, IncludeTheMonitorThatJavaRetakesAfterAWait) {
+  EXPECT_EQ(LockBitsOf("ObjectMonitor::ReenterI"), kAnyLock);
+  EXPECT_EQ(LockBitsOf("ObjectMonitor::reenter_internal"), kAnyLock);  // Its name in Java 25.
+}
+
 TEST_F(WaitQueries, ADumpIsOfItsMoment) {
   Wait(101, "main;early", {kDisk}, 0, 0, 20 * kSecond);
   Wait(101, "main;late", {kLock}, 102, 20 * kSecond);
