@@ -25,7 +25,9 @@ build=(
   patchelf rpm protobuf-compiler protobuf-compiler-grpc "${libraries[@]}"
 )
 demo=('linux-perf|linux-tools-generic')
-test_build=(gcc-multilib golang-go libbenchmark-dev libgmock-dev libgtest-dev lld rustc)
+test_build=(
+  'binutils-gold|' gcc-multilib golang-go libbenchmark-dev libgmock-dev libgtest-dev lld rustc
+)
 test=(
   # Readers and peers that profd is tested against.
   'chromium|chromium-browser' curl 'firefox-esr|firefox' 'hotspot|' jq openssl prometheus
