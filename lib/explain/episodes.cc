@@ -109,9 +109,28 @@ class EpisodeFinder {
   std::vector<Episode> found;
 
  private:
+  Piece WithoutCalmEnds(std::span<const Piece> pieces, double usual) const;
+
   const Sums& sums_;
   const Sensitivity& sensitivity_;
 };
+
+// An episode's first or last point is only partly in it. If that part is small, the point shares a
+// short piece with calm points, which would dilute the episode's level and blur its times.
+Piece EpisodeFinder::WithoutCalmEnds(std::span<const Piece> pieces, double usual) const {
+  const Piece& first = pieces.front();
+  const Piece& last = pieces.back();
+  const auto is_calm = [&](size_t at) {
+    return std::abs(Departure(usual, sums_.Of(at, at + 1), sensitivity_)) < 0.5;
+  };
+  size_t begin = first.begin;
+  size_t end = last.end;
+  if (pieces.size() > 1) {
+    while (first.size() <= kLongestPause && begin + 1 < first.end && is_calm(begin)) ++begin;
+    while (last.size() <= kLongestPause && end - 1 > last.begin && is_calm(end - 1)) --end;
+  }
+  return {begin, end, sums_.Mean(begin, end)};
+}
 
 void EpisodeFinder::Walk(std::span<const Piece> pieces, int depth) {
   Piece calm = pieces.front();  // The latest run at the usual level, which is its `level`.
@@ -145,13 +164,14 @@ void EpisodeFinder::Walk(std::span<const Piece> pieces, int depth) {
       const bool tail = out < 1 && (!adjoins || std::abs(departure) > 2);
       if (out >= 0.5 && !tail) last = next;
     }
-    const Episode episode{calm.begin,       calm.end,   piece.begin,
-                          pieces[last].end, calm.level, sums_.Mean(piece.begin, pieces[last].end)};
+    const std::span inner = pieces.subspan(i, last + 1 - i);
+    const Piece whole = WithoutCalmEnds(inner, calm.level);
+    const Episode episode{calm.begin, calm.end, whole.begin, whole.end, calm.level, whole.level};
     const double area =
         std::abs(episode.level - episode.usual) * static_cast<double>(episode.end - episode.begin);
     if (area >= sensitivity_.least_area && (episode.rises() || held >= kShortestWarmUp))
       found.push_back(episode);
-    if (depth < kDeepestNesting) Walk(pieces.subspan(i, last + 1 - i), depth + 1);
+    if (depth < kDeepestNesting) Walk(inner, depth + 1);
     i = last + 1;
     // A program that warms up for long, or a recording that begins in a spike.
     if (const size_t length = episode.end - episode.begin;

@@ -73,6 +73,23 @@ TEST_F(Scan, AnEpisodeOfHoursHasItsExactStartAndItsEnd) {
   EXPECT_FALSE(symptoms[0].ongoing);
 }
 
+// A small part of a second is too little to be told from the calm seconds next to it.
+TEST_F(Scan, AnEpisodeTakesInNoCalmSecondWhereverInASecondItBegins) {
+  constexpr float kThreads = 8;
+  constexpr Nanos kStep = 10 * kMillisecond;
+  for (Nanos start = kSegment - 8 * kSecond; start < kSegment - 6 * kSecond; start += kStep) {
+    const explain::Span convoy{start, start + 5 * kSecond};
+    const auto waiting = [&](Nanos time) {
+      return kThreads * static_cast<float>(convoy.Within({time, time + kSecond}).seconds());
+    };
+    const auto symptoms = SymptomsOf(kSegment, waiting, Signal::kWait);
+    ASSERT_FALSE(symptoms.empty()) << start;
+    EXPECT_GT(waiting(symptoms[0].span.begin), 0) << start;
+    EXPECT_GT(waiting(symptoms[0].span.end - kSecond), 0) << start;
+    EXPECT_FALSE(symptoms[0].ongoing) << start;
+  }
+}
+
 TEST_F(Scan, ALeakOfADayIsOneSymptom) {
   const auto size = [](Nanos time) {
     return time % (5 * kMinute) == 0 ? 500 + static_cast<float>(ToSeconds(time)) / 100 : 0;
