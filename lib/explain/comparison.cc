@@ -6,7 +6,6 @@ namespace profd::explain {
 namespace {
 
 constexpr Nanos kLongestFocus = 30 * kSecond;
-constexpr Nanos kLongestStep = 6 * kMinute;
 // A process may start again only after a delay.
 constexpr Nanos kAfterEnd = 30 * kSecond;
 constexpr Nanos kAroundKill = 4 * kSecond;
@@ -63,9 +62,8 @@ Comparison::Comparison(const Evidence& evidence, const Symptom& symptom)
     focus_.begin -= kAroundKill;
     baseline_ = {focus_.begin - kLongestFocus, focus_.begin};
   } else if (focus_.length() > kLongestFocus) {
-    // The start of an episode from the overview is known only to a step.
-    if (focus_.length() > 2 * kLongestStep) focus_.begin += kLongestStep;
-    focus_.begin += kSummaryStep;
+    // Its start is known only to a step.
+    focus_.begin += std::min(symptom.step, focus_.length() / 2);
     focus_.end = focus_.begin + kLongestFocus - kSummaryStep;
   } else if (focus_.length() >= 4 * kSummaryStep) {
     // Its first and last second are only partly in it.

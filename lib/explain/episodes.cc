@@ -109,27 +109,23 @@ class EpisodeFinder {
   std::vector<Episode> found;
 
  private:
-  Piece WithoutCalmEnds(std::span<const Piece> pieces, double usual) const;
+  Piece WithoutCalmEnd(Piece piece, double usual) const;
 
   const Sums& sums_;
   const Sensitivity& sensitivity_;
 };
 
-// An episode's first or last point is only partly in it. If that part is small, the point shares a
-// short piece with calm points, which would dilute the episode's level and blur its times.
-Piece EpisodeFinder::WithoutCalmEnds(std::span<const Piece> pieces, double usual) const {
-  const Piece& first = pieces.front();
-  const Piece& last = pieces.back();
-  const auto is_calm = [&](size_t at) {
-    return std::abs(Departure(usual, sums_.Of(at, at + 1), sensitivity_)) < 0.5;
-  };
-  size_t begin = first.begin;
-  size_t end = last.end;
-  if (pieces.size() > 1) {
-    while (first.size() <= kLongestPause && begin + 1 < first.end && is_calm(begin)) ++begin;
-    while (last.size() <= kLongestPause && end - 1 > last.begin && is_calm(end - 1)) --end;
+// An episode's last point is only partly in it. If that part is small, it shares a piece with the
+// few calm points that follow, which would dilute the level and make the episode seem to go on.
+Piece EpisodeFinder::WithoutCalmEnd(Piece piece, double usual) const {
+  if (piece.size() > kLongestPause) return piece;
+  const double direction = std::copysign(1, piece.level - usual);
+  while (piece.size() > 1 &&
+         Departure(usual, sums_.Of(piece.end - 1, piece.end), sensitivity_) * direction < 0.5) {
+    --piece.end;
   }
-  return {begin, end, sums_.Mean(begin, end)};
+  piece.level = sums_.Mean(piece.begin, piece.end);
+  return piece;
 }
 
 void EpisodeFinder::Walk(std::span<const Piece> pieces, int depth) {
@@ -164,9 +160,10 @@ void EpisodeFinder::Walk(std::span<const Piece> pieces, int depth) {
       const bool tail = out < 1 && (!adjoins || std::abs(departure) > 2);
       if (out >= 0.5 && !tail) last = next;
     }
-    const std::span inner = pieces.subspan(i, last + 1 - i);
-    const Piece whole = WithoutCalmEnds(inner, calm.level);
-    const Episode episode{calm.begin, calm.end, whole.begin, whole.end, calm.level, whole.level};
+    std::vector inner(&piece, &pieces[last] + 1);
+    inner.back() = WithoutCalmEnd(inner.back(), calm.level);
+    const Episode episode{calm.begin,       calm.end,   piece.begin,
+                          inner.back().end, calm.level, sums_.Mean(piece.begin, inner.back().end)};
     const double area =
         std::abs(episode.level - episode.usual) * static_cast<double>(episode.end - episode.begin);
     if (area >= sensitivity_.least_area && (episode.rises() || held >= kShortestWarmUp))

@@ -219,6 +219,7 @@ class Grid::Search {
             .pids = row_.pids,
             .span = span,
             .baseline = SpanOf(episode.baseline, episode.calm_until),
+            .step = grid_.step_,
             .usual = episode.usual,
             .level = episode.level,
             .ongoing = episode.end == values_.size(),

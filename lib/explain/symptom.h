@@ -15,7 +15,8 @@ struct Symptom {
   std::vector<int32_t> pids;  // As in the summaries.
   Span span;
   Span baseline;
-  double usual = 0;  // These two are rates a second, or MiB.
+  Nanos step = kSummaryStep;  // Of the series in which it was found.
+  double usual = 0;           // These two are rates a second, or MiB.
   double level = 0;
   bool ongoing = false;
   bool standing = false;    // It is a long wait that was there all the time.

@@ -5,6 +5,7 @@
 
 #include "daemon/keep/history/history.h"
 #include "lib/base/file.h"
+#include "lib/explain/comparison.h"
 #include "lib/explain/summarizer.h"
 #include "story.h"
 #include "support/paths.h"
@@ -73,21 +74,33 @@ TEST_F(Scan, AnEpisodeOfHoursHasItsExactStartAndItsEnd) {
   EXPECT_FALSE(symptoms[0].ongoing);
 }
 
-// A small part of a second is too little to be told from the calm seconds next to it.
-TEST_F(Scan, AnEpisodeTakesInNoCalmSecondWhereverInASecondItBegins) {
+// A small part of a second is too little to be told from the calm seconds after it.
+TEST_F(Scan, AnEpisodeTakesInNoCalmSecondWhereverInASecondItEnds) {
   constexpr float kThreads = 8;
   constexpr Nanos kStep = 10 * kMillisecond;
-  for (Nanos start = kSegment - 8 * kSecond; start < kSegment - 6 * kSecond; start += kStep) {
-    const explain::Span convoy{start, start + 5 * kSecond};
-    const auto waiting = [&](Nanos time) {
-      return kThreads * static_cast<float>(convoy.Within({time, time + kSecond}).seconds());
-    };
-    const auto symptoms = SymptomsOf(kSegment, waiting, Signal::kWait);
-    ASSERT_FALSE(symptoms.empty()) << start;
-    EXPECT_GT(waiting(symptoms[0].span.begin), 0) << start;
-    EXPECT_GT(waiting(symptoms[0].span.end - kSecond), 0) << start;
-    EXPECT_FALSE(symptoms[0].ongoing) << start;
+  for (const float before : {0.0F, 0.2F}) {
+    for (Nanos end = kSegment - 4 * kSecond; end < kSegment - kSecond; end += kStep) {
+      const explain::Span convoy{end - 5 * kSecond, end};
+      const auto waiting = [&](Nanos time) {
+        const auto share = static_cast<float>(convoy.Within({time, time + kSecond}).seconds());
+        return time + kSecond <= convoy.begin ? before : kThreads * share;
+      };
+      const auto symptoms = SymptomsOf(kSegment, waiting, Signal::kWait);
+      ASSERT_FALSE(symptoms.empty()) << end;
+      EXPECT_GT(symptoms[0].span.begin, convoy.begin - kSecond) << end;
+      EXPECT_LT(symptoms[0].span.end, convoy.end + kSecond) << end;
+    }
   }
+}
+
+// In a week, a step of the overview is six minutes.
+TEST_F(Scan, TheSamplesOfAnEpisodeFromTheOverviewAreTakenAfterItsFirstStep) {
+  const Symptom symptom{.span = {kHour, kHour + 12 * kMinute}, .step = 6 * kMinute};
+  const Window window;
+  const Filter all;
+  Symbolizer names("boot-a", [](const std::string&) { return nullptr; });
+  const explain::Evidence evidence(window, all, all, names, {});
+  EXPECT_EQ(explain::Comparison(evidence, symptom).focus().begin, kHour + 6 * kMinute);
 }
 
 TEST_F(Scan, ALeakOfADayIsOneSymptom) {
