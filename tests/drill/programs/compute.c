@@ -11,17 +11,16 @@ static bool is(const char* name) { return strcmp(mode, name) == 0; }
 
 NAMED void rank_results(void) { work(3000); }
 
-NAMED void insert_sorted(size_t size) {
-  for (int i = 0; i < 30; i++) {
-    memmove(table + 64, table, size - 64);
-    table[i]++;
-  }
+// It goes by time, so that the incident has one size whatever the speed of memory.
+NAMED void insert_sorted(size_t size, long us) {
+  for (long end = cpu_us() + us; cpu_us() < end; table[0]++) memmove(table + 64, table, size - 64);
 }
 
 NAMED void* serve(void* unused) {
   for (;; rest(25000)) {
     rank_results();
-    insert_sorted(is("shift") && in_incident() ? sizeof table : 4096);
+    const bool grown = is("shift") && in_incident();
+    insert_sorted(grown ? sizeof table : 4096, grown ? 30000 : 5);
     if (is("crash") && in_incident()) {
       raise(SIGSEGV);
     }
