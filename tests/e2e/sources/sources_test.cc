@@ -11,9 +11,13 @@ namespace {
 
 class Sources : public testing::Test {
  protected:
+  Child Start(const std::string& workload) {
+    return Child({daemon_.dir().Copy(WorkloadPath(workload), prefix_ + workload), "1000000"});
+  }
+
   // Saves a bundle of a second in which the workload runs.
-  std::string Record(const std::string& workload) {
-    const Child load({daemon_.dir().Copy(WorkloadPath(workload), prefix_ + workload), "1000000"});
+  std::string Record(const std::string& workload) { return Record(workload, Start(workload)); }
+  std::string Record(const std::string& workload, const Child& load) {
     const Argv own = {"--comm", prefix_ + "*", "--pid", std::to_string(load.pid())};
     EXPECT_TRUE(Eventually([&] {
       const Outcome top = daemon_.Ctl(Argv{"top", "--json"} + own);
@@ -76,7 +80,8 @@ TEST_F(Sources, PerfNamesTheSnapshotOfABundle) {
 
 TEST_F(Sources, DiffComparesAnySourceWithABundle) {
   const std::string release = Record("spin_a");
-  const std::string canary = Record("spin_b");
+  const Child still_running = Start("spin_b");  // For the daemon's last second.
+  const std::string canary = Record("spin_b", still_running);
   for (const Argv& source :
        {Argv{"-i", canary}, {"--capture", capture_}, {"--comm", prefix_ + "*", "--last", "1s"}}) {
     const Outcome diff = daemon_.Ctl(Argv{"diff", "--json", "--baseline-input", release} + source);
