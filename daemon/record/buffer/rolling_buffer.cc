@@ -159,7 +159,8 @@ void RollingBuffer::Advance(Nanos settled, Nanos now) {
   const uint64_t size = newest().sealed_bytes() + open_.back()->index_bytes() +
                         newest().dictionary().imminent_bytes();
   // While samples wait, no segment can close, and each further one would add indexes of its own.
-  // The waits that a segment starts with must not fill it, or the next would follow at once.
+  // The waits that a segment starts with must not fill it, even if their tables double, or the next
+  // would follow at once.
   const bool full = open_.size() == 1 && size >= SegmentLimit() + 2 * carried_bytes_;
   if (full || now - header().begin >= segment_span) {
     SegmentHeader next = header();

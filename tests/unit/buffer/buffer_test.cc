@@ -335,6 +335,30 @@ TEST_F(Rolling, TheSmallestBufferKeepsRepeatedStacksInOneSegment) {
   EXPECT_EQ(buffer.usage().segments, 1);
 }
 
+TEST_F(Rolling, TheWaitsThatASegmentStartsWithLeaveRoomForSamples) {
+  const auto process = std::make_shared<Process>();
+  const auto cgroup = std::make_shared<Cgroup>(Cgroup{1, "/"});
+  for (int threads = 200; threads < 1200; threads += threads / 16) {
+    int ended = 0;
+    RollingBuffer buffer({.memory = kMiB},
+                         [&](const auto&, const auto&, bool last) { ended += last; });
+    buffer.StartSegment(SyntheticHeader(now_));
+    for (int tid = 10; tid < 10 + threads; ++tid) {
+      // Deep stacks of few functions put most of the bytes into one table.
+      std::vector<LiveFrame> frames(40);
+      for (LiveFrame& frame : frames) frame = {nullptr, random_() % 8};
+      const auto wait = std::make_shared<LiveWait>(LiveWait{.tid = tid, .begin = now_});
+      wait->thread = std::make_shared<Thread>(Thread{static_cast<uint64_t>(tid), tid, "", process});
+      wait->cgroup = cgroup;
+      wait->stack = std::make_shared<HeldStack>(frames);
+      buffer.BeginWait(wait);
+    }
+    Record(buffer, kSecond);
+    // The first segment got the waits as news, and so may end.
+    EXPECT_LE(ended, 2) << "with " << threads << " threads";
+  }
+}
+
 TEST_F(Rolling, HoldsItsMaxAgeAndDeclaresTheRest) {
   RollingBuffer buffer({.max_age = 8 * kSecond}, nullptr);
   buffer.StartSegment(SyntheticHeader(kStart));
