@@ -14,11 +14,14 @@ released=(
   libarchive13 libdw1 libelf1 libfmt9 libgrpc++1.51 libprotobuf32 libprometheus-cpp-core1.0
   libseccomp2 libspdlog1.10 libsqlite3-0 libssl3 libtomlplusplus3
 )
+# What an installation from the build folder needs as well. A package brings its own libraries.
+linked=(libbpf1 libicu72 libzydis4.0)
 # VERSION=RELEASE/PACKAGE
 kernels=("6.1=bookworm/linux-image-cloud-$architecture")
 case $architecture in
   amd64)
-    packages+=("${released[@]}" ansible-core python3-apt containerd crun docker.io podman runc)
+    packages+=("${released[@]}" "${linked[@]}")
+    packages+=(ansible-core python3-apt containerd crun docker.io podman runc)
     kernels+=(5.10=bullseye/linux-image-cloud-amd64 6.12=bookworm/linux-image-6.12-cloud-amd64)
     ;;
   arm64)

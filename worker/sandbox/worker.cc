@@ -114,7 +114,10 @@ class Server {
     PROFD_TRY(Channel{server->socket(), MonotonicNow() + kStartLimit}.Await(POLLIN));
     std::string greeting(kLongestMessage, '\0');
     const ssize_t size = recv(server->socket(), greeting.data(), greeting.size(), MSG_DONTWAIT);
-    if (size <= 0) return Error{Code::kUnavailable, "it ended before it was ready"};
+    if (size <= 0) {
+      return Error{Code::kUnavailable,
+                   "it ended before it was ready; run it by hand to see if it lacks a library"};
+    }
     greeting.resize(size);
     if (!greeting.starts_with(kReady)) return Error{Code::kFailedPrecondition, Printable(greeting)};
     if (const std::string version = greeting.substr(kReady.size()); version != Version()) {

@@ -136,6 +136,15 @@ TEST(Start, NeedsItsOwnWorkerBesideIt) {
   const Outcome mixed = Child(copy).Wait(30 * kSecond);
   EXPECT_EQ(mixed.status, 1);
   EXPECT_THAT(mixed.err, HasSubstr("its version is X" + version.substr(1) + ", not " + version));
+
+  const size_t needed = worker.find("libseccomp.so");
+  ASSERT_NE(needed, std::string::npos);
+  worker[needed] = 'X';
+  ASSERT_EQ(chmod(dir.Write("profd-worker", worker).c_str(), 0700), 0);
+  const Outcome lacking = Child(copy).Wait(30 * kSecond);
+  EXPECT_EQ(lacking.status, 1);
+  EXPECT_THAT(lacking.err, HasSubstr("run it by hand to see if it lacks a library"));
+  EXPECT_THAT(RunCommand({dir / "profd-worker"}).err, HasSubstr("Xibseccomp.so"));
   EXPECT_EQ(RunCommand({BuildPath("bin/profd-worker")}).status, 2);
 }
 
