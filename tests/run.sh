@@ -13,7 +13,7 @@
 #   asan     builds and tests with AddressSanitizer and UndefinedBehaviorSanitizer
 #   tsan     builds and tests with ThreadSanitizer
 #   fuzz     builds the fuzz targets and runs each for five minutes
-#   soak     keeps two daemons under strain for 30 minutes
+#   soak     keeps two daemons under strain for three hours
 # Only build and unit run without root.
 # --full adds the slow, packaging and deployment tests, and without a STEP runs every step.
 # $PROFD_BUILD_DIR names another build for test, vm and soak. See docs/testing.md.

@@ -1,7 +1,7 @@
 #!/bin/bash
 # Usage: sudo tests/soak/run.sh [--build DIR] [MINUTES]
 #
-# Keeps two daemons under strain for 30 minutes, or MINUTES, and exits 1 if their use of the host
+# Keeps two daemons under strain for three hours, or MINUTES, and exits 1 if their use of the host
 # does not level off or a name is wrong. It installs and builds what it needs, unless --build names
 # a build with tests. See docs/testing.md.
 set -euo pipefail

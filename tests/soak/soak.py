@@ -27,6 +27,8 @@ from subject import Subject
 
 PROCESSES_A_MINUTE = 1_000_000 / 30
 BINARIES_A_MINUTE = 5000 / 30
+# At the defaults, the caches and the symbol store take an hour to fill. Memory is level only then.
+MINUTES = 180
 SHORTEST_JUDGED = 15  # Minutes. In fewer, the limits are not reached within the first third.
 SETTINGS = [f"{part}.disk={LIMITS_MIB[part]}MiB" for part in ("history", "symbols", "captures")] + [
     f"buffer.memory={LIMITS_MIB['buffer']}MiB",
@@ -153,7 +155,7 @@ def free_address() -> str:
 def main() -> int:
     parser = argparse.ArgumentParser(prog="tests/soak/run.sh", description=__doc__)
     parser.add_argument("--build", type=Path, required=True, metavar="DIR", help="a build to use")
-    parser.add_argument("minutes", nargs="?", type=float, default=30, metavar="MINUTES")
+    parser.add_argument("minutes", nargs="?", type=float, default=MINUTES, metavar="MINUTES")
     arguments = parser.parse_args()
     build, minutes = arguments.build.resolve(), arguments.minutes
     if not 1 <= minutes <= 5000:  # Witnesses have six digits.
