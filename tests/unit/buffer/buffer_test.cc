@@ -353,9 +353,9 @@ TEST_F(Rolling, TheWaitsThatASegmentStartsWithLeaveRoomForSamples) {
       wait->stack = std::make_shared<HeldStack>(frames);
       buffer.BeginWait(wait);
     }
+    buffer.StartSegment(SyntheticHeader(++now_));
     Record(buffer, kSecond);
-    // The first segment got the waits as news, and so may end.
-    EXPECT_LE(ended, 2) << "with " << threads << " threads";
+    EXPECT_EQ(ended, 1) << "only the first segment may end, with " << threads << " threads";
   }
 }
 
