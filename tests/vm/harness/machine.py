@@ -6,12 +6,14 @@ import select
 import signal
 import socket
 import subprocess
+import sys
 import time
 from dataclasses import dataclass
 from pathlib import Path
 
 # Everything is this generous because the host may be emulating 8 CPUs on a loaded core.
 TIMEOUT = 600
+MOUNT_TIMEOUT = 120
 BOOT_ATTEMPTS = 5
 
 KERNEL_ARGUMENTS = (
@@ -41,6 +43,10 @@ def architecture_of(kernel: str) -> str:
 
 class GuestLost(Exception):
     """The guest has stopped answering, and must be booted again."""
+
+
+class KernelHung(GuestLost):
+    """It never wrote to its disk, so no program has run."""
 
 
 @dataclass
@@ -78,14 +84,17 @@ class Machine:
         )
 
     def boot(self, kernel_arguments: str) -> None:
-        # QEMU can run a stale breakpoint while the booting kernel patches its own code.
+        # QEMU can run a stale breakpoint while the booting kernel patches its own code. The kernel
+        # then panics, or traps on it for ever without a word.
         for attempts_left in reversed(range(BOOT_ATTEMPTS)):
             earlier = self.console.stat().st_size if self.console.exists() else 0
             try:
                 return self._boot_once(kernel_arguments)
-            except GuestLost:
-                if attempts_left == 0 or b"int3: 0000" not in self.console.read_bytes()[earlier:]:
+            except GuestLost as error:
+                panicked = b"int3: 0000" in self.console.read_bytes()[earlier:]
+                if attempts_left == 0 or not (panicked or isinstance(error, KernelHung)):
                     raise
+                print(f"Booting again: {error}", file=sys.stderr)
                 self.cut_power()
 
     def _boot_once(self, kernel_arguments: str) -> None:
@@ -114,6 +123,8 @@ class Machine:
         command += [*BOARDS[self.architecture].split(), "-nodefaults", "-no-reboot"]
         for option, values in options.items():
             command += [word for value in values for word in (option, value)]
+        disk = self._folder / "disk.qcow2"
+        written = disk.stat().st_mtime_ns
         with self.console.open("ab") as log:
             process = subprocess.Popen(
                 command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True
@@ -122,6 +133,11 @@ class Machine:
         while not (self._folder / "agent").exists():
             if process.poll() is not None:
                 raise GuestLost(f"QEMU did not start: {self.console.read_text()[-1000:]}")
+            time.sleep(0.1)
+        deadline = time.monotonic() + MOUNT_TIMEOUT
+        while disk.stat().st_mtime_ns == written and process.poll() is None:
+            if time.monotonic() > deadline:
+                raise KernelHung(f"the kernel did not mount its disk in {MOUNT_TIMEOUT} s")
             time.sleep(0.1)
         self.execute("systemctl is-system-running --wait")
 
