@@ -158,10 +158,12 @@ TEST(PageOfADaemon, ShowsThreeStuckThreadsAmongAThousandIdleOnes) {
   ASSERT_TRUE(workload.AwaitOutput("ready"));
   const Argv window = {"--last", "2s", "--pid", std::to_string(workload.pid())};
   std::this_thread::sleep_for(std::chrono::seconds(3));
-  // Symbols are read at low priority, so on a busy machine they come late.
+  // Symbols are read at low priority, so on a busy machine they come late. If a pass saw the main
+  // thread at work on starting the others, that one is idle only after 10 s.
   ASSERT_TRUE(Eventually([&] {
     const std::string top = daemon.Ctl(Argv{"top", "--waits"} + window).out;
-    return top.find("take_the_lock") != top.npos && top.find("condition") == top.npos;
+    return top.find("take_the_lock") != top.npos && top.find("condition") == top.npos &&
+           top.find("1,001 threads left out as idle") != top.npos;
   }));
 
   const std::string page = daemon.Snapshot(window, "page.html");
