@@ -9,6 +9,7 @@
 #include <boost/asio/steady_timer.hpp>
 
 #include "daemon/lifecycle/control_signals.h"
+#include "daemon/lifecycle/heap_trimmer.h"
 #include "daemon/lifecycle/http_calls.h"
 #include "daemon/lifecycle/instance_lock.h"
 #include "daemon/lifecycle/reload.h"
@@ -17,7 +18,6 @@
 #include "daemon/serve/grpc/server.h"
 #include "daemon/serve/http/endpoints.h"
 #include "lib/base/log.h"
-#include "lib/base/real_time.h"
 #include "lib/base/text.h"
 #include "lib/base/version.h"
 
@@ -28,7 +28,6 @@ namespace asio = boost::asio;
 using boost::system::error_code;
 
 constexpr Nanos kLongestTick = 5 * kSecond;
-constexpr Nanos kTrimInterval = kMinute;
 
 class ControlLoop {
  public:
@@ -43,6 +42,7 @@ class ControlLoop {
     PROFD_ASSIGN(stages_, Stages::Start(config));
     PROFD_ASSIGN(server_, ApiServer::Start(loop_, backend()));
     PROFD_ASSIGN(http_, HttpEndpoints::Start(loop_, config, HttpCallsOn(backend(), stopping_)));
+    heap_trimmer_ = StartHeapTrimmer();
     Log(LogLevel::kInfo, "profd {} is {}; listening on {}", Version(), Activity(),
         config.server.socket);
     NotifyReady(Activity());
@@ -85,11 +85,6 @@ class ControlLoop {
   void Tick() {
     watchdog_.Check(backend().recorder.last_progress());
     server_->Refresh();
-    // Returns what start-up and symbol tables have freed, and glibc would keep.
-    if (const Nanos now = MonotonicNow(); now >= next_trim_) {
-      TrimHeap();
-      next_trim_ = now + kTrimInterval;
-    }
     timer_.expires_after(std::chrono::nanoseconds(std::min(kLongestTick, watchdog_.interval())));
     timer_.async_wait([this](const error_code& error) {
       if (!error && !stopping_) Tick();
@@ -138,12 +133,12 @@ class ControlLoop {
   asio::posix::stream_descriptor signals_{loop_};
   asio::steady_timer timer_{loop_};
   Watchdog watchdog_;
-  Nanos next_trim_ = 0;
   std::atomic<bool> stopping_ = false;
   std::unique_ptr<InstanceLock> lock_;
   std::unique_ptr<Stages> stages_;
   std::unique_ptr<ApiServer> server_;
   std::unique_ptr<HttpEndpoints> http_;
+  std::jthread heap_trimmer_;
 };
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <csignal>
 #include <deque>
+#include <filesystem>
 #include <set>
 
 #include "bench/history/simulated_host.h"
@@ -46,6 +47,19 @@ TEST(Overload, TheRecordingThreadSharesNoPlainLock) {
   const std::string log = daemon.Stop(SIGTERM).err;
   EXPECT_NE(log.find("the lock shim is at work"), std::string::npos);
   EXPECT_EQ(log.find("inversion"), std::string::npos) << log;
+}
+
+// The loop that applies a reload also feeds systemd's watchdog.
+TEST(Overload, AStalledTrimOfTheHeapHoldsUpNoReloadAndNoClient) {
+  const TempDir dir;
+  dir.Write("held", "");
+  Daemon daemon({}, {"LD_PRELOAD=" + WorkloadPath("libtrim_shim.so"), "SHIM_FILE=" + dir / "held"});
+  ASSERT_TRUE(Eventually(
+      [&] { return daemon.process().err().find("a trim has stalled") != std::string::npos; }));
+  daemon.dir().Write("profd.toml", "[sampling]\nstack_bytes = 16384\n");
+  daemon.process().Signal(SIGHUP);
+  EXPECT_TRUE(Eventually([&] { return daemon.StatusNumber(".sampling.stack_bytes") == 16384; }));
+  std::filesystem::remove(dir / "held");
 }
 
 // The spinners outrank every thread but the recording thread, so one that loses its CPU waits for
