@@ -72,7 +72,8 @@ std::optional<Finding> DiagnoseEnd(const Comparison& comparison) {
                   gone->born > 0 ? " after " + in_seconds(gone->ended - gone->born) : "", sequel);
   finding.cause = fmt::format("It had been using {} cores. Its exit status was not recorded.",
                               Amount(cores[gone].usual));
-  if (successors > 1 && successor->ended < comparison.focus().end && survivors == 0) {
+  if (successor != nullptr && successors > 1 && successor->ended < comparison.focus().end &&
+      survivors == 0) {
     finding.cause +=
         fmt::format(" That one ended too, and at least {} were started in all.", successors);
   }

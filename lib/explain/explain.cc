@@ -119,6 +119,7 @@ Status DescribeSource(const Recording& recording, v1::ExplainResponse& response)
   if (!response.findings().empty() || DescribeFilter(recording.filter).empty()) return {};
   const Window recent =
       PartOf(recording.window, recording.window.held_end() - kDefaultExplained, kNever);
+  if (recent.segments.empty()) return {};  // The capture was cut short.
   const auto symbolizer = recording.new_symbolizer();
   const Filter filter = recording.filter.Measuring(Measure::kEverything);
   PROFD_ASSIGN(const WindowProfile passed,
@@ -148,6 +149,7 @@ Result<v1::ExplainResponse> Explain(std::span<const Recording> boots, const Wind
     Window window =
         PartOf(&boot == boots.data() && with_lead_in != nullptr ? *with_lead_in : boot.window,
                boot.window.begin - kLeadIn, boot.window.end);
+    if (window.segments.empty()) return Error{Code::kOutOfRange, "nothing of this window was kept"};
     window.cancelled = boot.window.cancelled;
     recorded += window.held_end() - window.held_begin();
     PROFD_ASSIGN(OfBoot answer, ExplainBoot(window, boot.window, boot.kept_with, boot.filter,

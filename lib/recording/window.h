@@ -53,13 +53,15 @@ struct Window {
   Nanos begin = 0;
   Nanos end = 0;
   Nanos wall_offset = 0;             // As of its end.
-  std::vector<SegmentRef> segments;  // In order, without overlap, and never empty.
+  std::vector<SegmentRef> segments;  // In order, without overlap. Only PartOf leaves none.
   // Polled between blocks; true ends the read with kCancelled. May be empty.
   std::function<bool()> cancelled;
 
-  // The part of it between the first and last data.
-  Nanos held_begin() const { return std::max(begin, segments.front().begin); }
-  Nanos held_end() const { return std::min(end, segments.back().end); }
+  // The part of it between the first and last data. Without any, that is the moment of its end.
+  Nanos held_begin() const {
+    return segments.empty() ? end : std::max(begin, segments.front().begin);
+  }
+  Nanos held_end() const { return segments.empty() ? end : std::min(end, segments.back().end); }
 };
 
 // What lies in [begin, end), which may be no segment at all.

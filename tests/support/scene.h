@@ -31,6 +31,7 @@ struct Load {
   int32_t parent_pid = 0;
   ProcessDetails details;
   Container container;  // The names of the one that `cgroup` is.
+  Nanos born = 0;       // Of a process that the recording saw start.
 };
 
 // One segment that begins at time 0.
@@ -87,7 +88,7 @@ class Scene {
   }
 
   // Ends the load's process, at its `to`.
-  void End(const Load& load) { writer_.dictionary().EndProcess({load.pid, 1}, load.to); }
+  void End(const Load& load) { writer_.dictionary().EndProcess(KeyOf(load), load.to); }
 
   // Ends the recording. Call it once, before what follows.
   void Seal(Nanos end) {
@@ -130,11 +131,16 @@ class Scene {
  private:
   static constexpr uint64_t kFunctionBytes = 0x100;
 
+  static ProcessKey KeyOf(const Load& load) { return {load.pid, std::max<Nanos>(load.born, 1)}; }
+
   uint32_t ProcessOf(const Load& load) {
-    return writer_.dictionary().InternProcess({.key = {load.pid, 1},
-                                               .parent_pid = load.parent_pid,
-                                               .name = load.comm,
-                                               .details = load.details});
+    return writer_.dictionary().InternProcess(
+        {.key = KeyOf(load),
+         .origin = load.born > 0 ? ProcessOrigin::kExec : ProcessOrigin::kFound,
+         .parent_pid = load.parent_pid,
+         .born = load.born,
+         .name = load.comm,
+         .details = load.details});
   }
 
   uint32_t ThreadOf(const Load& load, uint32_t process) {

@@ -219,6 +219,27 @@ TEST_F(Story, AnEndLeadsItsDip) {
   EXPECT_EQ(Gist(OnlyFinding()), "exit mailer ");
 }
 
+TEST_F(Story, ARestartThatFailsCountsItsTries) {
+  RunMailer(300, 0, 60);
+  RunMailer(301, 62, 64);
+  RunMailer(302, 66, 100);
+  const v1::Finding finding = OnlyFinding();
+  EXPECT_EQ(Gist(finding), "restart mailer ");
+  EXPECT_THAT(finding.summary(),
+              AllOf(HasSubstr("restarted as pid 301"), HasSubstr("at least 2 were started")));
+}
+
+TEST_F(Story, ACommandThatIsRunTwiceMoreMuchLaterWasNotRestarted) {
+  RunMailer(300, 50, 60);
+  RunMailer(301, 75, 77);
+  RunMailer(302, 80, 82);
+  const v1::ExplainResponse answer = Ask();
+  const auto exit = std::ranges::find(answer.findings(), "exit", &v1::Finding::kind);
+  ASSERT_NE(exit, answer.findings().end()) << answer.DebugString();
+  EXPECT_THAT(exit->summary(),
+              AllOf(HasSubstr("no other took its place soon"), Not(HasSubstr("were started"))));
+}
+
 TEST_F(Story, AnIncidentOutweighsAProgramThatStartedBefore) {
   scene_.Play(Of("indexer", 300, "main;index", 0.8, 10 * kSecond, kLength));
   scene_.Play(Api("main;export_all", 0.8));
@@ -297,6 +318,25 @@ TEST_F(Story, AFilterThatMatchesOnlyWaitsDoesNotWarn) {
   EXPECT_THAT(Ask({.comms = {"agent"}}).warnings(), IsEmpty());
   EXPECT_THAT(Ask({.comms = {"agent"}, .functions = {"await_wrok"}}).warnings(),
               Contains(HasSubstr("await_work")));
+}
+
+TEST_F(Story, ACaptureThatWasCutShortDeclaresTheRestAndGivesNoAdvice) {
+  scene_.Seal(kLength);
+  Window window = scene_.Between(0, kHour);
+  const auto header = std::make_shared<const SegmentHeader>(SyntheticHeader(kHour));
+  window.segments.push_back(PinSegment({header, {}}));
+  Recording recording{.window = window, .filter = {.units = {"api"}}, .new_symbolizer = [&] {
+                        return scene_.NewSymbolizer();
+                      }};
+  const v1::ExplainResponse answer = Must(Explain({&recording, 1}, nullptr, 0));
+  EXPECT_THAT(answer.findings(), IsEmpty());
+  EXPECT_THAT(answer.warnings(), IsEmpty());
+  ASSERT_EQ(answer.coverage().holes_size(), 1) << answer.DebugString();
+  EXPECT_NEAR(SecondOf(answer.coverage().holes(0).start()), 100, 1);
+  EXPECT_NEAR(SecondOf(answer.coverage().holes(0).end()), 3600, 1);
+
+  recording.window.segments.erase(recording.window.segments.begin());
+  EXPECT_FALSE(Explain({&recording, 1}, nullptr, 0).ok());
 }
 
 TEST_F(Story, AHostileNameStaysOneWordOfTheCommand) {

@@ -41,6 +41,14 @@ class Story : public testing::Test {
     return load;
   }
 
+  // A process of "mailer" from its start to its end, in seconds.
+  void RunMailer(int32_t pid, int from, int to) {
+    Load mailer = Of("mailer", pid, "main;send", 0.4, from * kSecond, to * kSecond);
+    mailer.born = mailer.from;
+    scene_.Play(mailer);
+    if (mailer.to < kLength) scene_.End(mailer);
+  }
+
   v1::ExplainResponse Ask(Filter filter = {}, Nanos begin = 0, Filter kept_with = {}) {
     if (!std::exchange(sealed_, true)) scene_.Seal(kLength);
     const Recording recording{.window = scene_.Between(begin, kLength),
