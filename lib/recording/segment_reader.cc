@@ -8,6 +8,7 @@
 #include "lib/recording/columns.h"
 #include "lib/recording/dictionary_format.h"
 #include "lib/recording/sample_codec.h"
+#include "lib/recording/stored_time.h"
 #include "lib/recording/wait_codec.h"
 
 namespace profd {
@@ -65,6 +66,7 @@ StoredProcess ReadProcess(ByteReader& in) {
   process.parent_pid = static_cast<int32_t>(Add(process.key.pid, in.Signed()));
   process.key.started = in.Signed();
   process.born = Subtract(process.key.started, in.Signed());
+  if (!AreStorableTimes({process.key.started, process.born})) in.Fail();
   process.origin = ReadEnum(in, ProcessOrigin::kExec, ProcessOrigin::kFound);
   process.name = ReadName(in);
   const uint64_t commands = in.Varint();
@@ -105,7 +107,10 @@ void ReadFields(Entry kind, ByteReader& in, Dictionary& d) {
     case kProcessEnd: {
       const uint32_t index = in.Index(d.processes.size());
       const Nanos lifetime = in.Signed();
-      if (in.ok()) d.processes[index].ended = Add(d.processes[index].key.started, lifetime);
+      if (!in.ok()) break;
+      const Nanos ended = Add(d.processes[index].key.started, lifetime);
+      if (ended != kNever && !AreStorableTimes({ended})) in.Fail();
+      d.processes[index].ended = ended;
       break;
     }
     case kCgroup:

@@ -169,6 +169,22 @@ TEST(SegmentCodec, CutsNamesThatAreLongerThanAnyRecorded) {
             (std::vector<size_t>{256, 256, 256, 8192, 8192}));
 }
 
+TEST(SegmentCodec, RefusesALifeWhoseTimesCouldOverflow) {
+  const auto is_read = [](Nanos started, Nanos born, Nanos ended) {
+    SegmentWriter writer(SyntheticHeader(0));
+    writer.dictionary().InternProcess({.key = {7, started}, .born = born});
+    writer.dictionary().EndProcess({7, started}, kMinute);
+    writer.dictionary().EndProcess({7, started}, ended);
+    writer.Seal(kSecond);
+    return SegmentReader::ReadEntries(writer.sealed()).ok();
+  };
+  EXPECT_TRUE(is_read(1, -kDay, kHour));  // A suspend puts a birth before the clock's zero.
+  EXPECT_TRUE(is_read(1, 1, kNever));
+  EXPECT_FALSE(is_read(kNever - 1, 1, kNever));
+  EXPECT_FALSE(is_read(0, -kNever, kHour));
+  EXPECT_FALSE(is_read(1, 1, kNever - 1));
+}
+
 TEST(SegmentCodec, RefusesMoreEntriesThanAnyRecorded) {
   std::array<ColumnWriter, dictionary_format::kColumns> columns;
   const std::string cgroup = {dictionary_format::kCgroup, 1, 0};
