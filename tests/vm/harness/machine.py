@@ -137,6 +137,7 @@ class Machine:
         deadline = time.monotonic() + MOUNT_TIMEOUT
         while disk.stat().st_mtime_ns == written and process.poll() is None:
             if time.monotonic() > deadline:
+                self.cut_power()
                 raise KernelHung(f"the kernel did not mount its disk in {MOUNT_TIMEOUT} s")
             time.sleep(0.1)
         self.execute("systemctl is-system-running --wait")
