@@ -9,7 +9,6 @@
 #include <boost/asio/steady_timer.hpp>
 
 #include "daemon/lifecycle/control_signals.h"
-#include "daemon/lifecycle/heap_trimmer.h"
 #include "daemon/lifecycle/http_calls.h"
 #include "daemon/lifecycle/instance_lock.h"
 #include "daemon/lifecycle/reload.h"
@@ -42,7 +41,7 @@ class ControlLoop {
     PROFD_ASSIGN(stages_, Stages::Start(config));
     PROFD_ASSIGN(server_, ApiServer::Start(loop_, backend()));
     PROFD_ASSIGN(http_, HttpEndpoints::Start(loop_, config, HttpCallsOn(backend(), stopping_)));
-    heap_trimmer_ = StartHeapTrimmer();
+    backend().trimmer.Request();
     Log(LogLevel::kInfo, "profd {} is {}; listening on {}", Version(), Activity(),
         config.server.socket);
     NotifyReady(Activity());
@@ -138,7 +137,6 @@ class ControlLoop {
   std::unique_ptr<Stages> stages_;
   std::unique_ptr<ApiServer> server_;
   std::unique_ptr<HttpEndpoints> http_;
-  std::jthread heap_trimmer_;
 };
 
 }  // namespace

@@ -56,7 +56,8 @@ HttpBackend HttpCallsOn(Backend& backend, const std::atomic<bool>& stopping) {
     return CreateCapture(backend, call, request);
   };
   // With a pool of their own, scrapes take no slot and no turn from the API's queries.
-  calls.write_profile = [&backend, pool = std::make_shared<ExportPool>(backend.config, 1)](
+  calls.write_profile = [&backend,
+                         pool = std::make_shared<ExportPool>(backend.config, backend.trimmer, 1)](
                             const ProfileRequest& request, Sink& sink) {
     return WriteProfile(backend, *pool, request, sink);
   };

@@ -59,8 +59,8 @@ void Stages::StartKeeping(const Config& config) {
       config.triggers, *captures_, [this](const Vitals& vitals) { recorder_->AddVitals(vitals); },
       [this] { return recorder_->GetStuckThreads(); });
   workloads_.emplace(HostRoots(), std::bind_front(&Recorder::AddWorkloads, recorder_.get()));
-  backend_.reset(
-      new Backend{config_, *recorder_, *timeline_, *history_, *symbols_, *captures_, *monitor_});
+  backend_.reset(new Backend{config_, *recorder_, *timeline_, *history_, *symbols_, *captures_,
+                             *monitor_, trimmer_});
 }
 
 Status Stages::Reconfigure(const Config& config) {

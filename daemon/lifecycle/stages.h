@@ -30,6 +30,7 @@ class Stages {
   void StartKeeping(const Config& config);
 
   // Each uses those before it.
+  HeapTrimmer trimmer_;
   LiveConfig config_;
   std::unique_ptr<Worker> worker_;
   std::unique_ptr<SymbolStore> symbols_;

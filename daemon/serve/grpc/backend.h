@@ -25,8 +25,9 @@ struct Backend {
   SymbolStore& symbols;
   CaptureService& captures;
   HostMonitor& monitor;
+  HeapTrimmer& trimmer;
 
-  ExportPool exports{config};
+  ExportPool exports{config, trimmer};
   CommandWatches commands{recorder};
   Quota waiters;  // See AdmitWaiter.
   ServiceState service;

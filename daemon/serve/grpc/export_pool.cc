@@ -10,7 +10,6 @@
 #include <future>
 #include <optional>
 #include <thread>
-#include "lib/base/real_time.h"
 
 namespace profd {
 namespace {
@@ -94,8 +93,8 @@ class ExportPool::Supervised final : public Call {
   std::optional<Error> cut_off_;
 };
 
-ExportPool::ExportPool(const LiveConfig& config, uint32_t turns)
-    : config_(config), free_turns_(turns) {}
+ExportPool::ExportPool(const LiveConfig& config, HeapTrimmer& trimmer, uint32_t turns)
+    : config_(config), trimmer_(trimmer), free_turns_(turns) {}
 
 uint32_t ExportPool::DefaultTurns() {
   return std::clamp(std::thread::hardware_concurrency() / 4, 2U, 4U);
@@ -125,7 +124,7 @@ Status ExportPool::Run(Call& call, const Job& job) {
   }
   while (outcome.wait_for(kTick) != std::future_status::ready) supervised.Inspect();
   // An export's memory would otherwise stay resident in the allocator.
-  if (admitted_.used() == 1) TrimHeap();
+  if (admitted_.used() == 1) trimmer_.Request();
   return outcome.get();
 }
 

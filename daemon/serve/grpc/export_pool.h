@@ -7,6 +7,7 @@
 #include <functional>
 #include <mutex>
 
+#include "daemon/base/heap_trimmer.h"
 #include "daemon/serve/grpc/call.h"
 #include "daemon/serve/grpc/live_config.h"
 #include "daemon/serve/grpc/quota.h"
@@ -20,7 +21,7 @@ class ExportPool {
  public:
   using Job = std::function<Status(Call& call)>;
 
-  explicit ExportPool(const LiveConfig& config, uint32_t turns = DefaultTurns());
+  ExportPool(const LiveConfig& config, HeapTrimmer& trimmer, uint32_t turns = DefaultTurns());
 
   // Blocks until the job, which runs on another thread, is done. It must Send through the call
   // that it is given. kResourceExhausted, at once, if there is no room.
@@ -47,6 +48,7 @@ class ExportPool {
   void GiveTurn();
 
   const LiveConfig& config_;
+  HeapTrimmer& trimmer_;
   Quota admitted_;
   std::mutex mutex_;
   std::condition_variable turn_changed_;

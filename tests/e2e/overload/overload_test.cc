@@ -59,6 +59,7 @@ TEST(Overload, AStalledTrimOfTheHeapHoldsUpNoReloadAndNoClient) {
   daemon.dir().Write("profd.toml", "[sampling]\nstack_bytes = 16384\n");
   daemon.process().Signal(SIGHUP);
   EXPECT_TRUE(Eventually([&] { return daemon.StatusNumber(".sampling.stack_bytes") == 16384; }));
+  EXPECT_FALSE(PerfScript(daemon.Snapshot({"--", WorkloadPath("spin_a"), "300"})).empty());
   std::filesystem::remove(dir / "held");
 }
 

@@ -49,7 +49,8 @@ std::future<Status> Begin(ExportPool& pool, Call& call, ExportPool::Job job) {
 
 TEST(ExportPool, RunsJobsAtLowPriorityAndLeavesTheCallersAlone) {
   const LiveConfig config(Limits(1));
-  ExportPool pool(config);
+  HeapTrimmer trimmer;
+  ExportPool pool(config, trimmer);
   SlowCall call;
   const int before = getpriority(PRIO_PROCESS, gettid());
   int inside = 0;
@@ -63,7 +64,8 @@ TEST(ExportPool, RunsJobsAtLowPriorityAndLeavesTheCallersAlone) {
 
 TEST(ExportPool, NeverComputesMoreThanItsTurns) {
   const LiveConfig config(Limits(16));
-  ExportPool pool(config, 2);
+  HeapTrimmer trimmer;
+  ExportPool pool(config, trimmer, 2);
   std::atomic<int> running = 0;
   std::array<SlowCall, 16> calls;
   std::vector<std::future<Status>> outcomes;
@@ -81,7 +83,8 @@ TEST(ExportPool, NeverComputesMoreThanItsTurns) {
 
 TEST(ExportPool, ASlowClientKeepsItsSlotAndGivesUpItsTurn) {
   LiveConfig config(Limits(1));
-  ExportPool pool(config, 1);
+  HeapTrimmer trimmer;
+  ExportPool pool(config, trimmer, 1);
   SlowCall slow;
   SlowCall other;
   auto outcome = Begin(pool, slow, SendOne);
@@ -96,7 +99,8 @@ TEST(ExportPool, ASlowClientKeepsItsSlotAndGivesUpItsTurn) {
 
 TEST(ExportPool, ACallCancelledInTheQueueNeverRuns) {
   const LiveConfig config(Limits(4));
-  ExportPool pool(config, 1);
+  HeapTrimmer trimmer;
+  ExportPool pool(config, trimmer, 1);
   SlowCall first;
   SlowCall queued;
   std::promise<void> started;
@@ -117,7 +121,8 @@ TEST(ExportPool, ACallCancelledInTheQueueNeverRuns) {
 
 TEST(ExportPool, CancelsAnIdleStreamAndDisconnectsOnlyIfThatFails) {
   const LiveConfig config(Limits(1, 100 * kMillisecond));
-  ExportPool pool(config, 1);
+  HeapTrimmer trimmer;
+  ExportPool pool(config, trimmer, 1);
   for (const bool socket_full : {false, true}) {
     SlowCall call;
     call.socket_full = socket_full;
@@ -129,7 +134,8 @@ TEST(ExportPool, CancelsAnIdleStreamAndDisconnectsOnlyIfThatFails) {
 
 TEST(ExportPool, AJobThatThrowsReturnsItsSlotAndTurn) {
   const LiveConfig config(Limits(1));
-  ExportPool pool(config, 1);
+  HeapTrimmer trimmer;
+  ExportPool pool(config, trimmer, 1);
   SlowCall call;
   EXPECT_THROW((void)pool.Run(call, [](Call&) -> Status { throw std::bad_alloc(); }),
                std::bad_alloc);
