@@ -6,6 +6,7 @@
 #include "lib/base/bytes.h"
 #include "lib/base/hash.h"
 #include "lib/base/units.h"
+#include "lib/recording/stored_time.h"
 
 namespace profd {
 namespace {
@@ -85,6 +86,8 @@ RuntimeFunction PythonStacks::FunctionOf(const PythonFrame& frame, bool may_add)
 void PythonStacks::AddStack(std::string_view record) {
   ByteReader in(record);
   const auto head = in.Raw<PythonStack>();
+  const auto time = static_cast<Nanos>(head.time);
+  if (!AreStorableTimes({time})) return;
   auto stack = std::make_shared<PythonFrames>(
       PythonFrames{.whole = head.whole != 0,
                    .awaits_gil = head.awaits_gil != 0,
@@ -100,8 +103,7 @@ void PythonStacks::AddStack(std::string_view record) {
     const uint32_t line = lines != nullptr ? lines->LineAt(frame.position, frame.first_line) : 0;
     stack->frames.push_back({{std::move(function), line}, frame.anchor});
   }
-  held_[static_cast<int32_t>(head.tid)].push_back(
-      {static_cast<Nanos>(head.time), head.ip, std::move(stack)});
+  held_[static_cast<int32_t>(head.tid)].push_back({time, head.ip, std::move(stack)});
 }
 
 std::shared_ptr<const PythonFrames> PythonStacks::Take(int32_t tid, Nanos time, uint64_t ip) {
