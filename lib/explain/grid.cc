@@ -282,20 +282,20 @@ class Grid::Search {
   std::vector<float> values_;
 };
 
-std::vector<Symptom> Grid::FindSymptoms(Nanos asked_begin) const {
+void Grid::FindSymptoms(Nanos asked_begin, const std::function<void(Symptom)>& found) const {
   std::map<ProgramName, Nanos> began;
   for (const auto& [key, row] : rows_) {
     const auto first = std::ranges::find_if(row.values, [](float value) { return value > 0; });
     Nanos& time = began.try_emplace(key.program, kNever).first->second;
     time = std::min(time, origin_ + (first - row.values.begin()) * step_);
   }
-  std::vector<Symptom> symptoms;
   std::map<Signal, Steps> steps;
   for (const auto& [key, row] : rows_) {
     if (!steps.contains(key.signal)) steps[key.signal] = StepsFor(key.signal);
+    std::vector<Symptom> symptoms;
     Search(*this, key, row, steps[key.signal], began[key.program], asked_begin).AddTo(symptoms);
+    for (Symptom& symptom : symptoms) found(std::move(symptom));
   }
-  return symptoms;
 }
 
 }  // namespace profd::explain

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <boost/unordered/unordered_flat_map.hpp>
+#include <functional>
 
 #include "lib/explain/symptom.h"
 
@@ -14,7 +15,8 @@ class Grid {
 
   void Add(const SegmentSummary& summary);
 
-  std::vector<Symptom> FindSymptoms(Nanos asked_begin) const;
+  // One at a time, since each step of each series can be one.
+  void FindSymptoms(Nanos asked_begin, const std::function<void(Symptom)>& found) const;
 
   bool overflowed() const { return overflowed_; }
 

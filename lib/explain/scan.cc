@@ -79,23 +79,29 @@ class Scanner {
     const auto chunk = chunks_.extract(chunks_.begin());
     const Span core = CoreOf(chunk.key());
     overflowed |= chunk.mapped().overflowed();
-    for (Symptom& symptom : chunk.mapped().FindSymptoms(asked_.begin)) {
-      if (symptom.standing ? core.end >= held_.end : core.Holds(symptom.span.begin)) {
-        symptoms_.push_back(std::move(symptom));
-      }
-    }
+    chunk.mapped().FindSymptoms(asked_.begin, [&](Symptom symptom) {
+      if (symptom.standing ? core.end >= held_.end : core.Holds(symptom.span.begin))
+        Keep(std::move(symptom));
+    });
+  }
+
+  void Keep(Symptom symptom) {
+    symptoms_.push_back(std::move(symptom));
     if (symptoms_.size() <= kMostSymptoms) return;
-    KeepLargest(symptoms_, kMostSymptoms / 2, &Symptom::Weight);
+    overflowed = true;
+    // A standing wait weighs nothing, but may be a deadlock.
+    KeepLargest(symptoms_, kMostSymptoms / 2,
+                [](const Symptom& one) { return std::pair(one.standing, one.Weight()); });
   }
 
   void AddLongSymptoms() {
     std::multimap<SeriesKey, size_t> fine;
     for (size_t i = 0; i < symptoms_.size(); ++i) fine.emplace(symptoms_[i].key, i);
-    for (Symptom& coarse : overview_->FindSymptoms(asked_.begin)) {
+    overview_->FindSymptoms(asked_.begin, [&](Symptom coarse) {
       const Signal signal = coarse.key.signal;
       if (coarse.standing || coarse.span.length() < kMargin || signal == Signal::kEnds ||
           signal == Signal::kOomKills) {
-        continue;
+        return;
       }
       bool known = false;
       for (auto [entry, end] = fine.equal_range(coarse.key); entry != end; ++entry) {
@@ -118,7 +124,7 @@ class Scanner {
         known |= AreaOf(symptom) * 2 >= AreaOf(coarse);
       }
       if (!known) symptoms_.push_back(std::move(coarse));
-    }
+    });
     std::erase_if(symptoms_, [](const Symptom& symptom) { return symptom.span.length() == 0; });
   }
 

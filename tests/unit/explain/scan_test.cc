@@ -142,6 +142,23 @@ TEST_F(Scan, ASpikeInThatNoiseIsMostlyFound) {
   EXPECT_GE(found, kRuns * 8 / 10);
 }
 
+TEST_F(Scan, AFloodOfExitsIsDeclaredAndHidesNoStandingWait) {
+  SegmentSummary summary{0, kSegment};
+  const auto add = [&](SeriesKey key) {
+    summary.series.push_back({std::move(key), {}, std::vector<float>(summary.steps(), 1)});
+  };
+  for (int i = 0; i < 500; ++i) add({{"job" + std::to_string(i)}, "/", Signal::kEnds});
+  for (int i = 0; i < 20; ++i)
+    add({{"db" + std::to_string(i)}, "/", Signal::kLongWait, WaitReason::kLock});
+  Window window{"boot-a", 0, kSegment};
+  window.segments.push_back({.end = kSegment, .load_summary = [&] { return summary; }});
+  Symbolizer names("boot-a", [](const std::string&) { return nullptr; });
+
+  const explain::Scan scan = Must(explain::ScanWindow(window, {0, kSegment}, {}, names));
+  EXPECT_EQ(std::ranges::count_if(scan.symptoms, &Symptom::standing), 20);
+  EXPECT_THAT(scan.remarks, testing::Contains(testing::HasSubstr("ask for less time")));
+}
+
 TEST_F(Story, TheHistoryStoresASummaryThatIsReadWithoutTheSegment) {
   scene_.Play(Api("main;export_all"));
   scene_.writer().Add(Hole{HoleCause::kLostSamples, kFrom, kTo, 1, 7});
