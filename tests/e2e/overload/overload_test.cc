@@ -61,6 +61,12 @@ TEST(Overload, AStalledTrimOfTheHeapHoldsUpNoReloadAndNoClient) {
   EXPECT_TRUE(Eventually([&] { return daemon.StatusNumber(".sampling.stack_bytes") == 16384; }));
   EXPECT_FALSE(PerfScript(daemon.Snapshot({"--", WorkloadPath("spin_a"), "300"})).empty());
   std::filesystem::remove(dir / "held");
+  // The snapshot asked for another, which comes before that of each minute.
+  const auto trimmed_again = [&] {
+    const std::string log = daemon.process().err();
+    return log.find("a trim has stalled") != log.rfind("a trim has stalled");
+  };
+  EXPECT_TRUE(Eventually(trimmed_again, 30 * kSecond));
 }
 
 // The spinners outrank every thread but the recording thread, so one that loses its CPU waits for

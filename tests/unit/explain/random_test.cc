@@ -47,7 +47,10 @@ class RandomHost {
   int Below(uint64_t limit) { return static_cast<int>(random_() % limit); }
   bool OneIn(int chances) { return Below(chances) == 0; }
   // From a quarter of a second to two minutes, the short as likely as the long.
-  Nanos AnyLength() { return (kSecond / 4 << Below(9)) * (100 + Below(100)) / 100; }
+  Nanos AnyLength() {
+    const Nanos octave = kSecond / 4 << Below(9);
+    return octave * (100 + Below(100)) / 100;
+  }
 
   template <typename Item>
   Item Pick(const std::vector<Item>& items) {
