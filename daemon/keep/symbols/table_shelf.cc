@@ -34,7 +34,7 @@ Result<TablePtr> TableShelf::Find(const std::string& key) {
   if (entry == entries_.end()) return nullptr;
   if (entry->second.in_memory) return entry->second.in_memory;
   const bool verified = entry->second.verified;
-  const std::string path = entry->second.path;
+  const std::string path = PathOf(*entry);
   lock.unlock();
   const Result<TablePtr> table = verified ? OpenUnverifiedTable(path) : OpenTableFile(path);
 
@@ -48,7 +48,7 @@ Result<TablePtr> TableShelf::Find(const std::string& key) {
     return *table;
   }
   if (IsShortage(table.error())) return table.error();
-  if (path != entry->second.path) {
+  if (path != PathOf(*entry)) {
     lock.unlock();
     return Find(key);
   }
@@ -150,11 +150,20 @@ void TableShelf::Replace(const std::string& key, TablePtr table, TableAccount ac
   ShedMemory();
 }
 
+std::string TableShelf::PathOf(const Entries::value_type& entry) const {
+  const auto& [key, table] = entry;
+  return table.suffix.empty() ? "" : fmt::format("{}/{}{}", directory_, key, table.suffix);
+}
+
+void TableShelf::SetPath(Entries::iterator entry, std::string_view path) {
+  entry->second.suffix = path.empty() ? "" : path.substr(path.rfind('/') + 1 + entry->first.size());
+}
+
 // Erases an entry that is left with nothing.
-void TableShelf::SetFile(Entries::iterator entry, std::string path, uint64_t bytes) {
+void TableShelf::SetFile(Entries::iterator entry, std::string_view path, uint64_t bytes) {
   disk_bytes_ +=
       DiskFootprint(bytes) - DiskFootprint(std::exchange(entry->second.file_bytes, bytes));
-  entry->second.path = std::move(path);
+  SetPath(entry, path);
   if (bytes == 0 && !entry->second.in_memory) entries_.erase(entry);
 }
 
@@ -191,7 +200,7 @@ void TableShelf::ShedMemory() {
     --tables_in_memory_;
     victim->second.named = 0;
     victim->second.verified = false;
-    if (victim->second.path.empty()) entries_.erase(victim);
+    if (victim->second.suffix.empty()) entries_.erase(victim);
   }
 }
 

@@ -59,14 +59,16 @@ class TableShelf {
  private:
   struct Entry {
     TablePtr in_memory;  // Newer than the file, if there is one.
-    std::string path;    // Empty without a file.
+    // What follows the key in the file's name; empty without a file. Unlike a whole path, it
+    // seldom needs an allocation.
+    std::string suffix;
     uint64_t file_bytes = 0;
     TableAccount account = 0;
     Nanos used_wall = 0;
     Nanos stamped_wall = 0;  // The file's time, which carries used_wall across restarts.
     uint32_t named = 0;      // Known once it has been put or verified.
     bool verified = false;
-    bool newly_shared = false;  // Its path has the earlier account.
+    bool newly_shared = false;  // Its suffix has the earlier account.
   };
   using Entries = std::map<std::string, Entry>;
 
@@ -80,8 +82,10 @@ class TableShelf {
   Status TidyOnce();
 
   // These need it held.
+  std::string PathOf(const Entries::value_type& entry) const;  // Empty without a file.
+  void SetPath(Entries::iterator entry, std::string_view path);
   void Replace(const std::string& key, TablePtr table, TableAccount account);
-  void SetFile(Entries::iterator entry, std::string path, uint64_t bytes);
+  void SetFile(Entries::iterator entry, std::string_view path, uint64_t bytes);
   Entries::iterator ChooseVictim(const std::function<uint64_t(const Entries::value_type&)>& weigh,
                                  const std::string& newcomer);
   void ShedMemory();

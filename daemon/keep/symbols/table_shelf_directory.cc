@@ -99,7 +99,7 @@ Status TableShelf::Scan() {
     }
     if (!table) continue;
     const auto entry = entries_.try_emplace(table->key).first;
-    const std::string superseded = entry->second.path;
+    const std::string superseded = PathOf(*entry);
     entry->second.account = table->account;
     entry->second.stamped_wall = written_wall;
     entry->second.used_wall = std::max(entry->second.used_wall, written_wall);
@@ -119,10 +119,11 @@ Status TableShelf::WriteOne(const std::string& key, const TablePtr& table) {
   }
   PROFD_ASSIGN(const bool fits, MakeRoom(bytes, key));
   std::unique_lock lock(mutex_);
-  if (!fits || !entries_.contains(key)) return {};
-  const TableAccount account = entries_[key].account;
+  const auto before = entries_.find(key);
+  if (!fits || before == entries_.end()) return {};
+  const TableAccount account = before->second.account;
   const std::string path = TablePath(directory_, key, account);
-  const std::string superseded = entries_[key].path;
+  const std::string superseded = PathOf(*before);
   lock.unlock();
   // By renaming, so that a capture's link to the older table keeps that table.
   const std::string partial = JoinPath(directory_, kPartialName);
@@ -164,7 +165,7 @@ Result<bool> TableShelf::MakeRoom(uint64_t bytes, const std::string& newcomer) {
         newcomer);
     if (victim == entries_.end() || victim == replaced) return false;
     const std::string key = evicting_ = victim->first;
-    const std::string path = victim->second.path;
+    const std::string path = PathOf(*victim);
     lock.unlock();
     const Status removed = disk_->Remove(path);
 
@@ -183,10 +184,11 @@ void TableShelf::StampFiles() {
   std::vector<std::string> stale;
   {
     const std::lock_guard lock(mutex_);
-    for (auto& [key, entry] : entries_) {
+    for (auto& keyed : entries_) {
+      Entry& entry = keyed.second;
       if (entry.used_wall - entry.stamped_wall <= kStampInterval) continue;
       entry.stamped_wall = entry.used_wall;
-      if (!entry.path.empty()) stale.push_back(entry.path);
+      if (!entry.suffix.empty()) stale.push_back(PathOf(keyed));
     }
   }
   // A failure costs only the order of eviction after a restart.
@@ -200,15 +202,17 @@ void TableShelf::StampFiles() {
 void TableShelf::RenameShared() {
   std::unique_lock lock(mutex_);
   std::vector<std::pair<std::string, std::string>> shared;
-  for (auto& [key, entry] : entries_) {
-    if (std::exchange(entry.newly_shared, false)) shared.emplace_back(key, entry.path);
+  for (auto& entry : entries_) {
+    if (std::exchange(entry.second.newly_shared, false)) {
+      shared.emplace_back(entry.first, PathOf(entry));
+    }
   }
   lock.unlock();
   for (const auto& [key, old_path] : shared) {
     const std::string path = TablePath(directory_, key);
     if (link(old_path.c_str(), path.c_str()) != 0) continue;
     lock.lock();
-    if (const auto entry = entries_.find(key); entry != entries_.end()) entry->second.path = path;
+    if (const auto entry = entries_.find(key); entry != entries_.end()) SetPath(entry, path);
     lock.unlock();
     (void)disk_->Remove(old_path);
   }
