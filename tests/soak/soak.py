@@ -27,7 +27,7 @@ from subject import Subject
 
 PROCESSES_A_MINUTE = 1_000_000 / 30
 BINARIES_A_MINUTE = 5000 / 30
-# At the defaults, the caches and the symbol store take an hour to fill. Memory is level only then.
+# At the defaults, memory rises until the caches and the symbol store are full.
 MINUTES = 180
 SHORTEST_JUDGED = 15  # Minutes. In fewer, the limits are not reached within the first third.
 SETTINGS = [f"{part}.disk={LIMITS_MIB[part]}MiB" for part in ("history", "symbols", "captures")] + [
