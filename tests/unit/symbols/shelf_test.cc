@@ -144,6 +144,22 @@ TEST_F(Shelf, DropsADamagedTableAndLeavesANewerFormatAlone) {
   EXPECT_EQ(Must(ReadFile(newer)), "from the future");
 }
 
+TEST_F(Shelf, ReplacesAFileWhateverItsVersionAndAccount) {
+  for (const char* name : {"symbols/a.sym1", "symbols/a@0.sym2", "symbols/a@bad.sym2"}) {
+    SCOPED_TRACE(name);
+    auto shelf = Open();
+    shelf->Put("a", NumberedTable(5));
+    shelf->Tidy();
+    fs::rename(TablePath(dir_ / "symbols", "a"), dir_ / name);
+
+    shelf = Open();
+    ASSERT_TRUE(Must(shelf->Find("a")));
+    shelf->Put("a", NumberedTable(6));
+    shelf->Tidy();
+    EXPECT_EQ(Must(ListDirectory(dir_ / "symbols")), std::vector<std::string>{"a.sym2"});
+  }
+}
+
 TEST_F(Shelf, OneUsersTablesPushOutOnlyThatUsers) {
   constexpr uint64_t kBudget = 10 * DiskFootprint(1);
   auto shelf = Open(kBudget);
