@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "lib/base/file.h"
 #include "lib/base/log.h"
 #include "lib/base/shortage.h"
 #include "lib/symbols/table_key.h"
@@ -152,7 +153,7 @@ void TableShelf::Replace(const std::string& key, TablePtr table, TableAccount ac
 
 std::string TableShelf::PathOf(const Entries::value_type& entry) const {
   const auto& [key, table] = entry;
-  return table.suffix.empty() ? "" : fmt::format("{}/{}{}", directory_, key, table.suffix);
+  return table.suffix.empty() ? "" : JoinPath(directory_, key + table.suffix);
 }
 
 void TableShelf::SetPath(Entries::iterator entry, std::string_view path) {
