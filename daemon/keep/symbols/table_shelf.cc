@@ -107,7 +107,8 @@ void TableShelf::ShareWith(const std::string& key, TableAccount account) {
     return;
   }
   entry->second.account = 0;
-  entry->second.newly_shared = dirty_ = true;
+  entry->second.newly_shared = true;
+  NoteChange(key);
 }
 
 void TableShelf::SetBudget(uint64_t bytes) {
@@ -147,7 +148,7 @@ void TableShelf::Replace(const std::string& key, TablePtr table, TableAccount ac
   entry.in_memory = std::move(table);
   entry.used_wall = WallNow();
   entry.verified = true;
-  dirty_ = true;
+  NoteChange(key);
   ShedMemory();
 }
 
@@ -160,28 +161,56 @@ void TableShelf::SetPath(Entries::iterator entry, std::string_view path) {
   entry->second.suffix = path.empty() ? "" : path.substr(path.rfind('/') + 1 + entry->first.size());
 }
 
-// Erases an entry that is left with nothing.
 void TableShelf::SetFile(Entries::iterator entry, std::string_view path, uint64_t bytes) {
   disk_bytes_ +=
       DiskFootprint(bytes) - DiskFootprint(std::exchange(entry->second.file_bytes, bytes));
   SetPath(entry, path);
-  if (bytes == 0 && !entry->second.in_memory) entries_.erase(entry);
+  EraseIfEmpty(entry);
 }
 
-// From the account that weighs most, and the newcomer only as its last. Size counts beside age, or
-// a few huge tables would first push out all the small ones. One that weighs nothing is not chosen.
-TableShelf::Entries::iterator TableShelf::ChooseVictim(
-    const std::function<uint64_t(const Entries::value_type&)>& weigh, const std::string& newcomer) {
+void TableShelf::EraseIfEmpty(Entries::iterator entry) {
+  if (entry->second.in_memory || !entry->second.suffix.empty()) return;
+  changed_.erase(entry->first);
+  entries_.erase(entry);
+}
+
+void TableShelf::NoteChange(const std::string& key) {
+  changed_.insert(key);
+  dirty_ = true;
+}
+
+// From the account that weighs most. Size counts beside age, or a few huge tables would first push
+// out all the small ones. It takes them until they weigh more than `enough`, but none that weighs
+// nothing, and stops at the newcomer, which is the last of its account.
+std::vector<std::string> TableShelf::ChooseVictims(const Weigh& weigh, const std::string& newcomer,
+                                                   uint64_t enough) const {
+  struct Candidate {
+    const Entries::value_type* entry;
+    uint64_t weight;
+  };
+  std::vector<Candidate> candidates;
   std::map<TableAccount, uint64_t> weights;
-  for (const auto& entry : entries_) weights[entry.second.account] += weigh(entry);
-  const Nanos now = WallNow();
-  const auto victim = std::ranges::max_element(entries_, {}, [&](const auto& entry) {
-    const Nanos unused = std::max<Nanos>(now - entry.second.used_wall, 0);
-    return std::tuple(weigh(entry) > 0, unused > kAbandonedAfter, weights[entry.second.account],
-                      entry.first != newcomer, unused > kDay,
-                      static_cast<double>(weigh(entry)) * ToSeconds(unused + kMinute));
-  });
-  return victim != entries_.end() && weigh(*victim) > 0 ? victim : entries_.end();
+  for (const auto& entry : entries_) {
+    const uint64_t weight = weigh(entry);
+    if (weight > 0) candidates.push_back({&entry, weight});
+    weights[entry.second.account] += weight;
+  }
+  const auto rank = [&, now = WallNow()](const Candidate& candidate) {
+    const auto& [key, table] = *candidate.entry;
+    const Nanos unused = std::max<Nanos>(now - table.used_wall, 0);
+    return std::tuple(unused > kAbandonedAfter, weights[table.account], key != newcomer,
+                      unused > kDay,
+                      static_cast<double>(candidate.weight) * ToSeconds(unused + kMinute));
+  };
+  std::ranges::make_heap(candidates, {}, rank);
+  std::vector<std::string> victims;
+  for (uint64_t taken = 0; taken <= enough && !candidates.empty(); candidates.pop_back()) {
+    std::ranges::pop_heap(candidates, {}, rank);
+    if (candidates.back().entry->first == newcomer) break;
+    victims.push_back(candidates.back().entry->first);
+    taken += candidates.back().weight;
+  }
+  return victims;
 }
 
 void TableShelf::ShedMemory() {
@@ -195,13 +224,13 @@ void TableShelf::ShedMemory() {
     };
     auto victim =
         std::ranges::find_if(entries_, [&](const auto& entry) { return weigh(entry) > limit; });
-    if (victim == entries_.end()) victim = ChooseVictim(weigh, "");
+    if (victim == entries_.end()) victim = entries_.find(ChooseVictims(weigh, "", 0).front());
     NoteEviction(*victim);
     memory_bytes_ -= std::exchange(victim->second.in_memory, nullptr)->bytes();
     --tables_in_memory_;
     victim->second.named = 0;
     victim->second.verified = false;
-    if (victim->second.suffix.empty()) entries_.erase(victim);
+    EraseIfEmpty(victim);
   }
 }
 

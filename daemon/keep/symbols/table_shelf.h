@@ -7,6 +7,7 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -69,13 +70,17 @@ class TableShelf {
     uint32_t named = 0;      // Known once it has been put or verified.
     bool verified = false;
     bool newly_shared = false;  // Its suffix has the earlier account.
+
+    bool stamp_is_old() const { return used_wall - stamped_wall > 10 * kMinute; }
   };
   using Entries = std::map<std::string, Entry>;
+  using Weigh = std::function<uint64_t(const Entries::value_type&)>;
 
   // These take the lock themselves.
   Status Scan();
   Status WriteOne(const std::string& key, const TablePtr& table);
   Result<bool> MakeRoom(uint64_t bytes, const std::string& newcomer);
+  Status Evict(const std::string& key);
   void StampFiles();
   void RenameShared();
   Status MarkDropped();
@@ -86,8 +91,10 @@ class TableShelf {
   void SetPath(Entries::iterator entry, std::string_view path);
   void Replace(const std::string& key, TablePtr table, TableAccount account);
   void SetFile(Entries::iterator entry, std::string_view path, uint64_t bytes);
-  Entries::iterator ChooseVictim(const std::function<uint64_t(const Entries::value_type&)>& weigh,
-                                 const std::string& newcomer);
+  void EraseIfEmpty(Entries::iterator entry);
+  void NoteChange(const std::string& key);
+  std::vector<std::string> ChooseVictims(const Weigh& weigh, const std::string& newcomer,
+                                         uint64_t enough) const;
   void ShedMemory();
   void NoteEviction(const Entries::value_type& entry);
   void NoteDropped(const std::string& key, uint64_t bytes);
@@ -103,6 +110,9 @@ class TableShelf {
 
   mutable std::mutex mutex_;
   Entries entries_;
+  // The entries that may be ahead of their files. Tidying runs for each new table, so it must not
+  // look at the thousands of others.
+  std::set<std::string> changed_;
   struct Drop {
     Nanos wall = 0;
     bool marked = false;  // By an empty file.

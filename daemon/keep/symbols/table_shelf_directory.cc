@@ -17,7 +17,9 @@ namespace {
 constexpr std::string_view kDroppedSuffix = ".dropped";
 constexpr std::string_view kPartialName = "partial";
 constexpr Nanos kRetryInterval = 3 * kSecond;
-constexpr Nanos kStampInterval = 10 * kMinute;
+// Choosing victims takes milliseconds among thousands of tables, so one choice frees this part of
+// the budget.
+constexpr uint64_t kEvictedOneIn = 256;
 
 }  // namespace
 
@@ -26,7 +28,7 @@ void TableShelf::Touch(const std::string& key) {
   const auto entry = entries_.find(key);
   if (entry == entries_.end()) return;
   entry->second.used_wall = WallNow();
-  if (entry->second.used_wall - entry->second.stamped_wall > kStampInterval) dirty_ = true;
+  if (entry->second.stamp_is_old()) NoteChange(key);
 }
 
 void TableShelf::Tidy() {
@@ -48,6 +50,10 @@ void TableShelf::Tidy() {
     retry_at_ = MonotonicNow() + kRetryInterval;
   }
   ShedMemory();
+  std::erase_if(changed_, [&](const std::string& key) {
+    const Entry& entry = entries_.at(key);
+    return !entry.in_memory && !entry.newly_shared && !entry.stamp_is_old();
+  });
 }
 
 Nanos TableShelf::tidying_due() const {
@@ -62,7 +68,8 @@ Status TableShelf::TidyOnce() {
   std::vector<std::pair<std::string, TablePtr>> unwritten;
   {
     const std::lock_guard lock(mutex_);
-    for (const auto& [key, entry] : entries_) {
+    for (const std::string& key : changed_) {
+      const Entry& entry = entries_.at(key);
       if (entry.in_memory && DiskFootprint(entry.in_memory->bytes()) <= budget_) {
         unwritten.emplace_back(key, entry.in_memory);
       }
@@ -156,37 +163,47 @@ Result<bool> TableShelf::MakeRoom(uint64_t bytes, const std::string& newcomer) {
     const uint64_t freed =
         replaced != entries_.end() ? DiskFootprint(replaced->second.file_bytes) : 0;
     if (disk_bytes_ - freed + bytes <= budget_ && entries_.size() <= kMaxTables) return true;
-    const auto victim = ChooseVictim(
+    const std::vector<std::string> victims = ChooseVictims(
         [&](const auto& entry) {
           const uint64_t size =
               entry.first == newcomer ? bytes : DiskFootprint(entry.second.file_bytes);
           return size == 0 ? 0 : size + budget_ / kMaxTables;  // Their number is limited too.
         },
-        newcomer);
-    if (victim == entries_.end() || victim == replaced) return false;
-    const std::string key = evicting_ = victim->first;
-    const std::string path = PathOf(*victim);
+        newcomer, budget_ / kEvictedOneIn);
     lock.unlock();
-    const Status removed = disk_->Remove(path);
-
-    lock.lock();
-    evicting_.clear();
-    PROFD_TRY(removed);
-    busy_since_ = MonotonicNow();
-    if (const auto entry = entries_.find(key); entry != entries_.end()) {
-      if (!entry->second.in_memory) NoteEviction(*entry);
-      SetFile(entry, "", 0);
-    }
+    if (victims.empty()) return false;
+    for (const std::string& key : victims) PROFD_TRY(Evict(key));
   }
+}
+
+Status TableShelf::Evict(const std::string& key) {
+  std::unique_lock lock(mutex_);
+  const auto victim = entries_.find(key);
+  if (victim == entries_.end() || victim->second.suffix.empty()) return {};
+  evicting_ = key;
+  const std::string path = PathOf(*victim);
+  lock.unlock();
+  const Status removed = disk_->Remove(path);
+
+  lock.lock();
+  evicting_.clear();
+  PROFD_TRY(removed);
+  busy_since_ = MonotonicNow();
+  if (const auto entry = entries_.find(key); entry != entries_.end()) {
+    if (!entry->second.in_memory) NoteEviction(*entry);
+    SetFile(entry, "", 0);
+  }
+  return {};
 }
 
 void TableShelf::StampFiles() {
   std::vector<std::string> stale;
   {
     const std::lock_guard lock(mutex_);
-    for (auto& keyed : entries_) {
+    for (const std::string& key : changed_) {
+      auto& keyed = *entries_.find(key);
       Entry& entry = keyed.second;
-      if (entry.used_wall - entry.stamped_wall <= kStampInterval) continue;
+      if (!entry.stamp_is_old()) continue;
       entry.stamped_wall = entry.used_wall;
       if (!entry.suffix.empty()) stale.push_back(PathOf(keyed));
     }
@@ -202,10 +219,9 @@ void TableShelf::StampFiles() {
 void TableShelf::RenameShared() {
   std::unique_lock lock(mutex_);
   std::vector<std::pair<std::string, std::string>> shared;
-  for (auto& entry : entries_) {
-    if (std::exchange(entry.second.newly_shared, false)) {
-      shared.emplace_back(entry.first, PathOf(entry));
-    }
+  for (const std::string& key : changed_) {
+    auto& entry = *entries_.find(key);
+    if (std::exchange(entry.second.newly_shared, false)) shared.emplace_back(key, PathOf(entry));
   }
   lock.unlock();
   for (const auto& [key, old_path] : shared) {

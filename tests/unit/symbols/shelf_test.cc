@@ -79,6 +79,35 @@ TEST_F(Shelf, EvictsTheLongestUnusedAndSaysSo) {
   EXPECT_TRUE(Must(shelf->Find("a")) && Must(shelf->Find("e")));
 }
 
+TEST_F(Shelf, StoresWhatWaitedOnceTheBudgetAllows) {
+  const auto shelf = Open(0);
+  shelf->Put("a", NumberedTable(5));
+  shelf->Tidy();
+  EXPECT_FALSE(Open()->Has("a"));
+  shelf->SetBudget(kMiB);
+  shelf->Tidy();
+  EXPECT_TRUE(Open()->Has("a"));
+}
+
+TEST_F(Shelf, AFullShelfDropsAFewOfTheLongestUnusedAtOnce) {
+  constexpr int kRoom = 1024;
+  const auto shelf = Open(kRoom * DiskFootprint(1));
+  const TablePtr table = NumberedTable(5);
+  shelf->Put("of-root", table);
+  const auto add = [&](int number) {
+    shelf->Put(std::to_string(number), table, 2000);
+    shelf->Tidy();
+  };
+  for (int i = 1; i < kRoom; ++i) add(i);
+  EXPECT_EQ(UsageOf(*shelf).evicted_total, 0);
+  for (int i = kRoom; i < kRoom + 4; ++i) {
+    add(i);
+    EXPECT_EQ(UsageOf(*shelf).evicted_total, 4);
+  }
+  for (int i = 1; i < kRoom + 4; ++i) EXPECT_EQ(shelf->Has(std::to_string(i)), i > 4) << i;
+  EXPECT_TRUE(shelf->Has("of-root"));
+}
+
 TEST_F(Shelf, RemembersUseAcrossRestarts) {
   auto shelf = Open();
   for (const char* key : {"older", "newer"}) shelf->Put(key, NumberedTable(5));
