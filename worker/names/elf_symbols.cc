@@ -116,6 +116,7 @@ bool AddFunctions(const ElfFile& file, uint32_t section_type, SymbolList& list) 
       section_type == SHT_SYMTAB && std::ranges::any_of(symbols, [](const ElfSymbol& symbol) {
         return symbol.entry.st_info == GELF_ST_INFO(STB_LOCAL, STT_FUNC);
       });
+  list.symbols.reserve(before + symbols.size());  // Growing in steps touches twice the memory.
   for (const ElfSymbol& symbol : symbols) {
     if (const auto code = AsCode(file, symbol, complete)) list.symbols.push_back(*code);
   }

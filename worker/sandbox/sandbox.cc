@@ -36,6 +36,9 @@ Result<std::vector<sock_filter>> CompileFilter() {
   const std::unique_ptr<void, decltype(&seccomp_release)> filter(
       seccomp_init(SCMP_ACT_ERRNO(EPERM)), seccomp_release);
   if (!filter) return Error{Code::kInternal, "cannot create a seccomp filter"};
+  // As a binary tree, since the kernel runs the filter for every call number whenever a job
+  // installs it.
+  seccomp_attr_set(filter.get(), SCMP_FLTATR_CTL_OPTIMIZE, 2);
   for (const std::string_view name : Split(kAllowedCalls, ' ')) {
     const int call = seccomp_syscall_resolve_name(std::string(name).c_str());
     if (call >= 0) seccomp_rule_add_array(filter.get(), SCMP_ACT_ALLOW, call, 0, nullptr);

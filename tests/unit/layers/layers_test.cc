@@ -54,6 +54,12 @@ TEST(Layers, KeepTheDisassemblerAndTheSandboxOutOfTheDaemon) {
   }
 }
 
+TEST(Layers, KeepTheRecordingsLibrariesOutOfTheWorker) {
+  const std::string libraries = OutputOf({"ldd", BuildPath("bin/profd-worker")});
+  EXPECT_TRUE(Mentions(libraries, "libelf"));
+  EXPECT_FALSE(Mentions(libraries, "libabsl"));
+}
+
 TEST(Layers, KeepTheDaemonsLibrariesOutOfProfctl) {
   const std::string libraries = OutputOf({"ldd", BuildPath("bin/profctl")});
   EXPECT_TRUE(Mentions(libraries, "libprotobuf"));
