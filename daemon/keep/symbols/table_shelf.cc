@@ -180,10 +180,12 @@ void TableShelf::NoteChange(const std::string& key) {
 }
 
 // From the account that weighs most. Size counts beside age, or a few huge tables would first push
-// out all the small ones. It takes them until they weigh more than `enough`, but none that weighs
-// nothing, and stops at the newcomer, which is the last of its account.
-std::vector<std::string> TableShelf::ChooseVictims(const Weigh& weigh, const std::string& newcomer,
-                                                   uint64_t enough) const {
+// out all the small ones. One that weighs nothing is not chosen. The newcomer is the last of its
+// account, and gives an empty answer. The first victim takes its peers along, up to a weight of
+// `most` in all.
+std::vector<TableShelf::Victim> TableShelf::ChooseVictims(const Weigh& weigh,
+                                                          const std::string& newcomer,
+                                                          uint64_t most) const {
   struct Candidate {
     const Entries::value_type* entry;
     uint64_t weight;
@@ -198,18 +200,24 @@ std::vector<std::string> TableShelf::ChooseVictims(const Weigh& weigh, const std
   const auto rank = [&, now = WallNow()](const Candidate& candidate) {
     const auto& [key, table] = *candidate.entry;
     const Nanos unused = std::max<Nanos>(now - table.used_wall, 0);
-    return std::tuple(unused > kAbandonedAfter, weights[table.account], key != newcomer,
-                      unused > kDay,
-                      static_cast<double>(candidate.weight) * ToSeconds(unused + kMinute));
+    return std::pair(std::tuple(unused > kAbandonedAfter, weights[table.account], key != newcomer,
+                                unused > kDay),
+                     static_cast<double>(candidate.weight) * ToSeconds(unused + kMinute));
   };
   std::ranges::make_heap(candidates, {}, rank);
-  std::vector<std::string> victims;
-  for (uint64_t taken = 0; taken <= enough && !candidates.empty(); candidates.pop_back()) {
+  if (candidates.empty() || candidates.front().entry->first == newcomer) return {};
+
+  const Candidate first = candidates.front();
+  std::vector<Victim> victims;
+  uint64_t taken = 0;
+  do {
+    const auto& [key, table] = *candidates.front().entry;
+    victims.push_back({key, table.account, table.used_wall});
+    taken += candidates.front().weight;
     std::ranges::pop_heap(candidates, {}, rank);
-    if (candidates.back().entry->first == newcomer) break;
-    victims.push_back(candidates.back().entry->first);
-    taken += candidates.back().weight;
-  }
+    candidates.pop_back();
+  } while (!candidates.empty() && rank(candidates.front()).first == rank(first).first &&
+           taken + candidates.front().weight <= most);
   return victims;
 }
 
@@ -224,7 +232,7 @@ void TableShelf::ShedMemory() {
     };
     auto victim =
         std::ranges::find_if(entries_, [&](const auto& entry) { return weigh(entry) > limit; });
-    if (victim == entries_.end()) victim = entries_.find(ChooseVictims(weigh, "", 0).front());
+    if (victim == entries_.end()) victim = entries_.find(ChooseVictims(weigh, "", 0).front().key);
     NoteEviction(*victim);
     memory_bytes_ -= std::exchange(victim->second.in_memory, nullptr)->bytes();
     --tables_in_memory_;
@@ -247,7 +255,7 @@ void TableShelf::NoteEviction(const Entries::value_type& entry) {
 
 void TableShelf::NoteDropped(const std::string& key, uint64_t bytes) {
   if (!ParseJitKey(key) || bytes <= kEmptyTableBytes) return;
-  dropped_[key].wall = WallNow();
+  if (dropped_.insert_or_assign(key, WallNow()).second) unmarked_.push_back(key);
   dirty_ = true;
 }
 

@@ -75,12 +75,17 @@ class TableShelf {
   };
   using Entries = std::map<std::string, Entry>;
   using Weigh = std::function<uint64_t(const Entries::value_type&)>;
+  struct Victim {
+    std::string key;
+    // When it was chosen.
+    TableAccount account = 0;
+    Nanos used_wall = 0;
+  };
 
   // These take the lock themselves.
   Status Scan();
   Status WriteOne(const std::string& key, const TablePtr& table);
   Result<bool> MakeRoom(uint64_t bytes, const std::string& newcomer);
-  Status Evict(const std::string& key);
   void StampFiles();
   void RenameShared();
   Status MarkDropped();
@@ -93,8 +98,9 @@ class TableShelf {
   void SetFile(Entries::iterator entry, std::string_view path, uint64_t bytes);
   void EraseIfEmpty(Entries::iterator entry);
   void NoteChange(const std::string& key);
-  std::vector<std::string> ChooseVictims(const Weigh& weigh, const std::string& newcomer,
-                                         uint64_t enough) const;
+  std::vector<Victim> ChooseVictims(const Weigh& weigh, const std::string& newcomer,
+                                    uint64_t most) const;
+  Status Evict(const Victim& victim, std::unique_lock<std::mutex>& lock);
   void ShedMemory();
   void NoteEviction(const Entries::value_type& entry);
   void NoteDropped(const std::string& key, uint64_t bytes);
@@ -113,11 +119,8 @@ class TableShelf {
   // The entries that may be ahead of their files. Tidying runs for each new table, so it must not
   // look at the thousands of others.
   std::set<std::string> changed_;
-  struct Drop {
-    Nanos wall = 0;
-    bool marked = false;  // By an empty file.
-  };
-  std::map<std::string, Drop> dropped_;
+  std::map<std::string, Nanos> dropped_;  // With the wall time.
+  std::vector<std::string> unmarked_;     // Those of them that have no empty file yet.
   uint64_t budget_;
   uint64_t disk_bytes_ = 0;
   uint64_t memory_bytes_ = 0;

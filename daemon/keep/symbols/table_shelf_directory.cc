@@ -17,8 +17,8 @@ namespace {
 constexpr std::string_view kDroppedSuffix = ".dropped";
 constexpr std::string_view kPartialName = "partial";
 constexpr Nanos kRetryInterval = 3 * kSecond;
-// Choosing victims takes milliseconds among thousands of tables, so one choice frees this part of
-// the budget.
+// Choosing victims takes milliseconds among thousands of tables, so one choice may free this part
+// of the budget.
 constexpr uint64_t kEvictedOneIn = 256;
 
 }  // namespace
@@ -102,7 +102,7 @@ Status TableShelf::Scan() {
     const std::optional<TableFileName> table = ParseTableFileName(name);
     std::unique_lock lock(mutex_);
     if (name.ends_with(kDroppedSuffix)) {
-      dropped_[name.substr(0, name.size() - kDroppedSuffix.size())] = {written_wall, true};
+      dropped_[name.substr(0, name.size() - kDroppedSuffix.size())] = written_wall;
     }
     if (!table) continue;
     const auto entry = entries_.try_emplace(table->key).first;
@@ -163,25 +163,30 @@ Result<bool> TableShelf::MakeRoom(uint64_t bytes, const std::string& newcomer) {
     const uint64_t freed =
         replaced != entries_.end() ? DiskFootprint(replaced->second.file_bytes) : 0;
     if (disk_bytes_ - freed + bytes <= budget_ && entries_.size() <= kMaxTables) return true;
-    const std::vector<std::string> victims = ChooseVictims(
+    const uint64_t budget = budget_;
+    const std::vector<Victim> victims = ChooseVictims(
         [&](const auto& entry) {
           const uint64_t size =
               entry.first == newcomer ? bytes : DiskFootprint(entry.second.file_bytes);
           return size == 0 ? 0 : size + budget_ / kMaxTables;  // Their number is limited too.
         },
         newcomer, budget_ / kEvictedOneIn);
-    lock.unlock();
     if (victims.empty()) return false;
-    for (const std::string& key : victims) PROFD_TRY(Evict(key));
+    for (const Victim& victim : victims) {
+      if (budget_ == budget) PROFD_TRY(Evict(victim, lock));
+    }
   }
 }
 
-Status TableShelf::Evict(const std::string& key) {
-  std::unique_lock lock(mutex_);
-  const auto victim = entries_.find(key);
-  if (victim == entries_.end() || victim->second.suffix.empty()) return {};
-  evicting_ = key;
-  const std::string path = PathOf(*victim);
+// Spares one that has been used since it was chosen. Releases the lock while it is on the disk.
+Status TableShelf::Evict(const Victim& victim, std::unique_lock<std::mutex>& lock) {
+  const auto chosen = entries_.find(victim.key);
+  if (chosen == entries_.end() || chosen->second.account != victim.account ||
+      chosen->second.used_wall != victim.used_wall) {
+    return {};
+  }
+  evicting_ = victim.key;
+  const std::string path = PathOf(*chosen);
   lock.unlock();
   const Status removed = disk_->Remove(path);
 
@@ -189,7 +194,7 @@ Status TableShelf::Evict(const std::string& key) {
   evicting_.clear();
   PROFD_TRY(removed);
   busy_since_ = MonotonicNow();
-  if (const auto entry = entries_.find(key); entry != entries_.end()) {
+  if (const auto entry = entries_.find(victim.key); entry != entries_.end()) {
     if (!entry->second.in_memory) NoteEviction(*entry);
     SetFile(entry, "", 0);
   }
@@ -242,13 +247,11 @@ Status TableShelf::MarkDropped() {
   std::vector<std::string> forgotten;
   while (dropped_.size() > kMaxTables) {
     const auto oldest =
-        std::ranges::min_element(dropped_, {}, [](const auto& drop) { return drop.second.wall; });
+        std::ranges::min_element(dropped_, {}, [](const auto& drop) { return drop.second; });
     forgotten.push_back(dropped_.extract(oldest).key());
   }
-  std::vector<std::string> fresh;
-  for (auto& [key, drop] : dropped_) {
-    if (!std::exchange(drop.marked, true)) fresh.push_back(key);
-  }
+  std::vector<std::string> fresh = std::exchange(unmarked_, {});
+  std::erase_if(fresh, [&](const std::string& key) { return !dropped_.contains(key); });
   lock.unlock();
   for (const std::string& key : forgotten) PROFD_TRY(disk_->Remove(path_of(key)));
   for (const std::string& key : fresh) PROFD_TRY(disk_->Open(path_of(key)));

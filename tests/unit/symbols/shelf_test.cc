@@ -35,7 +35,12 @@ class FailingDisk final : public Disk {
     PROFD_TRY(Step());
     return Disk::Rename(from, to);
   }
+  Status Remove(const std::string& path) override {
+    if (on_remove) on_remove();
+    return Disk::Remove(path);
+  }
 
+  std::function<void()> on_remove;
   int fail_at = -1;
   bool broken = false;
   int steps = 0;
@@ -89,23 +94,59 @@ TEST_F(Shelf, StoresWhatWaitedOnceTheBudgetAllows) {
   EXPECT_TRUE(Open()->Has("a"));
 }
 
-TEST_F(Shelf, AFullShelfDropsAFewOfTheLongestUnusedAtOnce) {
-  constexpr int kRoom = 1024;
-  const auto shelf = Open(kRoom * DiskFootprint(1));
-  const TablePtr table = NumberedTable(5);
-  shelf->Put("of-root", table);
-  const auto add = [&](int number) {
-    shelf->Put(std::to_string(number), table, 2000);
-    shelf->Tidy();
-  };
-  for (int i = 1; i < kRoom; ++i) add(i);
-  EXPECT_EQ(UsageOf(*shelf).evicted_total, 0);
-  for (int i = kRoom; i < kRoom + 4; ++i) {
-    add(i);
-    EXPECT_EQ(UsageOf(*shelf).evicted_total, 4);
+// With one small table of root's, and the rest of one user's, numbered in order of use.
+class FullShelf : public Shelf {
+ protected:
+  static constexpr int kRoom = 1024;
+
+  FullShelf() {
+    shelf_->Put("of-root", table_);
+    for (int i = 1; i < kRoom; ++i) Add(i);
   }
-  for (int i = 1; i < kRoom + 4; ++i) EXPECT_EQ(shelf->Has(std::to_string(i)), i > 4) << i;
-  EXPECT_TRUE(shelf->Has("of-root"));
+
+  void Add(int number) {
+    shelf_->Put(std::to_string(number), table_, 2000);
+    shelf_->Tidy();
+  }
+
+  const TablePtr table_ = NumberedTable(5);
+  std::unique_ptr<TableShelf> shelf_ = Open(kRoom * DiskFootprint(1));
+};
+
+TEST_F(FullShelf, DropsAFewOfTheLongestUnusedAtOnce) {
+  EXPECT_EQ(UsageOf(*shelf_).evicted_total, 0);
+  for (int i = kRoom; i < kRoom + 3; ++i) {
+    Add(i);
+    EXPECT_EQ(UsageOf(*shelf_).evicted_total, 3);
+  }
+  for (int i = 1; i < kRoom + 3; ++i) EXPECT_EQ(shelf_->Has(std::to_string(i)), i > 3) << i;
+  EXPECT_TRUE(shelf_->Has("of-root"));
+}
+
+TEST_F(FullShelf, DropsNoRecentTableAlongWithAnOldOne) {
+  for (const auto& [number, age] : {std::pair(7, "40 days ago"), {8, "2 days ago"}}) {
+    const std::string key = std::to_string(number);
+    OutputOf({"touch", "-d", age, TablePath(dir_ / "symbols", key, 2000)});
+    shelf_ = Open(kRoom * DiskFootprint(1));
+    Add(kRoom + number);
+    EXPECT_FALSE(shelf_->Has(key));
+    EXPECT_EQ(UsageOf(*shelf_).evicted_total, 1) << age;
+  }
+}
+
+TEST_F(FullShelf, SparesATableThatIsUsedWhileOthersGo) {
+  disk_->on_remove = [&] {
+    shelf_->Touch("2");
+    shelf_->ShareWith("3", 1000);
+  };
+  Add(kRoom);
+  EXPECT_TRUE(!shelf_->Has("1") && shelf_->Has("2") && shelf_->Has("3"));
+}
+
+TEST_F(FullShelf, StopsDroppingWhenTheBudgetIsRaised) {
+  disk_->on_remove = [&] { shelf_->SetBudget(kGiB); };
+  Add(kRoom);
+  EXPECT_EQ(UsageOf(*shelf_).evicted_total, 1);
 }
 
 TEST_F(Shelf, RemembersUseAcrossRestarts) {
