@@ -95,11 +95,11 @@ TEST_F(Shelf, StoresWhatWaitedOnceTheBudgetAllows) {
 }
 
 // With one small table of root's, and the rest of one user's, numbered in order of use.
-class FullShelf : public Shelf {
+class CrowdedShelf : public Shelf {
  protected:
   static constexpr int kRoom = 1024;
 
-  FullShelf() {
+  CrowdedShelf() {
     shelf_->Put("of-root", table_);
     for (int i = 1; i < kRoom; ++i) Add(i);
   }
@@ -113,7 +113,7 @@ class FullShelf : public Shelf {
   std::unique_ptr<TableShelf> shelf_ = Open(kRoom * DiskFootprint(1));
 };
 
-TEST_F(FullShelf, DropsAFewOfTheLongestUnusedAtOnce) {
+TEST_F(CrowdedShelf, DropsAFewOfTheLongestUnusedAtOnce) {
   EXPECT_EQ(UsageOf(*shelf_).evicted_total, 0);
   for (int i = kRoom; i < kRoom + 3; ++i) {
     Add(i);
@@ -123,7 +123,7 @@ TEST_F(FullShelf, DropsAFewOfTheLongestUnusedAtOnce) {
   EXPECT_TRUE(shelf_->Has("of-root"));
 }
 
-TEST_F(FullShelf, DropsNoRecentTableAlongWithAnOldOne) {
+TEST_F(CrowdedShelf, DropsNoRecentTableAlongWithAnOldOne) {
   for (const auto& [number, age] : {std::pair(7, "40 days ago"), {8, "2 days ago"}}) {
     const std::string key = std::to_string(number);
     OutputOf({"touch", "-d", age, TablePath(dir_ / "symbols", key, 2000)});
@@ -134,7 +134,7 @@ TEST_F(FullShelf, DropsNoRecentTableAlongWithAnOldOne) {
   }
 }
 
-TEST_F(FullShelf, SparesATableThatIsUsedWhileOthersGo) {
+TEST_F(CrowdedShelf, SparesATableThatIsUsedWhileOthersGo) {
   disk_->on_remove = [&] {
     shelf_->Touch("2");
     shelf_->ShareWith("3", 1000);
@@ -143,7 +143,7 @@ TEST_F(FullShelf, SparesATableThatIsUsedWhileOthersGo) {
   EXPECT_TRUE(!shelf_->Has("1") && shelf_->Has("2") && shelf_->Has("3"));
 }
 
-TEST_F(FullShelf, StopsDroppingWhenTheBudgetIsRaised) {
+TEST_F(CrowdedShelf, StopsDroppingWhenTheBudgetIsRaised) {
   disk_->on_remove = [&] { shelf_->SetBudget(kGiB); };
   Add(kRoom);
   EXPECT_EQ(UsageOf(*shelf_).evicted_total, 1);
