@@ -58,7 +58,10 @@ def cancel_query(stage: Stage) -> None:
 
 
 def scan_keys(stage: Stage) -> None:
-    stage.start("redis-cli", *services.REDIS_CLI, "-r", "-1", "KEYS", "session:*")
+    # Many scans of keys that fit in a CPU's cache. In one scan of a large table, the speed of
+    # memory decides whether most of the time is in dictNext, and so what the right answer is.
+    script = "for _ = 1, 2000 do redis.call('KEYS', 'session:*') end"
+    stage.start("redis-cli", *services.REDIS_CLI, "-r", "-1", "EVAL", script, "0")
 
 
 def restart_redis(stage: Stage) -> None:
@@ -102,7 +105,7 @@ INCIDENTS = [
     Incident(
         "redis_keys",
         Cause("cpu", "redis", "redis-server", "keysCommand"),
-        lambda stage: services.redis(stage, keys=400_000),
+        lambda stage: services.redis(stage, keys=1000),
         {"visitor": CLIENT, "redis-cli": "peer exit"},
         scan_keys,
         lambda stage: stage.stop("redis-cli"),
