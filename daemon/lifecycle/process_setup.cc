@@ -78,18 +78,27 @@ void KeepOffIsolatedCpus() {
   sched_setaffinity(0, sizeof allowed, allowed.data());
 }
 
+// The program itself has no name.
+bool RecordingThreadUses(std::string_view object) {
+  return object.empty() ||
+         StartsWithAny(BaseName(object),
+                       {"ld-", "libc.", "libm.", "libstdc++.", "libgcc_s.", "libabsl_strings.",
+                        "libbpf.", "libfmt.", "libicuuc.", "libzstd."});
+}
+
 // A library's pages are charged to whichever cgroup read them first, so the service's MemoryMin
-// does not protect them. A host that is out of memory would evict them again and again, and the
-// recording thread would wait for the disk. Only pages that are used get locked, and only if the
-// limit allows.
+// does not protect them, and a host that is out of memory would evict them again and again. The
+// recording thread must not wait for the disk even once, so what it uses is read in now. Other
+// code is locked once it has been used. Nothing is locked unless the limit allows.
 void KeepCodeInMemory() {
   dl_iterate_phdr(
       [](dl_phdr_info* object, size_t /*size*/, void* /*unused*/) {
+        const bool whole = RecordingThreadUses(object->dlpi_name);
         for (const auto& segment : std::span(object->dlpi_phdr, object->dlpi_phnum)) {
-          if (segment.p_type != PT_LOAD || (segment.p_flags & PF_W) != 0) continue;
+          if (segment.p_type != PT_LOAD || (!whole && (segment.p_flags & PF_W) != 0)) continue;
           // NOLINTNEXTLINE(performance-no-int-to-ptr)
-          mlock2(reinterpret_cast<void*>(object->dlpi_addr + segment.p_vaddr), segment.p_memsz,
-                 MLOCK_ONFAULT);
+          mlock2(reinterpret_cast<void*>(object->dlpi_addr + segment.p_vaddr), segment.p_filesz,
+                 whole ? 0 : MLOCK_ONFAULT);
         }
         return 0;
       },
