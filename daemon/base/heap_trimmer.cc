@@ -1,5 +1,6 @@
 #include "daemon/base/heap_trimmer.h"
 
+#include <malloc.h>
 #include <pthread.h>
 
 #include <chrono>
@@ -22,7 +23,10 @@ void HeapTrimmer::Run(const std::stop_token& stop) {
     if (stop.stop_requested()) return;
     requested_ = false;
     lock.unlock();
-    TrimHeap();
+    // A trim locks each arena in turn, the recording thread's too. The priority is set each time
+    // because the end of a loan from PriorityLender could undo it.
+    RaiseThreadPriority();
+    malloc_trim(0);
   }
 }
 

@@ -26,5 +26,6 @@ Nanos ThreadCpuTime();
 std::optional<Nanos> ReadClock(clockid_t clock);
 
 inline double ToSeconds(Nanos duration) { return static_cast<double>(duration) / kSecond; }
+inline timespec ToTimespec(Nanos time) { return {time / kSecond, time % kSecond}; }
 
 }  // namespace profd

@@ -12,13 +12,11 @@
 
 namespace profd {
 
-// Gives the calling thread the lowest real-time priority, or else the best nice value, where that
-// is allowed. Threads that it starts are ordinary.
-void RaiseThreadPriority();
+inline constexpr int kRealTimePriority = 1;  // The lowest.
 
-// Returns freed memory to the kernel. Use it in place of malloc_trim, which locks each arena in
-// turn, the real-time thread's too.
-void TrimHeap();
+// Gives the calling thread kRealTimePriority, or else the best nice value, where that is allowed.
+// Threads that it starts are ordinary.
+void RaiseThreadPriority();
 
 // Its holder runs at the priority of whoever waits for it.
 class InheritingMutex {

@@ -151,9 +151,11 @@ Status RunUnprivileged(const Command& command, const Account& account) {
   PROFD_ASSIGN(Pipe output, MakePipe());
   PROFD_ASSIGN(Pipe report, MakePipe());
 
+  const int nice = getpriority(PRIO_PROCESS, 0);
   const pid_t pid = fork();
   if (pid < 0) return SystemError("cannot start a process");
   if (pid == 0) {
+    setpriority(PRIO_PROCESS, 0, nice);  // A fork during a loan from PriorityLender resets it.
     ShedInheritance(output.writer.get(), report.writer.get());
     ExecAs(account, argv.data(), environment.data());
   }

@@ -1,5 +1,7 @@
 #include "daemon/record/pipeline/pipeline.h"
 
+#include <malloc.h>
+
 #include <algorithm>
 
 #include "daemon/record/pipeline/cost_warnings.h"
@@ -70,7 +72,7 @@ Status Pipeline::Open(const Config& config, const Machine& machine, Recorder::Ho
   while (reader_->behind() && (reader_->surveying() || reader_->surveys() < kMostSurveysAtStart)) {
     CatchUp(kNever);
   }
-  TrimHeap();
+  malloc_trim(0);
   host_.kernel_start = attributor_->state().kernel.maps().core().start;
   host_.kernel_end = attributor_->state().kernel.maps().core().end;
 

@@ -8,6 +8,7 @@
 #include <thread>
 
 #include "daemon/base/host_path.h"
+#include "daemon/base/priority_lender.h"
 #include "daemon/record/pipeline/pipeline.h"
 #include "daemon/record/pipeline/relay.h"
 #include "daemon/record/pipeline/surveyor.h"
@@ -41,6 +42,7 @@ class ThreadedRecorder final : public Recorder {
       pthread_setname_np(pthread_self(), "profd-record");
       // A ring holds a fraction of a second, so the thread must run even on an overloaded host.
       RaiseThreadPriority();
+      PriorityLender lender;
       DivertThreadLog(&relayed_log_);
       const auto make_surveyor = [&](const std::string& cgroup_mount, HostState& state) {
         return std::make_unique<Surveyor>(roots_, cgroup_mount, state, budget);
@@ -54,7 +56,7 @@ class ThreadedRecorder final : public Recorder {
       host_ = status_.host;
       progress_ = MonotonicNow();
       started.set_value({});
-      Run();
+      Run(lender);
     });
     return outcome.get();
   }
@@ -174,11 +176,13 @@ class ThreadedRecorder final : public Recorder {
     return true;
   }
 
-  void Run() {
+  void Run(PriorityLender& lender) {
     for (bool flushing = false; !stopping_;) {
       const Nanos deadline =
           std::min(pipeline_->next_step(), flushing ? MonotonicNow() + kFlushRound : kNever);
+      lender.ExpectAt(std::max(deadline, MonotonicNow()));
       Alarms alarms = waiter_.WaitUntil(deadline, pipeline_->wants_uevents());
+      lender.ExpectAt(MonotonicNow());
       alarms.woken |= flushing;
       const std::optional<Nanos> settled = pipeline_->Step(alarms);
       if (!settled) continue;

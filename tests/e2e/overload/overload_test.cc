@@ -1,3 +1,6 @@
+#include <fcntl.h>
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <csignal>
 #include <deque>
@@ -5,9 +8,13 @@
 #include <set>
 
 #include "bench/history/simulated_host.h"
+#include "lib/base/file.h"
+#include "lib/base/text.h"
+#include "lib/base/unique_fd.h"
 #include "support/check.h"
 #include "support/daemon.h"
 #include "support/perf_script.h"
+#include "support/real_time.h"
 
 namespace profd::test {
 namespace {
@@ -47,6 +54,46 @@ TEST(Overload, TheRecordingThreadSharesNoPlainLock) {
   const std::string log = daemon.Stop(SIGTERM).err;
   EXPECT_NE(log.find("the lock shim is at work"), std::string::npos);
   EXPECT_EQ(log.find("inversion"), std::string::npos) << log;
+}
+
+TEST(Overload, AThreadThatHoldsUpTheRecordingThreadIsGivenACpu) {
+  if (!RealTimeIsAllowed()) GTEST_SKIP() << "real-time priorities are not allowed here";
+  Daemon daemon({}, {"LD_PRELOAD=" + WorkloadPath("libstall_shim.so")});
+  EXPECT_TRUE(Eventually([&] { return Contains(daemon.process().err(), "the stall is over"); }));
+  EXPECT_FALSE(PerfScript(daemon.Snapshot({"--", WorkloadPath("spin_a"), "300"})).empty());
+}
+
+// Drops the pages that no process has mapped, as a host that is short of memory does.
+void EvictProgramAndLibraries(int pid) {
+  const std::string maps = *ReadFile(fmt::format("/proc/{}/maps", pid));
+  for (const std::string_view line : Split(maps, '\n')) {
+    if (!Contains(line, " r-xp ") || !Contains(line, "/")) continue;
+    const UniqueFd file(open(std::string(line.substr(line.find('/'))).c_str(), O_RDONLY));
+    ASSERT_EQ(fdatasync(file.get()), 0) << line;
+    ASSERT_EQ(posix_fadvise(file.get(), 0, 0, POSIX_FADV_DONTNEED), 0) << line;
+  }
+}
+
+std::string MajorFaultsOfRecordingThread(int pid) {
+  for (const auto& task : std::filesystem::directory_iterator(fmt::format("/proc/{}/task", pid))) {
+    const std::string stat = ReadFile(task.path() / "stat").value_or("");
+    if (Contains(stat, "(profd-record)")) return std::string(Split(stat, ' ').at(11));
+  }
+  throw std::runtime_error("profd has no recording thread");
+}
+
+// It is quiet because other tests' daemons would keep the same pages mapped. It can say little
+// about the libraries that other programs use too.
+TEST(Overload, QuietTheRecordingThreadReadsNoCodeFromTheDisk) {
+  Daemon daemon({"buffer.max_age=8s"});
+  const int pid = daemon.process().pid();
+  EvictProgramAndLibraries(pid);
+  daemon.Snapshot({"--", "/usr/bin/python3", "-c", "for i in range(20_000_000): pass"});
+  daemon.dir().Write("profd.toml", "[sampling]\nstack_bytes = 16384\n");
+  daemon.process().Signal(SIGHUP);
+  ASSERT_TRUE(Eventually([&] { return daemon.StatusNumber(".sampling.stack_bytes") == 16384; }));
+  daemon.Snapshot({"--", WorkloadPath("spin_a"), "1500"});
+  EXPECT_EQ(MajorFaultsOfRecordingThread(pid), "0");
 }
 
 // The loop that applies a reload also feeds systemd's watchdog.

@@ -1,7 +1,6 @@
 #include "lib/base/real_time.h"
 
 #include <sched.h>
-#include <sys/resource.h>
 
 #include <future>
 
@@ -34,15 +33,6 @@ TEST(InheritingMutex, LendsItsHolderTheRealTimeWaitersPriority) {
   if (!allowed) GTEST_SKIP() << "real-time priorities are not allowed here";
   EXPECT_TRUE(lent);
   EXPECT_GE(EffectivePriority(), 0);
-}
-
-TEST(TrimHeap, LeavesTheThreadsPriorityAsItWas) {
-  std::jthread([] {
-    setpriority(PRIO_PROCESS, gettid(), 7);
-    TrimHeap();
-    EXPECT_EQ(sched_getscheduler(0), SCHED_OTHER);
-    EXPECT_EQ(getpriority(PRIO_PROCESS, gettid()), 7);
-  });
 }
 
 TEST(Condition, LosesNoNotice) {

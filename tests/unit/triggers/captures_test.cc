@@ -1,10 +1,13 @@
 #include <fmt/core.h>
 #include <gtest/gtest.h>
+#include <sched.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 
 #include <algorithm>
 #include <future>
 #include <set>
+#include <thread>
 
 #include "daemon/keep/captures/capture_files.h"
 #include "daemon/keep/captures/capture_service.h"
@@ -516,6 +519,16 @@ TEST(UnprivilegedCommandTest, ItInheritsNothing) {
       FailureOf("id -u; id -G; echo x$PROFD_TEST_SECRET; ls /proc/self/fd | xargs;"
                 "awk '/^(CapEff|NoNewPrivs|SigIgn)/ {print $2 + 0}' /proc/self/status; exit 1"),
       "exit status 1: 65534 | 65534 | x | 0 1 2 3 | 0 | 0 | 1");
+}
+
+TEST(UnprivilegedCommandTest, ItHasItsThreadsOwnPriorityEvenDuringALoan) {
+  std::jthread([] {
+    setpriority(PRIO_PROCESS, gettid(), 7);
+    const sched_param lent{.sched_priority = 1};
+    sched_setscheduler(0, SCHED_FIFO | SCHED_RESET_ON_FORK, &lent);
+    // Its nice value, and its policy.
+    EXPECT_EQ(FailureOf("cut -d' ' -f19,41 /proc/self/stat; exit 1"), "exit status 1: 7 0");
+  });
 }
 
 TEST(UnprivilegedCommandTest, TheDefaultUserSharesNoIdWithAnother) {

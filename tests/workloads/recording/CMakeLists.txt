@@ -12,7 +12,7 @@ endforeach()
 profd_workload(huge_text huge_text.c -fno-pie -D_GNU_SOURCE)
 target_link_options(huge_text PRIVATE -no-pie)
 
-foreach(shim scan_shim lock_shim trim_shim)
+foreach(shim scan_shim lock_shim stall_shim trim_shim)
   add_library(${shim} MODULE ${shim}.c)
   target_compile_options(${shim} PRIVATE -O1 -Wall -Wextra -Werror -D_GNU_SOURCE)
   add_dependencies(workloads ${shim})
