@@ -53,7 +53,7 @@ def check(guest: Guest, command: str) -> None:
     status = guest.status()
     assert status["recording"] and not status.get("warnings"), status
     assert status["host"]["hostname"] == "guest", status
-    assert guest.run(f"ps -L -o cls= -p {status['pid']} | grep -c FF") == "1"
+    guest.expect_real_time_threads(status["pid"])
 
     private = "systemd-run --quiet --wait --unit private --uid member -p PrivateTmp=yes taskset -c 3"
     guest.run(f"{private} sh -c 'install -m 700 {SPIN} /tmp/private; exec /tmp/private 1000'")

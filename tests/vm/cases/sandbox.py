@@ -18,12 +18,7 @@ DROP_IN = "/etc/systemd/system/profd.service.d/outbox.conf"
 
 def check_processes(guest: Guest) -> None:
     pid = guest.unit_property("MainPID")
-    # profd-trim joins them at its first trim. Any other may be there for the moment of a loan.
-    real_time = f"ps -L -o cls=,comm= -p {pid} | awk '$1 == \"FF\" {{print $2}}'"
-    guest.wait_for(
-        "only the threads that need it to be real-time",
-        lambda: set(guest.run(real_time).split()) - {"profd-trim"} == {"profd-record", "profd-lend"},
-    )
+    guest.expect_real_time_threads(pid)
     assert guest.run("cat /sys/fs/cgroup/profd.service/memory.min") != "0"
     workers = guest.run(f"ps -o pid= --ppid {pid}").split()
     assert workers

@@ -138,6 +138,14 @@ class Guest:
         assert found, f"profd has no {name} thread:\n{threads}"
         return found[0]
 
+    def expect_real_time_threads(self, pid: str) -> None:
+        """profd-trim joins them at its first trim, and any other for the moment of a loan."""
+        listing = f"ps -L -o cls=,comm= -p {pid} | sed -n 's/^ *FF //p'"
+        self.wait_for(
+            "only the threads that need it to be real-time",
+            lambda: set(self.run(listing).split()) - {"profd-trim"} == {"profd-record", "profd-lend"},
+        )
+
     def profctl(self, arguments: str) -> Json:
         answer: Json = json.loads(self.run(f"profctl --timeout 5m {arguments} --json"))
         return answer
