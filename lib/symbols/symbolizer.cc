@@ -254,9 +254,8 @@ std::vector<std::string> Symbolizer::Warnings() const {
   std::vector<std::string> warnings;
   if (!lost_.empty()) {
     warnings.push_back(
-        fmt::format("names are missing for {}: the file was not read in time or could not be read, "
-                    "or its symbols were dropped for lack of room; see `profctl status` on that "
-                    "host",
+        fmt::format("names are missing for {}: the file could not be read or was read too late, or "
+                    "its symbols were dropped for lack of room; see `profctl status` on that host",
                     ListOfLabels(lost_)));
   }
   if (!late_.empty()) {
