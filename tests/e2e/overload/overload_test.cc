@@ -8,6 +8,7 @@
 #include <set>
 
 #include "bench/history/simulated_host.h"
+#include "daemon/record/process/proc_reader.h"
 #include "lib/base/file.h"
 #include "lib/base/text.h"
 #include "lib/base/unique_fd.h"
@@ -41,15 +42,19 @@ TEST(Overload, QuietStartAmongTenThousandThreads) {
   EXPECT_TRUE(Eventually([&] { return daemon.StatusNumber(".threads") < 5000; }));
 }
 
+bool AppliesAReload(Daemon& daemon) {
+  daemon.dir().Write("profd.toml", "[sampling]\nstack_bytes = 16384\n");
+  daemon.process().Signal(SIGHUP);
+  return Eventually([&] { return daemon.StatusNumber(".sampling.stack_bytes") == 16384; });
+}
+
 // Makes each ordinary thread lose its CPU while it holds a lock that the recording thread uses.
 Argv WithLockShim() { return {"LD_PRELOAD=" + WorkloadPath("liblock_shim.so")}; }
 
 TEST(Overload, TheRecordingThreadSharesNoPlainLock) {
   Daemon daemon({"buffer.max_age=8s"}, WithLockShim());
   daemon.Snapshot({"--", WorkloadPath("spin_a"), "1500"});
-  daemon.dir().Write("profd.toml", "[sampling]\nstack_bytes = 16384\n");
-  daemon.process().Signal(SIGHUP);
-  ASSERT_TRUE(Eventually([&] { return daemon.StatusNumber(".sampling.stack_bytes") == 16384; }));
+  ASSERT_TRUE(AppliesAReload(daemon));
   daemon.Snapshot({"--", WorkloadPath("spin_a"), "1500"});
   const std::string log = daemon.Stop(SIGTERM).err;
   EXPECT_NE(log.find("the lock shim is at work"), std::string::npos);
@@ -65,10 +70,11 @@ TEST(Overload, AThreadThatHoldsUpTheRecordingThreadIsGivenACpu) {
 
 // Drops the pages that no process has mapped, as a host that is short of memory does.
 void EvictProgramAndLibraries(int pid) {
-  const std::string maps = *ReadFile(fmt::format("/proc/{}/maps", pid));
+  const std::string maps = Must(ReadFile(fmt::format("/proc/{}/maps", pid)));
   for (const std::string_view line : Split(maps, '\n')) {
-    if (!Contains(line, " r-xp ") || !Contains(line, "/")) continue;
-    const UniqueFd file(open(std::string(line.substr(line.find('/'))).c_str(), O_RDONLY));
+    const std::optional<ScannedMapping> code = ParseMapsLine(line);
+    if (!code || code->inode == 0) continue;
+    const UniqueFd file = Must(OpenFile(code->path, O_RDONLY));
     ASSERT_EQ(fdatasync(file.get()), 0) << line;
     ASSERT_EQ(posix_fadvise(file.get(), 0, 0, POSIX_FADV_DONTNEED), 0) << line;
   }
@@ -89,9 +95,7 @@ TEST(Overload, QuietTheRecordingThreadReadsNoCodeFromTheDisk) {
   const int pid = daemon.process().pid();
   EvictProgramAndLibraries(pid);
   daemon.Snapshot({"--", "/usr/bin/python3", "-c", "for i in range(20_000_000): pass"});
-  daemon.dir().Write("profd.toml", "[sampling]\nstack_bytes = 16384\n");
-  daemon.process().Signal(SIGHUP);
-  ASSERT_TRUE(Eventually([&] { return daemon.StatusNumber(".sampling.stack_bytes") == 16384; }));
+  ASSERT_TRUE(AppliesAReload(daemon));
   daemon.Snapshot({"--", WorkloadPath("spin_a"), "1500"});
   EXPECT_EQ(MajorFaultsOfRecordingThread(pid), "0");
 }
@@ -103,9 +107,7 @@ TEST(Overload, AStalledTrimOfTheHeapHoldsUpNoReloadAndNoClient) {
   Daemon daemon({}, {"LD_PRELOAD=" + WorkloadPath("libtrim_shim.so"), "SHIM_FILE=" + dir / "held"});
   ASSERT_TRUE(Eventually(
       [&] { return daemon.process().err().find("a trim has stalled") != std::string::npos; }));
-  daemon.dir().Write("profd.toml", "[sampling]\nstack_bytes = 16384\n");
-  daemon.process().Signal(SIGHUP);
-  EXPECT_TRUE(Eventually([&] { return daemon.StatusNumber(".sampling.stack_bytes") == 16384; }));
+  EXPECT_TRUE(AppliesAReload(daemon));
   EXPECT_FALSE(PerfScript(daemon.Snapshot({"--", WorkloadPath("spin_a"), "300"})).empty());
   std::filesystem::remove(dir / "held");
   // The snapshot asked for another, which comes before that of each minute.
